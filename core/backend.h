@@ -1,0 +1,74 @@
+/* What the driver asks of a back end. */
+#ifndef GEM_CORE_BACKEND_H
+#define GEM_CORE_BACKEND_H
+
+#include "core/streams.h"
+#include "core/trace.h"
+
+typedef enum gem_isa { GEM_ISA_SCALAR, GEM_ISA_AVX2, GEM_ISA_AVX512, GEM_ISA_BEST } gem_isa;
+typedef enum gem_transfer { GEM_PAGEABLE, GEM_PINNED, GEM_RESIDENT } gem_transfer;
+
+/* The options that mean something to a back end. */
+enum { GEM_USES_CHUNK = 1, GEM_USES_THREADS = 2, GEM_USES_ISA = 4, GEM_USES_TRANSFER = 8 };
+
+typedef struct gem_backend gem_backend;
+
+struct gem_options {
+    const gem_backend *backend;
+    unsigned threads;
+    size_t chunk; /* bytes; 0 leaves it to the back end */
+    gem_isa isa;
+    gem_transfer transfer;
+};
+
+/* What stays the same from one batch to the next. */
+typedef struct gem_job {
+    gem_options options;
+    const gem_streams *input; /* every batch is part of these */
+    gem_rule rule;            /* of the whole histogram */
+    uint32_t *window;         /* the slices being filled, in host memory */
+    uint64_t window_slices;
+    gem_phase_times *times; /* to add to, or NULL */
+} gem_job;
+
+/* Whole packs, at most one chunk of them, and perhaps none. Batches come in time order. */
+typedef struct gem_batch {
+    gem_streams streams;
+    /* Its time axis is the window's, so a bin under this rule is an index into the window. */
+    gem_rule rule;
+    /* Bins to zero before use. Those below are in use already; the batch needs none above. */
+    size_t clear_begin, clear_end;
+} gem_batch;
+
+struct gem_backend {
+    const char *name, *summary;
+    unsigned uses;
+
+    /* Fails with GEM_UNAVAILABLE and the reason if it cannot run here. NULL: it always can. */
+    gem_status (*probe)(const gem_options *options);
+
+    /* Allocates, and places the input if the options ask for it. Settles options.chunk where it was
+     * 0 or cannot be had. The job outlives the state; `close` follows even a failure. */
+    gem_status (*open)(gem_job *job, void **state);
+
+    /* Adds a batch to the window, and its packs and outcomes to `counters`. It may do no more than
+     * enqueue that. Unsorted input is safe, and ends in gem_fail_disorder, here or in `wait`. */
+    gem_status (*add)(void *state, const gem_batch *batch, uint64_t counters[GEM_COUNTERS]);
+
+    /* The next three are NULL where `add` works on job->window and is done when it returns. */
+
+    /* Adds 1 to each of these bins of the window. */
+    gem_status (*count)(void *state, const uint64_t *bins, size_t count);
+    /* Starts bringing bins [begin, end), which no later batch touches, to job->window. */
+    gem_status (*fetch)(void *state, size_t begin, size_t end);
+    /* Waits for all that was enqueued, and adds its share to `counters`. */
+    gem_status (*wait)(void *state, uint64_t counters[GEM_COUNTERS]);
+
+    void (*close)(void *state);
+};
+
+static inline gem_status gem_options_probe(const gem_options *options) {
+    return options->backend->probe ? options->backend->probe(options) : GEM_OK;
+}
+
+#endif

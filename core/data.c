@@ -1,0 +1,186 @@
+#include "core/data.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+
+#include "core/error.h"
+
+gem_status gem_data_new(gem_data **data) {
+    *data = calloc(1, sizeof **data);
+    if (!*data)
+        return gem_fail_memory();
+    gem_settings_init(&(*data)->settings);
+    return GEM_OK;
+}
+
+void gem_data_free(gem_data *data) {
+    if (!data)
+        return;
+    for (size_t s = 0; s < data->streams.count; s++) {
+        if (data->source[s].mapped_bytes)
+            munmap((void *)data->streams.span[s].records, data->source[s].mapped_bytes);
+        free(data->source[s].name);
+    }
+    for (size_t w = 0; w < data->warnings; w++)
+        free(data->warning[w]);
+    free(data);
+}
+
+gem_status gem_settings_new(const gem_data *data, gem_settings **settings) {
+    *settings = malloc(sizeof **settings);
+    if (!*settings)
+        return gem_fail_memory();
+    if (data)
+        **settings = data->settings;
+    else
+        gem_settings_init(*settings);
+    return GEM_OK;
+}
+
+gem_status gem_data_warn(gem_data *data) {
+    char *warning = strdup(gem_error_message());
+    if (!warning)
+        return gem_fail_memory();
+    data->warning[data->warnings++] = warning;
+    return GEM_OK;
+}
+
+const char *gem_data_warning(const gem_data *data, size_t index) {
+    return index < data->warnings ? data->warning[index] : NULL;
+}
+
+static gem_status check_channels(const char *name, const uint8_t *records, size_t events,
+                                 uint64_t first_channel) {
+    if (first_channel >= GEM_MAX_CHANNELS)
+        return gem_fail(GEM_FAILED, "%s: first channel %" PRIu64 " is above 65535", name,
+                        first_channel);
+    if (first_channel + GEM_CARD_CHANNELS <= GEM_MAX_CHANNELS)
+        return GEM_OK;
+    for (size_t i = 0; i < events; i++) {
+        const uint64_t channel = first_channel + records[i * GEM_RECORD_BYTES];
+        if (channel >= GEM_MAX_CHANNELS)
+            return gem_fail(GEM_FAILED, "%s: event %zu is on channel %" PRIu64 ", above 65535",
+                            name, i, channel);
+    }
+    return GEM_OK;
+}
+
+static gem_status add_stream(gem_data *data, const gem_stream_file *file, const uint8_t *records,
+                             size_t events, size_t mapped_bytes) {
+    const size_t s = data->streams.count;
+    if (s == GEM_MAX_STREAMS)
+        return gem_fail(GEM_FAILED, "%s: more than %d streams", file->path, GEM_MAX_STREAMS);
+    GEM_TRY(check_channels(file->path, records, events, file->first_channel));
+    data->source[s] = (gem_source){strdup(file->path), mapped_bytes, file->xxh3};
+    if (!data->source[s].name)
+        return gem_fail_memory();
+    /* An empty stream still needs an address to do arithmetic on. */
+    static const uint8_t nothing[1];
+    data->streams.span[s] =
+        (gem_span){records ? records : nothing, events, (uint32_t)file->first_channel};
+    data->streams.count++;
+    return GEM_OK;
+}
+
+gem_status gem_data_wrap(gem_data *data, const void *records, size_t events,
+                         uint32_t first_channel) {
+    char name[32];
+    snprintf(name, sizeof name, "stream %zu", data->streams.count);
+    if (events && !records)
+        return gem_fail(GEM_INVALID, "%s: the records are NULL", name);
+    const gem_stream_file file = {.path = name, .first_channel = first_channel};
+    return add_stream(data, &file, records, events, 0);
+}
+
+/* Fails on a file of the wrong length, and says whether it may just have been cut short. */
+static gem_status check_length(const gem_stream_file *file, size_t bytes, bool *truncated) {
+    const size_t events = bytes / GEM_RECORD_BYTES, stray = bytes % GEM_RECORD_BYTES;
+    const bool miscounted = file->events.given && file->events.value != events;
+    *truncated = miscounted ? events < file->events.value : stray > 0;
+    if (!stray && !miscounted)
+        return GEM_OK;
+    gem_error_set("%s holds %zu events", file->path, events);
+    if (stray)
+        gem_error_set("%s and %zu stray byte%s", gem_error_message(), stray, stray > 1 ? "s" : "");
+    if (miscounted)
+        gem_error_set("%s, but its data set says events = %" PRIu64, gem_error_message(),
+                      file->events.value);
+    return GEM_FAILED;
+}
+
+gem_status gem_data_map(gem_data *data, int descriptor, const gem_stream_file *file,
+                        unsigned flags) {
+    struct stat status;
+    if (fstat(descriptor, &status) != 0)
+        return gem_fail(GEM_FAILED, "cannot read %s: %m", file->path);
+    if (!S_ISREG(status.st_mode))
+        return gem_fail(GEM_FAILED, "%s is not a regular file", file->path);
+    const size_t bytes = (size_t)status.st_size;
+    bool truncated;
+    if (check_length(file, bytes, &truncated) != GEM_OK) {
+        if (!truncated)
+            return GEM_FAILED;
+        if (!(flags & GEM_ALLOW_TRUNCATED))
+            return gem_fail(GEM_FAILED, "%s; --allow-truncated uses the whole records",
+                            gem_error_message());
+        GEM_TRY(gem_data_warn(data));
+    }
+    void *records = bytes ? mmap(NULL, bytes, PROT_READ, MAP_SHARED, descriptor, 0) : NULL;
+    if (records == MAP_FAILED)
+        return gem_fail(GEM_FAILED, "cannot map %s: %m", file->path);
+    const gem_status added = add_stream(data, file, records, bytes / GEM_RECORD_BYTES, bytes);
+    if (added != GEM_OK && bytes)
+        munmap(records, bytes);
+    return added;
+}
+
+gem_status gem_data_check_order(const gem_data *data) {
+    for (size_t s = 0; s < data->streams.count; s++) {
+        const gem_span *span = &data->streams.span[s];
+        const size_t i = gem_span_find_disorder(span);
+        if (i)
+            return gem_fail(
+                GEM_FAILED,
+                "%s: time goes backwards at event %zu, from %" PRIu64 " to %" PRIu64
+                "; a stream must be sorted by time, which is the job of `gemsxr import`",
+                data->source[s].name, i, gem_span_time(span, i - 1), gem_span_time(span, i));
+    }
+    return GEM_OK;
+}
+
+gem_status gem_data_explain(const gem_data *data, gem_status status) {
+    if (status == GEM_FAILED || status == GEM_INVALID)
+        GEM_TRY(gem_data_check_order(data));
+    return status;
+}
+
+static uint64_t checksum(const gem_span *span) {
+    return XXH3_64bits(span->records, span->events * GEM_RECORD_BYTES);
+}
+
+gem_status gem_data_verify(const gem_data *data) {
+    for (size_t s = 0; s < data->streams.count; s++) {
+        const gem_source *source = &data->source[s];
+        if (!source->xxh3.given)
+            continue;
+        const uint64_t found = checksum(&data->streams.span[s]);
+        if (found != source->xxh3.value)
+            return gem_fail(GEM_FAILED,
+                            "%s has changed: its xxh3 is %016" PRIx64
+                            ", but its data set says %016" PRIx64,
+                            source->name, found, source->xxh3.value);
+    }
+    return gem_data_check_order(data);
+}
+
+uint64_t gem_streams_digest(const gem_streams *streams) {
+    uint64_t pairs[GEM_MAX_STREAMS][2] = {{0}};
+    for (size_t s = 0; s < streams->count; s++) {
+        pairs[s][0] = streams->span[s].first_channel;
+        pairs[s][1] = checksum(&streams->span[s]);
+    }
+    return XXH3_64bits(pairs, streams->count * sizeof pairs[0]);
+}

@@ -1,0 +1,49 @@
+/* Streams with their names, their mappings and the settings that came with them. */
+#ifndef GEM_CORE_DATA_H
+#define GEM_CORE_DATA_H
+
+#include "core/settings.h"
+#include "core/streams.h"
+
+typedef struct gem_source {
+    char *name;          /* the file's path, or "stream N" */
+    size_t mapped_bytes; /* 0 if the memory is not ours */
+    gem_optional xxh3;   /* as dataset.ini gives it */
+} gem_source;
+
+struct gem_data {
+    gem_streams streams;
+    gem_source source[GEM_MAX_STREAMS];
+    gem_settings settings;
+    size_t warnings;
+    char *warning[GEM_MAX_STREAMS + 1];
+};
+
+/* What is known of a stream file before it is opened. */
+typedef struct gem_stream_file {
+    const char *path;
+    uint64_t first_channel;
+    gem_optional events, xxh3;
+} gem_stream_file;
+
+/* Maps an open file as one more stream. The descriptor stays the caller's. */
+gem_status gem_data_map(gem_data *data, int descriptor, const gem_stream_file *file,
+                        unsigned flags);
+
+/* Adds the current error message to the warnings. */
+gem_status gem_data_warn(gem_data *data);
+
+/* Reads every stream, and names the first place where time goes backwards. */
+gem_status gem_data_check_order(const gem_data *data);
+
+/* Passes on the status of some work on the data. If that is a failure and time goes backwards in a
+ * stream, the error becomes the place where it does, since bad times cause all kinds of others. */
+gem_status gem_data_explain(const gem_data *data, gem_status status);
+
+/* Reads every stream: its order, and its checksum where one is on record. */
+gem_status gem_data_verify(const gem_data *data);
+
+/* XXH3-64 over each stream's first channel and own XXH3-64, as little-endian u64 pairs. */
+uint64_t gem_streams_digest(const gem_streams *streams);
+
+#endif

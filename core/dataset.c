@@ -1,0 +1,223 @@
+#include "core/dataset.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/error.h"
+
+typedef struct listed_stream {
+    bool listed;
+    char *path;
+    gem_stream_file file;
+} listed_stream;
+
+typedef struct index_reader {
+    const char *path;
+    gem_settings *settings;
+    listed_stream stream[GEM_MAX_STREAMS];
+} index_reader;
+
+static gem_status add_file(gem_data *data, const gem_stream_file *file, unsigned flags) {
+    /* O_NONBLOCK, so that a named pipe is refused and not waited for. */
+    const int descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return gem_fail(GEM_FAILED, "cannot open %s: %m", file->path);
+    const gem_status status = gem_data_map(data, descriptor, file, flags);
+    close(descriptor);
+    return status;
+}
+
+static gem_status set_path(listed_stream *stream, const char *index_path, const char *name) {
+    const char *slash = strrchr(index_path, '/');
+    const int folder = slash && name[0] != '/' ? (int)(slash + 1 - index_path) : 0;
+    char *path;
+    if (asprintf(&path, "%.*s%s", folder, index_path, name) < 0)
+        return gem_fail_memory();
+    free(stream->path);
+    stream->file.path = stream->path = path;
+    return GEM_OK;
+}
+
+static gem_status parse_checksum(const char *text, gem_optional *checksum) {
+    if (strlen(text) != 16 || strspn(text, "0123456789abcdefABCDEF") != 16)
+        return gem_fail(GEM_INVALID, "'%s' is not 16 hex digits", text);
+    *checksum = (gem_optional){true, strtoull(text, NULL, 16)};
+    return GEM_OK;
+}
+
+static gem_status apply_stream_key(index_reader *reader, listed_stream *stream,
+                                   const gem_ini_entry *entry) {
+    enum { FILE_KEY, FIRST_CHANNEL_KEY, EVENTS_KEY, XXH3_KEY };
+    static const char *const keys[] = {"file", "first_channel", "events", "xxh3", NULL};
+    unsigned key;
+    GEM_TRY(gem_parse_choice(entry->key, keys, &key));
+    stream->listed = true;
+    switch (key) {
+    case FILE_KEY:
+        return set_path(stream, reader->path, entry->value);
+    case FIRST_CHANNEL_KEY:
+        return gem_parse_whole(entry->value, 0, UINT64_MAX, &stream->file.first_channel);
+    case EVENTS_KEY:
+        stream->file.events.given = true;
+        return gem_parse_whole(entry->value, 0, UINT64_MAX, &stream->file.events.value);
+    default:
+        return parse_checksum(entry->value, &stream->file.xxh3);
+    }
+}
+
+static gem_status apply_entry(void *context, const gem_ini_entry *entry) {
+    index_reader *reader = context;
+    if (!gem_is_stream_section(entry->section))
+        return gem_settings_apply(reader->settings, entry);
+    uint64_t number;
+    if (gem_parse_whole(entry->section + strlen("stream"), 0, GEM_MAX_STREAMS - 1, &number))
+        return gem_fail(GEM_INVALID, "[%s] is not one of [stream 0] to [stream %d]", entry->section,
+                        GEM_MAX_STREAMS - 1);
+    const gem_status status = apply_stream_key(reader, &reader->stream[number], entry);
+    return status == GEM_OK
+               ? GEM_OK
+               : gem_fail(status, "[%s] %s: %s", entry->section, entry->key, gem_error_message());
+}
+
+/* A newer format explains any key that is unknown here, so it is looked for first. */
+static gem_status apply_format(void *settings, const gem_ini_entry *entry) {
+    return strcasecmp(entry->key, "format") ? GEM_OK : gem_settings_apply(settings, entry);
+}
+
+static gem_status read_index(index_reader *reader) {
+    FILE *file = fopen(reader->path, "re");
+    if (!file)
+        return gem_fail(GEM_FAILED, "cannot open %s: %m", reader->path);
+    gem_status status = gem_ini_read(file, reader->path, apply_format, reader->settings);
+    if (status == GEM_OK) {
+        rewind(file);
+        status = gem_ini_read(file, reader->path, apply_entry, reader);
+    }
+    fclose(file);
+    return status;
+}
+
+static gem_status open_listed(gem_data *data, index_reader *reader, unsigned flags) {
+    GEM_TRY(read_index(reader));
+    for (size_t s = 0; s < GEM_MAX_STREAMS; s++) {
+        if (!reader->stream[s].listed)
+            continue;
+        if (!reader->stream[s].path)
+            return gem_fail(GEM_INVALID, "%s: [stream %zu] names no file", reader->path, s);
+        GEM_TRY(add_file(data, &reader->stream[s].file, flags));
+    }
+    if (!data->streams.count)
+        return gem_fail(GEM_INVALID, "%s lists no [stream N]; is it a profile?", reader->path);
+    return GEM_OK;
+}
+
+static bool is_folder(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static bool is_data_set(const char *path) {
+    const char *extension = strrchr(path, '.');
+    return is_folder(path) || (extension && !strcasecmp(extension, ".ini"));
+}
+
+static gem_status open_data_set(gem_data *data, const char *path, unsigned flags) {
+    char *index_path;
+    const char *separator = path[strlen(path) - 1] == '/' ? "" : "/";
+    if ((is_folder(path) ? asprintf(&index_path, "%s%s" GEM_DATASET_INDEX, path, separator)
+                         : asprintf(&index_path, "%s", path)) < 0)
+        return gem_fail_memory();
+    index_reader reader = {.path = index_path, .settings = &data->settings};
+    const gem_status status = open_listed(data, &reader, flags);
+    for (size_t s = 0; s < GEM_MAX_STREAMS; s++)
+        free(reader.stream[s].path);
+    free(index_path);
+    return status;
+}
+
+static gem_status open_bare_file(gem_data *data, const char *argument, unsigned flags) {
+    gem_stream_file file = {.path = argument};
+    char path[PATH_MAX];
+    const char *at = strrchr(argument, '@');
+    if (at && !strchr(at, '/') && access(argument, F_OK) != 0) {
+        if (gem_parse_whole(at + 1, 0, UINT64_MAX, &file.first_channel) != GEM_OK)
+            return gem_fail(GEM_INVALID, "%s is neither a file nor FILE@FIRST_CHANNEL: %s",
+                            argument, gem_error_message());
+        snprintf(path, sizeof path, "%.*s", (int)(at - argument), argument);
+        file.path = path;
+    }
+    return add_file(data, &file, flags);
+}
+
+/* Cards number their channels from 0, so overlap usually means a forgotten first channel. */
+static gem_status warn_of_overlap(gem_data *data) {
+    uint16_t owner[GEM_MAX_CHANNELS] = {0}; /* 1 + a stream's number */
+    for (size_t s = 0; s < data->streams.count; s++) {
+        const gem_span *span = &data->streams.span[s];
+        uint64_t events[GEM_CARD_CHANNELS];
+        gem_span_occupancy(span, events);
+        for (uint32_t c = 0; c < GEM_CARD_CHANNELS; c++) {
+            const uint32_t channel = span->first_channel + c;
+            if (!events[c])
+                continue;
+            if (owner[channel]) {
+                gem_error_set("%s and %s both have events on channel %" PRIu32
+                              "; if they are different cards, give each as FILE@FIRST_CHANNEL",
+                              data->source[owner[channel] - 1].name, data->source[s].name, channel);
+                return gem_data_warn(data);
+            }
+            owner[channel] = (uint16_t)(s + 1);
+        }
+    }
+    return GEM_OK;
+}
+
+static gem_status open_paths(gem_data *data, const char *const *paths, size_t count,
+                             unsigned flags) {
+    if (count == 0)
+        return gem_fail(GEM_INVALID, "no data given");
+    if (count > GEM_MAX_STREAMS)
+        return gem_fail(GEM_FAILED, "%zu files are more than %d streams", count, GEM_MAX_STREAMS);
+    if (count == 1 && is_data_set(paths[0]))
+        return open_data_set(data, paths[0], flags);
+    for (size_t i = 0; i < count; i++) {
+        if (is_data_set(paths[i]))
+            return gem_fail(GEM_INVALID, "%s is a data set, which must be given alone", paths[i]);
+        GEM_TRY(open_bare_file(data, paths[i], flags));
+    }
+    return count > 1 ? warn_of_overlap(data) : GEM_OK;
+}
+
+gem_status gem_data_open(const char *const *paths, size_t count, unsigned flags, gem_data **data) {
+    GEM_TRY(gem_data_new(data));
+    const gem_status status = open_paths(*data, paths, count, flags);
+    if (status != GEM_OK) {
+        gem_data_free(*data);
+        *data = NULL;
+    }
+    return status;
+}
+
+void gem_dataset_write_index(FILE *file, const gem_config *config, const gem_stream_file *streams,
+                             size_t count) {
+    fprintf(file, "[dataset]\nformat = %d\n", GEM_DATASET_FORMAT);
+    for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++) {
+        const size_t section = strcspn(key->name, ".");
+        if (key > gem_keys && strncmp(key->name, key[-1].name, section + 1) != 0)
+            fprintf(file, "\n[%.*s]\n", (int)section, key->name);
+        char text[GEM_VALUE_BYTES];
+        gem_key_format(key, config, text);
+        if (*text)
+            fprintf(file, "%s = %s\n", key->name + section + 1, text);
+    }
+    for (size_t s = 0; s < count; s++)
+        fprintf(file,
+                "\n[stream %zu]\nfile = %s\nfirst_channel = %" PRIu64 "\nevents = %" PRIu64
+                "\nxxh3 = %016" PRIx64 "\n",
+                s, streams[s].path, streams[s].first_channel, streams[s].events.value,
+                streams[s].xxh3.value);
+}

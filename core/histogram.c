@@ -1,0 +1,146 @@
+#include "core/histogram.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/error.h"
+#include "core/pack.h"
+
+static uint64_t channel_limit(const gem_config *config, const gem_streams *streams) {
+    if (config->detector.channels.given)
+        return config->detector.channels.value;
+    uint64_t limit = 0;
+    for (const gem_span *span = streams->span; span < streams->span + streams->count; span++) {
+        uint64_t events[GEM_CARD_CHANNELS];
+        gem_span_occupancy(span, events);
+        for (uint64_t c = 0; c < GEM_CARD_CHANNELS; c++)
+            if (events[c])
+                limit = GEM_MAX(limit, span->first_channel + c + 1);
+    }
+    return limit;
+}
+
+gem_status gem_histogram_fit(const gem_config *config, const gem_streams *streams, gem_rule *rule) {
+    *rule = (gem_rule){
+        .max_gap = (uint32_t)config->packs.max_gap,
+        .channel_gap = (uint32_t)config->clusters.channel_gap,
+        .min_size = (uint32_t)config->clusters.min_size,
+        .max_size = (uint32_t)config->clusters.max_size,
+        .max_span = (uint32_t)config->clusters.max_span,
+        .max_valley = (uint32_t)config->clusters.max_valley,
+        .allow_repeats = config->clusters.allow_repeats,
+        .first_channel = (uint32_t)config->histogram.first_channel,
+        .channels = (uint32_t)config->histogram.channels.value,
+        .subdivisions = (uint32_t)config->histogram.subdivisions,
+        .charge_min = (uint32_t)config->histogram.charge_min,
+        .charge_width = (uint32_t)config->histogram.charge_width,
+        .charge_bins = (uint32_t)config->histogram.charge_bins,
+        .time_bins = (uint32_t)config->histogram.time_bins.value,
+        .time_start = config->histogram.time_start.value,
+        .time_width = config->histogram.time_width,
+    };
+    if (!config->histogram.channels.given) {
+        const uint64_t limit = channel_limit(config, streams);
+        rule->channels = limit > rule->first_channel ? (uint32_t)limit - rule->first_channel : 1;
+    }
+    if (!config->histogram.time_start.given && gem_streams_events(streams))
+        rule->time_start = gem_streams_earliest(streams);
+    if (!config->histogram.time_bins.given) {
+        const uint64_t latest = gem_streams_latest(streams);
+        const uint64_t last_slice =
+            latest > rule->time_start ? (latest - rule->time_start) / rule->time_width : 0;
+        if (last_slice >= UINT32_MAX)
+            return gem_histogram_refuse((uint64_t[]){last_slice + (last_slice < UINT64_MAX),
+                                                     gem_rule_positions(rule), rule->charge_bins},
+                                        "4294967295 time bins");
+        rule->time_bins = (uint32_t)last_slice + 1;
+    }
+    return GEM_OK;
+}
+
+void gem_histogram_shape(const gem_rule *rule, uint64_t shape[3]) {
+    shape[0] = rule->time_bins;
+    shape[1] = gem_rule_positions(rule);
+    shape[2] = rule->charge_bins;
+}
+
+gem_status gem_histogram_refuse(const uint64_t shape[3], const char *place) {
+    const double bytes = (double)shape[0] * (double)shape[1] * (double)shape[2] * sizeof(uint32_t);
+    return gem_fail(GEM_INVALID,
+                    "a histogram of %" PRIu64 " x %" PRIu64 " x %" PRIu64
+                    " bins (%s) does not fit in %s; raise histogram.time_width, or lower "
+                    "histogram.time_bins, channels, subdivisions or charge_bins",
+                    shape[0], shape[1], shape[2], gem_format_bytes(bytes).text, place);
+}
+
+size_t gem_host_memory(void) {
+    return (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+gem_status gem_histogram_allocate(const gem_rule *rule, uint64_t slices, uint32_t **bins) {
+    const gem_u128 bytes = (gem_u128)slices * gem_rule_slice_bins(rule) * sizeof **bins;
+    void *memory = bytes > gem_host_memory() ? MAP_FAILED
+                                             : mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE,
+                                                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return gem_histogram_refuse(
+            (uint64_t[]){slices, gem_rule_positions(rule), rule->charge_bins}, "memory");
+    madvise(memory, (size_t)bytes, MADV_HUGEPAGE); /* only a hint */
+    *bins = memory;
+    return GEM_OK;
+}
+
+void gem_histogram_release(const gem_rule *rule, uint64_t slices, uint32_t *bins) {
+    if (bins)
+        munmap(bins, slices * gem_rule_slice_bins(rule) * sizeof *bins);
+}
+
+typedef struct miss_counts {
+    const gem_rule *rule;
+    uint64_t of[GEM_BEYOND_CHARGE_AXIS + 1];
+} miss_counts;
+
+static void count_miss(void *context, const gem_cluster *cluster) {
+    miss_counts *misses = context;
+    uint64_t bin;
+    if (gem_rule_cut(misses->rule, cluster) == GEM_ACCEPTED)
+        misses->of[gem_rule_place(misses->rule, cluster, &bin)]++;
+}
+
+/* Back ends count all misses together, which keeps their inner loops short. */
+gem_status gem_histogram_advise(const gem_rule *rule, const gem_streams *streams,
+                                const char **advice) {
+    enum { PLACES = 256, EVENTS_A_PLACE = 512 };
+    static const char *const remedies[] = {
+        [GEM_INSIDE] = "widen the axes in [histogram]",
+        [GEM_BEFORE_TIME_AXIS] = "lower histogram.time_start",
+        [GEM_BEYOND_TIME_AXIS] = "raise histogram.time_bins or histogram.time_width",
+        [GEM_BEFORE_POSITION_AXIS] = "lower histogram.first_channel",
+        [GEM_BEYOND_POSITION_AXIS] = "raise histogram.channels",
+        [GEM_BEFORE_CHARGE_AXIS] = "lower histogram.charge_min",
+        [GEM_BEYOND_CHARGE_AXIS] = "raise histogram.charge_width or histogram.charge_bins"};
+    gem_pack *pack = calloc(1, sizeof *pack);
+    if (!pack)
+        return gem_fail_memory();
+    miss_counts misses = {.rule = rule};
+    gem_streams rest = *streams, skipped;
+    const size_t stride = gem_streams_events(streams) / PLACES;
+    for (size_t left; (left = gem_streams_events(&rest)) > 0;) {
+        const size_t stop = left - GEM_MIN(left, EVENTS_A_PLACE);
+        while (gem_streams_events(&rest) > stop)
+            gem_pack_take(pack, &rest, rule, count_miss, &misses);
+        gem_cut cut;
+        gem_cut_at_rank(&rest, stride - GEM_MIN(stride, EVENTS_A_PLACE), &cut);
+        gem_cut_to_pack_start(&rest, rule, SIZE_MAX, &cut);
+        gem_streams_split(&rest, &cut, &skipped);
+    }
+    free(pack);
+    size_t worst = GEM_INSIDE;
+    misses.of[GEM_INSIDE] = 0;
+    for (size_t i = 0; i < GEM_COUNT(remedies); i++)
+        worst = misses.of[i] > misses.of[worst] ? i : worst;
+    *advice = remedies[worst];
+    return GEM_OK;
+}

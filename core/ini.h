@@ -1,0 +1,19 @@
+/* INI files through inih, with line numbers and without its traps. */
+#ifndef GEM_CORE_INI_H
+#define GEM_CORE_INI_H
+
+#include <stdio.h>
+
+#include "gemsxr.h"
+
+typedef struct gem_ini_entry {
+    const char *section, *key, *value;
+    const char *origin; /* "FILE:LINE" */
+} gem_ini_entry;
+
+typedef gem_status gem_ini_handler(void *context, const gem_ini_entry *entry);
+
+/* Calls `handle` for each key, up to its first failure, whose message gains the origin. */
+gem_status gem_ini_read(FILE *file, const char *name, gem_ini_handler *handle, void *context);
+
+#endif

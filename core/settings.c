@@ -1,0 +1,119 @@
+#include "core/settings.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "core/error.h"
+
+void gem_settings_init(gem_settings *settings) {
+    memset(settings, 0, sizeof *settings);
+    for (size_t k = 0; k < GEM_KEYS; k++)
+        snprintf(settings->value[k].text, GEM_VALUE_BYTES, "%s", gem_keys[k].fallback);
+}
+
+void gem_settings_free(gem_settings *settings) {
+    free(settings);
+}
+
+static gem_status store(gem_settings *settings, const char *name, const char *value,
+                        const char *origin) {
+    const gem_key *key;
+    GEM_TRY(gem_key_find(name, &key));
+    value += strspn(value, " \t");
+    /* '#' may be part of a title, but after a number it can only start a comment. */
+    size_t length = key->kind == GEM_KEY_TEXT ? strlen(value) : strcspn(value, "#");
+    while (length > 0 && isblank((unsigned char)value[length - 1]))
+        length--;
+    if (length >= GEM_VALUE_BYTES)
+        return gem_fail(GEM_INVALID, "%s: longer than %d bytes", key->name, GEM_VALUE_BYTES - 1);
+
+    char text[GEM_VALUE_BYTES] = "";
+    gem_config unused;
+    memcpy(text, value, length);
+    GEM_TRY(gem_key_parse(key, text, NULL, &unused));
+    const ptrdiff_t k = key - gem_keys;
+    memcpy(settings->value[k].text, text, sizeof text);
+    snprintf(settings->value[k].origin, sizeof settings->value[k].origin, "%s%s", origin,
+             *origin ? ": " : "");
+    return GEM_OK;
+}
+
+gem_status gem_settings_set(gem_settings *settings, const char *key, const char *value) {
+    return store(settings, key, value, "");
+}
+
+bool gem_is_stream_section(const char *section) {
+    return !strncasecmp(section, "stream", strlen("stream"));
+}
+
+static gem_status check_format(const char *text) {
+    uint64_t format;
+    if (gem_parse_whole(text, 1, UINT64_MAX, &format) != GEM_OK)
+        return gem_fail(GEM_INVALID, "dataset.format: %s", gem_error_message());
+    if (format > GEM_DATASET_FORMAT)
+        return gem_fail(GEM_FAILED, "format %" PRIu64 " is newer than this gemsxr, which reads %d",
+                        format, GEM_DATASET_FORMAT);
+    return GEM_OK;
+}
+
+gem_status gem_settings_apply(void *settings, const gem_ini_entry *entry) {
+    if (gem_is_stream_section(entry->section))
+        return GEM_OK;
+    char name[GEM_MESSAGE_BYTES / 4];
+    snprintf(name, sizeof name, "%s%s%s", entry->section, *entry->section ? "." : "", entry->key);
+    if (!strcasecmp(name, "dataset.format"))
+        return check_format(entry->value);
+    return store(settings, name, entry->value, entry->origin);
+}
+
+static gem_status open_profile(const char *profile, FILE **file) {
+    const gem_embedded *built_in = gem_embedded_find(gem_profiles, profile);
+    struct stat status;
+    if (!built_in && stat(profile, &status) == 0 && S_ISDIR(status.st_mode))
+        return gem_fail(GEM_INVALID, "profile %s is a folder; did you mean %s/dataset.ini?",
+                        profile, profile);
+    *file = built_in ? fmemopen((void *)built_in->text, strlen(built_in->text), "r")
+                     : fopen(profile, "re");
+    if (*file)
+        return GEM_OK;
+    gem_error_set("cannot open profile %s: %m; the built-in ones are", profile);
+    for (const gem_embedded *known = gem_profiles; known->name; known++)
+        gem_error_set("%s %s", gem_error_message(), known->name);
+    return GEM_INVALID;
+}
+
+gem_status gem_settings_load(gem_settings *settings, const char *profile) {
+    FILE *file;
+    GEM_TRY(open_profile(profile, &file));
+    gem_settings changed = *settings;
+    const gem_status status = gem_ini_read(file, profile, gem_settings_apply, &changed);
+    fclose(file);
+    if (status == GEM_OK)
+        *settings = changed;
+    return status;
+}
+
+static const char *origin_of(const gem_settings *settings, size_t offset) {
+    size_t k = 0;
+    while (gem_keys[k].offset != offset)
+        k++;
+    return settings->value[k].origin;
+}
+
+gem_status gem_settings_resolve(const gem_settings *settings, gem_config *config) {
+    memset(config, 0, sizeof *config);
+    /* The clock is the first key, so it is known before any duration. */
+    for (size_t k = 0; k < GEM_KEYS; k++)
+        if (gem_key_parse(&gem_keys[k], settings->value[k].text, &config->dataset.clock_hz, config))
+            return gem_fail(GEM_INVALID, "%s%s", settings->value[k].origin, gem_error_message());
+    if (config->clusters.min_size > config->clusters.max_size)
+        return gem_fail(GEM_INVALID,
+                        "%sclusters.min_size (%" PRIu64 ") is above clusters.max_size (%" PRIu64
+                        ")",
+                        origin_of(settings, offsetof(gem_config, clusters.min_size)),
+                        config->clusters.min_size, config->clusters.max_size);
+    return GEM_OK;
+}

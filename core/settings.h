@@ -1,0 +1,30 @@
+/* Settings as the user layered them. They stay text until all layers are in, because "10ms" depends
+ * on a clock that a later layer may change. */
+#ifndef GEM_CORE_SETTINGS_H
+#define GEM_CORE_SETTINGS_H
+
+#include "core/config.h"
+#include "core/embedded.h"
+#include "core/ini.h"
+
+struct gem_settings {
+    struct {
+        char text[GEM_VALUE_BYTES];
+        char origin[256]; /* "FILE:LINE: ", or empty */
+    } value[GEM_KEYS];
+};
+
+/* profiles/NAME.ini; the first line of each is a comment that describes it. */
+extern const gem_embedded gem_profiles[];
+
+void gem_settings_init(gem_settings *settings);
+
+/* A gem_ini_handler that applies an entry to a gem_settings, and skips [stream N] sections. */
+gem_status gem_settings_apply(void *settings, const gem_ini_entry *entry);
+
+bool gem_is_stream_section(const char *section);
+
+/* Turns the text into values, and checks the keys against each other. */
+gem_status gem_settings_resolve(const gem_settings *settings, gem_config *config);
+
+#endif
