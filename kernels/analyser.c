@@ -1,0 +1,111 @@
+/* The public analyser: a driver whose window is the whole histogram, and its result. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "core/data.h"
+#include "core/driver.h"
+#include "core/error.h"
+#include "core/histogram.h"
+#include "kernels/backends.h"
+
+struct gem_result {
+    uint64_t counters[GEM_COUNTERS];
+    const uint32_t *bins;
+    size_t bin_count;
+    char warning[256];
+};
+
+struct gem_analyser {
+    const gem_data *data;
+    gem_rule rule;
+    gem_driver *driver;
+    gem_result result;
+};
+
+static gem_status prepare(gem_analyser *analyser, const gem_config *config,
+                          const gem_options *options) {
+    const gem_streams *streams = &analyser->data->streams;
+    GEM_TRY(gem_histogram_fit(config, streams, &analyser->rule));
+    return gem_driver_open(streams, &analyser->rule, options, UINT64_MAX, NULL, &analyser->driver);
+}
+
+gem_status gem_analyser_open(const gem_data *data, const gem_settings *settings,
+                             const gem_options *options, gem_analyser **analyser) {
+    *analyser = NULL;
+    const gem_options chosen = options ? *options : gem_options_default();
+    gem_config config;
+    GEM_TRY(gem_settings_resolve(settings ? settings : &data->settings, &config));
+    GEM_TRY(gem_options_probe(&chosen));
+    gem_analyser *self = calloc(1, sizeof *self);
+    if (!self)
+        return gem_fail_memory();
+    self->data = data;
+    const gem_status status = prepare(self, &config, &chosen);
+    if (status != GEM_OK) {
+        free(self);
+        return gem_data_explain(data, status);
+    }
+    *analyser = self;
+    return GEM_OK;
+}
+
+void gem_analyser_shape(const gem_analyser *analyser, uint64_t shape[3]) {
+    gem_histogram_shape(&analyser->rule, shape);
+}
+
+static gem_status warn_of_misses(gem_analyser *analyser) {
+    gem_result *result = &analyser->result;
+    const uint64_t missed = result->counters[GEM_OUT_OF_RANGE];
+    const uint64_t clusters = result->counters[GEM_CLUSTERS];
+    result->warning[0] = '\0';
+    if (missed <= clusters / 100)
+        return GEM_OK;
+    const char *advice;
+    GEM_TRY(gem_histogram_advise(&analyser->rule, &analyser->data->streams, &advice));
+    snprintf(result->warning, sizeof result->warning,
+             "%" PRIu64 " of %" PRIu64 " clusters (%.1f %%) are out_of_range; %s", missed, clusters,
+             100.0 * (double)missed / (double)clusters, advice);
+    return GEM_OK;
+}
+
+gem_status gem_analyser_run(gem_analyser *analyser, const gem_result **result) {
+    gem_result *own = &analyser->result;
+    *result = NULL;
+    GEM_TRY(
+        gem_data_explain(analyser->data, gem_driver_run(analyser->driver, NULL, own->counters)));
+    GEM_TRY(gem_driver_window(analyser->driver, &own->bins));
+    own->bin_count = analyser->rule.time_bins * gem_rule_slice_bins(&analyser->rule);
+    GEM_TRY(warn_of_misses(analyser));
+    *result = own;
+    return GEM_OK;
+}
+
+void gem_analyser_free(gem_analyser *analyser) {
+    if (analyser)
+        gem_driver_close(analyser->driver);
+    free(analyser);
+}
+
+const char *gem_counter_name(gem_counter counter) {
+    static const char *const names[GEM_COUNTERS] = {
+        "events",          "packs",         "clusters",       "accepted",    "rejected_size",
+        "rejected_repeat", "rejected_span", "rejected_shape", "out_of_range"};
+    return (unsigned)counter < GEM_COUNTERS ? names[counter] : NULL;
+}
+
+uint64_t gem_result_counter(const gem_result *result, gem_counter counter) {
+    return (unsigned)counter < GEM_COUNTERS ? result->counters[counter] : 0;
+}
+
+const uint32_t *gem_result_bins(const gem_result *result) {
+    return result->bins;
+}
+
+uint64_t gem_result_digest(const gem_result *result) {
+    return XXH3_64bits(result->bins, result->bin_count * sizeof *result->bins);
+}
+
+const char *gem_result_warning(const gem_result *result, size_t index) {
+    return index == 0 && result->warning[0] ? result->warning : NULL;
+}

@@ -1,0 +1,119 @@
+#include "kernels/backends.h"
+
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "core/error.h"
+
+const gem_backend *const gem_backends[] = {&gem_backend_staged, &gem_backend_seq, &gem_backend_cpu,
+                                           &gem_backend_cuda, NULL};
+
+const char *const gem_isa_names[] = {"scalar", "avx2", "avx512", NULL};
+const char *const gem_transfer_names[] = {"pageable", "pinned", "resident", NULL};
+
+static gem_short_text as_text(const char *name) {
+    gem_short_text result;
+    snprintf(result.text, sizeof result.text, "%s", name);
+    return result;
+}
+
+static gem_status parse_backend(const char *text, gem_options *options) {
+    const char *names[GEM_COUNT(gem_backends)] = {NULL};
+    for (size_t i = 0; gem_backends[i]; i++)
+        names[i] = gem_backends[i]->name;
+    unsigned index;
+    GEM_TRY(gem_parse_choice(text, names, &index));
+    options->backend = gem_backends[index];
+    return GEM_OK;
+}
+
+static gem_status parse_threads(const char *text, gem_options *options) {
+    uint64_t threads;
+    GEM_TRY(gem_parse_whole(text, 1, GEM_MAX_THREADS, &threads));
+    options->threads = (unsigned)threads;
+    return GEM_OK;
+}
+
+static gem_short_text format_threads(const gem_options *options) {
+    return gem_format_decimal((gem_decimal){options->threads, 0});
+}
+
+static gem_status parse_isa(const char *text, gem_options *options) {
+    unsigned index;
+    GEM_TRY(gem_parse_choice(text, gem_isa_names, &index));
+    options->isa = (gem_isa)index;
+    return GEM_OK;
+}
+
+static gem_short_text format_isa(const gem_options *options) {
+    return as_text(options->isa == GEM_ISA_BEST ? "best" : gem_isa_names[options->isa]);
+}
+
+static gem_status parse_transfer(const char *text, gem_options *options) {
+    unsigned index;
+    GEM_TRY(gem_parse_choice(text, gem_transfer_names, &index));
+    options->transfer = (gem_transfer)index;
+    return GEM_OK;
+}
+
+static gem_short_text format_transfer(const gem_options *options) {
+    return as_text(gem_transfer_names[options->transfer]);
+}
+
+static gem_status parse_chunk(const char *text, gem_options *options) {
+    uint64_t bytes;
+    GEM_TRY(gem_parse_bytes(text, &bytes));
+    if (bytes == 0)
+        return gem_fail(GEM_INVALID, "'%s' is less than a byte", text);
+    options->chunk = bytes;
+    return GEM_OK;
+}
+
+static gem_short_text format_chunk(const gem_options *options) {
+    return gem_format_decimal((gem_decimal){options->chunk, 0});
+}
+
+const gem_option gem_option_table[] = {
+    {"isa", GEM_USES_ISA, parse_isa, format_isa},
+    {"threads", GEM_USES_THREADS, parse_threads, format_threads},
+    {"transfer", GEM_USES_TRANSFER, parse_transfer, format_transfer},
+    {"chunk", GEM_USES_CHUNK, parse_chunk, format_chunk},
+    {NULL, 0, NULL, NULL}};
+
+const gem_option *gem_option_find(const char *name) {
+    for (const gem_option *option = gem_option_table; option->name; option++)
+        if (!strcasecmp(name, option->name))
+            return option;
+    return NULL;
+}
+
+gem_options gem_options_default(void) {
+    const int cores = omp_get_max_threads();
+    return (gem_options){.backend = &gem_backend_cpu,
+                         .threads = (unsigned)GEM_MIN(cores, GEM_MAX_THREADS),
+                         .isa = GEM_ISA_BEST,
+                         .transfer = GEM_PAGEABLE};
+}
+
+gem_status gem_options_new(gem_options **options) {
+    *options = malloc(sizeof **options);
+    if (!*options)
+        return gem_fail_memory();
+    **options = gem_options_default();
+    return GEM_OK;
+}
+
+gem_status gem_options_set(gem_options *options, const char *key, const char *value) {
+    const gem_option *option = gem_option_find(key);
+    if (!option && strcasecmp(key, "backend") != 0)
+        return gem_fail(GEM_INVALID, "unknown option '%s'", key);
+    if ((option ? option->parse : parse_backend)(value, options) != GEM_OK)
+        return gem_fail(GEM_INVALID, "%s: %s", key, gem_error_message());
+    return GEM_OK;
+}
+
+void gem_options_free(gem_options *options) {
+    free(options);
+}

@@ -1,0 +1,32 @@
+/* The back ends, and the options that choose and tune them. */
+#ifndef GEM_KERNELS_BACKENDS_H
+#define GEM_KERNELS_BACKENDS_H
+
+#include "core/backend.h"
+#include "core/number.h"
+
+extern const gem_backend gem_backend_staged, gem_backend_seq, gem_backend_cpu, gem_backend_cuda;
+
+/* From the plainest to the most tuned; NULL ends the list. */
+extern const gem_backend *const gem_backends[];
+
+extern const char *const gem_isa_names[];
+extern const char *const gem_transfer_names[];
+
+enum { GEM_MAX_THREADS = 1024 };
+
+gem_options gem_options_default(void);
+
+/* One row for each key of gem_options_set but "backend". These are also the benchmark's axes. */
+typedef struct gem_option {
+    const char *name; /* NULL ends the table */
+    unsigned use;     /* its GEM_USES_ bit */
+    gem_status (*parse)(const char *text, gem_options *options);
+    gem_short_text (*format)(const gem_options *options);
+} gem_option;
+
+extern const gem_option gem_option_table[];
+
+const gem_option *gem_option_find(const char *name);
+
+#endif

@@ -1,0 +1,69 @@
+#include <stdio.h>
+
+#include "kernels/cuda/runtime.cuh"
+
+gem_status gem::check(cudaError_t error, const char *call) {
+    if (error == cudaSuccess)
+        return GEM_OK;
+    cudaGetLastError(); // or the next launch would report it again
+    return gem_fail(GEM_FAILED, "CUDA: %s, in %s", cudaGetErrorString(error), call);
+}
+
+namespace {
+
+__global__ void nothing() {}
+
+gem_status find_device() {
+    int driver = 0, devices = 0;
+    CUDA_TRY(cudaDriverGetVersion(&driver));
+    if (driver == 0)
+        return gem_fail(GEM_UNAVAILABLE, "no NVIDIA driver is installed");
+    const cudaError_t error = cudaGetDeviceCount(&devices);
+    if (error != cudaSuccess)
+        return gem_fail(GEM_UNAVAILABLE, "no usable GPU: %s", cudaGetErrorString(error));
+    return GEM_OK;
+}
+
+} // namespace
+
+gem_status gem_device_describe(gem_device *device) {
+    GEM_TRY(find_device());
+    int index;
+    cudaDeviceProp properties;
+    CUDA_TRY(cudaGetDevice(&index));
+    CUDA_TRY(cudaGetDeviceProperties(&properties, index));
+    snprintf(device->name, sizeof device->name, "%s", properties.name);
+    device->compute_major = properties.major;
+    device->compute_minor = properties.minor;
+    device->multiprocessors = properties.multiProcessorCount;
+    device->memory = properties.totalGlobalMem;
+    CUDA_TRY(cudaDriverGetVersion(&device->driver_version));
+    CUDA_TRY(cudaRuntimeGetVersion(&device->runtime_version));
+
+    cudaFuncAttributes attributes;
+    if (gem::check(cudaFuncGetAttributes(&attributes, nothing), "loading a kernel") != GEM_OK)
+        return gem_fail(GEM_UNAVAILABLE, "%s (sm_%d%d) cannot run this build: %s; see CUDA_ARCH",
+                        properties.name, properties.major, properties.minor, gem_error_message());
+    return GEM_OK;
+}
+
+gem_status gem_device_time_upload(size_t bytes, size_t samples, double *ns) {
+    // An input that is larger goes through the same buffers again and again.
+    const size_t piece = GEM_MIN(bytes, GEM_GIB);
+    gem::PinnedArray<uint8_t> host;
+    gem::DeviceArray<uint8_t> device;
+    CUDA_TRY(cudaMallocHost(host.out(), piece));
+    CUDA_TRY(cudaMalloc(device.out(), piece));
+    for (size_t i = 0; i < piece; i++)
+        host[i] = uint8_t(i * 0x9E3779B1u >> 24);
+    for (size_t sample = 0; sample <= samples; sample++) {
+        const uint64_t began = gem_now_ns();
+        for (size_t done = 0; done < bytes; done += piece)
+            CUDA_TRY(cudaMemcpyAsync(device, host, GEM_MIN(piece, bytes - done),
+                                     cudaMemcpyHostToDevice));
+        CUDA_TRY(cudaStreamSynchronize(nullptr));
+        if (sample > 0)
+            ns[sample - 1] = double(gem_now_ns() - began);
+    }
+    return GEM_OK;
+}

@@ -1,0 +1,68 @@
+/* Phases on the GPU. The NVTX range covers the enqueueing, which Nsight projects onto the work it
+ * enqueued; the time comes from a pair of CUDA events, and only if the job asks for times. */
+#pragma once
+
+#include <new>
+
+#include "kernels/cuda/runtime.cuh"
+
+namespace gem {
+
+class PhaseTimer {
+  public:
+    explicit PhaseTimer(gem_phase_times *times) : times_(times) {}
+    ~PhaseTimer() {
+        while (Interval *interval = first_) {
+            first_ = interval->next;
+            delete interval;
+        }
+    }
+
+    template <typename Enqueue> gem_status run(gem_phase phase, cudaStream_t stream, Enqueue work) {
+        gem_range_push(gem_phase_names[phase]);
+        const gem_status status = times_ ? run_timed(phase, stream, work) : work();
+        gem_range_pop();
+        return status;
+    }
+
+    /* Adds up the intervals so far. Their streams have finished. */
+    gem_status collect() {
+        const Interval *unused = *tail_;
+        tail_ = &first_;
+        for (const Interval *interval = first_; interval != unused; interval = interval->next) {
+            float ms;
+            CUDA_TRY(cudaEventElapsedTime(&ms, interval->begin, interval->end));
+            times_->ns[interval->phase] += uint64_t(ms * 1e6);
+        }
+        return GEM_OK;
+    }
+
+  private:
+    struct Interval {
+        gem_phase phase;
+        Event begin, end;
+        Interval *next = nullptr;
+    };
+
+    template <typename Enqueue>
+    gem_status run_timed(gem_phase phase, cudaStream_t stream, Enqueue work) {
+        if (!*tail_ && !(*tail_ = new (std::nothrow) Interval))
+            return gem_fail_memory();
+        Interval &interval = **tail_;
+        if (!interval.begin)
+            CUDA_TRY(cudaEventCreate(interval.begin.out()));
+        if (!interval.end)
+            CUDA_TRY(cudaEventCreate(interval.end.out()));
+        interval.phase = phase;
+        CUDA_TRY(cudaEventRecord(interval.begin, stream));
+        GEM_TRY(work());
+        CUDA_TRY(cudaEventRecord(interval.end, stream));
+        tail_ = &interval.next;
+        return GEM_OK;
+    }
+
+    gem_phase_times *times_;
+    Interval *first_ = nullptr, **tail_ = &first_; // intervals are kept, and used again next run
+};
+
+} // namespace gem
