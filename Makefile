@@ -1,0 +1,151 @@
+# `make help` lists the targets and the variables.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
+CUDA ?= $(if $(NVCC),1,0)
+CUDA_HOME ?= $(if $(NVCC),$(abspath $(dir $(realpath $(shell command -v $(NVCC))))..))
+CUDA_ARCH ?= $(filter $(shell $(NVCC) --list-gpu-arch | cut -d_ -f2),75 80 86 89 90 100 120)
+CORES := $(shell nproc)
+
+# No library is looked for here: `make deps test` installs them after this file has been read.
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes $(if $(WERROR),-Werror)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+NVTX_HEADER := $(firstword $(wildcard $(CUDA_HOME)/include/nvtx3/nvToolsExt.h /usr/include/nvtx3/nvToolsExt.h))
+ALL_CPPFLAGS := -I. -Iinclude -D_GNU_SOURCE $(CPPFLAGS) \
+    $(if $(NVTX_HEADER),-DGEM_HAVE_NVTX $(if $(filter /usr/include/%,$(NVTX_HEADER)),,-isystem $(CUDA_HOME)/include))
+# Without contraction, the generator's arithmetic is the same on every processor.
+ALL_CFLAGS := -std=c11 -fopenmp -ffp-contract=off $(SANITIZERS) $(CFLAGS)
+LIBRARY_LIBS := -linih -lxxhash -ldl -lm
+TOOL_LIBS := -lgsl -lgslcblas -ljansson
+
+FLAGS_kernels/simd/avx2.c := -mavx2 -mbmi -mbmi2 -mpopcnt
+FLAGS_kernels/simd/avx512.c := $(FLAGS_kernels/simd/avx2.c) -mavx512f
+FLAGS_kernels/cuda/absent.c := -DGEM_NO_CUDA_REASON='"$(if $(NVCC),it was made with CUDA=0,nvcc was not found)"'
+
+LIBRARY_SOURCES := $(wildcard core/*.c kernels/*.c kernels/plain/*.c) kernels/simd/cpu.c
+ifeq ($(shell uname -m),x86_64)
+LIBRARY_SOURCES += kernels/simd/avx2.c kernels/simd/avx512.c
+endif
+ifeq ($(CUDA),1)
+LIBRARY_SOURCES += $(wildcard kernels/cuda/*.cu)
+ARCHITECTURES := $(patsubst sm_%,%,$(CUDA_ARCH))
+# Machine code for each architecture, and PTX of the last for the cards that come after it.
+NVCC_FLAGS := -std=c++17 -O3 -lineinfo --threads 0 -Xcompiler -fopenmp,-Wall \
+    $(if $(WERROR),-Werror all-warnings) \
+    $(foreach a,$(ARCHITECTURES),-gencode arch=compute_$a,code=sm_$a) \
+    $(foreach a,$(lastword $(ARCHITECTURES)),-gencode arch=compute_$a,code=compute_$a)
+# The static runtime loads the driver only when asked, so the program starts on any host.
+LIBRARY_LIBS := -L$(CUDA_HOME)/lib64 -lcudart_static -lstdc++ -lrt $(LIBRARY_LIBS)
+else
+LIBRARY_SOURCES += kernels/cuda/absent.c
+endif
+TOOL_SOURCES := $(wildcard gen/*.c io/*.c bench/*.c)
+CLI_SOURCES := $(wildcard cli/*.c)
+TEST_SOURCES := $(filter-out tests/plugins/%,$(wildcard tests/*.c tests/*/*.c))
+
+objects = $(patsubst %,$(BUILD)/obj/%.o,$1)
+LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES)) $(BUILD)/made/profiles.o
+TOOL_OBJECTS := $(call objects,$(TOOL_SOURCES)) $(BUILD)/made/plots.o $(BUILD)/made/build.o
+CLI_OBJECTS := $(call objects,$(CLI_SOURCES))
+TEST_OBJECTS := $(call objects,$(TEST_SOURCES))
+TEST_PLUGINS := $(if $(NVTX_HEADER),$(BUILD)/nvtx-recorder.so)
+
+ifeq ($(filter -j% clean,$(MAKEFLAGS) $(MAKECMDGOALS)),)
+MAKEFLAGS += -j$(CORES)
+endif
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all help deps deps-lint test test-gpu test-slow tests demo lint format clean FORCE
+
+all: $(BUILD)/gemsxr $(BUILD)/libgemsxr.a ## build the program and the library (the default)
+
+help: ## this list
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 12
+	@echo
+	@echo 'CUDA=0        build without CUDA        CUDA_ARCH=86  build for these GPUs only'
+	@echo 'SANITIZE=1    with ASan and UBSan       WERROR=1      warnings are errors'
+	@echo 'BUILD=DIR     build there               NVCC=PATH     use that CUDA Toolkit'
+
+deps: ## install the packages that are missing, or list them
+	@scripts/deps.sh build
+
+deps-lint: | $(filter deps,$(MAKECMDGOALS)) ## the same, for `make lint`
+	@scripts/deps.sh lint
+
+tests: all $(BUILD)/gemsxr-tests $(TEST_PLUGINS) ## build the tests
+
+test: tests ## run the tests; those that need a GPU are skipped without one
+	$(BUILD)/gemsxr-tests
+
+test-gpu: tests ## run the GPU tests, and fail if there is no GPU
+	$(BUILD)/gemsxr-tests --gpu
+
+test-slow: tests ## run the tests with large inputs (minutes; 6 GiB of memory)
+	$(BUILD)/gemsxr-tests --slow
+
+# Benchmarks go last, so that nothing else that was asked for runs beside them.
+demo: all | $(filter test% lint,$(MAKECMDGOALS)) ## generate, benchmark and plot the reference set
+	@scripts/demo.sh $(BUILD)/gemsxr $(BUILD)/demo
+
+CODE := $(wildcard include/*.h $(foreach d,core kernels kernels/* gen io bench cli tests tests/*,$(addprefix $d/*.,c h cu cuh)))
+TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_SOURCES) $(CLI_SOURCES) $(TEST_SOURCES) \
+    $(if $(NVTX_HEADER),$(wildcard tests/plugins/*.c)))
+
+lint: $(addprefix tidy/,$(TIDIED)) | deps-lint ## clang-format, clang-tidy, shellcheck, strict warnings
+	clang-format --dry-run --Werror $(CODE)
+	shellcheck .ci/run scripts/*.sh
+	$(MAKE) BUILD=$(BUILD)/lint WERROR=1 CUDA_ARCH=$(firstword $(ARCHITECTURES)) all
+
+tidy/%: FORCE | deps-lint
+	@clang-tidy --quiet $* -- -std=c11 -fopenmp -fno-caret-diagnostics $(ALL_CPPFLAGS) $(FLAGS_$*)
+
+format: | deps-lint ## lay the code out as `make lint` wants it
+	clang-format -i $(CODE)
+
+clean: ## remove the build folder
+	rm -rf $(BUILD)
+
+$(BUILD)/libgemsxr.a: $(LIBRARY_OBJECTS)
+	@echo 'AR   $@' && rm -f $@
+	@$(AR) rcs $@ $^
+
+$(BUILD)/gemsxr: $(CLI_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/libgemsxr.a
+	@echo 'LINK $@'
+	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(TOOL_LIBS) $(LIBRARY_LIBS)
+
+$(BUILD)/gemsxr-tests: $(TEST_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/libgemsxr.a
+	@echo 'LINK $@'
+	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka $(TOOL_LIBS) $(LIBRARY_LIBS)
+
+$(BUILD)/nvtx-recorder.so: tests/plugins/nvtx_recorder.c $(BUILD)/flags
+	@$(CC) $(ALL_CPPFLAGS) -std=c11 $(CFLAGS) -shared -fPIC -o $@ $<
+
+$(TEST_OBJECTS): WARNINGS := -Wall
+$(BUILD)/obj/%.c.o: %.c $(BUILD)/flags
+	@mkdir -p $(@D) && echo 'CC   $<'
+	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(WARNINGS) $(FLAGS_$<) -MMD -MP -c -o $@ $<
+
+$(BUILD)/obj/%.cu.o: %.cu $(BUILD)/flags
+	@mkdir -p $(@D) && echo 'NVCC $<'
+	@$(NVCC) -I. -Iinclude $(NVCC_FLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/made/%.o: $(BUILD)/made/%.c $(BUILD)/flags
+	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c -o $@ $<
+
+# Writes what a command prints to the target, whose date changes only if its content does.
+update = mkdir -p $(@D) && { $1; } >$@.new && { cmp -s $@.new $@ && rm $@.new || mv $@.new $@; }
+
+$(BUILD)/flags: FORCE | $(filter deps,$(MAKECMDGOALS))
+	@$(call update,echo $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(WERROR) $(LDFLAGS) $(NVCC) $(NVCC_FLAGS))
+
+$(BUILD)/made/profiles.c: FORCE
+	@$(call update,scripts/embed.sh gem_profiles $(sort $(wildcard profiles/*.ini)))
+
+$(BUILD)/made/plots.c: FORCE
+	@$(call update,scripts/embed.sh gem_plots $(sort $(wildcard plots/*.gp)))
+
+$(BUILD)/made/build.c: FORCE
+	@$(call update,scripts/describe-build.sh)
+
+-include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(TOOL_OBJECTS) $(CLI_OBJECTS) $(TEST_OBJECTS))

@@ -1,0 +1,102 @@
+#include "bench/axis.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/error.h"
+#include "core/settings.h"
+
+static gem_status identify(const char *name, gem_axis *axis) {
+    axis->option = gem_option_find(name);
+    if (axis->option) {
+        axis->name = axis->option->name;
+        axis->kind = GEM_AXIS_OPTION;
+    } else if (!strcasecmp(name, "fraction")) {
+        axis->name = "fraction";
+        axis->kind = GEM_AXIS_FRACTION;
+    } else if (strchr(name, '.')) {
+        const gem_key *key;
+        GEM_TRY(gem_key_find(name, &key));
+        axis->name = key->name;
+        axis->kind = gem_key_shapes_data(key) ? GEM_AXIS_GENERATOR : GEM_AXIS_SETTING;
+    } else {
+        gem_error_set("unknown axis; the axes are");
+        for (const gem_option *option = gem_option_table; option->name; option++)
+            gem_error_set("%s %s,", gem_error_message(), option->name);
+        return gem_fail(GEM_INVALID, "%s fraction and any section.key", gem_error_message());
+    }
+    return GEM_OK;
+}
+
+/* Checks a value, and brings an option or a fraction to the form that result files use. */
+static gem_status normalise(const gem_axis *axis, gem_short_text *value) {
+    if (axis->kind == GEM_AXIS_OPTION) {
+        gem_options options;
+        GEM_TRY(axis->option->parse(value->text, &options));
+        *value = axis->option->format(&options);
+    } else if (axis->kind == GEM_AXIS_FRACTION) {
+        gem_decimal fraction;
+        uint64_t whole;
+        bool exact;
+        GEM_TRY(gem_parse_decimal(value->text, &fraction));
+        if (!fraction.digits || !gem_decimal_times(fraction, 1, &whole, &exact) || whole > exact)
+            return gem_fail(GEM_INVALID, "'%s' is not above 0 and at most 1", value->text);
+        *value = gem_format_decimal(fraction);
+    } else {
+        gem_settings settings;
+        return gem_settings_set(&settings, axis->name, value->text);
+    }
+    return GEM_OK;
+}
+
+static gem_status add_value(gem_axis *axis, const char *text) {
+    gem_short_text value;
+    text += strspn(text, " ");
+    if (snprintf(value.text, sizeof value.text, "%s", text) >= (int)sizeof value.text)
+        return gem_fail(GEM_INVALID, "'%s' is too long", text);
+    GEM_TRY(normalise(axis, &value));
+    for (size_t i = 0; i < axis->count; i++)
+        if (!strcmp(axis->values[i].text, value.text))
+            return GEM_OK;
+    if (axis->count == GEM_MAX_AXIS_VALUES)
+        return gem_fail(GEM_INVALID, "more than %d values", GEM_MAX_AXIS_VALUES);
+    axis->values[axis->count++] = value;
+    return GEM_OK;
+}
+
+/* Counts in whole units of the finest digit, so that 0.1:1:0.1 ends at exactly 1. */
+static gem_status add_range(gem_axis *axis, char *text) {
+    enum { FIRST, LAST, STEP, PARTS };
+    gem_decimal parts[PARTS] = {[STEP] = {1, 0}};
+    int exponent = 0;
+    for (int i = 0; i < PARTS && text; i++) {
+        GEM_TRY(gem_parse_decimal(strsep(&text, ":"), &parts[i]));
+        exponent = GEM_MIN(exponent, parts[i].exponent);
+    }
+    uint64_t units[PARTS] = {0};
+    bool valid = !text, exact;
+    for (int i = 0; i < PARTS; i++)
+        valid &= gem_decimal_times((gem_decimal){parts[i].digits, parts[i].exponent - exponent}, 1,
+                                   &units[i], &exact);
+    if (!valid || units[FIRST] > units[LAST] || units[STEP] == 0)
+        return gem_fail(GEM_INVALID, "a range is FIRST:LAST[:STEP], and rises");
+    if ((units[LAST] - units[FIRST]) / units[STEP] >= GEM_MAX_AXIS_VALUES)
+        return gem_fail(GEM_INVALID, "more than %d values", GEM_MAX_AXIS_VALUES);
+    for (gem_u128 at = units[FIRST]; at <= units[LAST]; at += units[STEP])
+        GEM_TRY(add_value(axis, gem_format_decimal((gem_decimal){(uint64_t)at, exponent}).text));
+    return GEM_OK;
+}
+
+gem_status gem_axis_parse(const char *name, const char *values, gem_axis *axis) {
+    char *list = strdup(values), *rest = list;
+    if (!list)
+        return gem_fail_memory();
+    axis->count = 0;
+    gem_status status = identify(name, axis);
+    while (status == GEM_OK && rest) {
+        char *item = strsep(&rest, ",");
+        status = strchr(item, ':') ? add_range(axis, item) : add_value(axis, item);
+    }
+    free(list);
+    return status == GEM_OK ? GEM_OK : gem_fail(status, "axis %s: %s", name, gem_error_message());
+}

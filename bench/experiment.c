@@ -1,0 +1,158 @@
+#include "bench/experiment.h"
+
+#include <stdlib.h>
+
+#include "core/error.h"
+
+enum { MAX_POINTS = 100000 };
+
+gem_status gem_experiment_add_backends(gem_experiment *experiment, const char *names) {
+    do {
+        names += strspn(names, " ");
+        char name[64];
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(names, ","), names);
+        gem_options options;
+        GEM_TRY(gem_options_set(&options, "backend", name));
+        size_t i = 0;
+        while (i < experiment->backend_count && experiment->backends[i] != options.backend)
+            i++;
+        experiment->backends[i] = options.backend;
+        experiment->backend_count += i == experiment->backend_count;
+        names += strcspn(names, ",");
+    } while (*names++);
+    return GEM_OK;
+}
+
+static gem_status insert_axis(gem_experiment *experiment, const gem_axis *axis) {
+    gem_axis *axes = experiment->axes;
+    for (size_t i = 0; i < experiment->axis_count; i++)
+        if (!strcmp(axes[i].name, axis->name)) {
+            axes[i] = *axis;
+            return GEM_OK;
+        }
+    if (experiment->axis_count == GEM_MAX_AXES)
+        return gem_fail(GEM_INVALID, "more than %d axes", GEM_MAX_AXES);
+    size_t place = experiment->axis_count++;
+    for (; place > 0 && axes[place - 1].kind > axis->kind; place--)
+        axes[place] = axes[place - 1];
+    axes[place] = *axis;
+    return GEM_OK;
+}
+
+gem_status gem_experiment_add_axis(gem_experiment *experiment, const char *name,
+                                   const char *values) {
+    gem_axis axis;
+    GEM_TRY(gem_axis_parse(name, values, &axis));
+    return insert_axis(experiment, &axis);
+}
+
+gem_status gem_point_settings(const gem_experiment *experiment, const gem_point *point,
+                              gem_settings *settings) {
+    *settings = experiment->settings;
+    for (size_t a = 0; a < experiment->axis_count; a++)
+        if (experiment->axes[a].kind <= GEM_AXIS_SETTING)
+            GEM_TRY(gem_settings_set(settings, experiment->axes[a].name, point->value[a]));
+    return GEM_OK;
+}
+
+bool gem_points_agree(const gem_experiment *experiment, const gem_point *a, const gem_point *b,
+                      gem_axis_kind kind) {
+    for (size_t i = 0; i < experiment->axis_count; i++)
+        if (experiment->axes[i].kind <= kind && a->value[i] != b->value[i])
+            return false;
+    return true;
+}
+
+/* The last axis runs fastest. */
+static gem_point point_at(const gem_experiment *experiment, size_t number) {
+    gem_point point = {{NULL}};
+    for (size_t a = experiment->axis_count; a-- > 0;) {
+        const gem_axis *axis = &experiment->axes[a];
+        point.value[a] = axis->values[number % axis->count].text;
+        number /= axis->count;
+    }
+    return point;
+}
+
+/* Of the points that differ only in options that the back end ignores, the first stands for all. */
+static gem_status add_configuration(const gem_experiment *experiment, const gem_backend *backend,
+                                    gem_point point, gem_plan *plan) {
+    gem_options options = gem_options_default();
+    options.backend = backend;
+    options.transfer = GEM_PINNED;
+    for (size_t a = 0; a < experiment->axis_count; a++) {
+        const gem_axis *axis = &experiment->axes[a];
+        if (axis->kind != GEM_AXIS_OPTION)
+            continue;
+        if (backend->uses & axis->option->use)
+            GEM_TRY(axis->option->parse(point.value[a], &options));
+        else if (point.value[a] == axis->values[0].text)
+            point.value[a] = NULL;
+        else
+            return GEM_OK;
+    }
+    GEM_TRY(gem_options_probe(&options));
+    plan->configurations[plan->count++] = (gem_configuration){point, options};
+    return GEM_OK;
+}
+
+static gem_status check_settings(const gem_experiment *experiment, const gem_point *point) {
+    gem_settings settings;
+    gem_config config;
+    size_t cards;
+    GEM_TRY(gem_point_settings(experiment, point, &settings));
+    GEM_TRY(gem_settings_resolve(&settings, &config));
+    return experiment->data ? GEM_OK : gem_generate_count_cards(&config, &cards);
+}
+
+/* Fills `backends`, which ends with NULL. */
+static gem_status choose_backends(const gem_experiment *experiment, const gem_backend **backends,
+                                  gem_plan *plan) {
+    for (size_t b = 0; b < experiment->backend_count; b++)
+        *backends++ = experiment->backends[b];
+    for (size_t b = 0; !experiment->backend_count && gem_backends[b]; b++) {
+        gem_options options = gem_options_default();
+        options.backend = gem_backends[b];
+        if (gem_options_probe(&options) == GEM_UNAVAILABLE)
+            gem_json_put(&plan->left_out, gem_backends[b]->name,
+                         gem_json_text(gem_error_message()));
+        else
+            *backends++ = gem_backends[b];
+    }
+    *backends = NULL;
+    return plan->left_out ? GEM_OK : gem_fail_memory();
+}
+
+gem_status gem_plan_make(const gem_experiment *experiment, gem_plan *plan) {
+    *plan = (gem_plan){.left_out = json_object()};
+    size_t points = 1, option_points = 1;
+    for (const gem_axis *axis = experiment->axes; axis < experiment->axes + experiment->axis_count;
+         axis++) {
+        if (axis->kind == GEM_AXIS_GENERATOR && experiment->data)
+            return gem_fail(GEM_INVALID, "axis %s makes new data for each value, so give no DATA",
+                            axis->name);
+        points *= axis->count;
+        option_points *= axis->kind == GEM_AXIS_OPTION ? axis->count : 1;
+        if (points > MAX_POINTS)
+            return gem_fail(GEM_INVALID, "the axes make more than %d combinations", MAX_POINTS);
+    }
+    const gem_backend *backends[GEM_MAX_BACKENDS + 1];
+    GEM_TRY(choose_backends(experiment, backends, plan));
+    plan->configurations = calloc(points * GEM_MAX_BACKENDS, sizeof *plan->configurations);
+    if (!plan->configurations)
+        return gem_fail_memory();
+    for (size_t first = 0; first < points; first += option_points) {
+        const gem_point workload = point_at(experiment, first);
+        GEM_TRY(check_settings(experiment, &workload));
+        for (const gem_backend **backend = backends; *backend; backend++)
+            for (size_t number = first; number < first + option_points; number++)
+                GEM_TRY(
+                    add_configuration(experiment, *backend, point_at(experiment, number), plan));
+    }
+    return GEM_OK;
+}
+
+void gem_plan_release(gem_plan *plan) {
+    free(plan->configurations);
+    json_decref(plan->left_out);
+}

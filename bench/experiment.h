@@ -1,0 +1,59 @@
+/* An experiment, and the configurations that it comes to: each back end, at each combination of the
+ * values of the axes that mean something to it. */
+#ifndef GEM_BENCH_EXPERIMENT_H
+#define GEM_BENCH_EXPERIMENT_H
+
+#include "bench/axis.h"
+#include "gen/generate.h"
+#include "io/json.h"
+
+enum { GEM_MAX_BACKENDS = 16 };
+
+/* Start from zeroes, and then set the settings. */
+typedef struct gem_experiment {
+    const gem_data *data; /* NULL: generate it from the settings */
+    gem_settings settings;
+    size_t backend_count; /* 0: all that this host can run */
+    const gem_backend *backends[GEM_MAX_BACKENDS];
+    size_t axis_count;
+    gem_axis axes[GEM_MAX_AXES]; /* by kind */
+    size_t samples;              /* 0: until the median is stable or the time is up */
+    gem_progress *progress;      /* may be NULL */
+} gem_experiment;
+
+/* `names` is a comma-separated list. */
+gem_status gem_experiment_add_backends(gem_experiment *experiment, const char *names);
+
+/* An axis that is there already is replaced. */
+gem_status gem_experiment_add_axis(gem_experiment *experiment, const char *name,
+                                   const char *values);
+
+/* One value of each axis; NULL for an option that means nothing to the back end. */
+typedef struct gem_point {
+    const char *value[GEM_MAX_AXES];
+} gem_point;
+
+typedef struct gem_configuration {
+    gem_point point;
+    gem_options options;
+} gem_configuration;
+
+typedef struct gem_plan {
+    size_t count;
+    gem_configuration *configurations; /* those on one input are next to each other */
+    json_t *left_out;                  /* back end: why this host cannot run it */
+} gem_plan;
+
+/* Checks all that can be checked before any work. Release the plan even after a failure. */
+gem_status gem_plan_make(const gem_experiment *experiment, gem_plan *plan);
+void gem_plan_release(gem_plan *plan);
+
+/* The experiment's settings, with the point's values on top. */
+gem_status gem_point_settings(const gem_experiment *experiment, const gem_point *point,
+                              gem_settings *settings);
+
+/* Whether two points agree on every axis of this kind or a dearer one. */
+bool gem_points_agree(const gem_experiment *experiment, const gem_point *a, const gem_point *b,
+                      gem_axis_kind kind);
+
+#endif

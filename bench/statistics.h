@@ -1,0 +1,20 @@
+/* Statistics of timing samples. */
+#ifndef GEM_BENCH_STATISTICS_H
+#define GEM_BENCH_STATISTICS_H
+
+#include <stddef.h>
+
+typedef struct gem_quartiles {
+    double lower, median, upper;
+} gem_quartiles;
+
+/* Sorts the values, of which there is at least one. */
+gem_quartiles gem_quartiles_of(double *values, size_t count);
+
+/* The spread between the quartiles, as a share of the median. */
+double gem_quartiles_noise(gem_quartiles quartiles);
+
+/* Half the width of the median's 95 % interval, as a share of the median. */
+double gem_quartiles_uncertainty(gem_quartiles quartiles, size_t count);
+
+#endif

@@ -1,0 +1,145 @@
+#include "bench/summary.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bench/measure.h"
+#include "core/error.h"
+
+static gem_status add_row(gem_summary *summary, json_t *row) {
+    const char *backend, *unit;
+    json_t *axes;
+    double ns, events;
+    json_error_t error;
+    if (json_unpack_ex(row, &error, 0, "{ss so sF ss s{sF}}", "backend", &backend, "axes", &axes,
+                       "real_time", &ns, "time_unit", &unit, "counters", "events", &events) != 0)
+        return gem_fail(GEM_FAILED, "%s", error.text);
+    if (!json_is_object(axes) || strcmp(unit, "ns") != 0 || ns <= 0)
+        return gem_fail(GEM_FAILED, "it needs axes, and a real_time above 0 in ns");
+
+    gem_entry *entry = summary->entries + summary->count;
+    for (gem_entry *known = entry; known-- > summary->entries;)
+        if (!strcmp(known->backend, backend) && json_equal(known->axes, axes)) {
+            entry = known;
+            break;
+        }
+    if (entry == summary->entries + summary->count)
+        summary->entries[summary->count++] =
+            (gem_entry){.row = row, .backend = backend, .axes = axes, .events = events};
+    double *grown = reallocarray(entry->ns, entry->count + 1, sizeof *grown);
+    if (!grown)
+        return gem_fail_memory();
+    entry->ns = grown;
+    entry->ns[entry->count++] = ns;
+    return GEM_OK;
+}
+
+gem_status gem_summary_make(json_t *result, const char *name, gem_summary *summary) {
+    *summary = (gem_summary){json_incref(result), json_object_get(result, "context"), 0, NULL};
+    const json_t *rows = json_object_get(result, "benchmarks");
+    const json_int_t format = json_integer_value(json_object_get(summary->context, "format"));
+    if (format > GEM_RESULT_FORMAT)
+        return gem_fail(GEM_FAILED, "%s: format %lld is newer than this gemsxr, which reads %d",
+                        name, format, GEM_RESULT_FORMAT);
+    if (!json_is_object(summary->context) || json_array_size(rows) == 0)
+        return gem_fail(GEM_FAILED, "%s is not a result of `gemsxr bench`", name);
+    summary->entries = calloc(json_array_size(rows), sizeof *summary->entries);
+    if (!summary->entries)
+        return gem_fail_memory();
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        if (add_row(summary, json_array_get(rows, i)) != GEM_OK)
+            return gem_fail(GEM_FAILED, "%s: benchmarks[%zu]: %s", name, i, gem_error_message());
+    for (gem_entry *entry = summary->entries; entry < summary->entries + summary->count; entry++)
+        entry->time = gem_quartiles_of(entry->ns, entry->count);
+    return GEM_OK;
+}
+
+gem_status gem_summary_read(const char *path, gem_summary *summary) {
+    *summary = (gem_summary){0};
+    json_error_t error;
+    json_t *result = json_load_file(path, 0, &error);
+    if (!result)
+        return error.line > 0 ? gem_fail(GEM_FAILED, "%s:%d: %s", path, error.line, error.text)
+                              : gem_fail(GEM_FAILED, "%s", error.text);
+    const gem_status status = gem_summary_make(result, path, summary);
+    json_decref(result);
+    return status;
+}
+
+void gem_summary_release(gem_summary *summary) {
+    for (size_t i = 0; i < summary->count; i++)
+        free(summary->entries[i].ns);
+    free(summary->entries);
+    json_decref(summary->result);
+}
+
+/* Whether `entry` has every axis of `base`, with the same value. */
+static bool extends(const gem_entry *entry, const gem_entry *base) {
+    const char *axis;
+    json_t *value;
+    json_object_foreach(base->axes, axis, value) {
+        if (!json_equal(value, json_object_get(entry->axes, axis)))
+            return false;
+    }
+    return true;
+}
+
+double gem_summary_speedup(const gem_summary *summary, const gem_entry *entry) {
+    for (const gem_entry *seq = summary->entries; seq < summary->entries + summary->count; seq++)
+        if (!strcmp(seq->backend, gem_backend_seq.name) && extends(entry, seq))
+            return seq->time.median / entry->time.median;
+    return 0;
+}
+
+gem_label gem_summary_host(const gem_summary *summary) {
+    const char *gpu = gem_json_string_at(json_object_get(summary->context, "gpu"), "name");
+    gem_label host;
+    snprintf(host.text, sizeof host.text, "%s, %lld cores%s%s",
+             gem_json_string_at(summary->context, "cpu"),
+             json_integer_value(json_object_get(summary->context, "num_cpus")), *gpu ? "; " : "",
+             gpu);
+    return host;
+}
+
+gem_label gem_axis_value_text(const char *axis, const json_t *value) {
+    gem_label label;
+    if (json_is_string(value))
+        snprintf(label.text, sizeof label.text, "%s", json_string_value(value));
+    else if (!strcmp(axis, "chunk"))
+        snprintf(label.text, sizeof label.text, "%s",
+                 gem_format_bytes(json_number_value(value)).text);
+    else
+        snprintf(label.text, sizeof label.text, "%.12g", json_number_value(value));
+    return label;
+}
+
+gem_label gem_entry_label(const gem_entry *entry, const char *except) {
+    gem_label label;
+    snprintf(label.text, sizeof label.text, "%s", entry->backend);
+    const char *axis, *separator = " ";
+    json_t *value;
+    json_object_foreach(entry->axes, axis, value) {
+        if (except && !strcmp(axis, except))
+            continue;
+        const gem_label shown = gem_axis_value_text(axis, value);
+        char *end = label.text + strlen(label.text);
+        const size_t room = sizeof label.text - strlen(label.text);
+        if (!strcmp(axis, "threads"))
+            snprintf(end, room, "%s%.99s thread%s", separator, shown.text,
+                     json_integer_value(value) == 1 ? "" : "s");
+        else if (gem_option_find(axis) && json_is_string(value))
+            snprintf(end, room, "%s%.99s", separator, shown.text);
+        else
+            snprintf(end, room, "%s%s %.99s", separator, axis, shown.text);
+        separator = ", ";
+    }
+    return label;
+}
+
+gem_short_text gem_format_rounded(double value) {
+    const double digits_before_point = value > 0 ? floor(log10(value * 1.0005)) + 1 : 3;
+    gem_short_text result;
+    snprintf(result.text, sizeof result.text, "%.*f", (int)fmax(3 - digits_before_point, 0), value);
+    return result;
+}

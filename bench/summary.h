@@ -1,0 +1,48 @@
+/* A result file, read back as one entry for each configuration. Tables and figures come from this.
+ */
+#ifndef GEM_BENCH_SUMMARY_H
+#define GEM_BENCH_SUMMARY_H
+
+#include "bench/statistics.h"
+#include "io/json.h"
+
+typedef struct gem_entry {
+    const json_t *row; /* its first, for what all its rows share */
+    const char *backend;
+    json_t *axes;
+    size_t count;
+    double *ns; /* sorted */
+    gem_quartiles time;
+    double events;
+} gem_entry;
+
+typedef struct gem_summary {
+    json_t *result, *context;
+    size_t count;
+    gem_entry *entries;
+} gem_summary;
+
+typedef struct gem_label {
+    char text[512];
+} gem_label;
+
+/* `name` is for messages. Release the summary even after a failure. */
+gem_status gem_summary_make(json_t *result, const char *name, gem_summary *summary);
+gem_status gem_summary_read(const char *path, gem_summary *summary);
+void gem_summary_release(gem_summary *summary);
+
+/* How many times as fast as `seq` on the same workload; 0 if `seq` was not measured on it. */
+double gem_summary_speedup(const gem_summary *summary, const gem_entry *entry);
+
+/* "Xeon Gold 6430, 16 cores; NVIDIA H100" */
+gem_label gem_summary_host(const gem_summary *summary);
+
+/* "cpu avx2, 4 threads", without the axis `except` unless that is NULL. */
+gem_label gem_entry_label(const gem_entry *entry, const char *except);
+
+gem_label gem_axis_value_text(const char *axis, const json_t *value);
+
+/* With three significant digits, or all before the point. */
+gem_short_text gem_format_rounded(double value);
+
+#endif

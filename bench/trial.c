@@ -1,0 +1,178 @@
+#include "bench/trial.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "bench/statistics.h"
+#include "core/error.h"
+#include "core/histogram.h"
+
+/* When the number of samples is left open: see "Sampling" in docs/benchmarks.md. */
+enum { LEAST_SAMPLES = 3, STABLE_SAMPLES = 15, MOST_SAMPLES = 200 };
+static const double stable_within = 0.01, time_budget_ns = 3e9;
+
+/* Settings are strings, as they can pass 2^63; other values are numbers where they can be. */
+static void add_axis(gem_trial *trial, const char *name, gem_axis_kind kind, const char *value) {
+    json_t *number = kind >= GEM_AXIS_FRACTION ? json_loads(value, JSON_DECODE_ANY, NULL) : NULL;
+    gem_json_put(&trial->axes, name, number ? number : gem_json_text(value));
+    const size_t length = strlen(trial->name);
+    snprintf(trial->name + length, sizeof trial->name - length, "/%s:%s", name, value);
+}
+
+static gem_status describe(gem_trial *trial) {
+    const gem_experiment *experiment = trial->experiment;
+    const gem_options *settled = gem_driver_options(trial->driver);
+    const char *const *values = trial->configuration->point.value;
+    trial->axes = json_object();
+    snprintf(trial->name, sizeof trial->name, "%s", settled->backend->name);
+    for (const gem_option *option = gem_option_table; option->name; option++) {
+        /* A default chunk is the back end's own affair, so rows still match when it changes. */
+        bool shown = option->use != GEM_USES_CHUNK;
+        for (size_t a = 0; a < experiment->axis_count; a++)
+            shown |= experiment->axes[a].option == option;
+        if (shown && settled->backend->uses & option->use)
+            add_axis(trial, option->name, GEM_AXIS_OPTION, option->format(settled).text);
+    }
+    for (size_t a = 0; a < experiment->axis_count; a++)
+        if (experiment->axes[a].kind != GEM_AXIS_OPTION)
+            add_axis(trial, experiment->axes[a].name, experiment->axes[a].kind, values[a]);
+    return trial->axes ? GEM_OK : gem_fail_memory();
+}
+
+gem_status gem_trial_open(gem_trial *trial, const gem_experiment *experiment,
+                          const gem_configuration *configuration, gem_workload *workload) {
+    const size_t capacity = experiment->samples ? experiment->samples : MOST_SAMPLES;
+    workload->users++;
+    *trial = (gem_trial){.experiment = experiment,
+                         .configuration = configuration,
+                         .workload = workload,
+                         .samples = calloc(capacity, sizeof *trial->samples),
+                         .sorted_ns = calloc(capacity, sizeof *trial->sorted_ns)};
+    if (!trial->samples || !trial->sorted_ns)
+        return gem_fail_memory();
+    GEM_TRY(gem_driver_open(&workload->streams, &workload->rule, &configuration->options,
+                            UINT64_MAX, &trial->phases, &trial->driver));
+    return describe(trial);
+}
+
+void gem_trial_close(gem_trial *trial) {
+    gem_driver_close(trial->driver);
+    gem_workload_release(trial->workload);
+    json_decref(trial->axes);
+    free(trial->samples);
+    free(trial->sorted_ns);
+}
+
+static uint64_t cpu_now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static gem_status run_once(gem_trial *trial, const char *range, gem_sample *sample) {
+    uint64_t counters[GEM_COUNTERS];
+    trial->phases = (gem_phase_times){{0}};
+    gem_range_push(range);
+    const uint64_t cpu_began = cpu_now_ns(), began = gem_now_ns();
+    const gem_status status = gem_driver_run(trial->driver, NULL, counters);
+    sample->real_ns = gem_now_ns() - began;
+    sample->cpu_ns = cpu_now_ns() - cpu_began;
+    gem_range_pop();
+    sample->phases = trial->phases;
+    GEM_TRY(status);
+    const uint64_t *expected = trial->workload->expected.counters;
+    for (gem_counter c = 0; gem_counter_name(c); c++)
+        if (counters[c] != expected[c])
+            return gem_fail(GEM_FAILED, "%s disagrees with seq: %s is %" PRIu64 ", not %" PRIu64,
+                            trial->name, gem_counter_name(c), counters[c], expected[c]);
+    return GEM_OK;
+}
+
+static gem_status check_histogram(gem_trial *trial) {
+    const uint64_t expected = trial->workload->expected.digest;
+    uint64_t digest;
+    GEM_TRY(gem_workload_digest(trial->workload, trial->driver, &digest));
+    if (digest != expected)
+        return gem_fail(GEM_FAILED,
+                        "%s disagrees with seq: its histogram's digest is %016" PRIx64
+                        ", not %016" PRIx64,
+                        trial->name, digest, expected);
+    return GEM_OK;
+}
+
+gem_status gem_trial_warm_up(gem_trial *trial) {
+    gem_sample unused;
+    GEM_TRY(run_once(trial, "warm-up", &unused));
+    return check_histogram(trial);
+}
+
+gem_status gem_trial_sample(gem_trial *trial) {
+    gem_sample *sample = &trial->samples[trial->count];
+    GEM_TRY(run_once(trial, "sample", sample));
+    trial->sorted_ns[trial->count++] = (double)sample->real_ns;
+    trial->spent_ns += sample->real_ns;
+    return GEM_OK;
+}
+
+double gem_trial_completion(const gem_trial *trial) {
+    const double count = (double)trial->count;
+    if (trial->experiment->samples)
+        return count / (double)trial->experiment->samples;
+    double done = fmax(count / MOST_SAMPLES, (double)trial->spent_ns / time_budget_ns);
+    if (trial->count > 0) {
+        const gem_quartiles ns = gem_quartiles_of(trial->sorted_ns, trial->count);
+        const double precision = stable_within / gem_quartiles_uncertainty(ns, trial->count);
+        done = fmax(done, fmin(count / STABLE_SAMPLES, precision * precision));
+    }
+    return fmin(fmin(done, count / LEAST_SAMPLES), 1);
+}
+
+static json_t *describe_phases(const gem_phase_times *phases) {
+    json_t *object = json_object();
+    for (int p = 0; p < GEM_PHASES; p++)
+        if (phases->ns[p])
+            gem_json_put(&object, gem_phase_names[p], json_integer((json_int_t)phases->ns[p]));
+    return object;
+}
+
+static json_t *make_row(const gem_trial *trial, size_t family, size_t index) {
+    const gem_workload *workload = trial->workload;
+    const gem_sample *sample = &trial->samples[index];
+    const double seconds = (double)sample->real_ns * 1e-9;
+    const double bytes = (double)gem_workload_bytes(workload);
+    uint64_t shape[3];
+    gem_histogram_shape(&workload->rule, shape);
+
+    json_t *row = json_object();
+    gem_json_put(&row, "name", gem_json_text(trial->name));
+    gem_json_put(&row, "run_name", gem_json_text(trial->name));
+    gem_json_put(&row, "run_type", json_string("iteration"));
+    gem_json_put(&row, "family_index", json_integer((json_int_t)family));
+    gem_json_put(&row, "per_family_instance_index", json_integer(0));
+    gem_json_put(&row, "repetitions", json_integer((json_int_t)trial->count));
+    gem_json_put(&row, "repetition_index", json_integer((json_int_t)index));
+    gem_json_put(&row, "iterations", json_integer(1));
+    gem_json_put(&row, "real_time", json_real((double)sample->real_ns));
+    gem_json_put(&row, "cpu_time", json_real((double)sample->cpu_ns));
+    gem_json_put(&row, "time_unit", json_string("ns"));
+    gem_json_put(&row, "bytes_per_second", json_real(bytes / seconds));
+    gem_json_put(&row, "items_per_second", json_real(bytes / GEM_RECORD_BYTES / seconds));
+    gem_json_put(&row, "backend", json_string(trial->configuration->options.backend->name));
+    gem_json_put(&row, "axes", json_incref(trial->axes));
+    gem_json_put(&row, "phases", describe_phases(&sample->phases));
+    gem_json_put(&row, "counters", gem_json_counters(workload->expected.counters));
+    gem_json_put(&row, "shape", gem_json_shape(shape));
+    gem_json_put(&row, "digest", gem_json_digest(workload->expected.digest));
+    gem_json_put(&row, "input_digest", gem_json_digest(workload->input_digest));
+    gem_json_put(&row, "verified", json_true());
+    return row;
+}
+
+gem_status gem_trial_report(gem_trial *trial, size_t family, json_t **rows) {
+    GEM_TRY(check_histogram(trial));
+    for (size_t i = 0; i < trial->count; i++)
+        gem_json_append(rows, make_row(trial, family, i));
+    return *rows ? GEM_OK : gem_fail_memory();
+}

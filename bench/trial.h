@@ -1,0 +1,45 @@
+/* A trial: one configuration, open and warm, with the samples taken of it so far. */
+#ifndef GEM_BENCH_TRIAL_H
+#define GEM_BENCH_TRIAL_H
+
+#include "bench/workload.h"
+
+typedef struct gem_sample {
+    uint64_t real_ns, cpu_ns;
+    gem_phase_times phases;
+} gem_sample;
+
+typedef struct gem_trial {
+    const gem_experiment *experiment;
+    const gem_configuration *configuration;
+    gem_workload *workload;
+    gem_driver *driver;
+    gem_phase_times phases;
+    json_t *axes; /* those that were varied, and the options as the back end settled them */
+    char name[512];
+    size_t count;
+    gem_sample *samples;
+    double *sorted_ns;
+    uint64_t spent_ns;
+} gem_trial;
+
+/* Takes a share of the workload. The trial stays where it is until it is closed, which it is even
+ * after a failure. */
+gem_status gem_trial_open(gem_trial *trial, const gem_experiment *experiment,
+                          const gem_configuration *configuration, gem_workload *workload);
+
+/* One run that is checked but not kept, so that first-time costs stay out of the samples. */
+gem_status gem_trial_warm_up(gem_trial *trial);
+
+/* Takes one sample, and holds its counters against those of `seq`. */
+gem_status gem_trial_sample(gem_trial *trial);
+
+/* From 0 to 1, which means that no more samples are needed. */
+double gem_trial_completion(const gem_trial *trial);
+
+/* Holds the histogram of the last sample against that of `seq`, and adds a row for each sample. */
+gem_status gem_trial_report(gem_trial *trial, size_t family, json_t **rows);
+
+void gem_trial_close(gem_trial *trial);
+
+#endif

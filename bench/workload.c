@@ -1,0 +1,108 @@
+#include "bench/workload.h"
+
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "core/error.h"
+#include "core/histogram.h"
+
+size_t gem_workload_bytes(const gem_workload *workload) {
+    return gem_streams_events(&workload->streams) * GEM_RECORD_BYTES;
+}
+
+size_t gem_workload_histogram_bytes(const gem_workload *workload) {
+    return workload->rule.time_bins * gem_rule_slice_bins(&workload->rule) * sizeof(uint32_t);
+}
+
+gem_status gem_workload_digest(const gem_workload *workload, gem_driver *driver, uint64_t *digest) {
+    const uint32_t *bins;
+    GEM_TRY(gem_driver_window(driver, &bins));
+    *digest = XXH3_64bits(bins, gem_workload_histogram_bytes(workload));
+    return GEM_OK;
+}
+
+static gem_status take_fraction(const gem_experiment *experiment, gem_workload *workload) {
+    gem_streams all = workload->data->streams;
+    uint64_t events = gem_streams_events(&all);
+    for (size_t a = 0; a < experiment->axis_count; a++)
+        if (experiment->axes[a].kind == GEM_AXIS_FRACTION) {
+            gem_decimal fraction;
+            bool exact;
+            GEM_TRY(gem_parse_decimal(workload->point.value[a], &fraction));
+            gem_decimal_times(fraction, events, &events, &exact);
+        }
+    gem_cut cut;
+    gem_cut_at_rank(&all, events, &cut);
+    return gem_streams_split(&all, &cut, &workload->streams) ? GEM_OK : gem_fail_disorder();
+}
+
+static gem_status find_answer(gem_workload *workload) {
+    gem_options options = gem_options_default();
+    options.backend = &gem_backend_seq;
+    gem_driver *driver;
+    GEM_TRY(
+        gem_driver_open(&workload->streams, &workload->rule, &options, UINT64_MAX, NULL, &driver));
+    gem_status status = gem_driver_run(driver, NULL, workload->expected.counters);
+    if (status == GEM_OK)
+        status = gem_workload_digest(workload, driver, &workload->expected.digest);
+    gem_driver_close(driver);
+    return status;
+}
+
+static gem_status prepare(const gem_experiment *experiment, const gem_settings *settings,
+                          gem_workload *workload) {
+    gem_config config;
+    GEM_TRY(gem_settings_resolve(settings, &config));
+    GEM_TRY(take_fraction(experiment, workload));
+    GEM_TRY(gem_histogram_fit(&config, &workload->streams, &workload->rule));
+    workload->input_digest = gem_streams_digest(&workload->streams);
+    return find_answer(workload);
+}
+
+static gem_status build(const gem_experiment *experiment, gem_workload *previous,
+                        gem_workload *workload) {
+    gem_settings settings;
+    GEM_TRY(gem_point_settings(experiment, &workload->point, &settings));
+    if (experiment->data) {
+        workload->data = experiment->data;
+        GEM_TRY(gem_data_check_order(workload->data)); /* a fraction would not see all of it */
+    } else if (previous && gem_points_agree(experiment, &previous->point, &workload->point,
+                                            GEM_AXIS_GENERATOR)) {
+        workload->lender = previous->lender ? previous->lender : previous;
+        workload->lender->users++;
+        workload->data = previous->data;
+    } else {
+        GEM_TRY(gem_generate_data(&settings, gem_options_default().threads, &workload->generated));
+        workload->data = workload->generated;
+    }
+    return prepare(experiment, &settings, workload);
+}
+
+gem_status gem_workload_get(const gem_experiment *experiment, const gem_point *point,
+                            gem_workload *previous, gem_workload **workload) {
+    if (previous && gem_points_agree(experiment, &previous->point, point, GEM_AXIS_FRACTION)) {
+        previous->users++;
+        *workload = previous;
+        return GEM_OK;
+    }
+    gem_workload *self = *workload = calloc(1, sizeof *self);
+    if (!self)
+        return gem_fail_memory();
+    self->users = 1;
+    self->point = *point;
+    const gem_status status = build(experiment, previous, self);
+    if (status != GEM_OK) {
+        gem_workload_release(self);
+        *workload = NULL;
+    }
+    return status;
+}
+
+void gem_workload_release(gem_workload *workload) {
+    while (workload && --workload->users == 0) {
+        gem_workload *lender = workload->lender;
+        gem_data_free(workload->generated);
+        free(workload);
+        workload = lender;
+    }
+}

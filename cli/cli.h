@@ -1,0 +1,57 @@
+/* What the subcommands share. */
+#ifndef GEM_CLI_CLI_H
+#define GEM_CLI_CLI_H
+
+#include <argp.h>
+#include <stdbool.h>
+
+#include "core/error.h"
+
+/* A subcommand gets its own arguments, with argv[0] as "gemsxr NAME". A failure leaves its message
+ * for main to print. */
+typedef gem_status cli_command(int argc, char **argv);
+cli_command cli_gen, cli_run, cli_bench, cli_plot, cli_info;
+
+/* As the user typed it; ends with NULL. */
+extern char *const *cli_command_line;
+
+/* For an argp parser: ends the program with a usage error unless `status` is GEM_OK. */
+void cli_require(struct argp_state *state, const char *option, gem_status status);
+
+/* argp keys for options with no letter. */
+enum { CLI_SHARED_KEYS = 256, CLI_OWN_KEYS = 512 };
+
+/* --profile and --set, as an argp child whose input is a zeroed cli_layers. */
+enum { CLI_MAX_LAYERS = 256 };
+typedef struct cli_layers {
+    size_t profile_count, set_count;
+    const char *profiles[CLI_MAX_LAYERS];
+    const char *keys[CLI_MAX_LAYERS], *values[CLI_MAX_LAYERS];
+} cli_layers;
+extern const struct argp cli_layers_argp;
+
+/* Splits the argument of an option such as --set at its '=', and returns what follows. */
+const char *cli_split_pair(struct argp_state *state, const char *form, char *argument);
+
+/* The settings of `data`, or else the profile `base` (both may be NULL), with the layers on top. */
+gem_status cli_settings(const cli_layers *layers, const gem_data *data, const char *base,
+                        gem_settings **settings);
+
+/* DATA and --allow-truncated, as an argp child whose input is a zeroed cli_data. */
+typedef struct cli_data {
+    const char *const *paths;
+    size_t count;
+    unsigned flags;
+} cli_data;
+extern const struct argp cli_data_argp;
+
+/* Opens the data and prints its warnings; gives NULL if no DATA was named. */
+gem_status cli_open_data(const cli_data *named, gem_data **data);
+
+void cli_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* A progress bar with the time left, if standard error is a terminal. */
+void cli_progress(double done);
+void cli_progress_end(void);
+
+#endif

@@ -1,0 +1,146 @@
+#include <inttypes.h>
+
+#include "cli/cli.h"
+#include "gen/generate.h"
+#include "io/dataset_writer.h"
+#include "kernels/backends.h"
+
+enum { EVENTS = CLI_OWN_KEYS, SIZE, DURATION, SEED, THREADS, FORCE };
+
+typedef struct arguments {
+    cli_layers layers;
+    gem_options options;
+    int extent; /* which of EVENTS, SIZE and DURATION was given */
+    gem_short_text events;
+    const char *duration, *seed, *folder;
+    bool force;
+} arguments;
+
+static const struct argp_option options[] = {
+    {"output", 'o', "DIR", 0, "Write the data set into this folder", 0},
+    {"events", EVENTS, "N", 0, "Exactly this many events", 0},
+    {"size", SIZE, "SIZE", 0, "As many events as fit in this size, such as 2GiB", 0},
+    {"duration", DURATION, "TIME", 0, "All events before this time, such as 10s", 0},
+    {"seed", SEED, "N", 0, "Any 64-bit number; the same seed gives the same bytes", 0},
+    {"threads", THREADS, "N", 0, "Default: every core; it does not change the bytes", 0},
+    {"force", FORCE, 0, 0, "Replace a data set that is in DIR already", 0},
+    {0}};
+
+static void parse_extent(int key, const char *argument, struct argp_state *state) {
+    arguments *given = state->input;
+    if (given->extent && given->extent != key)
+        argp_error(state, "give only one of --events, --size and --duration");
+    given->extent = key;
+    uint64_t number = 0;
+    if (key == EVENTS)
+        cli_require(state, "--events", gem_parse_whole(argument, 0, UINT64_MAX, &number));
+    else if (key == SIZE)
+        cli_require(state, "--size", gem_parse_bytes(argument, &number));
+    else
+        given->duration = argument;
+    given->events =
+        gem_format_decimal((gem_decimal){key == SIZE ? number / GEM_RECORD_BYTES : number, 0});
+}
+
+static error_t parse(int key, char *argument, struct argp_state *state) {
+    arguments *given = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &given->layers;
+        break;
+    case 'o':
+        given->folder = argument;
+        break;
+    case EVENTS:
+    case SIZE:
+    case DURATION:
+        parse_extent(key, argument, state);
+        break;
+    case SEED:
+        given->seed = argument;
+        break;
+    case THREADS:
+        cli_require(state, "", gem_options_set(&given->options, "threads", argument));
+        break;
+    case FORCE:
+        given->force = true;
+        break;
+    case ARGP_KEY_END:
+        if (!given->folder)
+            argp_error(state, "-o DIR is needed");
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static gem_status configure(const arguments *given, gem_settings *settings, gem_config *config,
+                            gem_generation *generation) {
+    if (given->seed)
+        GEM_TRY(gem_settings_set(settings, "source.seed", given->seed));
+    if (given->extent == EVENTS || given->extent == SIZE)
+        GEM_TRY(gem_settings_set(settings, "source.events", given->events.text));
+    GEM_TRY(gem_settings_resolve(settings, config));
+    *generation = (gem_generation){.end_time.given = given->duration != NULL,
+                                   .threads = given->options.threads,
+                                   .progress = cli_progress};
+    if (given->duration && gem_parse_ticks(given->duration, &config->dataset.clock_hz, 0,
+                                           UINT64_MAX, &generation->end_time.value) != GEM_OK)
+        return gem_fail(GEM_INVALID, "--duration: %s", gem_error_message());
+    return GEM_OK;
+}
+
+static gem_status generate(gem_config *config, const gem_generation *generation,
+                           gem_dataset_writer *writer) {
+    const double bytes = (double)config->source.events * GEM_RECORD_BYTES;
+    if (!generation->end_time.given && !gem_output_has_room(writer->outputs[0], bytes))
+        return gem_fail(GEM_FAILED, "%s do not fit on the disk of %s", gem_format_bytes(bytes).text,
+                        writer->path);
+    const uint64_t began = gem_now_ns();
+    GEM_TRY(gem_generate(config, generation, writer->descriptors, writer->files));
+    config->source.events = 0;
+    for (size_t s = 0; s < writer->streams; s++)
+        config->source.events += writer->files[s].events.value;
+    GEM_TRY(gem_dataset_writer_commit(writer, config));
+    const double seconds = (double)(gem_now_ns() - began) * 1e-9;
+    const double events = (double)config->source.events;
+    cli_progress_end();
+    printf("%s: %" PRIu64 " events (%s) in %zu stream%s, made in %.2f s (%.1f M events/s)\n",
+           writer->path, config->source.events, gem_format_bytes(events * GEM_RECORD_BYTES).text,
+           writer->streams, writer->streams == 1 ? "" : "s", seconds, events / seconds * 1e-6);
+    return GEM_OK;
+}
+
+static gem_status write_data_set(const arguments *given, gem_settings *settings) {
+    gem_config config;
+    gem_generation generation;
+    size_t cards;
+    GEM_TRY(configure(given, settings, &config, &generation));
+    GEM_TRY(gem_generate_count_cards(&config, &cards));
+    gem_dataset_writer writer;
+    gem_status status = gem_dataset_writer_open(&writer, given->folder, cards, given->force);
+    if (status == GEM_OK)
+        status = generate(&config, &generation, &writer);
+    gem_dataset_writer_close(&writer);
+    return status;
+}
+
+gem_status cli_gen(int argc, char **argv) {
+    static const struct argp_child children[] = {{.argp = &cli_layers_argp}, {0}};
+    static const struct argp argp = {
+        .options = options,
+        .parser = parse,
+        .args_doc = "-o DIR",
+        .doc = "Generate a data set. The settings start from the profile `reference`.",
+        .children = children};
+    arguments given = {.options = gem_options_default()};
+    if (argp_parse(&argp, argc, argv, 0, NULL, &given) != 0)
+        return gem_fail_memory();
+    gem_settings *settings;
+    gem_status status = cli_settings(&given.layers, NULL, "reference", &settings);
+    if (status == GEM_OK)
+        status = write_data_set(&given, settings);
+    gem_settings_free(settings);
+    return status;
+}

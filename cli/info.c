@@ -1,0 +1,216 @@
+/* Each description is made as JSON, and the text for people is printed from that. */
+#include <inttypes.h>
+
+#include "bench/host.h"
+#include "cli/cli.h"
+#include "core/data.h"
+#include "core/histogram.h"
+#include "kernels/backends.h"
+
+enum { VERIFY = CLI_OWN_KEYS, KEYS, JSON };
+
+typedef struct info {
+    cli_layers layers;
+    cli_data named;
+    bool verify, keys, json;
+
+    gem_data *data;
+    gem_settings *settings;
+    json_t *description;
+} info;
+
+static const struct argp_option options[] = {
+    {"verify", VERIFY, 0, 0, "Read all of DATA: check its checksums and its time order", 0},
+    {"keys", KEYS, 0, 0, "List the settings instead, with their values and ranges", 0},
+    {"json", JSON, 0, 0, "Print one JSON object", 0},
+    {0}};
+
+static error_t parse(int key, char *argument, struct argp_state *state) {
+    info *self = state->input;
+    (void)argument;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &self->layers;
+        state->child_inputs[1] = &self->named;
+        break;
+    case VERIFY:
+        self->verify = true;
+        break;
+    case KEYS:
+        self->keys = true;
+        break;
+    case JSON:
+        self->json = true;
+        break;
+    case ARGP_KEY_END:
+        if (self->verify && !self->named.count)
+            argp_error(state, "--verify needs DATA");
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static double number_at(const json_t *object, const char *key) {
+    return json_number_value(json_object_get(object, key));
+}
+
+static void print_keys(const json_t *values) {
+    for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++) {
+        printf("%-27s %-10s %s", key->name, gem_json_string_at(values, key->name), key->help);
+        if (*key->min)
+            printf(" (%s to %s%s)", key->min, key->max, key->kind == GEM_KEY_TICKS ? " ticks" : "");
+        putchar('\n');
+    }
+}
+
+static json_t *describe_host(void) {
+    json_t *host = gem_host_describe(), *backends = json_array(), *profiles = json_array();
+    for (const gem_backend *const *backend = gem_backends; *backend; backend++) {
+        gem_options chosen = gem_options_default();
+        chosen.backend = *backend;
+        const bool available = gem_options_probe(&chosen) == GEM_OK;
+        gem_json_append(&backends, json_pack("{ss ss sb so}", "name", (*backend)->name, "summary",
+                                             (*backend)->summary, "available", available, "reason",
+                                             gem_json_text(available ? "" : gem_error_message())));
+    }
+    for (const gem_embedded *profile = gem_profiles; profile->name; profile++) {
+        const char *comment = profile->text + strspn(profile->text, "; ");
+        gem_json_append(&profiles, json_pack("{ss ss%}", "name", profile->name, "summary", comment,
+                                             strcspn(comment, "\n")));
+    }
+    gem_json_put(&host, "backends", backends);
+    gem_json_put(&host, "profiles", profiles);
+    return host;
+}
+
+static void print_list(const json_t *host, const char *key, const char *heading) {
+    const json_t *list = json_object_get(host, key);
+    printf("\n%s\n", heading);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *item = json_array_get(list, i);
+        const char *reason = gem_json_string_at(item, "reason");
+        printf("  %-11s %s%s\n", gem_json_string_at(item, "name"), *reason ? "not available: " : "",
+               *reason ? reason : gem_json_string_at(item, "summary"));
+    }
+}
+
+static void print_host(const json_t *host) {
+    printf("gemsxr %s, commit %.12s%s, %s\n", GEM_VERSION, gem_build_commit,
+           gem_build_dirty ? " with changes" : "", gem_json_string_at(host, "compiler"));
+    printf("CPU: %s, %.0f cores, %s, %s\n", gem_json_string_at(host, "cpu"),
+           number_at(host, "num_cpus"), gem_json_string_at(host, "isa"),
+           gem_format_bytes(number_at(host, "memory_bytes")).text);
+    const json_t *gpu = json_object_get(host, "gpu");
+    if (json_is_object(gpu))
+        printf("GPU: %s, %s, %s, CUDA %s\n", gem_json_string_at(gpu, "name"),
+               gem_json_string_at(gpu, "architecture"),
+               gem_format_bytes(number_at(gpu, "memory_bytes")).text,
+               gem_json_string_at(gpu, "cuda_driver"));
+    print_list(host, "backends", "Back ends");
+    print_list(host, "profiles", "Profiles");
+}
+
+static json_t *describe_streams(const gem_data *data, bool verified) {
+    json_t *streams = json_array();
+    for (size_t s = 0; s < data->streams.count; s++) {
+        const gem_span *span = &data->streams.span[s];
+        gem_json_append(&streams,
+                        json_pack("{so sI sI sb}", "file", gem_json_text(data->source[s].name),
+                                  "first_channel", (json_int_t)span->first_channel, "events",
+                                  (json_int_t)span->events, "checksum_verified",
+                                  verified && data->source[s].xxh3.given));
+    }
+    return streams;
+}
+
+static gem_status describe_data(info *self, const gem_config *config) {
+    const gem_streams *streams = &self->data->streams;
+    const size_t events = gem_streams_events(streams);
+    const uint64_t latest = gem_streams_latest(streams);
+    const uint64_t earliest = GEM_MIN(gem_streams_earliest(streams), latest);
+    gem_rule rule;
+    uint64_t shape[3];
+    GEM_TRY(gem_data_explain(self->data, gem_histogram_fit(config, streams, &rule)));
+    gem_histogram_shape(&rule, shape);
+
+    json_t **data = &self->description;
+    *data = json_object();
+    gem_json_put(data, "title", gem_json_text(config->dataset.title));
+    gem_json_put(data, "events", json_integer((json_int_t)events));
+    gem_json_put(data, "bytes", json_integer((json_int_t)(events * GEM_RECORD_BYTES)));
+    gem_json_put(data, "first_time", json_sprintf("%" PRIu64, earliest));
+    gem_json_put(data, "last_time", json_sprintf("%" PRIu64, latest));
+    gem_json_put(
+        data, "seconds",
+        json_real((double)(latest - earliest) / gem_decimal_to_double(config->dataset.clock_hz)));
+    gem_json_put(data, "shape", gem_json_shape(shape));
+    gem_json_put(data, "streams", describe_streams(self->data, self->verify));
+    gem_json_put(data, "verified", json_boolean(self->verify));
+    if (self->verify)
+        gem_json_put(data, "digest", gem_json_digest(gem_streams_digest(streams)));
+    return GEM_OK;
+}
+
+static void print_data(const json_t *data) {
+    const json_t *streams = json_object_get(data, "streams");
+    double time = 0, position = 0, charge = 0;
+    json_unpack(json_object_get(data, "shape"), "[FFF]", &time, &position, &charge);
+    if (*gem_json_string_at(data, "title"))
+        printf("title      %s\n", gem_json_string_at(data, "title"));
+    printf("events     %.0f (%s)\n", number_at(data, "events"),
+           gem_format_bytes(number_at(data, "bytes")).text);
+    printf("duration   %.6g s (ticks %s to %s)\n", number_at(data, "seconds"),
+           gem_json_string_at(data, "first_time"), gem_json_string_at(data, "last_time"));
+    printf("histogram  %.0f x %.0f x %.0f (%s)\n", time, position, charge,
+           gem_format_bytes(time * position * charge * sizeof(uint32_t)).text);
+    if (json_is_true(json_object_get(data, "verified")))
+        printf("digest     %s; every stream is in time order\n",
+               gem_json_string_at(data, "digest"));
+    printf("\nfirst channel       events  file\n");
+    for (size_t s = 0; s < json_array_size(streams); s++) {
+        const json_t *stream = json_array_get(streams, s);
+        printf("%13.0f %12.0f  %s%s\n", number_at(stream, "first_channel"),
+               number_at(stream, "events"), gem_json_string_at(stream, "file"),
+               json_is_true(json_object_get(stream, "checksum_verified")) ? " (checksum matches)"
+                                                                          : "");
+    }
+}
+
+static gem_status describe(info *self) {
+    gem_config config;
+    GEM_TRY(cli_open_data(&self->named, &self->data));
+    GEM_TRY(cli_settings(&self->layers, self->data, NULL, &self->settings));
+    GEM_TRY(gem_settings_resolve(self->settings, &config));
+    if (self->verify)
+        GEM_TRY(gem_data_verify(self->data));
+    if (self->keys)
+        self->description = gem_json_settings(&config);
+    else if (self->data)
+        GEM_TRY(describe_data(self, &config));
+    else
+        self->description = describe_host();
+    if (self->json || !self->description)
+        return gem_json_write(stdout, self->description);
+    (self->keys ? print_keys : self->data ? print_data : print_host)(self->description);
+    return GEM_OK;
+}
+
+gem_status cli_info(int argc, char **argv) {
+    static const struct argp_child children[] = {
+        {.argp = &cli_layers_argp}, {.argp = &cli_data_argp}, {0}};
+    static const struct argp argp = {
+        .options = options,
+        .parser = parse,
+        .args_doc = "[DATA...]",
+        .doc = "Describe DATA; without it, this host, its back ends and the built-in profiles.",
+        .children = children};
+    info self = {0};
+    const gem_status status =
+        argp_parse(&argp, argc, argv, 0, NULL, &self) == 0 ? describe(&self) : gem_fail_memory();
+    json_decref(self.description);
+    gem_settings_free(self.settings);
+    gem_data_free(self.data);
+    return status;
+}

@@ -1,0 +1,77 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/cli.h"
+#include "core/util.h"
+#include "io/output.h"
+
+const char *argp_program_version = "gemsxr " GEM_VERSION;
+char *const *cli_command_line;
+
+static const struct {
+    const char *name, *summary;
+    cli_command *run;
+} commands[] = {{"gen", "Generate a data set", cli_gen},
+                {"run", "Analyse data: merge, packs, clusters, histogram", cli_run},
+                {"bench", "Time back ends, and check that they agree", cli_bench},
+                {"plot", "Draw a benchmark result or a histogram", cli_plot},
+                {"info", "Describe data, or this host", cli_info}};
+
+static void print_usage(FILE *file) {
+    fputs("Usage: gemsxr COMMAND [OPTION...]\n"
+          "Generates, analyses and benchmarks the data of a GEM soft X-ray diagnostic.\n\n",
+          file);
+    for (size_t i = 0; i < GEM_COUNT(commands); i++)
+        fprintf(file, "  %-8s %s\n", commands[i].name, commands[i].summary);
+    fputs(
+        "\n`gemsxr COMMAND --help` tells more. The exit status is 1 for bad data or a failed run,\n"
+        "2 for wrong usage or settings, and 3 for a back end that cannot run here.\n",
+        file);
+}
+
+static gem_status dispatch(int argc, char **argv) {
+    if (argc < 2) {
+        print_usage(stderr);
+        return gem_fail(GEM_INVALID, "no command given");
+    }
+    if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
+        print_usage(stdout);
+        return GEM_OK;
+    }
+    if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "-V")) {
+        puts(argp_program_version);
+        return GEM_OK;
+    }
+    for (size_t i = 0; i < GEM_COUNT(commands); i++)
+        if (!strcmp(argv[1], commands[i].name)) {
+            static char name[32];
+            snprintf(name, sizeof name, "gemsxr %s", commands[i].name);
+            argv[1] = name;
+            return commands[i].run(argc - 1, argv + 1);
+        }
+    return gem_fail(GEM_INVALID, "unknown command '%s'; `gemsxr --help` lists them", argv[1]);
+}
+
+/* Parsing reorders and splits the arguments, and result files want them as they were. */
+static gem_status remember_command_line(int argc, char **argv) {
+    char **copy = calloc((size_t)argc + 1, sizeof *copy);
+    cli_command_line = copy;
+    for (int i = 0; copy && i < argc; i++)
+        if (!(copy[i] = strdup(i ? argv[i] : "gemsxr")))
+            return gem_fail_memory();
+    return copy ? GEM_OK : gem_fail_memory();
+}
+
+int main(int argc, char **argv) {
+    argp_err_exit_status = GEM_INVALID;
+    gem_output_guard();
+    gem_status status = remember_command_line(argc, argv);
+    if (status == GEM_OK)
+        status = dispatch(argc, argv);
+    cli_progress_end();
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == GEM_OK)
+        status = gem_fail(GEM_FAILED, "cannot write to standard output: %m");
+    if (status != GEM_OK)
+        fprintf(stderr, "gemsxr: %s\n", gem_error_message());
+    return (int)status;
+}

@@ -1,0 +1,100 @@
+#include <stdarg.h>
+#include <string.h>
+
+#include "cli/cli.h"
+
+enum { PROFILE = CLI_SHARED_KEYS, SET, ALLOW_TRUNCATED };
+
+void cli_require(struct argp_state *state, const char *option, gem_status status) {
+    if (status != GEM_OK)
+        argp_failure(state, (int)status, 0, "%s%s%s", option, *option ? ": " : "",
+                     gem_error_message());
+}
+
+const char *cli_split_pair(struct argp_state *state, const char *form, char *argument) {
+    char *value = strchr(argument, '=');
+    if (!value) {
+        argp_error(state, "'%s' is not %s", argument, form);
+        return "";
+    }
+    *value = '\0';
+    for (char *end = value; end > argument && end[-1] == ' ';)
+        *--end = '\0';
+    return value + 1;
+}
+
+static error_t parse_layer(int key, char *argument, struct argp_state *state) {
+    cli_layers *layers = state->input;
+    if (key != PROFILE && key != SET)
+        return ARGP_ERR_UNKNOWN;
+    if (layers->profile_count + layers->set_count == CLI_MAX_LAYERS) {
+        argp_error(state, "more than %d of --profile and --set", CLI_MAX_LAYERS);
+    } else if (key == PROFILE) {
+        layers->profiles[layers->profile_count++] = argument;
+    } else {
+        layers->values[layers->set_count] = cli_split_pair(state, "section.key=value", argument);
+        layers->keys[layers->set_count++] = argument;
+    }
+    return 0;
+}
+
+static const struct argp_option layer_options[] = {
+    {"profile", PROFILE, "NAME|FILE", 0, "Overlay a built-in profile or an INI file", 0},
+    {"set", SET, "KEY=VALUE", 0, "Then set one key; `gemsxr info --keys` lists them", 0},
+    {0}};
+const struct argp cli_layers_argp = {.options = layer_options, .parser = parse_layer};
+
+gem_status cli_settings(const cli_layers *layers, const gem_data *data, const char *base,
+                        gem_settings **settings) {
+    GEM_TRY(gem_settings_new(data, settings));
+    if (!data && base)
+        GEM_TRY(gem_settings_load(*settings, base));
+    for (size_t i = 0; i < layers->profile_count; i++)
+        GEM_TRY(gem_settings_load(*settings, layers->profiles[i]));
+    for (size_t i = 0; i < layers->set_count; i++)
+        if (gem_settings_set(*settings, layers->keys[i], layers->values[i]) != GEM_OK)
+            return gem_fail(GEM_INVALID, "--set: %s", gem_error_message());
+    return GEM_OK;
+}
+
+static error_t parse_data(int key, char *argument, struct argp_state *state) {
+    cli_data *named = state->input;
+    (void)argument;
+    if (key == ALLOW_TRUNCATED) {
+        named->flags |= GEM_ALLOW_TRUNCATED;
+    } else if (key == ARGP_KEY_ARGS) {
+        named->paths = (const char *const *)state->argv + state->next;
+        named->count = (size_t)(state->argc - state->next);
+    } else {
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp_option data_options[] = {
+    {"allow-truncated", ALLOW_TRUNCATED, 0, 0, "Use the whole records of a file cut short", 0},
+    {0}};
+const struct argp cli_data_argp = {
+    .options = data_options,
+    .parser = parse_data,
+    .doc = "\vDATA is a data set's folder, its dataset.ini, or bare stream files, each as FILE or "
+           "FILE@FIRST_CHANNEL."};
+
+gem_status cli_open_data(const cli_data *named, gem_data **data) {
+    *data = NULL;
+    if (!named->count)
+        return GEM_OK;
+    GEM_TRY(gem_data_open(named->paths, named->count, named->flags, data));
+    for (size_t i = 0; gem_data_warning(*data, i); i++)
+        cli_warn("%s", gem_data_warning(*data, i));
+    return GEM_OK;
+}
+
+void cli_warn(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("gemsxr: warning: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+}

@@ -1,0 +1,35 @@
+/* Time is divided into blocks, whose events any thread can make from the seed and the block's
+ * number.
+ *
+ * Jitter delays some events into the next block. So a block's photons come from two cells, its body
+ * and its last few ticks, and the next block draws that second cell again to find its share. */
+#ifndef GEM_GEN_BLOCK_H
+#define GEM_GEN_BLOCK_H
+
+#include "gen/detector.h"
+
+typedef struct gem_model {
+    gem_photon_source source;
+    gem_detector detector;
+    uint64_t seed, block_ticks;
+} gem_model;
+
+/* A thread's buffers. They start zeroed, and grow as needed. */
+typedef struct gem_block {
+    gem_event *events; /* in time order */
+    gem_event *spare;
+    size_t count, capacity;
+} gem_block;
+
+/* `model` starts zeroed, and is closed even after a failure. */
+gem_status gem_model_open(const gem_config *config, gem_model *model);
+void gem_model_close(gem_model *model);
+
+/* The bytes of a gem_block if every photon fires every strip that it can. */
+double gem_model_block_bytes(const gem_model *model);
+
+/* Returns false if memory ran out. */
+bool gem_block_fill(gem_block *block, const gem_model *model, uint64_t number);
+void gem_block_release(gem_block *block);
+
+#endif

@@ -1,0 +1,34 @@
+/* JSON through Jansson, and the JSON form of gemsxr's own things.
+ *
+ * Jansson's constructors give NULL when memory runs out, and json_pack and the *_new setters fail
+ * on a NULL and release the rest. The functions here follow suit, so one check at the top sees all.
+ */
+#ifndef GEM_IO_JSON_H
+#define GEM_IO_JSON_H
+
+#include <jansson.h>
+
+#include "core/config.h"
+#include "core/rule.h"
+
+/* Any bytes as a string: in text that is not UTF-8, bytes above 127 are shown as \xNN. */
+json_t *gem_json_text(const char *text);
+
+json_t *gem_json_digest(uint64_t digest);
+json_t *gem_json_shape(const uint64_t shape[3]);
+json_t *gem_json_counters(const uint64_t counters[GEM_COUNTERS]);
+
+/* "section.key": "value" for every key that has one. */
+json_t *gem_json_settings(const gem_config *config);
+
+/* These take over `value`. On failure they release the container too, and set it to NULL. */
+void gem_json_put(json_t **object, const char *key, json_t *value);
+void gem_json_append(json_t **array, json_t *value);
+
+/* The string under `key`, or "". */
+const char *gem_json_string_at(const json_t *object, const char *key);
+
+/* Writes `value`, which may be the NULL of a failed construction. The caller checks `file`. */
+gem_status gem_json_write(FILE *file, const json_t *value);
+
+#endif

@@ -1,0 +1,185 @@
+#include "io/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "core/error.h"
+#include "core/util.h"
+
+struct gem_output {
+    gem_output *older;
+    FILE *file;
+    char path[PATH_MAX];       /* as the user gave it */
+    char target[PATH_MAX];     /* with links followed, so that a link is not replaced */
+    char unfinished[PATH_MAX]; /* what to remove, or empty */
+};
+
+static const int fatal_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
+static pthread_t owner;
+static gem_output *newest;
+
+static void remove_unfinished(const gem_output *output) {
+    if (output->unfinished[0] && unlink(output->unfinished) != 0)
+        rmdir(output->unfinished);
+}
+
+/* The work is left to the owner, who holds signals back while the list or the files change. */
+static void on_fatal_signal(int number) {
+    if (!pthread_equal(pthread_self(), owner)) {
+        pthread_kill(owner, number);
+        return;
+    }
+    for (const gem_output *output = newest; output; output = output->older)
+        remove_unfinished(output);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void hold_signals(bool hold) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < GEM_COUNT(fatal_signals); i++)
+        sigaddset(&signals, fatal_signals[i]);
+    pthread_sigmask(hold ? SIG_BLOCK : SIG_UNBLOCK, &signals, NULL);
+}
+
+void gem_output_guard(void) {
+    owner = pthread_self();
+    for (size_t i = 0; i < GEM_COUNT(fatal_signals); i++)
+        if (signal(fatal_signals[i], on_fatal_signal) == SIG_IGN)
+            signal(fatal_signals[i], SIG_IGN); /* as under nohup */
+    signal(SIGXFSZ, SIG_IGN);                  /* the write fails instead, and says so */
+}
+
+static gem_status create_file(gem_output *output) {
+    struct stat old;
+    const bool replaces = stat(output->path, &old) == 0;
+    if (replaces && !S_ISREG(old.st_mode))
+        return gem_fail(GEM_FAILED, "cannot write %s: it is not a regular file", output->path);
+    if (!replaces || !realpath(output->path, output->target))
+        memcpy(output->target, output->path, sizeof output->target);
+    const char *slash = strrchr(output->target, '/');
+    const int folder = slash ? (int)(slash + 1 - output->target) : 0;
+    if ((!replaces && errno != ENOENT) || (replaces && access(output->path, W_OK) != 0))
+        return gem_fail(GEM_FAILED, "cannot write %s: %m", output->path);
+
+    char name[PATH_MAX];
+    snprintf(name, sizeof name, "%.*s.gemsxr-unfinished-XXXXXX", folder, output->target);
+    const int descriptor = mkostemp(name, O_CLOEXEC);
+    if (descriptor < 0)
+        return gem_fail(GEM_FAILED, "cannot write %s: %m", output->path);
+    memcpy(output->unfinished, name, sizeof name);
+    const mode_t mask = umask(0);
+    umask(mask);
+    fchmod(descriptor, replaces ? old.st_mode & 0777 : 0666 & ~mask); /* some disks have no modes */
+    output->file = fdopen(descriptor, "w");
+    if (!output->file)
+        close(descriptor);
+    return output->file ? GEM_OK : gem_fail_memory();
+}
+
+static gem_status create_folder(gem_output *output) {
+    struct stat old;
+    if (stat(output->path, &old) == 0 && S_ISDIR(old.st_mode))
+        return GEM_OK;
+    if (mkdir(output->path, 0777) != 0)
+        return gem_fail(GEM_FAILED, "cannot create the folder %s: %m", output->path);
+    memcpy(output->unfinished, output->path, sizeof output->path);
+    return GEM_OK;
+}
+
+static gem_status open_with(gem_status (*create)(gem_output *), const char *path,
+                            gem_output **output) {
+    *output = NULL;
+    if (strlen(path) >= PATH_MAX)
+        return gem_fail(GEM_FAILED, "an output's path is longer than %d bytes", PATH_MAX - 1);
+    gem_output *self = calloc(1, sizeof *self);
+    if (!self)
+        return gem_fail_memory();
+    memcpy(self->path, path, strlen(path) + 1);
+    hold_signals(true);
+    self->older = newest;
+    newest = self;
+    const gem_status status = create(self);
+    hold_signals(false);
+    if (status == GEM_OK)
+        *output = self;
+    else
+        gem_output_close(self);
+    return status;
+}
+
+gem_status gem_output_open(const char *path, gem_output **output) {
+    return open_with(create_file, path, output);
+}
+
+gem_status gem_output_open_folder(const char *path, gem_output **output) {
+    return open_with(create_folder, path, output);
+}
+
+FILE *gem_output_file(const gem_output *output) {
+    return output->file;
+}
+
+const char *gem_output_path(const gem_output *output) {
+    return output->path;
+}
+
+bool gem_output_has_room(const gem_output *output, double bytes) {
+    struct statvfs disk;
+    /* A disk that does not tell its size gets the benefit of the doubt; writes are checked too. */
+    if (fstatvfs(fileno(output->file), &disk) != 0 || disk.f_blocks == 0)
+        return true;
+    return bytes <= (double)disk.f_bavail * (double)disk.f_frsize;
+}
+
+static gem_status finish_writing(gem_output *output) {
+    const bool failed_before = ferror(output->file);
+    const bool failed_now = fclose(output->file) != 0;
+    output->file = NULL;
+    return failed_before || failed_now ? gem_fail(GEM_FAILED, "cannot write %s: %m", output->path)
+                                       : GEM_OK;
+}
+
+gem_status gem_output_commit(gem_output *const *outputs, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        GEM_TRY(finish_writing(outputs[i]));
+    gem_status status = GEM_OK;
+    hold_signals(true);
+    for (size_t i = 0; i < count && status == GEM_OK; i++)
+        if (rename(outputs[i]->unfinished, outputs[i]->target) == 0)
+            outputs[i]->unfinished[0] = '\0';
+        else
+            status = gem_fail(GEM_FAILED, "cannot write %s: %m", outputs[i]->path);
+    hold_signals(false);
+    return status;
+}
+
+void gem_output_close(gem_output *output) {
+    if (!output)
+        return;
+    if (output->file)
+        fclose(output->file);
+    hold_signals(true);
+    remove_unfinished(output);
+    gem_output **link = &newest;
+    while (*link != output)
+        link = &(*link)->older;
+    *link = output->older;
+    hold_signals(false);
+    free(output);
+}
+
+bool gem_path_has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    return dot && !strcasecmp(dot, extension);
+}

@@ -1,0 +1,37 @@
+/* Outputs that appear whole or not at all. Each is written under a hidden name beside its place,
+ * and renamed when it is complete. Only the thread that called gem_output_guard uses these. */
+#ifndef GEM_IO_OUTPUT_H
+#define GEM_IO_OUTPUT_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "gemsxr.h"
+
+typedef struct gem_output gem_output;
+
+/* From now on, a signal that ends the process first removes the unfinished outputs. */
+void gem_output_guard(void);
+
+/* Open before the work starts, so that a bad path costs nothing. */
+gem_status gem_output_open(const char *path, gem_output **output);
+
+/* Makes sure of a folder. If it had to be created, it goes again unless something is put in it. */
+gem_status gem_output_open_folder(const char *path, gem_output **output);
+
+FILE *gem_output_file(const gem_output *output);
+const char *gem_output_path(const gem_output *output);
+
+/* Whether the output's disk has room for this much more. */
+bool gem_output_has_room(const gem_output *output, double bytes);
+
+/* Puts the files in their places, in order, once all were written without error. */
+gem_status gem_output_commit(gem_output *const *outputs, size_t count);
+
+/* Removes the output unless it was committed. Accepts NULL. */
+void gem_output_close(gem_output *output);
+
+/* Whether the path ends in `extension` (".npy"), in any letter case. */
+bool gem_path_has_extension(const char *path, const char *extension);
+
+#endif

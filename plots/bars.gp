@@ -1,0 +1,21 @@
+# The time of each configuration, as bars on a logarithmic axis. Load style.gp first.
+# data   a row a bar: its number from 1, median, lower and upper quartile (ms), colour number
+# texts  heading, caption, name[bar], note[bar]
+stats data using 3:4 nooutput
+left = 10**floor(log10(STATS_min_x) - 0.15)
+set title heading
+set label caption at screen 0.5, character 0.8 center textcolor rgb '#555555'
+set bmargin 5
+set logscale x
+set xrange [left:STATS_max_y * (STATS_max_y / left)**0.35]
+set yrange [|name| + 0.6:0.4]
+set format x '%h'
+set xlabel 'time (ms): median and quartiles'
+set ytics scale 0 ()
+set for [i=1:|name|] ytics add (name[i] i)
+set grid noytics
+unset key
+plot data using 2:1:(left):2:($1 - 0.33):($1 + 0.33):(colour_of($5)) with boxxyerror \
+         fillstyle solid noborder linecolor rgb variable, \
+     data using 2:1:3:4 with xerrorbars pointtype 0 linecolor rgb 'black', \
+     data using 4:1:(note[int($1)]) with labels left offset 0.8,0

@@ -1,0 +1,21 @@
+# Time against one axis: a line of medians for each series, in a band of quartiles. Load style.gp first.
+# data    a block a series: x, median, lower and upper quartile
+# texts   heading, caption, x_label, y_label, name[series], tick[mark]
+# numbers x_base and y_base: of a logarithmic axis, or 0 for a linear one; tick_at[mark]
+set title heading
+set label caption at screen 0.5, character 0.8 center textcolor rgb '#555555'
+set bmargin 5
+set xlabel x_label
+set ylabel y_label
+if (x_base) { set logscale x x_base }
+if (y_base) { set logscale y y_base } else { set yrange [0:*] }
+set format y '%h'
+set xtics ()
+set for [i=1:|tick|] xtics add (tick[i] real(tick_at[i]))
+unset mxtics
+set autoscale xfix
+set key outside right top Left reverse
+plot for [i=1:|name|] data index i - 1 using 1:3:4 with filledcurves \
+         fillstyle transparent solid 0.2 noborder linecolor rgb colour_of(i) notitle, \
+     for [i=1:|name|] data index i - 1 using 1:2 with linespoints linewidth 2 \
+         pointtype 5 + 2 * ((i - 1) % 5) pointsize 0.7 linecolor rgb colour_of(i) title name[i]

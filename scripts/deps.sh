@@ -1,0 +1,63 @@
+#!/bin/sh
+# deps.sh build|lint: installs what is missing on Debian and Ubuntu, and lists it elsewhere.
+# It never installs a GPU driver or the CUDA Toolkit.
+set -eu
+
+packages=
+need() { # PACKAGE PURPOSE CHECK...
+    package=$1 purpose=$2
+    shift 2
+    "$@" >/dev/null 2>&1 && return
+    packages="$packages $package"
+    echo "missing: $purpose (Debian package $package)"
+}
+program() { command -v "$1"; }
+header() { echo "#include <$1>" | "${CC:-cc}" -E -x c -; }
+tidy_has_openmp() {
+    probe=$(mktemp --suffix=.c)
+    echo '#include <omp.h>' >"$probe"
+    clang-tidy "$probe" -- -fopenmp && found=0 || found=1
+    rm "$probe"
+    return $found
+}
+
+case ${1:-} in
+build)
+    need gcc 'a C compiler with OpenMP' header omp.h
+    need g++ 'a C++ compiler, for nvcc' program "${CXX:-g++}"
+    need libc6-dev 'the headers of glibc' header argp.h
+    need libgsl-dev 'GSL' header gsl/gsl_rng.h
+    need libinih-dev 'inih' header ini.h
+    need libjansson-dev 'Jansson' header jansson.h
+    need libxxhash-dev 'xxHash 0.8' header xxhash.h
+    need libcmocka-dev 'cmocka' header cmocka.h
+    need gnuplot-nox 'gnuplot 5.2 or later, with its cairo terminals' program gnuplot
+    ;;
+lint)
+    need clang-format 'clang-format' program clang-format
+    need clang-tidy 'clang-tidy' program clang-tidy
+    need libomp-dev "clang's OpenMP header" tidy_has_openmp
+    need shellcheck 'ShellCheck' program shellcheck
+    ;;
+*)
+    echo "usage: $0 build|lint" >&2
+    exit 2
+    ;;
+esac
+[ -n "$packages" ] || exit 0
+
+if ! program apt-get >/dev/null; then
+    echo "Install these with this system's package manager, and run make again." >&2
+    exit 1
+fi
+as_root='env'
+if [ "$(id -u)" != 0 ]; then
+    as_root='sudo env'
+    if ! program sudo >/dev/null; then
+        echo "Run this as root, and then make again: apt-get install$packages" >&2
+        exit 1
+    fi
+fi
+$as_root apt-get update -qq
+# shellcheck disable=SC2086 # one word for each package
+$as_root DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $packages

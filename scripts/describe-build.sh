@@ -1,0 +1,14 @@
+#!/bin/sh
+# Prints C source that names the commit being built, for result files.
+set -eu
+commit=unknown
+dirty=false
+if [ -e .git ] && found=$(git rev-parse --verify --quiet HEAD); then
+    commit=$found
+    [ -z "$(git status --porcelain --untracked-files=no)" ] || dirty=true
+fi
+cat <<END
+#include "bench/host.h"
+const char gem_build_commit[] = "$commit";
+const bool gem_build_dirty = $dirty;
+END
