@@ -1,0 +1,216 @@
+/* gen, run and info, as a user meets them. */
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "core/record.h"
+#include "io/json.h"
+#include "tests/support/support.h"
+
+static json_int_t printed_counter(const char *name) {
+    const json_t *counter = json_object_get(json_object_get(printed_json(), "counters"), name);
+    require(json_is_integer(counter));
+    return json_integer_value(counter);
+}
+
+static void write_times(const char *path, const uint64_t *times, size_t count) {
+    uint8_t records[8][GEM_RECORD_BYTES];
+    for (size_t i = 0; i < count; i++)
+        gem_record_write(records[i], (gem_event){times[i], 5, 100}, 0);
+    write_file(path, records, count * GEM_RECORD_BYTES);
+}
+
+static void run_prints_and_writes_one_histogram(void **state) {
+    assert_runs("gen", "--profile", "tiny", "--events", "10000", "-o", "set");
+    assert_runs("run", "set", "--json", "-o", "h.npy");
+    assert_string_equal(complained, "");
+    assert_int_equal(printed_counter("events"), 10000);
+    int time, position, charge;
+    const char *backend, *digest;
+    require(json_unpack(printed_json(), "{ss ss s[iii]}", "backend", &backend, "digest", &digest,
+                        "shape", &time, &position, &charge) == 0);
+    assert_string_equal(backend, "cpu");
+    const size_t bytes = (size_t)time * 85 * 200 * 4;
+    assert_int_equal(file_size("h.npy"), 128 + bytes);
+    char expected[17];
+    snprintf(expected, sizeof expected, "%016" PRIx64,
+             XXH3_64bits(read_text("h.npy") + 128, bytes));
+    assert_string_equal(digest, expected);
+
+    assert_runs("run", "set/stream-000.bin", "set/stream-001.bin@64", "--profile",
+                "set/dataset.ini", "--backend", "staged", "--chunk", "1", "--threads", "3");
+    assert_contains(printed, expected);
+}
+
+static void later_settings_win(void **state) {
+    assert_runs("gen", "--events", "10", "--set", "histogram.charge_bins=211", "-o", "set");
+    write_text("p.ini", "[histogram]\ncharge_bins = 222\n");
+    assert_runs("run", "set");
+    assert_contains(printed, "x 211");
+    assert_runs("run", "set", "--profile", "p.ini");
+    assert_contains(printed, "x 222");
+    assert_runs("run", "--set", "histogram.charge_bins=9", "--set", "Histogram.Charge_Bins = 233",
+                "set", "--profile", "p.ini");
+    assert_contains(printed, "x 233");
+}
+
+static void gen_stops_where_asked_and_can_be_repeated(void **state) {
+    assert_runs("gen", "--size", "1KiB", "-o", "sized");
+    assert_int_equal(file_size("sized/stream-000.bin") + file_size("sized/stream-001.bin"),
+                     93 * 11);
+    assert_runs("gen", "--duration", "20ms", "--seed", "18446744073709551615", "--set",
+                "dataset.title=it's #1", "--set", "detector.noise=0.125", "-o", "old");
+    assert_runs("info", "old", "--verify", "--json");
+    assert_in_range(strtoull(gem_json_string_at(printed_json(), "last_time"), NULL, 10), 1599000,
+                    1599999);
+    assert_runs("gen", "--profile", "old/dataset.ini", "--threads", "5", "-o", "new");
+    char old[4096];
+    snprintf(old, sizeof old, "%s", read_text("old/dataset.ini"));
+    assert_contains(old, "title = it's #1\n");
+    assert_string_equal(read_text("new/dataset.ini"), old); /* checksums included */
+    assert_runs("info", "new", "--verify");
+
+    assert_runs("gen", "--events", "0", "-o", "none");
+    assert_runs("run", "none", "--json");
+    assert_int_equal(printed_counter("clusters"), 0);
+}
+
+static void a_data_set_is_replaced_only_by_force(void **state) {
+    assert_runs("gen", "--profile", "wide", "--events", "100", "-o", "set");
+    write_text("set/notes.txt", "mine");
+    assert_exits(1, "--force", "gen", "--events", "50", "-o", "set");
+    assert_exits(2, "threshold", "gen", "--events", "50", "--set", "detector.threshold=65535",
+                 "--force", "-o", "set");
+    assert_int_equal(count_entries("set"), 18);
+    assert_runs("info", "set", "--verify");
+    assert_runs("gen", "--events", "50", "--force", "-o", "set");
+    assert_int_equal(count_entries("set"), 4);
+    assert_string_equal(read_text("set/notes.txt"), "mine");
+}
+
+static void verify_finds_a_changed_byte(void **state) {
+    assert_runs("gen", "--events", "100", "-o", "set");
+    FILE *file = fopen("set/stream-000.bin", "r+");
+    require(file && fputc(200, file) == 200 && fclose(file) == 0);
+    assert_runs("info", "set");
+    assert_exits(1, "set/stream-000.bin has changed", "info", "set", "--verify");
+}
+
+static void bad_data_exits_with_1(void **state) {
+    const char *message = "a.bin: time goes backwards at event 2, from 30 to 20";
+    write_times("a.bin", (uint64_t[]){10, 30, 20, 15}, 4);
+    assert_exits(1, message, "run", "a.bin", "-o", "h.npy");
+    assert_contains(complained, "gemsxr import");
+    assert_exits(1, message, "bench", "a.bin", "--axis", "fraction=0.25");
+    assert_exits(1, message, "info", "a.bin", "--verify");
+    /* The last time alone would ask for a histogram that is refused. */
+    write_times("a.bin", (uint64_t[]){10, 30, 20, UINT64_MAX}, 4);
+    assert_exits(1, message, "run", "a.bin");
+    assert_exits(1, "gone.bin", "run", "gone.bin");
+    require(truncate("a.bin", 24) == 0);
+    assert_exits(1, "a.bin holds 2 events and 2 stray bytes", "run", "a.bin");
+    assert_exits(0, "warning: a.bin holds 2 events", "run", "a.bin", "--allow-truncated", "--json");
+    assert_int_equal(printed_counter("events"), 2);
+    assert_exits(1, "65535", "run", "a.bin@65531", "--allow-truncated");
+    assert_int_equal(count_entries("."), 1);
+}
+
+static void an_oversized_histogram_exits_with_2(void **state) {
+    write_times("a.bin", (uint64_t[]){0, UINT64_MAX}, 2);
+    assert_exits(2, "raise histogram.time_width", "run", "a.bin");
+    assert_exits(2, "raise histogram.time_width", "run", "a.bin", "--set",
+                 "histogram.time_width=1");
+    assert_exits(2, "1000000000 x 6 x 200 bins (4.4 TiB)", "run", "a.bin", "--set",
+                 "histogram.time_bins=1e9");
+    /* 2^26 x 2^22 x 2^16 bins are 0 modulo 2^64. */
+    assert_exits(2, "does not fit in memory", "run", "a.bin", "--set",
+                 "histogram.time_bins=67108864", "--set", "histogram.channels=65536", "--set",
+                 "histogram.subdivisions=64", "--set", "histogram.charge_bins=65536");
+    assert_exits(0, "out_of_range; raise histogram.time_bins", "run", "a.bin", "--set",
+                 "histogram.time_bins=1");
+}
+
+static void wrong_usage_exits_with_2(void **state) {
+    write_file("a.bin", "", 0);
+    assert_exits(2, "unknown command", "analyse");
+    assert_exits(2, "--bakend", "run", "a.bin", "--bakend", "seq");
+    assert_exits(2, "DATA", "run");
+    assert_exits(2, "not one of", "run", "a.bin", "--backend", "gpu");
+    assert_exits(2, "section.key=value", "run", "a.bin", "--set", "packs.max_gap");
+    assert_exits(2, "the nearest is packs.max_gap", "run", "a.bin", "--set", "max_gap=2");
+    assert_exits(2, ".npy", "run", "a.bin", "-o", "h.txt");
+    assert_exits(2, "only one", "gen", "--events", "1", "--size", "1MiB", "-o", "set");
+    assert_exits(2, "-o DIR", "gen");
+    assert_exits(1, "no/h.npy", "run", "gone.bin", "-o",
+                 "no/h.npy"); /* the path is checked first */
+    assert_int_equal(count_entries("."), 1);
+}
+
+static void what_cannot_run_exits_with_3(void **state) {
+    write_file("a.bin", "", 0);
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    char *saved = visible ? strdup(visible) : NULL;
+    setenv("CUDA_VISIBLE_DEVICES", "", 1);
+    assert_exits(3, "gemsxr: ", "run", "a.bin", "--backend", "cuda");
+    assert_exits(3, "gemsxr: ", "bench", "a.bin", "--backend", "seq,cuda");
+    assert_exits(0, "cuda is left out: ", "bench", "a.bin", "--samples", "1");
+    assert_runs("info");
+    assert_contains(printed, "not available: ");
+    saved ? setenv("CUDA_VISIBLE_DEVICES", saved, 1) : unsetenv("CUDA_VISIBLE_DEVICES");
+    free(saved);
+}
+
+/* A limit on file size makes writes fail just as a full disk does. */
+static void a_failed_write_leaves_earlier_files(void **state) {
+    assert_runs("gen", "--profile", "tiny", "-o", "set");
+    write_text("h.npy", "old");
+    struct rlimit usual;
+    getrlimit(RLIMIT_FSIZE, &usual);
+    const char *const *const commands[] = {
+        ARGUMENTS("run", "set", "-o", "h.npy"),
+        ARGUMENTS("gen", "--events", "1e6", "--force", "-o", "set"),
+        ARGUMENTS("gen", "--events", "1e6", "-o", "new")};
+    for (size_t i = 0; i < GEM_COUNT(commands); i++) {
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){100000, usual.rlim_max});
+        const pid_t child = start_program(built_file("gemsxr"), commands[i]);
+        setrlimit(RLIMIT_FSIZE, &usual);
+        assert_int_equal(finish_program(child), 1);
+        assert_contains(complained, "File too large");
+    }
+    assert_exits(1, "do not fit on the disk", "gen", "--size", "900000TB", "-o", "new");
+    assert_string_equal(read_text("h.npy"), "old");
+    assert_int_equal(count_entries("."), 2);
+    assert_int_equal(count_entries("set"), 3);
+    assert_runs("info", "set", "--verify");
+}
+
+static void an_interrupt_leaves_nothing(void **state) {
+    for (const int *signal = (const int[]){SIGINT, SIGTERM, 0}; *signal; signal++) {
+        const pid_t child = start_program(built_file("gemsxr"),
+                                          ARGUMENTS("gen", "--duration", "100s", "-o", "set"));
+        for (int tries = 0; tries < 10000 && (count_entries(".") == 0 || count_entries("set") < 3);
+             tries++)
+            usleep(1000);
+        kill(child, *signal);
+        assert_int_equal(finish_program(child), 128 + *signal);
+        assert_int_equal(count_entries("."), 0);
+    }
+}
+
+int test_cli(void) {
+    const struct CMUnitTest tests[] = {scratch_test(run_prints_and_writes_one_histogram),
+                                       scratch_test(later_settings_win),
+                                       scratch_test(gen_stops_where_asked_and_can_be_repeated),
+                                       scratch_test(a_data_set_is_replaced_only_by_force),
+                                       scratch_test(verify_finds_a_changed_byte),
+                                       scratch_test(bad_data_exits_with_1),
+                                       scratch_test(an_oversized_histogram_exits_with_2),
+                                       scratch_test(wrong_usage_exits_with_2),
+                                       scratch_test(what_cannot_run_exits_with_3),
+                                       scratch_test(a_failed_write_leaves_earlier_files),
+                                       scratch_test(an_interrupt_leaves_nothing)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,98 @@
+#include "tests/support/support.h"
+
+static gem_config load(const char *text) {
+    gem_settings settings = make_settings(NULL, " ");
+    write_text("p.ini", text);
+    assert_ok(gem_settings_load(&settings, "p.ini"));
+    return resolve(&settings);
+}
+
+static void reads_files_as_people_type_them(void **state) {
+    const gem_config config =
+        load("\xEF\xBB\xBF; a comment\r\n[ Packs ]\r\n  MAX_GAP = 9\r\n\tmax_gap=5 ; later\r\n"
+             "\r\n[clusters]\n    allow_repeats = Yes\n    max_size: 8.0 # events\n"
+             "[stream 7]\nanything = goes\n"
+             "[dataset]\ntitle = shot #57877;b\n[histogram]\ntime_width = 2.5 ms");
+    assert_int_equal(config.packs.max_gap, 5);
+    assert_true(config.clusters.allow_repeats);
+    assert_int_equal(config.clusters.max_size, 8);
+    assert_string_equal(config.dataset.title, "shot #57877;b");
+    assert_int_equal(config.histogram.time_width, 200000);
+}
+
+static void long_comments_stay_comments(void **state) {
+    for (int length = 180; length < 220; length++) {
+        char text[1024];
+        snprintf(text, sizeof text, "[packs]\n;%*smax_gap = 9\nmax_gap = 4 ;%*smax_gap = 9\n",
+                 length, "", length, "");
+        assert_int_equal(load(text).packs.max_gap, 4);
+    }
+}
+
+static void errors_name_file_line_and_cause(void **state) {
+    static const char *const cases[][2] = {
+        {"[packs]\n\nmax_gab = 3\n",
+         "p.ini:3: unknown key 'packs.max_gab'; the nearest is packs.max_gap"},
+        {"[clusters]\nmax_gap = 3\n", "the nearest is packs.max_gap"},
+        {"max_size = 3\n", "p.ini:1: unknown key 'max_size'; the nearest is clusters.max_size"},
+        {"[clusters]\nmax_size = 1025\n",
+         "p.ini:2: clusters.max_size: '1025' is out of range (1 to 1024)"},
+        {"[packs]\nmax_gap =\n", "p.ini:2: packs.max_gap: '' is not a number"},
+        {"[detector]\nnoise = 1,5\n", "p.ini:2: detector.noise: '1,5' is not a number"},
+        {"[clusters]\nallow_repeats = maybe\n", "p.ini:2: clusters.allow_repeats"},
+        {"[packs]\nmax_gap = 7\nnonsense\n", "p.ini:3: expected [section] or key = value"},
+        {"; comment\r[packs]\rmax_gap = 7\r", "p.ini:1: lines must end in LF or CRLF"},
+        {"[packs\n", "p.ini:1: expected"}};
+    gem_settings settings = make_settings(NULL, " ");
+    for (size_t i = 0; i < GEM_COUNT(cases); i++) {
+        write_text("p.ini", cases[i][0]);
+        assert_fails(gem_settings_load(&settings, "p.ini"), GEM_INVALID, cases[i][1]);
+    }
+    write_file("p.ini", "\xFF\xFE[\0p\0", 6);
+    assert_fails(gem_settings_load(&settings, "p.ini"), GEM_INVALID, "not UTF-8");
+    assert_fails(gem_settings_load(&settings, "refrence"), GEM_INVALID, "reference");
+    assert_int_equal(resolve(&settings).packs.max_gap, 3); /* no failure changed anything */
+}
+
+static void durations_follow_the_last_clock(void **state) {
+    gem_settings settings = make_settings("reference", "dataset.clock_hz=4e7");
+    gem_config config = resolve(&settings);
+    assert_int_equal(config.histogram.time_width, 400000);
+    assert_ok(gem_settings_set(&settings, "dataset.clock_hz", "44444444.4"));
+    assert_fails(gem_settings_resolve(&settings, &config), GEM_INVALID, "reference:");
+    assert_contains(gem_error_message(),
+                    "histogram.time_width: '10ms' is not a whole number of ticks");
+}
+
+static void keys_are_checked_together(void **state) {
+    gem_settings settings = make_settings(NULL, "clusters.min_size=7");
+    gem_config config;
+    assert_fails(gem_settings_resolve(&settings, &config), GEM_INVALID, "above clusters.max_size");
+    assert_fails(gem_settings_set(&settings, "dataset.title", "a ; b"), GEM_INVALID, "comment");
+    assert_fails(gem_settings_set(&settings, "dataset.title", "a\n[packs]"), GEM_INVALID,
+                 "one line");
+}
+
+static void every_limit_survives_writing_back(void **state) {
+    for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++)
+        for (int end = 0; end < 2 && *key->min; end++) {
+            gem_config config;
+            gem_decimal written, limit;
+            char text[GEM_VALUE_BYTES];
+            assert_ok(gem_key_parse(key, end ? key->max : key->min, NULL, &config));
+            gem_key_format(key, &config, text);
+            assert_ok(gem_parse_decimal(text, &written));
+            assert_ok(gem_parse_decimal(end ? key->max : key->min, &limit));
+            assert_string_equal(gem_format_decimal(written).text, gem_format_decimal(limit).text);
+        }
+}
+
+int test_settings(void) {
+    const struct CMUnitTest tests[] = {scratch_test(reads_files_as_people_type_them),
+                                       scratch_test(long_comments_stay_comments),
+                                       scratch_test(errors_name_file_line_and_cause),
+                                       cmocka_unit_test(durations_follow_the_last_clock),
+                                       cmocka_unit_test(keys_are_checked_together),
+                                       cmocka_unit_test(every_limit_survives_writing_back)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

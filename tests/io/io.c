@@ -1,0 +1,78 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "io/json.h"
+#include "io/npy.h"
+#include "io/output.h"
+#include "tests/support/support.h"
+
+static void output_appears_only_when_committed(void **state) {
+    gem_output *output;
+    write_text("real", "old");
+    require(symlink("real", "link") == 0 && chmod("real", 0640) == 0);
+    for (int commit = 0; commit < 2; commit++) {
+        assert_ok(gem_output_open("link", &output));
+        fputs("new", gem_output_file(output));
+        fflush(gem_output_file(output));
+        assert_string_equal(read_text("real"), "old");
+        if (commit)
+            assert_ok(gem_output_commit(&output, 1));
+        gem_output_close(output);
+        assert_int_equal(count_entries("."), 2);
+    }
+    struct stat status;
+    require(stat("real", &status) == 0);
+    assert_int_equal(status.st_mode & 0777, 0640);
+    assert_string_equal(read_text("real"), "new");
+    assert_fails(gem_output_open("no/such", &output), GEM_FAILED, "no/such: No such file");
+    assert_fails(gem_output_open(".", &output), GEM_FAILED, "not a regular file");
+}
+
+static gem_status read_header(const char *path, uint64_t shape[3]) {
+    FILE *file = fopen(path, "r");
+    require(file);
+    const gem_status status = gem_npy_read_header(file, path, shape);
+    fclose(file);
+    return status;
+}
+
+static void npy_is_what_numpy_writes(void **state) {
+    const uint32_t bins[6] = {1, 2, 3, 4, 5, UINT32_MAX};
+    FILE *file = fopen("h.npy", "w");
+    require(file);
+    gem_npy_write(file, (uint64_t[]){1, 2, 3}, bins);
+    fclose(file);
+    char expected[128 + sizeof bins];
+    memcpy(expected, "\x93NUMPY\x01\x00\x76", 10);
+    snprintf(expected + 10, 119, "%-117s\n",
+             "{'descr': '<u4', 'fortran_order': False, 'shape': (1, 2, 3), }");
+    memcpy(expected + 128, bins, sizeof bins);
+    assert_int_equal(file_size("h.npy"), sizeof expected);
+    assert_memory_equal(read_text("h.npy"), expected, sizeof expected);
+
+    uint64_t shape[3];
+    assert_ok(read_header("h.npy", shape));
+    assert_memory_equal(shape, ((uint64_t[]){1, 2, 3}), sizeof shape);
+    write_file("h.npy", expected, sizeof expected - 1);
+    assert_fails(read_header("h.npy", shape), GEM_FAILED, "shorter");
+    expected[22] = 'f';
+    write_file("h.npy", expected, sizeof expected);
+    assert_fails(read_header("h.npy", shape), GEM_FAILED, "uint32");
+    write_text("h.npy", "text");
+    assert_fails(read_header("h.npy", shape), GEM_FAILED, "not a .npy file");
+}
+
+static void any_bytes_become_json(void **state) {
+    json_t *valid = gem_json_text("Łódź"), *invalid = gem_json_text("caf\xE9");
+    assert_string_equal(json_string_value(valid), "Łódź");
+    assert_string_equal(json_string_value(invalid), "caf\\xE9");
+    json_decref(valid);
+    json_decref(invalid);
+}
+
+int test_io(void) {
+    const struct CMUnitTest tests[] = {scratch_test(output_appears_only_when_committed),
+                                       scratch_test(npy_is_what_numpy_writes),
+                                       cmocka_unit_test(any_bytes_become_json)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,94 @@
+/* The public API, as an outside program would use it. */
+#include "tests/support/scene.h"
+
+static void analyses_wrapped_records(void **state) {
+    /* (time 10, channel 63, charge 100) on one card; (10, 64, 400) and (11, 65, 100) on the next.
+     */
+    static const uint8_t first[] = {63, 100, 0, 10, 0, 0, 0, 0, 0, 0, 0};
+    static const uint8_t second[] = {0, 0x90, 1, 10, 0, 0, 0, 0, 0, 0, 0,
+                                     1, 100,  0, 11, 0, 0, 0, 0, 0, 0, 0};
+    gem_data *data;
+    gem_settings *settings;
+    gem_options *options;
+    gem_analyser *analyser;
+    const gem_result *result;
+    assert_ok(gem_data_new(&data));
+    assert_ok(gem_data_wrap(data, first, 1, 0));
+    assert_ok(gem_data_wrap(data, NULL, 0, 0));
+    assert_ok(gem_data_wrap(data, second, 2, 64));
+    assert_ok(gem_settings_new(data, &settings));
+    assert_ok(gem_settings_set(settings, "histogram.charge_bins", "20"));
+    assert_ok(gem_options_new(&options));
+    assert_ok(gem_options_set(options, "backend", "seq"));
+    assert_ok(gem_analyser_open(data, settings, options, &analyser));
+    gem_settings_free(settings);
+    gem_options_free(options);
+
+    uint64_t shape[3];
+    gem_analyser_shape(analyser, shape);
+    assert_memory_equal(shape, ((uint64_t[]){1, 66, 20}), sizeof shape);
+    assert_ok(gem_analyser_run(analyser, &result));
+    assert_int_equal(gem_result_counter(result, GEM_EVENTS), 3);
+    assert_int_equal(gem_result_bins(result)[64 * 20 + 15], 1);
+    /* From `xxhsum -H3` of the same 5280 bytes. */
+    assert_int_equal(gem_result_digest(result), 0x9fcbc8ebb8ab6d29);
+    assert_null(gem_result_warning(result, 0));
+    gem_analyser_free(analyser);
+    gem_data_free(data);
+}
+
+static void refuses_bad_arguments(void **state) {
+    gem_options *options;
+    assert_ok(gem_options_new(&options));
+    assert_fails(gem_options_set(options, "backend", "gpu"), GEM_INVALID, "not one of staged");
+    assert_fails(gem_options_set(options, "threads", "0"), GEM_INVALID, "threads");
+    assert_fails(gem_options_set(options, "chunk", "0"), GEM_INVALID, "chunk");
+    assert_fails(gem_options_set(options, "colour", "red"), GEM_INVALID, "colour");
+    gem_options_free(options);
+
+    gem_data *data;
+    assert_ok(gem_data_new(&data));
+    assert_fails(gem_data_wrap(data, NULL, 1, 0), GEM_INVALID, "NULL");
+    assert_fails(gem_data_wrap(data, (uint8_t[11]){1}, 1, 65535), GEM_FAILED, "channel 65536");
+    for (int s = 0; s < 256; s++)
+        assert_ok(gem_data_wrap(data, NULL, 0, 0));
+    assert_fails(gem_data_wrap(data, NULL, 0, 0), GEM_FAILED, "more than 256 streams");
+    gem_data_free(data);
+}
+
+static void warning_names_the_axis(void **state) {
+    static const char *const cases[][2] = {
+        {"histogram.time_start=400000", "lower histogram.time_start"},
+        {"histogram.time_bins=1", "raise histogram.time_bins"},
+        {"histogram.first_channel=11", "lower histogram.first_channel"},
+        {"histogram.channels=59", "raise histogram.channels"},
+        {"histogram.charge_min=110", "lower histogram.charge_min"},
+        {"histogram.charge_width=1", "raise histogram.charge_width"},
+        {"histogram.charge_min=102", NULL}};
+    scene s = {0};
+    scene_add_stream(&s, 0);
+    for (uint32_t i = 0; i < 200000; i++)
+        scene_add(&s, 0, 10 * (uint64_t)i, 10 + i % 50, 100 + i % 200);
+    gem_data *data = scene_data(&s);
+    for (size_t i = 0; i < GEM_COUNT(cases); i++) {
+        const gem_settings settings = make_settings(NULL, "%s", cases[i][0]);
+        gem_analyser *analyser;
+        const gem_result *result;
+        assert_ok(gem_analyser_open(data, &settings, NULL, &analyser));
+        assert_ok(gem_analyser_run(analyser, &result));
+        const char *warning = gem_result_warning(result, 0);
+        require((warning != NULL) == (cases[i][1] != NULL)); /* the last loses just 1 % */
+        if (warning)
+            assert_contains(warning, cases[i][1]);
+        gem_analyser_free(analyser);
+    }
+    gem_data_free(data);
+    scene_free(&s);
+}
+
+int test_api(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(analyses_wrapped_records),
+                                       cmocka_unit_test(refuses_bad_arguments),
+                                       cmocka_unit_test(warning_names_the_axis)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,86 @@
+/* What all tests share: cmocka, seeded random numbers, a scratch folder, and the program itself. */
+#ifndef GEM_TESTS_SUPPORT_H
+#define GEM_TESTS_SUPPORT_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/types.h>
+
+#include <cmocka.h>
+#include <jansson.h>
+
+#include "core/settings.h"
+#include "core/util.h"
+
+/* Each returns the number of tests that failed. */
+int test_core(void), test_settings(void), test_dataset(void), test_driver(void), test_api(void);
+int test_generator(void), test_profiles(void), test_io(void), test_bench(void), test_cli(void);
+int test_cli_bench(void);
+
+/* cmocka's own failures are not marked as never returning, which misleads static analysis. */
+#define stop_test(...) (print_error(__VA_ARGS__), print_error("\n"), fail(), abort())
+#define require(condition) ((condition) ? (void)0 : stop_test("%s does not hold", #condition))
+#define assert_ok(call)                                                                            \
+    ((call) == GEM_OK ? (void)0 : stop_test("%s: %s", #call, gem_error_message()))
+#define assert_contains(text, part)                                                                \
+    (strstr(text, part) ? (void)0 : stop_test("\"%s\" is not in \"%s\"", part, text))
+#define assert_fails(call, status, part)                                                           \
+    do {                                                                                           \
+        require((call) == (status));                                                               \
+        assert_contains(gem_error_message(), part);                                                \
+    } while (0)
+
+/* Zeroed memory, or a failed test. */
+void *allocate(size_t count, size_t size);
+
+void seed_random(uint64_t seed);
+uint64_t random_below(uint64_t limit);
+#define random_of(...)                                                                             \
+    ((const uint64_t[]){__VA_ARGS__}[random_below(GEM_COUNT(((uint64_t[]){__VA_ARGS__})))])
+
+/* The defaults, or a profile, with space-separated key=value pairs on top. */
+gem_settings make_settings(const char *profile, const char *pairs, ...)
+    __attribute__((format(printf, 2, 3)));
+gem_config resolve(const gem_settings *settings);
+
+/* A test that runs in an empty folder of its own. */
+int enter_scratch(void **state), leave_scratch(void **state);
+#define scratch_test(test) cmocka_unit_test_setup_teardown(test, enter_scratch, leave_scratch)
+
+void write_file(const char *path, const void *content, size_t bytes);
+void write_text(const char *path, const char *text);
+
+/* The start of a file, as text that lasts until the next call. */
+const char *read_text(const char *path);
+size_t file_size(const char *path);
+size_t count_entries(const char *folder);
+
+/* A file that was built beside the tests. */
+const char *built_file(const char *name);
+
+/* Runs gemsxr with these arguments, and gives its exit status, or 128 + the signal that ended it.
+ */
+#define gemsxr(...) finish_program(start_program(built_file("gemsxr"), ARGUMENTS(__VA_ARGS__)))
+#define ARGUMENTS(...) ((const char *[]){"gemsxr", __VA_ARGS__, NULL})
+pid_t start_program(const char *program, const char *const *arguments);
+int finish_program(pid_t child);
+
+/* What the last program printed. The JSON lasts until the next call. */
+extern char printed[1 << 16], complained[1 << 16];
+json_t *printed_json(void);
+
+#define assert_exits(status, message, ...)                                                         \
+    do {                                                                                           \
+        if (gemsxr(__VA_ARGS__) != (status))                                                       \
+            stop_test("not exit status %d: %s", status, complained);                               \
+        assert_contains(complained, message);                                                      \
+    } while (0)
+#define assert_runs(...) assert_exits(0, "", __VA_ARGS__)
+
+#endif
