@@ -24,18 +24,35 @@ struct Batch {
     uint16_t first_channel[GEM_MAX_STREAMS];
 };
 
+/* A record, as the four aligned words that hold it. Records 4n further on lie 11n words further. */
+struct RecordWords {
+    const uint32_t *words;
+    uint32_t shift; // of which a funnel shift takes five bits
+
+    __device__ RecordWords(const uint8_t *records, uint32_t index) {
+        const size_t offset = size_t(index) * GEM_RECORD_BYTES;
+        words = reinterpret_cast<const uint32_t *>(records + (offset & ~size_t(3)));
+        shift = uint32_t(offset) * 8;
+    }
+    __device__ uint4 load(uint32_t further = 0) const {
+        const uint32_t *at = words + further;
+        return {__ldg(at), __ldg(at + 1), __ldg(at + 2), __ldg(at + 3)};
+    }
+    __device__ gem_event decode(uint4 loaded, uint32_t first_channel) const {
+        const uint32_t head = __funnelshift_r(loaded.x, loaded.y, shift);
+        const uint32_t middle = __funnelshift_r(loaded.y, loaded.z, shift);
+        const uint32_t tail = __funnelshift_r(loaded.z, loaded.w, shift);
+        const uint32_t low = __funnelshift_r(head, middle, 24);
+        const uint32_t high = __funnelshift_r(middle, tail, 24);
+        return {uint64_t(high) << 32 | low, first_channel + (head & 0xFF),
+                __byte_perm(head, 0, 0x4421)};
+    }
+};
+
 __device__ __forceinline__ gem_event read_record(const uint8_t *records, uint32_t index,
                                                  uint32_t first_channel) {
-    const size_t offset = size_t(index) * GEM_RECORD_BYTES;
-    const uint32_t *words = reinterpret_cast<const uint32_t *>(records + (offset & ~size_t(3)));
-    const uint32_t shift = uint32_t(offset) * 8; // of which the funnel takes five bits
-    const uint32_t w0 = __ldg(words), w1 = __ldg(words + 1);
-    const uint32_t w2 = __ldg(words + 2), w3 = __ldg(words + 3);
-    const uint32_t head = __funnelshift_r(w0, w1, shift), middle = __funnelshift_r(w1, w2, shift);
-    const uint32_t tail = __funnelshift_r(w2, w3, shift);
-    const uint32_t low = __funnelshift_r(head, middle, 24),
-                   high = __funnelshift_r(middle, tail, 24);
-    return {uint64_t(high) << 32 | low, first_channel + (head & 0xFF), head >> 8 & 0xFFFF};
+    const RecordWords record(records, index);
+    return record.decode(record.load(), first_channel);
 }
 
 __device__ __forceinline__ uint64_t read_time(const uint8_t *records, uint32_t index) {

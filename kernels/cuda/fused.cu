@@ -1,13 +1,13 @@
 /* The fused pass: records go from device memory to histogram bins through shared memory alone.
  *
  * The batch is cut by time into one segment for each block that the GPU can hold. A block walks its
- * segment tile by tile (tile.cuh): decode, merge, mark packs, sort each by channel, judge. Cutting
- * by time serves any number of streams, but pays no heed to packs; so a pack that runs past a
- * tile's end is folded into the block's table (table.cuh), however long it is. If it runs past the
- * segment's end too, two small kernels finish it: the later segments add their part, and its owner
- * judges it. */
+ * segment tile by tile (tile.cuh, packs.cuh): decode, merge, number packs, sort each, judge.
+ * Cutting by time serves any number of streams, but pays no heed to packs; so a pack that runs past
+ * a tile's end is folded into the block's table (table.cuh), however long it is. If it runs past
+ * the segment's end too, two small kernels finish it: the later segments add their part, and its
+ * owner judges it. */
 #include "kernels/cuda/fused.cuh"
-#include "kernels/cuda/tile.cuh"
+#include "kernels/cuda/packs.cuh"
 
 namespace gem {
 
@@ -20,8 +20,8 @@ struct Segment {
 
 namespace {
 
-constexpr uint32_t BLOCKS_A_MULTIPROCESSOR = 6;
-constexpr uint32_t TARGET_EVENTS = TILE_EVENTS * 7 / 8; // leaves room for the rate to fluctuate
+constexpr uint32_t BLOCKS_A_MULTIPROCESSOR = 5;
+constexpr uint32_t TARGET_PLACES = TILE_PLACES * 7 / 8; // leaves room for the rate to fluctuate
 
 struct Scratch {
     Row *rows;
@@ -37,9 +37,9 @@ struct Scratch {
 /* A block's way through its segment. */
 struct Walk {
     uint32_t cursor[GEM_MAX_STREAMS], end[GEM_MAX_STREAMS], cut[GEM_MAX_STREAMS];
-    uint64_t next_time; // of the batch's first event from the cursors on, if has_next
-    bool has_next, segment_has_next;
-    bool starts_in_pack, starts_in_disorder;
+    /* What lies around the cursors. */
+    uint64_t next_time;
+    bool segment_goes_on, pack_goes_on, disorder;
 };
 
 /* The time of the last event that goes to the segments before `segment`. */
@@ -69,105 +69,88 @@ __device__ void find_range(const Batch &batch, const Scratch &scratch, uint64_t 
     __syncthreads();
 }
 
-/* By warp 0: finds what comes next at the cursors. */
-__device__ void look_ahead(const Batch &batch, Walk &walk) {
-    uint64_t next = UINT64_MAX;
-    bool in_batch = false, in_segment = false;
+/* By warp 0: looks at the events on either side of the cursors. */
+__device__ __forceinline__ void look_around(const Batch &batch, Walk &walk) {
+    uint64_t previous = 0, next = UINT64_MAX;
+    bool has_previous = false, has_next = false, segment_goes_on = false;
     for (uint32_t s = threadIdx.x; s < batch.streams; s += WARP) {
-        in_segment |= walk.cursor[s] < walk.end[s];
-        if (walk.cursor[s] < batch.end[s]) {
-            in_batch = true;
-            next = min(next, read_time(batch.records, walk.cursor[s]));
-        }
+        const uint32_t cursor = walk.cursor[s];
+        const bool follows = cursor > batch.begin[s], precedes = cursor < batch.end[s];
+        const uint64_t before = read_time(batch.records, cursor - follows);
+        const uint64_t after = read_time(batch.records, cursor - !precedes);
+        previous = follows ? max(previous, before) : previous;
+        next = precedes ? min(next, after) : next;
+        has_previous |= follows;
+        has_next |= precedes;
+        segment_goes_on |= cursor < walk.end[s];
     }
-    next = warp_min(next);
-    in_batch = __any_sync(ALL_LANES, in_batch);
-    in_segment = __any_sync(ALL_LANES, in_segment);
+    for (uint32_t distance = 1; distance < min(WARP, batch.streams); distance *= 2) {
+        previous = max(previous, __shfl_xor_sync(ALL_LANES, previous, distance));
+        next = min(next, __shfl_xor_sync(ALL_LANES, next, distance));
+    }
+    const bool has_both = __any_sync(ALL_LANES, has_previous) & __any_sync(ALL_LANES, has_next);
+    segment_goes_on = __any_sync(ALL_LANES, segment_goes_on);
     if (threadIdx.x == 0) {
         walk.next_time = next;
-        walk.has_next = in_batch;
-        walk.segment_has_next = in_segment;
+        walk.segment_goes_on = segment_goes_on;
+        walk.pack_goes_on = has_both && gem_rule_joins(&batch.rule, previous, next);
+        walk.disorder = next < previous;
     }
 }
 
-/* By warp 0: looks across the segment's leading edge. */
-__device__ void enter_segment(const Batch &batch, Walk &walk) {
-    uint64_t before = 0;
-    bool any = false;
-    for (uint32_t s = threadIdx.x; s < batch.streams; s += WARP)
-        if (walk.cursor[s] > batch.begin[s]) {
-            any = true;
-            before = max(before, read_time(batch.records, walk.cursor[s] - 1));
-        }
-    before = ~warp_min(~before);
-    any = __any_sync(ALL_LANES, any);
-    look_ahead(batch, walk);
-    if (threadIdx.x == 0) {
-        walk.starts_in_pack = any && gem_rule_joins(&batch.rule, before, walk.next_time);
-        walk.starts_in_disorder = walk.next_time < before;
-    }
-}
-
-/* By warp 0: lays the runs up to walk.cut end to end, and returns their total length. What passes
- * the tile's capacity is cut off. */
-__device__ uint32_t lay_out_runs(const Batch &batch, const Walk &walk, Tile &tile) {
+/* By warp 0: lays the runs up to walk.cut end to end, and returns the places that they need. What
+ * passes the tile's capacity is cut off. */
+__device__ __forceinline__ uint32_t lay_out_runs(const Batch &batch, const Walk &walk, Tile &tile) {
     uint32_t total = 0;
     for (uint32_t s = threadIdx.x; s - threadIdx.x < batch.streams; s += WARP) {
-        uint32_t sum = s < batch.streams ? walk.cut[s] - walk.cursor[s] : 0;
+        const uint32_t length = s < batch.streams ? walk.cut[s] - walk.cursor[s] : 0;
+        uint32_t sum = (length + ITEMS - 1) / ITEMS * ITEMS;
         for (uint32_t distance = 1; distance < min(WARP, batch.streams); distance *= 2) {
             const uint32_t earlier = __shfl_up_sync(ALL_LANES, sum, distance);
             sum += threadIdx.x >= distance ? earlier : 0;
         }
         if (s < batch.streams)
-            tile.offset[s + 1] = min(total + sum, TILE_EVENTS);
+            tile.offset[s + 1] = min(total + sum, TILE_CAPACITY);
         total += __shfl_sync(ALL_LANES, sum, min(WARP, batch.streams) - 1);
     }
     __syncwarp();
     return total;
 }
 
-/* By warp 0: moves the cursors past the tile. */
-__device__ void take_runs(const Batch &batch, Walk &walk, Tile &tile) {
+/* By warp 0: moves the cursors past the runs, and returns the number of events in them. */
+__device__ __forceinline__ uint32_t take_runs(const Batch &batch, Walk &walk, Tile &tile) {
+    uint32_t events = 0;
     for (uint32_t s = threadIdx.x; s < batch.streams; s += WARP) {
-        tile.origin[s] = walk.cursor[s] - tile.offset[s];
-        walk.cursor[s] = tile.origin[s] + tile.offset[s + 1];
+        const uint32_t length =
+            min(walk.cut[s] - walk.cursor[s], tile.offset[s + 1] - tile.offset[s]);
+        tile.length[s] = length;
+        tile.first_record[s] = walk.cursor[s];
+        walk.cursor[s] += length;
+        events += length;
     }
-}
-
-/* Asks for about as much of each stream as this tile took, which is what the next will take. */
-__device__ void prefetch_next(const Batch &batch, const Walk &walk, const Tile &tile) {
-    const uint32_t i = threadIdx.x * ITEMS;
-    if (i >= tile.events)
-        return;
-    const uint32_t s = stream_at(tile, batch.streams, 1, i);
-    const uint32_t ahead = i - tile.offset[s];
-    if (ahead < walk.end[s] - walk.cursor[s]) {
-        const uint8_t *record = batch.records + size_t(walk.cursor[s] + ahead) * GEM_RECORD_BYTES;
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(record));
-    }
+    for (uint32_t distance = 1; distance < min(WARP, batch.streams); distance *= 2)
+        events += __shfl_xor_sync(ALL_LANES, events, distance);
+    return events;
 }
 
 /* Chooses the next tile: `ticks` from the next event on, or as many fewer as it takes to fit. One
  * tick that holds too much can be split anywhere, since equal times have no order. */
-__device__ void plan_tile(const Batch &batch, uint32_t ticks, Walk &walk, Tile &tile) {
+__device__ __forceinline__ void plan_tile(const Batch &batch, uint32_t ticks, Walk &walk,
+                                          Tile &tile) {
     const uint64_t start = walk.next_time;
     for (;; ticks /= 2) {
         const uint64_t last = start + min(uint64_t(ticks - 1), ~start);
-        cut_after(batch, last, walk.cursor, walk.end, TILE_EVENTS + 1, walk.cut);
+        cut_after(batch, last, walk.cursor, walk.end, TILE_CAPACITY + 1, walk.cut);
         __syncthreads();
-        bool fits = false;
-        if (threadIdx.x < WARP) {
-            const uint32_t events = lay_out_runs(batch, walk, tile);
-            fits = events <= TILE_EVENTS || ticks == 1;
-            if (fits) {
-                take_runs(batch, walk, tile);
-                look_ahead(batch, walk);
-            }
-            if (fits && threadIdx.x == 0) {
+        const bool fits =
+            threadIdx.x < WARP && (lay_out_runs(batch, walk, tile) <= TILE_CAPACITY || ticks == 1);
+        if (fits) {
+            const uint32_t events = take_runs(batch, walk, tile);
+            look_around(batch, walk);
+            if (threadIdx.x == 0) {
                 tile.start = start;
                 tile.ticks = uint32_t(last - start) + 1;
-                tile.events = min(events, TILE_EVENTS);
-                tile.clusters = 0;
+                tile.events = events;
             }
         }
         if (__syncthreads_or(fits))
@@ -175,68 +158,62 @@ __device__ void plan_tile(const Batch &batch, uint32_t ticks, Walk &walk, Tile &
     }
 }
 
-/* Aims the next tile at TARGET_EVENTS, and meets the estimate halfway to damp its noise. */
-__device__ uint32_t adapt_ticks(float ticks, float events) {
-    const float estimate = ticks * __fdividef(TARGET_EVENTS, events);
+/* Aims the next tile at TARGET_PLACES, and meets the estimate halfway to damp its noise. */
+__device__ uint32_t adapt_ticks(float ticks, float places) {
+    const float estimate = ticks * __fdividef(TARGET_PLACES, places);
     return uint32_t(fminf(0.5f * (ticks + estimate) + 1, float(TILE_TICKS)));
 }
 
 __device__ uint32_t first_ticks(const Batch &batch, const Scratch &scratch) {
     const uint64_t duration = read_time(batch.records, batch.end[scratch.pivot] - 1) -
                               read_time(batch.records, batch.begin[scratch.pivot]);
-    return adapt_ticks(float(duration) * TARGET_EVENTS / float(batch.events), TARGET_EVENTS);
-}
-
-/* Returns which of tile.items holds the merged events. */
-__device__ uint32_t merge_runs(const Batch &batch, Tile &tile) {
-    uint32_t side = 0;
-    for (uint32_t width = 1; width < batch.streams; width *= 2, side ^= 1) {
-        merge_pairs(tile, batch.streams, width, tile.items[side], tile.items[side ^ 1]);
-        __syncthreads();
-    }
-    return side;
+    return adapt_ticks(float(duration) * TARGET_PLACES / float(batch.events), TARGET_PLACES);
 }
 
 /* The pack that is open between two tiles, if any. A foreign one began in an earlier segment. */
 enum class Open { none, foreign, own };
 
-/* Runs the stages after the merge, and returns what they leave open. */
-__device__ Open analyse_tile(const Batch &batch, const Scratch &scratch, Tile &tile, uint32_t side,
-                             Open open, bool runs_on, Tally &tally) {
-    const Item *merged = tile.items[side];
-    const Table table = scratch.table(blockIdx.x);
-    const uint32_t packs = mark_packs(batch.rule, tile, merged);
-    if (threadIdx.x % WARP == 0)
-        tally.add(GEM_PACKS, packs - (threadIdx.x == 0 && open != Open::none));
+/* Runs the stages after decoding, and returns what they leave open. */
+__device__ __forceinline__ Open analyse_tile(const Batch &batch, const Scratch &scratch, Tile &tile,
+                                             Open open, bool goes_on, Packs &packs, Tally &tally) {
+    Held held = {};
+    int32_t keys[ITEMS];
+    merge(batch.streams, tile, held);
+    const uint32_t heads = find_pack_heads(batch.rule, tile, held);
+    const uint32_t count =
+        number_packs(tile, held, heads, open != Open::none, goes_on, packs, keys);
+    if (threadIdx.x == 0)
+        tally.add(GEM_PACKS, count - (open != Open::none));
     __syncthreads();
+    sort_packs(tile, held, packs, keys);
+    __syncthreads();
+    const uint32_t begin = packs.begin, end = max(packs.end, begin);
+    const uint32_t clusters = list_clusters(batch.rule, tile, heads, begin, end, packs);
+    __syncthreads();
+    judge_clusters(batch, tile, packs, clusters, tally);
 
-    uint32_t begin = 0, end = tile.events;
-    if (open != Open::none) {
-        begin = pack_end(tile, 0);
-        if (open == Open::own)
-            fold(batch.rule, tile, merged, 0, begin, table);
-        else if (threadIdx.x == 0)
-            scratch.segments[blockIdx.x].foreign_end = tile.start + merged[begin - 1].tick;
-        if (begin == end && runs_on)
-            return open;
-        if (open == Open::own)
-            table.close(batch, tally);
-    }
-    if (runs_on) {
-        end = pack_begin(tile, end - 1);
-        fold(batch.rule, tile, merged, end, tile.events, table);
-    }
-    sort_packs(batch.rule, tile, merged, tile.items[side ^ 1], begin, end);
-    __syncthreads();
-    judge_clusters(batch, tile, tile.items[side ^ 1], tally);
-    return runs_on ? Open::own : Open::none;
+    const Table table = scratch.table(blockIdx.x);
+    if (open == Open::own)
+        fold(batch.rule, tile, 0, begin, table);
+    if (open == Open::foreign && threadIdx.x == 0)
+        scratch.segments[blockIdx.x].foreign_end = tile.start + tile.items[begin - 1].tick;
+    if (open != Open::none && goes_on && count == 1)
+        return open;
+    if (open == Open::own)
+        table.close(batch, tally);
+    fold(batch.rule, tile, end, tile.events, table);
+    return goes_on ? Open::own : Open::none;
 }
 
 __global__ void __launch_bounds__(THREADS, BLOCKS_A_MULTIPROCESSOR)
     analyse_segments(const __grid_constant__ Batch batch, const Scratch scratch) {
-    __shared__ Walk walk;
-    __shared__ Tile tile;
-    __shared__ Tally tally;
+    __shared__ struct {
+        Tile tile;
+        Packs packs;
+        Walk walk;
+        Tally tally;
+    } shared;
+    auto &[tile, packs, walk, tally] = shared;
     tally.clear();
     if (threadIdx.x == 0)
         tile.offset[0] = 0;
@@ -245,25 +222,19 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_A_MULTIPROCESSOR)
     find_range(batch, scratch, is_last ? UINT64_MAX : edge_time(batch, scratch, blockIdx.x + 1),
                walk);
     if (threadIdx.x < WARP)
-        enter_segment(batch, walk);
+        look_around(batch, walk);
     __syncthreads();
 
-    const bool has_foreign_part = walk.starts_in_pack && walk.segment_has_next;
+    const bool has_foreign_part = walk.pack_goes_on && walk.segment_goes_on;
     Open open = has_foreign_part ? Open::foreign : Open::none;
-    bool disorder = walk.starts_in_disorder;
-    while (walk.segment_has_next && !disorder) {
+    bool disorder = walk.disorder;
+    while (walk.segment_goes_on && !disorder) {
         plan_tile(batch, ticks, walk, tile);
-        prefetch_next(batch, walk, tile);
-        disorder = __syncthreads_or(decode(batch, tile) || tile.events == 0);
+        disorder = __syncthreads_or(decode(batch, tile) || walk.disorder || tile.events == 0);
         if (disorder)
             break;
-        const uint32_t side = merge_runs(batch, tile);
-        const uint64_t last_time = tile.start + tile.items[side][tile.events - 1].tick;
-        const bool runs_on =
-            walk.has_next && gem_rule_joins(&batch.rule, last_time, walk.next_time);
-        disorder = walk.next_time < last_time;
-        ticks = adapt_ticks(float(tile.ticks), float(tile.events));
-        open = analyse_tile(batch, scratch, tile, side, open, runs_on, tally);
+        open = analyse_tile(batch, scratch, tile, open, walk.pack_goes_on, packs, tally);
+        ticks = adapt_ticks(float(tile.ticks), float(tile.offset[batch.streams]));
     }
     __syncthreads();
     tally.flush(batch.totals);
@@ -302,7 +273,7 @@ __global__ void __launch_bounds__(THREADS)
 }
 
 uint32_t blocks_for(size_t events, size_t most) {
-    const size_t tiles = events / TARGET_EVENTS + 1;
+    const size_t tiles = events / TARGET_PLACES + 1;
     return uint32_t(GEM_MIN(tiles, most));
 }
 

@@ -38,10 +38,4 @@ __device__ __forceinline__ void cut_after(const Batch &batch, uint64_t time, con
         cut[s] = low;
 }
 
-__device__ __forceinline__ uint64_t warp_min(uint64_t value) {
-    for (uint32_t distance = WARP / 2; distance; distance /= 2)
-        value = min(value, __shfl_xor_sync(ALL_LANES, value, distance));
-    return value;
-}
-
 } // namespace gem

@@ -1,200 +1,158 @@
-/* The stages that a block runs on a tile: all events of a stretch of time, in shared memory. The
- * caller puts a barrier between one stage and the next. */
+/* A tile is all events of a stretch of time, in shared memory. These stages bring it there and put
+ * it in time order; packs.cuh goes on from that. A thread then holds ITEMS consecutive events in
+ * its registers, where loops unroll into code with no branches. */
 #pragma once
 
-#include "kernels/cuda/table.cuh"
+#include "kernels/cuda/search.cuh"
 
 namespace gem {
 
-constexpr uint32_t ITEMS = 7; // odd, so that threads that merge side by side write different banks
-constexpr uint32_t TILE_EVENTS = THREADS * ITEMS;
-constexpr uint32_t TILE_TICKS = 1u << 31, CLUSTER_HEAD = TILE_TICKS;
+constexpr uint32_t ITEMS = 7; // odd, so that neighbouring threads use different banks
+constexpr uint32_t TILE_PLACES = THREADS * ITEMS;
+constexpr uint32_t TILE_CAPACITY = TILE_PLACES - ITEMS; // so that a place follows the last event
+constexpr uint32_t TILE_TICKS = 1u << 31, PADDING = TILE_TICKS;
 
 struct alignas(8) Item {
-    uint32_t tick; // since the tile's start; in `sorted`, CLUSTER_HEAD marks a cluster's first
-    uint32_t hit;  // channel << 16 | charge
+    uint32_t tick; // since the tile's start
+    uint32_t hit;  // charge << 16 | channel
 
     __device__ uint32_t channel() const {
-        return hit >> 16;
+        return hit & 0xFFFF;
     }
     __device__ uint32_t charge() const {
-        return hit & 0xFFFF;
+        return hit >> 16;
     }
 };
 
+/* Each stream's run is padded to a multiple of ITEMS, so that no thread merges across two pairs. */
 struct Tile {
     uint64_t start;
     uint32_t ticks, events;
-    uint32_t offset[GEM_MAX_STREAMS + 1]; // where each stream's run begins
-    uint32_t origin[GEM_MAX_STREAMS];     // added to a place in the run, gives the record's index
-    Item items[2][TILE_EVENTS + 1];       // one more, for reads past the last run
-    uint32_t pack_heads[TILE_EVENTS / WARP + 1]; // a bit for each event, and one after the last
-    uint32_t clusters;
-    uint16_t cluster_starts[TILE_EVENTS];
+    uint16_t offset[GEM_MAX_STREAMS + 1], length[GEM_MAX_STREAMS];
+    uint32_t first_record[GEM_MAX_STREAMS];
+    Item items[TILE_PLACES];
 };
 
-/* The first stream of the group of `width` streams whose runs hold place `index`. */
+/* A thread's events, and the tick of the one before them. */
+struct Held {
+    Item item[ITEMS];
+    uint32_t tick_before;
+};
+
+/* The first stream of the group of `width` streams whose runs hold this place. */
 __device__ __forceinline__ uint32_t stream_at(const Tile &tile, uint32_t streams, uint32_t width,
-                                              uint32_t index) {
+                                              uint32_t place) {
     uint32_t s = 0;
-    for (uint32_t step = 0x80000000 >> __clz(2 * streams - 1) >> 1; step >= width; step /= 2)
-        if (s + step < streams && tile.offset[s + step] <= index)
+    for (uint32_t step = 0x40000000 >> __clz(2 * streams - 1); step >= width; step /= 2)
+        if (s + step < streams && tile.offset[s + step] <= place)
             s += step;
     return s;
 }
 
-/* Fills items[0] with a run for each stream. Returns whether this thread saw disorder. Each warp's
- * lane 0 only repeats the event before lane 1's, so that every pair of neighbours meets in a warp.
+/* By a warp: decodes events [begin, end) of a stream's run. Returns whether this lane saw disorder.
  */
-__device__ __forceinline__ bool decode(const Batch &batch, Tile &tile) {
-    const uint32_t lane = threadIdx.x % WARP, events = tile.events, ticks = tile.ticks;
+__device__ __forceinline__ bool decode_piece(const Batch &batch, Tile &tile, uint32_t s,
+                                             uint32_t begin, uint32_t end) {
+    constexpr uint32_t IN_FLIGHT = 4, WARP_WORDS = WARP * GEM_RECORD_BYTES / 4;
+    const uint32_t lane = threadIdx.x % WARP, ticks = tile.ticks;
+    const uint32_t first_channel = batch.first_channel[s];
     const uint64_t start = tile.start;
+    // Lane 0 compares with the event before the piece, and later with the last lane's previous one.
+    uint32_t carried = 0;
+    if (begin > 0)
+        carried = uint32_t(read_time(batch.records, tile.first_record[s] + begin - 1) - start);
+    RecordWords record(batch.records, tile.first_record[s] + begin + lane);
+    Item *out = tile.items + tile.offset[s] + begin + lane;
     bool disorder = false;
-    uint32_t s = 0;
-    for (uint32_t first = threadIdx.x / WARP * (WARP - 1); first < events;
-         first += WARPS * (WARP - 1)) {
-        const uint32_t i = min(max(first + lane, 1) - 1, events - 1);
-        while (i >= tile.offset[s + 1])
-            s++;
-        const gem_event event =
-            read_record(batch.records, tile.origin[s] + i, batch.first_channel[s]);
-        const uint64_t tick = event.time - start;
-        const uint32_t tick_before = __shfl_up_sync(ALL_LANES, uint32_t(tick), 1);
-        disorder |= tick >= ticks || (uint32_t(tick) < tick_before && i != tile.offset[s]);
-        if (lane > 0 && first + lane <= events)
-            tile.items[0][i] = {uint32_t(tick), event.channel << 16 | event.charge};
+    for (int left = end - begin; left > 0; left -= IN_FLIGHT * WARP) {
+        uint4 words[IN_FLIGHT] = {};
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++)
+            if (int(i * WARP + lane) < left)
+                words[i] = record.load(i * WARP_WORDS);
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            if (int(i * WARP) >= left)
+                break;
+            const gem_event event = record.decode(words[i], first_channel);
+            const uint64_t tick = event.time - start;
+            const uint32_t before =
+                __shfl_sync(ALL_LANES, lane == WARP - 1 ? carried : uint32_t(tick), lane - 1);
+            carried = uint32_t(tick);
+            const bool real = int(i * WARP + lane) < left;
+            disorder |= real & ((tick >= ticks) | (carried < before));
+            if (real)
+                out[i * WARP] = {carried, __byte_perm(event.channel, event.charge, 0x5410)};
+        }
+        record.words += IN_FLIGHT * WARP_WORDS;
+        out += IN_FLIGHT * WARP;
     }
     return disorder;
 }
 
-/* Merges neighbouring groups of `width` streams. Each thread finds where its ITEMS outputs begin by
- * a merge-path search, and goes on serially from there, into the next pair if need be. */
-__device__ __forceinline__ void merge_pairs(const Tile &tile, uint32_t streams, uint32_t width,
-                                            const Item *in, Item *out) {
-    const uint32_t first = threadIdx.x * ITEMS, last = min(first + ITEMS, tile.events);
-    uint32_t pair = stream_at(tile, streams, 2 * width, first);
-    for (uint32_t at = first; at < last; pair += 2 * width) {
-        const uint32_t begin = tile.offset[pair], middle = tile.offset[min(pair + width, streams)];
-        const uint32_t end = tile.offset[min(pair + 2 * width, streams)];
-        // Wherever the merge has reached output `at`, a + b = at + middle.
-        uint32_t a = max(at + middle, begin + end) - end, a_limit = min(at, middle);
-        while (a < a_limit) {
-            const uint32_t probe = (a + a_limit) / 2;
-            if (in[probe].tick <= in[at + middle - probe - 1].tick)
-                a = probe + 1;
-            else
-                a_limit = probe;
+/* Fills tile.items with the runs. Returns whether this thread saw disorder. */
+__device__ __forceinline__ bool decode(const Batch &batch, Tile &tile) {
+    const uint32_t first = threadIdx.x / WARP * WARP * ITEMS, last = first + WARP * ITEMS;
+    bool disorder = false;
+    for (uint32_t s = stream_at(tile, batch.streams, 1, first);
+         s < batch.streams && tile.offset[s] < last; s++) {
+        const uint32_t offset = tile.offset[s];
+        const uint32_t begin = max(first, offset) - offset;
+        const uint32_t end = min(last - offset, tile.length[s]);
+        if (begin < end)
+            disorder |= decode_piece(batch, tile, s, begin, end);
+    }
+    if (const uint32_t s = threadIdx.x; s < batch.streams)
+        for (uint32_t place = tile.offset[s] + tile.length[s]; place < tile.offset[s + 1]; place++)
+            tile.items[place].tick = PADDING;
+    return disorder;
+}
+
+/* This thread's share of the merge of runs [begin, middle) and [middle, end): a merge-path search
+ * finds where it starts, and a serial merge takes it from there. */
+__device__ __forceinline__ void merge_share(const Item *items, uint32_t begin, uint32_t middle,
+                                            uint32_t end, Held &held) {
+    const uint32_t sum = threadIdx.x * ITEMS + middle; // of a and b, wherever the share starts
+    uint32_t a = max(sum, begin + end) - end;
+    for (uint32_t a_limit = min(sum - middle, middle); a < a_limit;) {
+        const uint32_t probe = (a + a_limit) / 2;
+        if (items[probe].tick <= items[sum - probe - 1].tick)
+            a = probe + 1;
+        else
+            a_limit = probe;
+    }
+    uint32_t b = sum - a;
+    held.tick_before = max(a > begin ? items[a - 1].tick : 0, b > middle ? items[b - 1].tick : 0);
+    Item from_a = items[a], from_b = items[b];
+#pragma unroll
+    for (uint32_t i = 0; i < ITEMS; i++) {
+        const bool take_a = (b == end) | ((a < middle) & (from_a.tick <= from_b.tick));
+        held.item[i] = take_a ? from_a : from_b;
+        if (take_a)
+            from_a = items[++a];
+        if (!take_a)
+            from_b = items[++b];
+    }
+}
+
+/* Merges the runs in pairs, level by level. The last level stays in registers. */
+__device__ __forceinline__ void merge(uint32_t streams, Tile &tile, Held &held) {
+    const uint32_t first = threadIdx.x * ITEMS;
+    const bool busy = first < tile.offset[streams];
+    for (uint32_t width = 1;; width *= 2) {
+        if (busy) {
+            const uint32_t s = 2 * width < streams ? stream_at(tile, streams, 2 * width, first) : 0;
+            merge_share(tile.items, tile.offset[s], tile.offset[min(s + width, streams)],
+                        tile.offset[min(s + 2 * width, streams)], held);
         }
-        uint32_t b = at + middle - a;
-        Item from_a = in[a], from_b = in[b];
-        for (const uint32_t stop = min(last, end); at < stop; at++) {
-            const bool take_a = b == end || (a < middle && from_a.tick <= from_b.tick);
-            out[at] = take_a ? from_a : from_b;
-            const Item next = in[take_a ? ++a : ++b];
-            (take_a ? from_a : from_b) = next;
-        }
+        if (2 * width >= streams)
+            return;
+        __syncthreads();
+#pragma unroll
+        for (uint32_t i = 0; i < ITEMS; i++)
+            tile.items[first + i] = held.item[i];
+        __syncthreads();
     }
-}
-
-/* Returns how many packs begin in this warp's share, counting the tile's first event as a start. */
-__device__ __forceinline__ uint32_t mark_packs(const gem_rule &rule, Tile &tile,
-                                               const Item *merged) {
-    const uint32_t events = tile.events;
-    uint32_t packs = 0;
-    for (uint32_t i = threadIdx.x; i / WARP <= events / WARP; i += THREADS) {
-        const bool head =
-            i < events ? i == 0 || merged[i].tick - merged[i - 1].tick > rule.max_gap : i == events;
-        const uint32_t heads = __ballot_sync(ALL_LANES, head);
-        if (i % WARP == 0)
-            tile.pack_heads[i / WARP] = heads;
-        packs += __popc(heads) - (i / WARP == events / WARP);
-    }
-    return packs;
-}
-
-__device__ __forceinline__ uint32_t pack_begin(const Tile &tile, uint32_t index) {
-    uint32_t word = index / WARP, heads = tile.pack_heads[word] & ALL_LANES >> (31 - index % WARP);
-    while (!heads)
-        heads = tile.pack_heads[--word];
-    return word * WARP + 31 - __clz(heads);
-}
-
-__device__ __forceinline__ uint32_t pack_end(const Tile &tile, uint32_t index) {
-    uint32_t word = index / WARP, heads = tile.pack_heads[word] & (ALL_LANES - 1) << index % WARP;
-    while (!heads)
-        heads = tile.pack_heads[++word];
-    return word * WARP + __ffs(heads) - 1;
-}
-
-/* Sorts the whole packs in [begin, end) by channel, and lists where their clusters start. Each
- * event counts those of its pack that go before it; the nearest of them tells whether it starts a
- * cluster. */
-__device__ __forceinline__ void sort_packs(const gem_rule &rule, Tile &tile, const Item *merged,
-                                           Item *sorted, uint32_t begin, uint32_t end) {
-    const uint32_t lane = threadIdx.x % WARP;
-    for (uint32_t i = begin + threadIdx.x; i - lane < end; i += THREADS) {
-        uint32_t place = 0;
-        bool head = false;
-        if (i < end) {
-            const Item own = merged[i];
-            const uint32_t first = pack_begin(tile, i), last = pack_end(tile, i);
-            const uint32_t own_key = (own.hit & 0xFFFF0000) | i;
-            uint32_t nearest = 0;
-            place = first;
-#pragma unroll 2
-            for (uint32_t j = first; j < last; j++) {
-                const uint32_t key = __byte_perm(j, merged[j].hit, 0x7610);
-                if (key < own_key) {
-                    place++;
-                    nearest = max(nearest, key);
-                }
-            }
-            head = place == first || own.channel() - (nearest >> 16) > rule.channel_gap;
-            sorted[place] = {own.tick | (head ? CLUSTER_HEAD : 0), own.hit};
-        }
-        const uint32_t heads = __ballot_sync(ALL_LANES, head);
-        uint32_t listed = 0;
-        if (lane == 0)
-            listed = atomicAdd(&tile.clusters, __popc(heads));
-        listed = __shfl_sync(ALL_LANES, listed, 0) + __popc(heads & ((1u << lane) - 1));
-        if (head)
-            tile.cluster_starts[listed] = uint16_t(place);
-    }
-    if (threadIdx.x == 0)
-        sorted[end].tick = CLUSTER_HEAD;
-}
-
-/* One cluster a thread. */
-__device__ __forceinline__ void judge_clusters(const Batch &batch, const Tile &tile,
-                                               const Item *sorted, Tally &tally) {
-    for (uint32_t c = threadIdx.x; c < tile.clusters; c += THREADS) {
-        const Item *next = sorted + tile.cluster_starts[c];
-        Item item = *next;
-        gem_cluster cluster = gem_cluster_at(item.channel());
-        item.tick &= ~CLUSTER_HEAD;
-        uint32_t first = item.tick, last = item.tick, events = 0, charge = 0;
-        do {
-            const uint32_t channel = item.channel();
-            first = min(first, item.tick);
-            last = max(last, item.tick);
-            charge += item.charge();
-            events++;
-            item = *++next;
-            if (item.tick >= CLUSTER_HEAD || item.channel() != channel) {
-                gem_cluster_add(&cluster, channel, events, charge);
-                events = charge = 0;
-            }
-        } while (item.tick < CLUSTER_HEAD && cluster.size <= batch.rule.max_size);
-        cluster.time = tile.start + first;
-        cluster.span = last - first;
-        tally.judge(batch, cluster);
-    }
-}
-
-__device__ __forceinline__ void fold(const gem_rule &rule, const Tile &tile, const Item *merged,
-                                     uint32_t begin, uint32_t end, Table table) {
-    for (uint32_t i = begin + threadIdx.x; i < end; i += THREADS)
-        table.add(rule, {tile.start + merged[i].tick, merged[i].channel(), merged[i].charge()});
 }
 
 } // namespace gem
