@@ -73,7 +73,7 @@ deps: ## install the packages that are missing, or list them
 deps-lint: | $(filter deps,$(MAKECMDGOALS)) ## the same, for `make lint`
 	@scripts/deps.sh lint
 
-tests: all $(BUILD)/gemsxr-tests $(TEST_PLUGINS) ## build the tests
+tests: all $(BUILD)/gemsxr-tests $(BUILD)/library-example $(TEST_PLUGINS) ## build the tests
 
 test: tests ## run the tests; those that need a GPU are skipped without one
 	$(BUILD)/gemsxr-tests
@@ -117,6 +117,11 @@ $(BUILD)/gemsxr: $(CLI_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/libgemsxr.a
 $(BUILD)/gemsxr-tests: $(TEST_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/libgemsxr.a
 	@echo 'LINK $@'
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka $(TOOL_LIBS) $(LIBRARY_LIBS)
+
+# The manual's example sees only the public header, and links none of the tools' libraries.
+$(BUILD)/library-example: docs/library.md $(BUILD)/libgemsxr.a
+	@sed -n '/^```c$$/,/^```$$/{/^```/!p}' $< | \
+	    $(CC) -Iinclude $(ALL_CFLAGS) $(WARNINGS) $(LDFLAGS) -o $@ -x c - -x none $(BUILD)/libgemsxr.a $(LIBRARY_LIBS)
 
 $(BUILD)/nvtx-recorder.so: tests/plugins/nvtx_recorder.c $(BUILD)/flags
 	@$(CC) $(ALL_CPPFLAGS) -std=c11 $(CFLAGS) -shared -fPIC -o $@ $<

@@ -69,7 +69,8 @@ static json_t *describe_input(const gem_workload *workload) {
 static gem_status move_to_workload(measurement *self, const gem_point *point) {
     gem_workload *next;
     GEM_TRY(gem_workload_get(self->experiment, point, self->workload, &next));
-    if (next != self->workload && next->generated)
+    const bool is_new = !self->workload || next != self->workload;
+    if (is_new && next->generated)
         self->wave_bytes += gem_streams_events(&next->data->streams) * GEM_RECORD_BYTES;
     if (!self->input)
         self->input = describe_input(next);

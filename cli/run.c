@@ -67,7 +67,7 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
 
 static gem_status print_result(const run *self, const uint64_t shape[3], const gem_result *result) {
     uint64_t counters[GEM_COUNTERS];
-    for (gem_counter c = 0; gem_counter_name(c); c++)
+    for (gem_counter c = 0; c <= GEM_OUT_OF_RANGE; c++)
         counters[c] = gem_result_counter(result, c);
     gem_config config;
     GEM_TRY(gem_settings_resolve(self->settings, &config));
@@ -87,7 +87,7 @@ static gem_status print_result(const run *self, const uint64_t shape[3], const g
     printf("%-16s %" PRIu64 " x %" PRIu64 " x %" PRIu64 " (time x position x charge)\n", "shape",
            shape[0], shape[1], shape[2]);
     printf("%-16s %016" PRIx64 "\n", "digest", gem_result_digest(result));
-    for (gem_counter c = 0; gem_counter_name(c); c++)
+    for (gem_counter c = 0; c <= GEM_OUT_OF_RANGE; c++)
         printf("%-16s %" PRIu64 "\n", gem_counter_name(c), counters[c]);
     return GEM_OK;
 }

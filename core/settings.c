@@ -30,9 +30,9 @@ static gem_status store(gem_settings *settings, const char *name, const char *va
     if (length >= GEM_VALUE_BYTES)
         return gem_fail(GEM_INVALID, "%s: longer than %d bytes", key->name, GEM_VALUE_BYTES - 1);
 
-    char text[GEM_VALUE_BYTES] = "";
+    char text[GEM_VALUE_BYTES];
     gem_config unused;
-    memcpy(text, value, length);
+    snprintf(text, sizeof text, "%.*s", (int)length, value);
     GEM_TRY(gem_key_parse(key, text, NULL, &unused));
     const ptrdiff_t k = key - gem_keys;
     memcpy(settings->value[k].text, text, sizeof text);

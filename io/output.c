@@ -34,7 +34,7 @@ static void remove_unfinished(const gem_output *output) {
 
 /* The work is left to the owner, who holds signals back while the list or the files change. */
 static void on_fatal_signal(int number) {
-    if (!pthread_equal(pthread_self(), owner)) {
+    if (pthread_self() != owner) {
         pthread_kill(owner, number);
         return;
     }

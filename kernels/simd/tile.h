@@ -30,23 +30,23 @@ typedef struct run {
 } run;
 
 typedef struct tile {
+    _Alignas(vec) int32_t run_space[2][RUN_SPACE];
+    /* A hit is charge << 16 | channel. */
+    _Alignas(vec) int32_t slot_hits[TILE_EVENTS + SLACK];
+    /* In time order, from index LANES on: pack << 16 | channel. */
+    _Alignas(vec) int32_t order_space[LANES + TILE_EVENTS + SLACK];
+    _Alignas(vec) int32_t merged_hits[TILE_EVENTS + SLACK];
+    _Alignas(vec) int32_t places[TILE_EVENTS + SLACK];
+    /* By pack and channel; the hits from index LANES on. */
+    _Alignas(vec) int32_t sorted_keys[TILE_EVENTS + SLACK];
+    _Alignas(vec) int32_t sorted_hit_space[LANES + TILE_EVENTS + SLACK];
+    _Alignas(vec) int32_t cluster_starts[TILE_EVENTS + SLACK];
+    _Alignas(vec) int32_t bins[TILE_EVENTS + SLACK];
+
     uint64_t start; /* the time of its first event */
     int32_t events, run_count;
     run runs[GEM_MAX_STREAMS];
     int32_t *merged; /* the keys in time order, somewhere in run_space */
-
-    _Alignas(64) int32_t run_space[2][RUN_SPACE];
-    /* A hit is charge << 16 | channel. */
-    _Alignas(64) int32_t slot_hits[TILE_EVENTS + SLACK];
-    /* In time order, from index LANES on: pack << 16 | channel. */
-    _Alignas(64) int32_t order_space[LANES + TILE_EVENTS + SLACK];
-    _Alignas(64) int32_t merged_hits[TILE_EVENTS + SLACK];
-    _Alignas(64) int32_t places[TILE_EVENTS + SLACK];
-    /* By pack and channel; the hits from index LANES on. */
-    _Alignas(64) int32_t sorted_keys[TILE_EVENTS + SLACK];
-    _Alignas(64) int32_t sorted_hit_space[LANES + TILE_EVENTS + SLACK];
-    _Alignas(64) int32_t cluster_starts[TILE_EVENTS + SLACK];
-    _Alignas(64) int32_t bins[TILE_EVENTS + SLACK];
 } tile;
 
 #define ALL_LANES ((1u << LANES) - 1)

@@ -45,6 +45,16 @@ static void run_prints_and_writes_one_histogram(void **state) {
     assert_contains(printed, expected);
 }
 
+static void the_manuals_example_agrees_with_run(void **state) {
+    assert_runs("gen", "--profile", "tiny", "-o", "set");
+    assert_runs("run", "set", "--set", "clusters.max_size=8", "--json");
+    char digest[17];
+    snprintf(digest, sizeof digest, "%s", gem_json_string_at(printed_json(), "digest"));
+    assert_int_equal(finish_program(start_program(built_file("library-example"), ARGUMENTS("set"))),
+                     0);
+    assert_contains(printed, digest);
+}
+
 static void later_settings_win(void **state) {
     assert_runs("gen", "--events", "10", "--set", "histogram.charge_bins=211", "-o", "set");
     write_text("p.ini", "[histogram]\ncharge_bins = 222\n");
@@ -202,6 +212,7 @@ static void an_interrupt_leaves_nothing(void **state) {
 
 int test_cli(void) {
     const struct CMUnitTest tests[] = {scratch_test(run_prints_and_writes_one_histogram),
+                                       scratch_test(the_manuals_example_agrees_with_run),
                                        scratch_test(later_settings_win),
                                        scratch_test(gen_stops_where_asked_and_can_be_repeated),
                                        scratch_test(a_data_set_is_replaced_only_by_force),

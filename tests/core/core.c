@@ -81,6 +81,7 @@ static void position_follows_the_formula(void **state) {
             total += charge;
             moment += charge * channel;
         }
+        require(total > 0);
         const uint64_t s = rule.subdivisions;
         const int64_t position =
             (int64_t)(s * (2 * moment + total) / (2 * total) - s * rule.first_channel);
