@@ -9,8 +9,8 @@ do for [i=0:3] {
     top[i + 1] = STATS_max > 0 ? STATS_max : 1
 }
 unset key
-set format cb '%.4h'
-set format y '%.4h'
+set format cb '%.7h'
+set format y '%.7h'
 set multiplot title heading
 do for [side=0:1] {
     set lmargin at screen 0.095 + 0.5 * side

@@ -18,7 +18,7 @@ tidy_has_openmp() {
     echo '#include <omp.h>' >"$probe"
     clang-tidy "$probe" -- -fopenmp && found=0 || found=1
     rm "$probe"
-    return $found
+    return "$found"
 }
 
 case ${1:-} in
