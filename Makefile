@@ -17,13 +17,13 @@ ALL_CPPFLAGS := -I. -Iinclude -D_GNU_SOURCE $(CPPFLAGS) \
 # Without contraction, the generator's arithmetic is the same on every processor.
 ALL_CFLAGS := -std=c11 -fopenmp -ffp-contract=off $(SANITIZERS) $(CFLAGS)
 LIBRARY_LIBS := -linih -lxxhash -ldl -lm
-TOOL_LIBS := -lgsl -lgslcblas -ljansson
+TOOL_LIBS := -lgsl -lgslcblas -ljansson -lcsv
 
 FLAGS_kernels/simd/avx2.c := -mavx2 -mbmi -mbmi2 -mpopcnt
 FLAGS_kernels/simd/avx512.c := $(FLAGS_kernels/simd/avx2.c) -mavx512f
 FLAGS_kernels/cuda/absent.c := -DGEM_NO_CUDA_REASON='"$(if $(NVCC),it was made with CUDA=0,nvcc was not found)"'
 
-LIBRARY_SOURCES := $(wildcard core/*.c kernels/*.c kernels/plain/*.c) kernels/simd/cpu.c
+LIBRARY_SOURCES := $(wildcard core/*.c kernels/*.c kernels/plain/*.c kernels/octave/*.c) kernels/simd/cpu.c
 ifeq ($(shell uname -m),x86_64)
 LIBRARY_SOURCES += kernels/simd/avx2.c kernels/simd/avx512.c
 endif
@@ -42,12 +42,14 @@ LIBRARY_SOURCES += kernels/cuda/absent.c
 endif
 TOOL_SOURCES := $(wildcard gen/*.c io/*.c bench/*.c)
 CLI_SOURCES := $(wildcard cli/*.c)
+REPORTER_SOURCES := $(wildcard paper/reporter/*.c)
 TEST_SOURCES := $(filter-out tests/plugins/%,$(wildcard tests/*.c tests/*/*.c))
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$1)
-LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES)) $(BUILD)/made/profiles.o
-TOOL_OBJECTS := $(call objects,$(TOOL_SOURCES)) $(BUILD)/made/plots.o $(BUILD)/made/build.o
+LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES)) $(BUILD)/made/profiles.o $(BUILD)/made/octave.o
+TOOL_OBJECTS := $(call objects,$(TOOL_SOURCES)) $(BUILD)/made/plots.o $(BUILD)/made/sweeps.o $(BUILD)/made/build.o
 CLI_OBJECTS := $(call objects,$(CLI_SOURCES))
+REPORTER_OBJECTS := $(call objects,$(REPORTER_SOURCES))
 TEST_OBJECTS := $(call objects,$(TEST_SOURCES))
 TEST_PLUGINS := $(if $(NVTX_HEADER),$(BUILD)/nvtx-recorder.so)
 
@@ -56,12 +58,13 @@ MAKEFLAGS += -j$(CORES)
 endif
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all help deps deps-lint test test-gpu test-slow tests demo lint format clean FORCE
+.PHONY: all help deps deps-lint deps-octave test test-gpu test-slow tests demo lint format clean FORCE
+.PHONY: paper paper-measure paper-report nsys ncu bundle
 
-all: $(BUILD)/gemsxr $(BUILD)/libgemsxr.a ## build the program and the library (the default)
+all: $(BUILD)/gemsxr $(BUILD)/libgemsxr.a $(BUILD)/paper-report ## build the program and the library (the default)
 
 help: ## this list
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z%-]*\):.*## \(.*\)/\1\t\2/p' Makefile | sed 's/%/NAME/' | expand -t 15
 	@echo
 	@echo 'CUDA=0        build without CUDA        CUDA_ARCH=86  build for these GPUs only'
 	@echo 'SANITIZE=1    with ASan and UBSan       WERROR=1      warnings are errors'
@@ -72,6 +75,9 @@ deps: ## install the packages that are missing, or list them
 
 deps-lint: | $(filter deps,$(MAKECMDGOALS)) ## the same, for `make lint`
 	@scripts/deps.sh lint
+
+deps-octave: | $(filter deps deps-lint,$(MAKECMDGOALS)) ## the same, for the back end `octave`
+	@scripts/deps.sh octave
 
 tests: all $(BUILD)/gemsxr-tests $(BUILD)/library-example $(TEST_PLUGINS) ## build the tests
 
@@ -84,17 +90,47 @@ test-gpu: tests ## run the GPU tests, and fail if there is no GPU
 test-slow: tests ## run the tests with large inputs (minutes; 6 GiB of memory)
 	$(BUILD)/gemsxr-tests --slow
 
-# Benchmarks go last, so that nothing else that was asked for runs beside them.
-demo: all | $(filter test% lint,$(MAKECMDGOALS)) ## generate, benchmark and plot the reference set
+# A measurement waits for all else that was asked for, and for the measurements before it, so that
+# nothing runs beside it.
+MEASUREMENTS := $(filter demo paper paper-measure nsys ncu sweep-%,$(MAKECMDGOALS))
+$(foreach goal,$(MEASUREMENTS),$(eval $(goal): | $(filter deps% test% lint,$(MAKECMDGOALS)) $(EARLIER))$(eval EARLIER += $(goal)))
+
+demo: all ## generate, benchmark and plot the reference set
 	@scripts/demo.sh $(BUILD)/gemsxr $(BUILD)/demo
 
-CODE := $(wildcard include/*.h $(foreach d,core kernels kernels/* gen io bench cli tests tests/*,$(addprefix $d/*.,c h cu cuh)))
-TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_SOURCES) $(CLI_SOURCES) $(TEST_SOURCES) \
+PAPER ?= $(BUILD)/paper$(if $(QUICK),-quick)
+paper: all ## reproduce the study: measure, then report; QUICK=1 on a small input
+	@paper/measure.sh $(BUILD)/gemsxr $(PAPER) $(if $(QUICK),quick)
+	@paper/report.sh $(BUILD) $(PAPER)
+
+paper-measure: all ## only measure, into the folder PAPER
+	@paper/measure.sh $(BUILD)/gemsxr $(PAPER) $(if $(QUICK),quick)
+
+paper-report: all | $(filter paper-measure,$(MAKECMDGOALS)) ## only report, from the result files in PAPER
+	@paper/report.sh $(BUILD) $(PAPER)
+
+sweep-%: sweeps/%.ini all ## measure and plot sweeps/NAME.ini; ARGS go to `gemsxr bench`
+	@mkdir -p $(BUILD)/sweeps
+	$(BUILD)/gemsxr bench --sweep $< -o $(BUILD)/sweeps/$*.json $(ARGS)
+	$(BUILD)/gemsxr plot $(BUILD)/sweeps/$*.json -o $(BUILD)/sweeps/$*.svg
+
+BACKEND ?= cuda
+nsys: all ## capture one sample of BACKEND with Nsight Systems; ARGS go to `gemsxr bench`
+	@scripts/profile.sh nsys $(BUILD)/gemsxr $(BACKEND) $(BUILD)/nsight $(ARGS)
+
+ncu: all ## the same with Nsight Compute
+	@scripts/profile.sh ncu $(BUILD)/gemsxr $(BACKEND) $(BUILD)/nsight $(ARGS)
+
+bundle: all ## pack the program with its libraries, for a host with no packages
+	@scripts/bundle.sh $(BUILD) $(BUILD)/bundle
+
+CODE := $(wildcard include/*.h $(foreach d,core kernels kernels/* gen io bench cli paper/reporter tests tests/*,$(addprefix $d/*.,c h cu cuh)))
+TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_SOURCES) $(CLI_SOURCES) $(REPORTER_SOURCES) $(TEST_SOURCES) \
     $(if $(NVTX_HEADER),$(wildcard tests/plugins/*.c)))
 
 lint: $(addprefix tidy/,$(TIDIED)) | deps-lint ## clang-format, clang-tidy, shellcheck, strict warnings
 	clang-format --dry-run --Werror $(CODE)
-	shellcheck .ci/run scripts/*.sh
+	shellcheck .ci/run scripts/*.sh paper/*.sh
 	$(MAKE) BUILD=$(BUILD)/lint WERROR=1 CUDA_ARCH=$(firstword $(ARCHITECTURES)) all
 
 tidy/%: FORCE | deps-lint
@@ -114,6 +150,10 @@ $(BUILD)/gemsxr: $(CLI_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/libgemsxr.a
 	@echo 'LINK $@'
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(TOOL_LIBS) $(LIBRARY_LIBS)
 
+$(BUILD)/paper-report: $(REPORTER_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/libgemsxr.a
+	@echo 'LINK $@'
+	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(TOOL_LIBS) $(LIBRARY_LIBS)
+
 $(BUILD)/gemsxr-tests: $(TEST_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/libgemsxr.a
 	@echo 'LINK $@'
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka $(TOOL_LIBS) $(LIBRARY_LIBS)
@@ -126,7 +166,7 @@ $(BUILD)/library-example: docs/library.md $(BUILD)/libgemsxr.a
 $(BUILD)/nvtx-recorder.so: tests/plugins/nvtx_recorder.c $(BUILD)/flags
 	@$(CC) $(ALL_CPPFLAGS) -std=c11 $(CFLAGS) -shared -fPIC -o $@ $<
 
-$(TEST_OBJECTS): WARNINGS := -Wall
+$(TEST_OBJECTS): private WARNINGS := -Wall
 $(BUILD)/obj/%.c.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D) && echo 'CC   $<'
 	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(WARNINGS) $(FLAGS_$<) -MMD -MP -c -o $@ $<
@@ -150,7 +190,13 @@ $(BUILD)/made/profiles.c: FORCE
 $(BUILD)/made/plots.c: FORCE
 	@$(call update,scripts/embed.sh gem_plots $(sort $(wildcard plots/*.gp)))
 
+$(BUILD)/made/sweeps.c: FORCE
+	@$(call update,scripts/embed.sh gem_sweeps $(sort $(wildcard sweeps/*.ini)))
+
+$(BUILD)/made/octave.c: FORCE
+	@$(call update,scripts/embed.sh gem_octave_scripts $(sort $(wildcard paper/*.m kernels/octave/*.m)))
+
 $(BUILD)/made/build.c: FORCE
 	@$(call update,scripts/describe-build.sh)
 
--include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(TOOL_OBJECTS) $(CLI_OBJECTS) $(TEST_OBJECTS))
+-include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(TOOL_OBJECTS) $(CLI_OBJECTS) $(REPORTER_OBJECTS) $(TEST_OBJECTS))

@@ -49,9 +49,16 @@ static gem_status normalise(const gem_axis *axis, gem_short_text *value) {
     return GEM_OK;
 }
 
-static gem_status add_value(gem_axis *axis, const char *text) {
-    gem_short_text value;
+/* Lets one sweep suit every host. */
+static const char *resolve_cores(const char *text, gem_short_text *cores) {
     text += strspn(text, " ");
+    *cores = gem_format_decimal((gem_decimal){gem_options_default().threads, 0});
+    return strcasecmp(text, "cores") ? text : cores->text;
+}
+
+static gem_status add_value(gem_axis *axis, const char *text) {
+    gem_short_text value, cores;
+    text = resolve_cores(text, &cores);
     if (snprintf(value.text, sizeof value.text, "%s", text) >= (int)sizeof value.text)
         return gem_fail(GEM_INVALID, "'%s' is too long", text);
     GEM_TRY(normalise(axis, &value));
@@ -69,20 +76,29 @@ static gem_status add_range(gem_axis *axis, char *text) {
     enum { FIRST, LAST, STEP, PARTS };
     gem_decimal parts[PARTS] = {[STEP] = {1, 0}};
     int exponent = 0;
+    bool multiplies = false;
+    gem_short_text cores;
     for (int i = 0; i < PARTS && text; i++) {
-        GEM_TRY(gem_parse_decimal(strsep(&text, ":"), &parts[i]));
+        const char *part = resolve_cores(strsep(&text, ":"), &cores);
+        multiplies = i == STEP && *part == 'x';
+        GEM_TRY(gem_parse_decimal(part + multiplies, &parts[i]));
         exponent = GEM_MIN(exponent, parts[i].exponent);
     }
     uint64_t units[PARTS] = {0};
     bool valid = !text, exact;
     for (int i = 0; i < PARTS; i++)
-        valid &= gem_decimal_times((gem_decimal){parts[i].digits, parts[i].exponent - exponent}, 1,
-                                   &units[i], &exact);
-    if (!valid || units[FIRST] > units[LAST] || units[STEP] == 0)
-        return gem_fail(GEM_INVALID, "a range is FIRST:LAST[:STEP], and rises");
-    if ((units[LAST] - units[FIRST]) / units[STEP] >= GEM_MAX_AXIS_VALUES)
+        valid &= gem_decimal_times(
+            (gem_decimal){parts[i].digits,
+                          parts[i].exponent - (i == STEP && multiplies ? 0 : exponent)},
+            1, &units[i], &exact);
+    if (!valid || units[FIRST] > units[LAST] || units[STEP] <= multiplies || !exact ||
+        (multiplies && !units[FIRST]))
+        return gem_fail(GEM_INVALID,
+                        "a range is FIRST:LAST[:STEP] or FIRST:LAST:xFACTOR, and rises");
+    if (!multiplies && (units[LAST] - units[FIRST]) / units[STEP] >= GEM_MAX_AXIS_VALUES)
         return gem_fail(GEM_INVALID, "more than %d values", GEM_MAX_AXIS_VALUES);
-    for (gem_u128 at = units[FIRST]; at <= units[LAST]; at += units[STEP])
+    for (gem_u128 at = units[FIRST]; at <= units[LAST];
+         at = multiplies ? at * units[STEP] : at + units[STEP])
         GEM_TRY(add_value(axis, gem_format_decimal((gem_decimal){(uint64_t)at, exponent}).text));
     return GEM_OK;
 }

@@ -23,7 +23,8 @@ typedef struct gem_axis {
     gem_short_text values[GEM_MAX_AXIS_VALUES]; /* each is valid, and occurs once */
 } gem_axis;
 
-/* `values` is a comma-separated list, whose items may be ranges FIRST:LAST[:STEP]. */
+/* `values` is a comma-separated list, whose items may be ranges: FIRST:LAST[:STEP], or
+ * FIRST:LAST:xFACTOR. "cores" stands for the default number of threads. */
 gem_status gem_axis_parse(const char *name, const char *values, gem_axis *axis);
 
 #endif

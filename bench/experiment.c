@@ -4,13 +4,23 @@
 
 #include "core/error.h"
 
-enum { MAX_POINTS = 100000 };
+enum { MAX_POINTS = 100000, MAX_SAMPLES = 1000000 };
+
+const char *const gem_figure_kinds[] = {"auto", "bars", "lines", "phases", "timeline", NULL};
+
+gem_status gem_experiment_set_samples(gem_experiment *experiment, const char *text) {
+    uint64_t samples;
+    if (gem_parse_whole(text, 1, MAX_SAMPLES, &samples) != GEM_OK)
+        return gem_fail(GEM_INVALID, "samples: %s", gem_error_message());
+    experiment->samples = samples;
+    return GEM_OK;
+}
 
 gem_status gem_experiment_add_backends(gem_experiment *experiment, const char *names) {
     do {
         names += strspn(names, " ");
         char name[64];
-        snprintf(name, sizeof name, "%.*s", (int)strcspn(names, ","), names);
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(names, ", "), names);
         gem_options options;
         GEM_TRY(gem_options_set(&options, "backend", name));
         size_t i = 0;
@@ -18,8 +28,11 @@ gem_status gem_experiment_add_backends(gem_experiment *experiment, const char *n
             i++;
         experiment->backends[i] = options.backend;
         experiment->backend_count += i == experiment->backend_count;
-        names += strcspn(names, ",");
-    } while (*names++);
+        experiment->backends[experiment->backend_count] = NULL;
+        names += strcspn(names, ", ");
+        names += strspn(names, " ");
+        names += *names == ',';
+    } while (*names);
     return GEM_OK;
 }
 
@@ -108,18 +121,20 @@ static gem_status check_settings(const gem_experiment *experiment, const gem_poi
 /* Fills `backends`, which ends with NULL. */
 static gem_status choose_backends(const gem_experiment *experiment, const gem_backend **backends,
                                   gem_plan *plan) {
-    for (size_t b = 0; b < experiment->backend_count; b++)
-        *backends++ = experiment->backends[b];
-    for (size_t b = 0; !experiment->backend_count && gem_backends[b]; b++) {
+    const gem_backend *const *wanted =
+        experiment->backend_count ? experiment->backends : gem_backends;
+    size_t chosen = 0;
+    for (; *wanted; wanted++) {
         gem_options options = gem_options_default();
-        options.backend = gem_backends[b];
-        if (gem_options_probe(&options) == GEM_UNAVAILABLE)
-            gem_json_put(&plan->left_out, gem_backends[b]->name,
-                         gem_json_text(gem_error_message()));
+        options.backend = *wanted;
+        if (experiment->needs_every_backend || gem_options_probe(&options) != GEM_UNAVAILABLE)
+            backends[chosen++] = *wanted;
         else
-            *backends++ = gem_backends[b];
+            gem_json_put(&plan->left_out, (*wanted)->name, gem_json_text(gem_error_message()));
     }
-    *backends = NULL;
+    backends[chosen] = NULL;
+    if (!chosen)
+        return gem_fail(GEM_UNAVAILABLE, "none of the back ends can run: %s", gem_error_message());
     return plan->left_out ? GEM_OK : gem_fail_memory();
 }
 

@@ -9,20 +9,36 @@
 
 enum { GEM_MAX_BACKENDS = 16 };
 
+typedef enum gem_figure_kind {
+    GEM_FIGURE_AUTO,
+    GEM_FIGURE_BARS,
+    GEM_FIGURE_LINES,
+    GEM_FIGURE_PHASES,
+    GEM_FIGURE_TIMELINE
+} gem_figure_kind;
+extern const char *const gem_figure_kinds[];
+
 /* Start from zeroes, and then set the settings. */
 typedef struct gem_experiment {
     const gem_data *data; /* NULL: generate it from the settings */
     gem_settings settings;
-    size_t backend_count; /* 0: all that this host can run */
+    gem_optional input_digest; /* what the input must have */
+    size_t backend_count;      /* 0: all */
     const gem_backend *backends[GEM_MAX_BACKENDS];
+    bool needs_every_backend; /* if not, those that this host cannot run are left out */
     size_t axis_count;
     gem_axis axes[GEM_MAX_AXES]; /* by kind */
     size_t samples;              /* 0: until the median is stable or the time is up */
+    bool once;                   /* one sample, between the profiler's start and stop */
+    unsigned figure;             /* the gem_figure_kind that shows the result best */
     gem_progress *progress;      /* may be NULL */
+    bool (*interrupted)(void);   /* may be NULL */
 } gem_experiment;
 
 /* `names` is a comma-separated list. */
 gem_status gem_experiment_add_backends(gem_experiment *experiment, const char *names);
+
+gem_status gem_experiment_set_samples(gem_experiment *experiment, const char *text);
 
 /* An axis that is there already is replaced. */
 gem_status gem_experiment_add_axis(gem_experiment *experiment, const char *name,

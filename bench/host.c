@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-#include "core/histogram.h"
+#include "core/system.h"
 #include "kernels/backends.h"
 #include "kernels/cuda/device.h"
 #include "kernels/simd/pass.h"
@@ -22,22 +22,6 @@
 #define COMPILER "GCC " __VERSION__
 #endif
 
-/* What follows `key` and a colon or blanks on the first line of a file that starts with it. */
-static void read_field(const char *path, const char *key, char *value, size_t size) {
-    snprintf(value, size, "unknown");
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return;
-    char line[256];
-    while (fgets(line, sizeof line, file))
-        if (!strncmp(line, key, strlen(key))) {
-            const char *start = line + strlen(key) + strspn(line + strlen(key), " \t:");
-            snprintf(value, size, "%.*s", (int)strcspn(start, "\n"), start);
-            break;
-        }
-    fclose(file);
-}
-
 static json_t *cuda_version(int version) {
     return json_sprintf("%d.%d", version / 1000, version % 1000 / 10);
 }
@@ -47,7 +31,7 @@ static json_t *describe_gpu(void) {
     if (gem_device_describe(&device) != GEM_OK)
         return json_null();
     char driver[256];
-    read_field("/sys/module/nvidia/version", "", driver, sizeof driver);
+    gem_system_field("/sys/module/nvidia/version", "", driver, sizeof driver);
     return json_pack("{so so si sI so so so}", "name", gem_json_text(device.name), "architecture",
                      json_sprintf("sm_%d%d", device.compute_major, device.compute_minor),
                      "multiprocessors", device.multiprocessors, "memory_bytes",
@@ -58,8 +42,8 @@ static json_t *describe_gpu(void) {
 
 json_t *gem_host_describe(void) {
     char model[256], mhz[32];
-    read_field("/proc/cpuinfo", "model name", model, sizeof model);
-    read_field("/proc/cpuinfo", "cpu MHz", mhz, sizeof mhz);
+    gem_system_field("/proc/cpuinfo", "model name", model, sizeof model);
+    gem_system_field("/proc/cpuinfo", "cpu MHz", mhz, sizeof mhz);
     struct utsname system = {0};
     uname(&system);
     gem_isa isa;

@@ -2,17 +2,18 @@
  * at a time. That needs them open together: they go in waves of as many as memory holds. */
 #include "bench/measure.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
 
+#include "bench/ceiling.h"
 #include "bench/host.h"
-#include "bench/statistics.h"
+#include "bench/sweep.h"
 #include "bench/trial.h"
 #include "core/error.h"
-#include "core/histogram.h"
-#include "kernels/cuda/device.h"
+#include "core/system.h"
 
-enum { MAX_WAVE = 128, UPLOAD_SAMPLES = 15 };
+enum { MAX_WAVE = 128 };
 
 typedef struct measurement {
     const gem_experiment *experiment;
@@ -21,75 +22,105 @@ typedef struct measurement {
     size_t finished;        /* configurations before this wave */
     size_t wave_size, wave_bytes;
     gem_trial wave[MAX_WAVE];
-    size_t upload_bytes; /* the largest input of a GPU back end */
-    json_t *input, *rows;
+    json_t *input, *ceilings, *warnings, *rows;
 } measurement;
 
-static void show_progress(const measurement *self) {
-    if (!self->experiment->progress)
-        return;
+static gem_status carry_on(const measurement *self) {
+    const gem_experiment *experiment = self->experiment;
     double done = (double)self->finished;
     for (size_t i = 0; i < self->wave_size; i++)
         done += gem_trial_completion(&self->wave[i]);
-    self->experiment->progress(done / (double)self->plan->count);
+    if (experiment->progress)
+        experiment->progress(done / (double)self->plan->count);
+    return experiment->interrupted && experiment->interrupted()
+               ? gem_fail(GEM_FAILED, "interrupted")
+               : GEM_OK;
 }
 
 static gem_status sample_wave(measurement *self) {
-    for (size_t i = 0; i < self->wave_size; i++)
+    for (size_t i = 0; i < self->wave_size; i++) {
+        GEM_TRY(carry_on(self));
         GEM_TRY(gem_trial_warm_up(&self->wave[i]));
+    }
     for (bool sampled = true; sampled;) {
         sampled = false;
         for (size_t i = 0; i < self->wave_size; i++) {
             if (gem_trial_completion(&self->wave[i]) >= 1)
                 continue;
+            GEM_TRY(carry_on(self));
             GEM_TRY(gem_trial_sample(&self->wave[i]));
-            show_progress(self);
             sampled = true;
         }
     }
-    for (size_t i = 0; i < self->wave_size; i++)
-        GEM_TRY(gem_trial_report(&self->wave[i], self->finished + i, &self->rows));
     return GEM_OK;
 }
 
-static void close_wave(measurement *self) {
+/* Also after a failure, every trial that has good samples gets its rows. */
+static gem_status close_wave(measurement *self, gem_status status) {
+    for (size_t i = 0; i < self->wave_size; i++) {
+        gem_trial *trial = &self->wave[i];
+        if (trial->count && !trial->failed &&
+            gem_trial_report(trial, self->finished + i, self->ceilings, &self->rows) != GEM_OK)
+            status = GEM_FAILED;
+        gem_trial_close(trial);
+    }
     self->finished += self->wave_size;
-    while (self->wave_size > 0)
-        gem_trial_close(&self->wave[--self->wave_size]);
-    self->wave_bytes = 0;
+    self->wave_size = self->wave_bytes = 0;
+    return status;
 }
 
-static json_t *describe_input(const gem_workload *workload) {
+static bool uses_gpu(const gem_configuration *configuration) {
+    return configuration->options.backend->uses & GEM_USES_GPU;
+}
+
+/* What is done once, as soon as there is an input. */
+static gem_status begin_with(measurement *self, const gem_workload *workload) {
     const gem_streams *all = &workload->data->streams;
-    return json_pack("{sb sI sI so}", "generated", workload->generated != NULL, "streams",
-                     (json_int_t)all->count, "events", (json_int_t)gem_streams_events(all),
-                     "digest", gem_json_digest(gem_streams_digest(all)));
+    const size_t events = gem_streams_events(all);
+    const uint64_t digest = gem_streams_digest(all);
+    const gem_optional expected = self->experiment->input_digest;
+    if (expected.given && digest != expected.value)
+        return gem_fail(GEM_FAILED,
+                        "the input's digest is %016" PRIx64
+                        ", but the result was measured on %016" PRIx64 "%s",
+                        digest, expected.value,
+                        workload->generated ? "; if `gen` did not make that, give it as DATA" : "");
+    self->input = json_pack("{sb sI sI so}", "generated", workload->generated != NULL, "streams",
+                            (json_int_t)all->count, "events", (json_int_t)events, "digest",
+                            gem_json_digest(digest));
+    bool with_gpu = false;
+    for (size_t i = 0; i < self->plan->count; i++)
+        with_gpu |= uses_gpu(&self->plan->configurations[i]);
+    if (!self->experiment->once)
+        return gem_ceilings_measure(events * GEM_RECORD_BYTES, with_gpu, &self->ceilings);
+    self->ceilings = json_object();
+    return GEM_OK;
 }
 
 static gem_status move_to_workload(measurement *self, const gem_point *point) {
     gem_workload *next;
     GEM_TRY(gem_workload_get(self->experiment, point, self->workload, &next));
-    const bool is_new = !self->workload || next != self->workload;
-    if (is_new && next->generated)
-        self->wave_bytes += gem_streams_events(&next->data->streams) * GEM_RECORD_BYTES;
-    if (!self->input)
-        self->input = describe_input(next);
+    const bool is_first = !self->workload, is_new = is_first || next != self->workload;
     gem_workload_release(self->workload);
     self->workload = next;
-    return GEM_OK;
+    if (is_new && next->generated)
+        self->wave_bytes += gem_streams_events(&next->data->streams) * GEM_RECORD_BYTES;
+    if (is_new && next->warning.text[0])
+        gem_json_append(&self->warnings, json_string(next->warning.text));
+    return is_first ? begin_with(self, next) : GEM_OK;
 }
 
 /* Opens configurations until host memory is half full, or one does not fit beside the others. */
 static gem_status fill_wave(measurement *self) {
+    const size_t budget = gem_host_memory_available() / 2;
     while (self->finished + self->wave_size < self->plan->count && self->wave_size < MAX_WAVE) {
         const gem_configuration *next =
             &self->plan->configurations[self->finished + self->wave_size];
+        GEM_TRY(carry_on(self));
         GEM_TRY(move_to_workload(self, &next->point));
-        const bool transfers = next->options.backend->uses & GEM_USES_TRANSFER;
-        const size_t input_bytes = transfers ? gem_workload_bytes(self->workload) : 0;
-        self->upload_bytes = GEM_MAX(self->upload_bytes, input_bytes);
-        self->wave_bytes += input_bytes + gem_workload_histogram_bytes(self->workload);
-        if (self->wave_size > 0 && self->wave_bytes > gem_host_memory() / 2)
+        self->wave_bytes += gem_workload_histogram_bytes(self->workload) +
+                            (uses_gpu(next) ? gem_workload_bytes(self->workload) : 0);
+        if (self->wave_size > 0 && self->wave_bytes > budget)
             break;
         gem_trial *trial = &self->wave[self->wave_size];
         const gem_status status = gem_trial_open(trial, self->experiment, next, self->workload);
@@ -102,64 +133,51 @@ static gem_status fill_wave(measurement *self) {
     return GEM_OK;
 }
 
-static gem_status measure_ceilings(const measurement *self, json_t **ceilings) {
-    if (!self->upload_bytes)
-        return GEM_OK;
-    double ns[UPLOAD_SAMPLES];
-    GEM_TRY(gem_device_time_upload(self->upload_bytes, UPLOAD_SAMPLES, ns));
-    gem_json_put(ceilings, "upload",
-                 json_pack("{sI sf}", "bytes", (json_int_t)self->upload_bytes, "real_time",
-                           gem_quartiles_of(ns, UPLOAD_SAMPLES).median));
-    return GEM_OK;
-}
-
 static json_t *describe_context(const measurement *self, const gem_config *config,
-                                char *const *command_line) {
+                                char *const *command_line, bool incomplete) {
     char date[32];
     struct tm now;
     strftime(date, sizeof date, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &now));
-    json_t *words = json_array(), *varied = json_array();
+    json_t *words = json_array();
     for (; *command_line; command_line++)
         gem_json_append(&words, gem_json_text(*command_line));
-    for (size_t a = 0; a < self->experiment->axis_count; a++)
-        gem_json_append(&varied, json_string(self->experiment->axes[a].name));
 
     json_t *context = gem_host_describe();
     gem_json_put(&context, "format", json_integer(GEM_RESULT_FORMAT));
     gem_json_put(&context, "date", json_string(date));
     gem_json_put(&context, "command_line", words);
-    gem_json_put(&context, "axes", varied);
+    gem_json_put(&context, "incomplete", json_boolean(incomplete));
+    gem_json_put(&context, "warnings", json_incref(self->warnings));
     gem_json_put(&context, "left_out", json_incref(self->plan->left_out));
+    gem_json_put(&context, "ceilings", json_incref(self->ceilings));
     gem_json_put(&context, "input", json_incref(self->input));
+    gem_sweep_record(self->experiment, &context);
     gem_json_put(&context, "settings", gem_json_settings(config));
     return context;
 }
 
-static gem_status measure_all(measurement *self, char *const *command_line, json_t **result) {
-    gem_settings settings;
-    gem_config config;
-    GEM_TRY(gem_point_settings(self->experiment, &self->plan->configurations[0].point, &settings));
-    GEM_TRY(gem_settings_resolve(&settings, &config));
-    while (self->finished < self->plan->count) {
-        GEM_TRY(fill_wave(self));
-        GEM_TRY(sample_wave(self));
-        close_wave(self);
-    }
-    json_t *ceilings = json_object(), *context = describe_context(self, &config, command_line);
-    const gem_status status = measure_ceilings(self, &ceilings);
-    gem_json_put(&context, "ceilings", ceilings);
-    *result = json_pack("{so sO}", "context", context, "benchmarks", self->rows);
-    return status == GEM_OK && !*result ? gem_fail_memory() : status;
-}
-
 gem_status gem_measure(const gem_experiment *experiment, const gem_plan *plan,
                        char *const *command_line, json_t **result) {
+    gem_settings settings;
+    gem_config config;
     *result = NULL;
-    measurement self = {.experiment = experiment, .plan = plan, .rows = json_array()};
-    const gem_status status = measure_all(&self, command_line, result);
-    close_wave(&self);
+    GEM_TRY(gem_point_settings(experiment, &plan->configurations[0].point, &settings));
+    GEM_TRY(gem_settings_resolve(&settings, &config));
+    measurement self = {
+        .experiment = experiment, .plan = plan, .warnings = json_array(), .rows = json_array()};
+    gem_status status = GEM_OK;
+    while (status == GEM_OK && self.finished < plan->count) {
+        status = fill_wave(&self);
+        status = close_wave(&self, status == GEM_OK ? sample_wave(&self) : status);
+    }
+    if (json_array_size(self.rows))
+        *result = json_pack("{so sO}", "context",
+                            describe_context(&self, &config, command_line, status != GEM_OK),
+                            "benchmarks", self.rows);
     gem_workload_release(self.workload);
     json_decref(self.input);
+    json_decref(self.ceilings);
+    json_decref(self.warnings);
     json_decref(self.rows);
-    return status;
+    return status == GEM_OK && !*result ? gem_fail_memory() : status;
 }

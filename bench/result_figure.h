@@ -1,10 +1,22 @@
-/* The figure for a result: lines if an axis was swept over three numbers or more, else bars. */
+/* The figures of a result. */
 #ifndef GEM_BENCH_RESULT_FIGURE_H
 #define GEM_BENCH_RESULT_FIGURE_H
 
+#include "bench/experiment.h"
 #include "bench/summary.h"
 #include "io/figure.h"
 
-gem_status gem_result_figure_draw(const gem_summary *summary, gem_figure *figure);
+/* GEM_FIGURE_AUTO takes the kind that the result's sweep asked for, or else the one that suits it.
+ */
+gem_status gem_result_figure_draw(const gem_summary *summary, gem_figure_kind kind,
+                                  gem_figure *figure);
+
+/* For the files that draw one kind each. */
+void gem_result_figure_describe(const gem_summary *summary, const char *what, gem_figure *figure);
+
+/* The axis with the most numbers on it, if one has three or more; else NULL. */
+const char *gem_result_swept_axis(const gem_summary *summary);
+
+gem_status gem_result_draw_lines(const gem_summary *summary, const char *axis, gem_figure *figure);
 
 #endif

@@ -1,5 +1,6 @@
 #include "bench/statistics.h"
 
+#include <gsl/gsl_cdf.h>
 #include <gsl/gsl_sort_double.h>
 #include <gsl/gsl_statistics_double.h>
 #include <math.h>
@@ -18,4 +19,38 @@ double gem_quartiles_noise(gem_quartiles quartiles) {
 /* The notch of a box plot. */
 double gem_quartiles_uncertainty(gem_quartiles quartiles, size_t count) {
     return 1.58 * gem_quartiles_noise(quartiles) / sqrt((double)count);
+}
+
+enum { EXACT_UP_TO = 20 };
+
+/* Of all orders of m and n values, the share in which at most `u` pairs are out of order. Their
+ * numbers are the coefficients of a Gaussian binomial, built here one factor at a time. */
+static double exact_tail(size_t m, size_t n, double u) {
+    double orders[EXACT_UP_TO * EXACT_UP_TO + 1] = {1}, all = 0, tail = 0;
+    for (size_t i = 1; i <= m; i++) {
+        for (size_t k = m * n; k >= n + i; k--)
+            orders[k] -= orders[k - n - i];
+        for (size_t k = i; k <= m * n; k++)
+            orders[k] += orders[k - i];
+    }
+    for (size_t k = 0; k <= m * n; k++) {
+        all += orders[k];
+        tail += (double)k <= ceil(u) ? orders[k] : 0;
+    }
+    return tail / all;
+}
+
+double gem_mann_whitney(gem_values lower, double scale, gem_values higher) {
+    double out_of_order = 0;
+    for (size_t i = 0, below = 0, not_above = 0; i < lower.count; i++) {
+        while (below < higher.count && higher.sorted[below] < lower.sorted[i] * scale)
+            below++;
+        while (not_above < higher.count && higher.sorted[not_above] <= lower.sorted[i] * scale)
+            not_above++;
+        out_of_order += (double)(below + not_above) / 2;
+    }
+    if (lower.count <= EXACT_UP_TO && higher.count <= EXACT_UP_TO)
+        return exact_tail(lower.count, higher.count, out_of_order);
+    const double m = (double)lower.count, n = (double)higher.count;
+    return gsl_cdf_gaussian_P(out_of_order + 0.5 - m * n / 2, sqrt(m * n * (m + n + 1) / 12));
 }

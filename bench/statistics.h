@@ -17,4 +17,13 @@ double gem_quartiles_noise(gem_quartiles quartiles);
 /* Half the width of the median's 95 % interval, as a share of the median. */
 double gem_quartiles_uncertainty(gem_quartiles quartiles, size_t count);
 
+typedef struct gem_values {
+    const double *sorted;
+    size_t count;
+} gem_values;
+
+/* The one-sided Mann-Whitney test: the chance that `lower`, times `scale`, would lie this far below
+ * `higher` if both came from one distribution. Ties count against significance. */
+double gem_mann_whitney(gem_values lower, double scale, gem_values higher);
+
 #endif

@@ -7,6 +7,18 @@
 #include "bench/measure.h"
 #include "core/error.h"
 
+static gem_entry *entry_of(const gem_summary *summary, const json_t *row) {
+    for (size_t i = summary->count; i-- > 0;)
+        if (!strcmp(summary->entries[i].backend, gem_json_string_at(row, "backend")) &&
+            json_equal(summary->entries[i].axes, json_object_get(row, "axes")))
+            return &summary->entries[i];
+    return NULL;
+}
+
+static double off_median(const gem_entry *entry, const json_t *row) {
+    return fabs(gem_json_number_at(row, "real_time") - entry->time.median);
+}
+
 static gem_status add_row(gem_summary *summary, json_t *row) {
     const char *backend, *unit;
     json_t *axes;
@@ -18,15 +30,16 @@ static gem_status add_row(gem_summary *summary, json_t *row) {
     if (!json_is_object(axes) || strcmp(unit, "ns") != 0 || ns <= 0)
         return gem_fail(GEM_FAILED, "it needs axes, and a real_time above 0 in ns");
 
-    gem_entry *entry = summary->entries + summary->count;
-    for (gem_entry *known = entry; known-- > summary->entries;)
-        if (!strcmp(known->backend, backend) && json_equal(known->axes, axes)) {
-            entry = known;
-            break;
-        }
-    if (entry == summary->entries + summary->count)
-        summary->entries[summary->count++] =
-            (gem_entry){.row = row, .backend = backend, .axes = axes, .events = events};
+    gem_entry *entry = entry_of(summary, row);
+    if (!entry) {
+        entry = &summary->entries[summary->count++];
+        *entry = (gem_entry){
+            .typical = row,
+            .backend = backend,
+            .axes = axes,
+            .events = events,
+            .floor = gem_ceilings_floor(json_object_get(summary->context, "ceilings"), row)};
+    }
     double *grown = reallocarray(entry->ns, entry->count + 1, sizeof *grown);
     if (!grown)
         return gem_fail_memory();
@@ -52,6 +65,16 @@ gem_status gem_summary_make(json_t *result, const char *name, gem_summary *summa
             return gem_fail(GEM_FAILED, "%s: benchmarks[%zu]: %s", name, i, gem_error_message());
     for (gem_entry *entry = summary->entries; entry < summary->entries + summary->count; entry++)
         entry->time = gem_quartiles_of(entry->ns, entry->count);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        gem_entry *entry = entry_of(summary, row);
+        /* Just one row of a configuration keeps its timeline, and that is one nearest to the
+         * median. */
+        if (entry && !json_object_get(entry->typical, "timeline") &&
+            (json_object_get(row, "timeline") ||
+             off_median(entry, row) < off_median(entry, entry->typical)))
+            entry->typical = row;
+    }
     return GEM_OK;
 }
 
@@ -72,6 +95,25 @@ void gem_summary_release(gem_summary *summary) {
         free(summary->entries[i].ns);
     free(summary->entries);
     json_decref(summary->result);
+}
+
+bool gem_summary_is_incomplete(const gem_summary *summary) {
+    return json_is_true(json_object_get(summary->context, "incomplete"));
+}
+
+bool gem_summary_has_one_size(const gem_summary *summary) {
+    for (size_t i = 0; i < summary->count; i++)
+        if (summary->entries[i].events != summary->entries[0].events)
+            return false;
+    return true;
+}
+
+double gem_entry_gib_a_second(const gem_entry *entry, double ns) {
+    return entry->events * GEM_RECORD_BYTES / GEM_GIB / (ns * 1e-9);
+}
+
+double gem_entry_phase_ns(const gem_entry *entry, gem_phase phase) {
+    return gem_json_number_at(json_object_get(entry->typical, "phases"), gem_phase_names[phase]);
 }
 
 /* Whether `entry` has every axis of `base`, with the same value. */
@@ -114,25 +156,64 @@ gem_label gem_axis_value_text(const char *axis, const json_t *value) {
     return label;
 }
 
-gem_label gem_entry_label(const gem_entry *entry, const char *except) {
+static void add_to_label(gem_label *label, const char *separator, const char *axis,
+                         const json_t *value) {
+    const gem_label shown = gem_axis_value_text(axis, value);
+    char *end = label->text + strlen(label->text);
+    const size_t room = sizeof label->text - strlen(label->text);
+    const char *plural = json_integer_value(value) == 1 ? "" : "s";
+    if (!strcmp(axis, "threads"))
+        snprintf(end, room, "%s%.99s thread%s", separator, shown.text, plural);
+    else if (!strcmp(axis, "events_per_thread"))
+        snprintf(end, room, "%s%.99s event%s a thread", separator, shown.text, plural);
+    else if (!strcmp(axis, "buffers"))
+        snprintf(end, room, "%s%.99s buffers", separator, shown.text);
+    else if (gem_option_find(axis) && json_is_string(value))
+        snprintf(end, room, "%s%.99s", separator, shown.text);
+    else
+        snprintf(end, room, "%s%s %.99s", separator, axis, shown.text);
+}
+
+static bool is_shared(const gem_summary *summary, const char *axis, const json_t *value) {
+    const gem_option *option = gem_option_find(axis);
+    if (!summary || !option ||
+        !(option->use & (GEM_USES_GPU | GEM_USES_BLOCK | GEM_USES_EVENTS_PER_THREAD)))
+        return false;
+    for (size_t i = 0; i < summary->count; i++) {
+        const json_t *other = json_object_get(summary->entries[i].axes, axis);
+        if (other && !json_equal(other, value))
+            return false;
+    }
+    return true;
+}
+
+gem_label gem_summary_label(const gem_summary *summary, const gem_entry *entry,
+                            const char *except) {
     gem_label label;
     snprintf(label.text, sizeof label.text, "%s", entry->backend);
     const char *axis, *separator = " ";
     json_t *value;
     json_object_foreach(entry->axes, axis, value) {
-        if (except && !strcmp(axis, except))
+        if ((except && !strcmp(axis, except)) || is_shared(summary, axis, value))
             continue;
-        const gem_label shown = gem_axis_value_text(axis, value);
-        char *end = label.text + strlen(label.text);
-        const size_t room = sizeof label.text - strlen(label.text);
-        if (!strcmp(axis, "threads"))
-            snprintf(end, room, "%s%.99s thread%s", separator, shown.text,
-                     json_integer_value(value) == 1 ? "" : "s");
-        else if (gem_option_find(axis) && json_is_string(value))
-            snprintf(end, room, "%s%.99s", separator, shown.text);
-        else
-            snprintf(end, room, "%s%s %.99s", separator, axis, shown.text);
+        add_to_label(&label, separator, axis, value);
         separator = ", ";
+    }
+    return label;
+}
+
+gem_label gem_entry_label(const gem_entry *entry, const char *except) {
+    return gem_summary_label(NULL, entry, except);
+}
+
+gem_label gem_summary_shared_label(const gem_summary *summary) {
+    gem_label label = {""};
+    for (const gem_option *option = gem_option_table; option->name; option++) {
+        const json_t *value = NULL;
+        for (size_t i = 0; i < summary->count && !value; i++)
+            value = json_object_get(summary->entries[i].axes, option->name);
+        if (value && is_shared(summary, option->name, value))
+            add_to_label(&label, *label.text ? ", " : "GPU: ", option->name, value);
     }
     return label;
 }

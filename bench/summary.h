@@ -3,17 +3,20 @@
 #ifndef GEM_BENCH_SUMMARY_H
 #define GEM_BENCH_SUMMARY_H
 
+#include "bench/ceiling.h"
 #include "bench/statistics.h"
+#include "core/trace.h"
 #include "io/json.h"
 
 typedef struct gem_entry {
-    const json_t *row; /* its first, for what all its rows share */
+    const json_t *typical; /* the row nearest to the median */
     const char *backend;
     json_t *axes;
     size_t count;
     double *ns; /* sorted */
     gem_quartiles time;
     double events;
+    gem_floor floor;
 } gem_entry;
 
 typedef struct gem_summary {
@@ -31,6 +34,16 @@ gem_status gem_summary_make(json_t *result, const char *name, gem_summary *summa
 gem_status gem_summary_read(const char *path, gem_summary *summary);
 void gem_summary_release(gem_summary *summary);
 
+bool gem_summary_is_incomplete(const gem_summary *summary);
+
+/* Whether all entries have the same number of events. */
+bool gem_summary_has_one_size(const gem_summary *summary);
+
+double gem_entry_gib_a_second(const gem_entry *entry, double ns);
+
+/* In the typical row, so that phases and total belong together. */
+double gem_entry_phase_ns(const gem_entry *entry, gem_phase phase);
+
 /* How many times as fast as `seq` on the same workload; 0 if `seq` was not measured on it. */
 double gem_summary_speedup(const gem_summary *summary, const gem_entry *entry);
 
@@ -39,6 +52,10 @@ gem_label gem_summary_host(const gem_summary *summary);
 
 /* "cpu avx2, 4 threads", without the axis `except` unless that is NULL. */
 gem_label gem_entry_label(const gem_entry *entry, const char *except);
+
+/* The same, without the GPU options that have one value throughout; and those options. */
+gem_label gem_summary_label(const gem_summary *summary, const gem_entry *entry, const char *except);
+gem_label gem_summary_shared_label(const gem_summary *summary);
 
 gem_label gem_axis_value_text(const char *axis, const json_t *value);
 

@@ -4,34 +4,50 @@
 
 #include "core/record.h"
 
+static int label_width(const gem_summary *summary) {
+    size_t width = strlen("configuration");
+    for (size_t i = 0; i < summary->count; i++) {
+        const size_t length = strlen(gem_summary_label(summary, &summary->entries[i], NULL).text);
+        width = GEM_MAX(width, length);
+    }
+    return (int)width;
+}
+
 static void print_entry(const gem_summary *summary, const gem_entry *entry, int width, FILE *file) {
-    const double events_a_second = entry->events / (entry->time.median * 1e-9);
     const double speedup = gem_summary_speedup(summary, entry);
-    fprintf(file, "%-*s %10s %6.1f%% %7zu %9s %10s %8s\n", width, gem_entry_label(entry, NULL).text,
+    fprintf(file, "%-*s %9s %8s-%-8s %4.1f%% %7zu %7s %10s %7s", width,
+            gem_summary_label(summary, entry, NULL).text,
             gem_format_rounded(entry->time.median * 1e-6).text,
+            gem_format_rounded(entry->time.lower * 1e-6).text,
+            gem_format_rounded(entry->time.upper * 1e-6).text,
             100 * gem_quartiles_noise(entry->time), entry->count,
-            gem_format_rounded(events_a_second * GEM_RECORD_BYTES / GEM_GIB).text,
-            gem_format_rounded(events_a_second * 1e-6).text,
+            gem_format_rounded(gem_entry_gib_a_second(entry, entry->time.median)).text,
+            gem_format_rounded(entry->events / entry->time.median * 1e3).text,
             speedup > 0 ? gem_format_rounded(speedup).text : "-");
+    if (entry->floor.ceiling)
+        fprintf(file, " %5.1f%% of %s", 100 * entry->floor.ns / entry->time.median,
+                entry->floor.ceiling);
+    fputc('\n', file);
 }
 
 void gem_table_print(const gem_summary *summary, FILE *file) {
-    size_t width = strlen("configuration");
-    for (size_t i = 0; i < summary->count; i++) {
-        const size_t length = strlen(gem_entry_label(&summary->entries[i], NULL).text);
-        width = GEM_MAX(width, length);
-    }
-    fprintf(file, "%s\n\n%-*s %10s %7s %7s %9s %10s %8s\n", gem_summary_host(summary).text,
-            (int)width, "configuration", "median ms", "noise", "samples", "GiB/s", "M events/s",
-            "speedup");
+    const int width = label_width(summary);
+    const gem_label shared = gem_summary_shared_label(summary);
+    fprintf(file, "%s\n%s%s\n%-*s %9s %13s%4s %5s %7s %7s %10s %7s  %s\n",
+            gem_summary_host(summary).text, shared.text, *shared.text ? "\n" : "", width,
+            "configuration", "median ms", "quartiles", "", "noise", "samples", "GiB/s",
+            "M events/s", "speedup", "ceiling");
     for (size_t i = 0; i < summary->count; i++)
-        print_entry(summary, &summary->entries[i], (int)width, file);
-
+        print_entry(summary, &summary->entries[i], width, file);
     fputs("\nEvery histogram and every counter equals that of seq, which speedups refer to.\n",
           file);
-    double bytes, ns;
-    if (json_unpack(summary->context, "{s{s{sF sF}}}", "ceilings", "upload", "bytes", &bytes,
-                    "real_time", &ns) == 0)
-        fprintf(file, "A bare upload of %s from pinned memory takes %s ms.\n",
+    const char *name;
+    json_t *ceiling;
+    json_object_foreach(json_object_get(summary->context, "ceilings"), name, ceiling) {
+        const double bytes = gem_json_number_at(ceiling, "bytes");
+        const double ns = gem_json_number_at(ceiling, "real_time");
+        fprintf(file, "Ceiling %-11s %7s GiB/s: %s in %s ms\n", name,
+                gem_format_rounded(bytes / GEM_GIB / (ns * 1e-9)).text,
                 gem_format_bytes(bytes).text, gem_format_rounded(ns * 1e-6).text);
+    }
 }

@@ -5,13 +5,15 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "bench/ceiling.h"
 #include "bench/statistics.h"
 #include "core/error.h"
 #include "core/histogram.h"
+#include "kernels/cuda/device.h"
 
 /* When the number of samples is left open: see "Sampling" in docs/benchmarks.md. */
 enum { LEAST_SAMPLES = 3, STABLE_SAMPLES = 15, MOST_SAMPLES = 200 };
-static const double stable_within = 0.01, time_budget_ns = 3e9;
+static const double stable_within = 0.01, time_budget_ns = 3e9, time_limit_ns = 15e9;
 
 /* Settings are strings, as they can pass 2^63; other values are numbers where they can be. */
 static void add_axis(gem_trial *trial, const char *name, gem_axis_kind kind, const char *value) {
@@ -52,6 +54,9 @@ gem_status gem_trial_open(gem_trial *trial, const gem_experiment *experiment,
                          .sorted_ns = calloc(capacity, sizeof *trial->sorted_ns)};
     if (!trial->samples || !trial->sorted_ns)
         return gem_fail_memory();
+    /* The flush takes its buffer now, before trials fill the GPU. */
+    if (configuration->options.backend->uses & GEM_USES_GPU)
+        GEM_TRY(gem_device_flush_cache());
     GEM_TRY(gem_driver_open(&workload->streams, &workload->rule, &configuration->options,
                             UINT64_MAX, &trial->phases, &trial->driver));
     return describe(trial);
@@ -61,6 +66,8 @@ void gem_trial_close(gem_trial *trial) {
     gem_driver_close(trial->driver);
     gem_workload_release(trial->workload);
     json_decref(trial->axes);
+    for (size_t i = 0; i < trial->count; i++)
+        json_decref(trial->samples[i].timeline);
     free(trial->samples);
     free(trial->sorted_ns);
 }
@@ -71,17 +78,55 @@ static uint64_t cpu_now_ns(void) {
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-static gem_status run_once(gem_trial *trial, const char *range, gem_sample *sample) {
-    uint64_t counters[GEM_COUNTERS];
-    trial->phases = (gem_phase_times){{0}};
+static bool on_gpu(const gem_trial *trial) {
+    return trial->configuration->options.backend->uses & GEM_USES_GPU;
+}
+
+/* Only overlapping phases need one: others follow each other in their usual order. */
+static gem_status keep_timeline(const gem_phase_times *phases, uint64_t began, gem_sample *sample) {
+    bool overlap = false;
+    for (size_t i = 1; i < phases->intervals && phases->intervals <= GEM_MAX_INTERVALS; i++)
+        overlap |= phases->interval[i].begin + 10000 < phases->interval[i - 1].end;
+    if (!overlap)
+        return GEM_OK;
+    sample->timeline = json_array();
+    for (const gem_interval *at = phases->interval; at < phases->interval + phases->intervals; at++)
+        gem_json_append(&sample->timeline,
+                        json_pack("[sII]", gem_phase_names[at->phase],
+                                  (json_int_t)(at->begin - began), (json_int_t)(at->end - began)));
+    return sample->timeline ? GEM_OK : gem_fail_memory();
+}
+
+static gem_status time_run(gem_trial *trial, const char *range, uint64_t *counters,
+                           gem_sample *sample) {
+    const gem_phase_times *phases = memset(&trial->phases, 0, sizeof trial->phases);
     gem_range_push(range);
     const uint64_t cpu_began = cpu_now_ns(), began = gem_now_ns();
     const gem_status status = gem_driver_run(trial->driver, NULL, counters);
     sample->real_ns = gem_now_ns() - began;
     sample->cpu_ns = cpu_now_ns() - cpu_began;
     gem_range_pop();
-    sample->phases = trial->phases;
     GEM_TRY(status);
+    memcpy(sample->phase_ns, phases->ns, sizeof phases->ns);
+    if (trial->configuration->options.backend->times_itself) {
+        sample->cpu_ns = phases->helper_cpu_ns;
+        sample->real_ns = 0;
+        for (int p = 0; p < GEM_PHASES; p++)
+            sample->real_ns += phases->ns[p];
+    }
+    return keep_timeline(phases, began, sample);
+}
+
+static gem_status run_once(gem_trial *trial, bool is_sample, gem_sample *sample) {
+    const bool profiled = is_sample && trial->experiment->once && on_gpu(trial);
+    uint64_t counters[GEM_COUNTERS];
+    if (on_gpu(trial))
+        GEM_TRY(gem_device_flush_cache());
+    if (profiled)
+        GEM_TRY(gem_device_profile(true));
+    GEM_TRY(time_run(trial, is_sample ? "sample" : "warm-up", counters, sample));
+    if (profiled)
+        GEM_TRY(gem_device_profile(false));
     const uint64_t *expected = trial->workload->expected.counters;
     for (gem_counter c = 0; gem_counter_name(c); c++)
         if (counters[c] != expected[c])
@@ -103,17 +148,20 @@ static gem_status check_histogram(gem_trial *trial) {
 }
 
 gem_status gem_trial_warm_up(gem_trial *trial) {
-    gem_sample unused;
-    GEM_TRY(run_once(trial, "warm-up", &unused));
+    gem_sample unused = {0};
+    const gem_status status = run_once(trial, false, &unused);
+    json_decref(unused.timeline);
+    GEM_TRY(status);
     return check_histogram(trial);
 }
 
 gem_status gem_trial_sample(gem_trial *trial) {
     gem_sample *sample = &trial->samples[trial->count];
-    GEM_TRY(run_once(trial, "sample", sample));
+    const gem_status status = run_once(trial, true, sample);
+    trial->failed = status != GEM_OK;
     trial->sorted_ns[trial->count++] = (double)sample->real_ns;
     trial->spent_ns += sample->real_ns;
-    return GEM_OK;
+    return status;
 }
 
 double gem_trial_completion(const gem_trial *trial) {
@@ -126,14 +174,15 @@ double gem_trial_completion(const gem_trial *trial) {
         const double precision = stable_within / gem_quartiles_uncertainty(ns, trial->count);
         done = fmax(done, fmin(count / STABLE_SAMPLES, precision * precision));
     }
-    return fmin(fmin(done, count / LEAST_SAMPLES), 1);
+    const double least = fmax(count / LEAST_SAMPLES, (double)trial->spent_ns / time_limit_ns);
+    return fmin(fmin(done, least), 1);
 }
 
-static json_t *describe_phases(const gem_phase_times *phases) {
+static json_t *describe_phases(const uint64_t ns[GEM_PHASES]) {
     json_t *object = json_object();
     for (int p = 0; p < GEM_PHASES; p++)
-        if (phases->ns[p])
-            gem_json_put(&object, gem_phase_names[p], json_integer((json_int_t)phases->ns[p]));
+        if (ns[p])
+            gem_json_put(&object, gem_phase_names[p], json_integer((json_int_t)ns[p]));
     return object;
 }
 
@@ -161,7 +210,7 @@ static json_t *make_row(const gem_trial *trial, size_t family, size_t index) {
     gem_json_put(&row, "items_per_second", json_real(bytes / GEM_RECORD_BYTES / seconds));
     gem_json_put(&row, "backend", json_string(trial->configuration->options.backend->name));
     gem_json_put(&row, "axes", json_incref(trial->axes));
-    gem_json_put(&row, "phases", describe_phases(&sample->phases));
+    gem_json_put(&row, "phases", describe_phases(sample->phase_ns));
     gem_json_put(&row, "counters", gem_json_counters(workload->expected.counters));
     gem_json_put(&row, "shape", gem_json_shape(shape));
     gem_json_put(&row, "digest", gem_json_digest(workload->expected.digest));
@@ -170,9 +219,24 @@ static json_t *make_row(const gem_trial *trial, size_t family, size_t index) {
     return row;
 }
 
-gem_status gem_trial_report(gem_trial *trial, size_t family, json_t **rows) {
+gem_status gem_trial_report(gem_trial *trial, size_t family, const json_t *ceilings,
+                            json_t **rows) {
     GEM_TRY(check_histogram(trial));
-    for (size_t i = 0; i < trial->count; i++)
-        gem_json_append(rows, make_row(trial, family, i));
+    gem_quartiles_of(trial->sorted_ns, trial->count);
+    double middle_ns = trial->sorted_ns[trial->count / 2];
+    for (size_t i = 0; i < trial->count; i++) {
+        const gem_sample *sample = &trial->samples[i];
+        json_t *row = make_row(trial, family, i);
+        const gem_floor floor = gem_ceilings_floor(ceilings, row);
+        if (floor.ceiling) {
+            gem_json_put(&row, "ceiling", json_string(floor.ceiling));
+            gem_json_put(&row, "ceiling_share", json_real(floor.ns / (double)sample->real_ns));
+        }
+        if (sample->timeline && (double)sample->real_ns == middle_ns) {
+            gem_json_put(&row, "timeline", json_incref(sample->timeline));
+            middle_ns = 0;
+        }
+        gem_json_append(rows, row);
+    }
     return *rows ? GEM_OK : gem_fail_memory();
 }

@@ -6,7 +6,8 @@
 
 typedef struct gem_sample {
     uint64_t real_ns, cpu_ns;
-    gem_phase_times phases;
+    uint64_t phase_ns[GEM_PHASES];
+    json_t *timeline; /* if its phases overlap */
 } gem_sample;
 
 typedef struct gem_trial {
@@ -21,6 +22,7 @@ typedef struct gem_trial {
     gem_sample *samples;
     double *sorted_ns;
     uint64_t spent_ns;
+    bool failed;
 } gem_trial;
 
 /* Takes a share of the workload. The trial stays where it is until it is closed, which it is even
@@ -38,7 +40,7 @@ gem_status gem_trial_sample(gem_trial *trial);
 double gem_trial_completion(const gem_trial *trial);
 
 /* Holds the histogram of the last sample against that of `seq`, and adds a row for each sample. */
-gem_status gem_trial_report(gem_trial *trial, size_t family, json_t **rows);
+gem_status gem_trial_report(gem_trial *trial, size_t family, const json_t *ceilings, json_t **rows);
 
 void gem_trial_close(gem_trial *trial);
 

@@ -56,7 +56,9 @@ static gem_status prepare(const gem_experiment *experiment, const gem_settings *
     GEM_TRY(take_fraction(experiment, workload));
     GEM_TRY(gem_histogram_fit(&config, &workload->streams, &workload->rule));
     workload->input_digest = gem_streams_digest(&workload->streams);
-    return find_answer(workload);
+    GEM_TRY(find_answer(workload));
+    return gem_histogram_warn(&workload->rule, &workload->streams, workload->expected.counters,
+                              &workload->warning);
 }
 
 static gem_status build(const gem_experiment *experiment, gem_workload *previous,

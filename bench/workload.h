@@ -5,6 +5,7 @@
 
 #include "bench/experiment.h"
 #include "core/driver.h"
+#include "core/histogram.h"
 
 typedef struct gem_answer {
     uint64_t counters[GEM_COUNTERS];
@@ -21,6 +22,7 @@ typedef struct gem_workload {
     uint64_t input_digest;
     gem_rule rule;
     gem_answer expected;
+    gem_warning warning;
 } gem_workload;
 
 /* Gives the caller a share of the point's workload. `previous` may be NULL; as much of it is used

@@ -1,60 +1,101 @@
-#include <stdlib.h>
+#include <limits.h>
 
+#include "bench/csv.h"
 #include "bench/measure.h"
+#include "bench/sweep.h"
 #include "bench/table.h"
 #include "cli/cli.h"
-#include "io/output.h"
+#include "io/chrome_trace.h"
 
-enum { BACKEND = CLI_OWN_KEYS, AXIS, SAMPLES, MAX_SAMPLES = 1000000 };
+enum { BACKEND = CLI_OWN_KEYS, AXIS, SAMPLES, SWEEP, RERUN, ONCE, TRACE };
+enum { JSON, CSV, FORMATS };
 
 typedef struct bench {
     cli_layers layers;
     cli_data named;
-    const char *path;
+    const char *paths[FORMATS], *backends, *samples, *sweep, *rerun, *trace;
+    size_t axis_count;
+    const char *axis_names[GEM_MAX_AXES], *axis_values[GEM_MAX_AXES];
 
     gem_experiment experiment;
     gem_plan plan;
-    gem_output *output;
+    gem_output *outputs[FORMATS];
     gem_data *data;
     gem_settings *settings;
     json_t *result;
-    gem_summary summary;
+    gem_summary earlier, summary;
 } bench;
 
 static const struct argp_option options[] = {
-    {"output", 'o', "RESULT.json", 0, "Write every sample, in Google Benchmark's format", 0},
+    {"output", 'o', "RESULT", 0,
+     "Write every sample: as .json, in Google Benchmark's format, or as .csv, or both", 0},
     {"backend", BACKEND, "A,B", 0, "Default: all that this host can run", 0},
     {"axis", AXIS, "NAME=VALUES", 0,
-     "Vary threads, isa, transfer, chunk, fraction or any section.key over a list (1,2,4) or a "
-     "range (0.1:1:0.1); several axes make their product",
+     "Vary threads, isa, transfer, buffers, block, events_per_thread, chunk, fraction or any "
+     "section.key over a list (1,2,4) or a range (0.1:1:0.1, 1:1024:x2); several axes make their "
+     "product",
      0},
     {"samples", SAMPLES, "N", 0, "Default: until the median is stable or the time is up", 0},
+    {"sweep", SWEEP, "NAME|FILE", 0, "Start from a built-in sweep or a sweep's file", 0},
+    {"rerun", RERUN, "RESULT.json", 0,
+     "Start from the experiment of this result, and insist on the same input", 0},
+    {"once", ONCE, 0, 0, "Warm up, then run one sample between the profiler's start and stop", 0},
+    {"trace", TRACE, "FILE", 0, "Write the NVTX ranges as a Chrome trace, for Perfetto", 0},
     {0}};
+
+static void parse_output(bench *self, const char *path, struct argp_state *state) {
+    const int format = gem_path_has_extension(path, ".csv") ? CSV : JSON;
+    if (self->paths[format] || (format == JSON && !gem_path_has_extension(path, ".json")))
+        argp_error(state, "%s: -o takes one .json file and one .csv file", path);
+    self->paths[format] = path;
+}
+
+static void parse_axis(bench *self, char *argument, struct argp_state *state) {
+    const char *values = cli_split_pair(state, "NAME=VALUES", argument);
+    for (size_t a = 0; a < self->axis_count; a++)
+        if (!strcasecmp(self->axis_names[a], argument))
+            argp_error(state, "axis %s is given twice; list its values with commas", argument);
+    if (self->axis_count == GEM_MAX_AXES) {
+        argp_error(state, "more than %d axes", GEM_MAX_AXES);
+        return;
+    }
+    self->axis_names[self->axis_count] = argument;
+    self->axis_values[self->axis_count++] = values;
+}
 
 static error_t parse(int key, char *argument, struct argp_state *state) {
     bench *self = state->input;
-    uint64_t samples = 0;
+    const char **const plain[] = {[BACKEND - CLI_OWN_KEYS] = &self->backends,
+                                  [SAMPLES - CLI_OWN_KEYS] = &self->samples,
+                                  [SWEEP - CLI_OWN_KEYS] = &self->sweep,
+                                  [RERUN - CLI_OWN_KEYS] = &self->rerun,
+                                  [TRACE - CLI_OWN_KEYS] = &self->trace};
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &self->layers;
         state->child_inputs[1] = &self->named;
         break;
     case 'o':
-        if (!gem_path_has_extension(argument, ".json"))
-            argp_error(state, "%s: a result's name ends in .json", argument);
-        self->path = argument;
-        break;
-    case BACKEND:
-        cli_require(state, "", gem_experiment_add_backends(&self->experiment, argument));
+        parse_output(self, argument, state);
         break;
     case AXIS:
-        cli_require(state, "",
-                    gem_experiment_add_axis(&self->experiment, argument,
-                                            cli_split_pair(state, "NAME=VALUES", argument)));
+        parse_axis(self, argument, state);
         break;
+    case ONCE:
+        self->experiment.once = true;
+        break;
+    case BACKEND:
     case SAMPLES:
-        cli_require(state, "--samples", gem_parse_whole(argument, 1, MAX_SAMPLES, &samples));
-        self->experiment.samples = samples;
+    case SWEEP:
+    case RERUN:
+    case TRACE:
+        if (*plain[key - CLI_OWN_KEYS])
+            argp_error(state, "'%s': that option was given already", argument);
+        *plain[key - CLI_OWN_KEYS] = argument;
+        break;
+    case ARGP_KEY_END:
+        if ((self->sweep && self->rerun) || (self->samples && self->experiment.once))
+            argp_error(state, "--sweep excludes --rerun, and --samples excludes --once");
         break;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -62,31 +103,93 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     return 0;
 }
 
-static gem_status measure(bench *self) {
-    if (self->path)
-        GEM_TRY(gem_output_open(self->path, &self->output));
+/* Later wins: the data or `reference`, a sweep or an earlier result, the command line. */
+static gem_status design(bench *self) {
+    gem_experiment *experiment = &self->experiment;
     GEM_TRY(cli_open_data(&self->named, &self->data));
-    GEM_TRY(cli_settings(&self->layers, self->data, "reference", &self->settings));
-    self->experiment.data = self->data;
-    self->experiment.settings = *self->settings;
-    self->experiment.progress = cli_progress;
-    GEM_TRY(gem_plan_make(&self->experiment, &self->plan));
+    GEM_TRY(cli_settings(&(cli_layers){0}, self->data, "reference", &self->settings));
+    experiment->data = self->data;
+    experiment->settings = *self->settings;
+    if (self->sweep)
+        GEM_TRY(gem_sweep_load(self->sweep, experiment));
+    if (self->rerun) {
+        GEM_TRY(gem_summary_read(self->rerun, &self->earlier));
+        GEM_TRY(gem_sweep_recall(self->earlier.context, experiment));
+    }
+    GEM_TRY(cli_apply_layers(&self->layers, &experiment->settings));
+    if (self->backends) {
+        experiment->backend_count = 0;
+        experiment->needs_every_backend = true;
+        GEM_TRY(gem_experiment_add_backends(experiment, self->backends));
+    }
+    for (size_t a = 0; a < self->axis_count; a++)
+        GEM_TRY(gem_experiment_add_axis(experiment, self->axis_names[a], self->axis_values[a]));
+    if (self->samples || experiment->once)
+        GEM_TRY(gem_experiment_set_samples(experiment, self->samples ? self->samples : "1"));
+    experiment->progress = cli_progress;
+    experiment->interrupted = gem_output_interrupted;
+    return gem_plan_make(experiment, &self->plan);
+}
+
+static void print_warnings(const gem_summary *summary) {
+    const double most_noise = 0.1;
+    const json_t *warnings = json_object_get(summary->context, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        cli_warn("%s", json_string_value(json_array_get(warnings, i)));
+    if (strcmp(gem_json_string_at(summary->context, "library_build_type"), "release") != 0)
+        cli_warn("this is a debug build, so its times say little");
+    for (const gem_entry *entry = summary->entries; entry < summary->entries + summary->count;
+         entry++)
+        if (gem_quartiles_noise(entry->time) > most_noise)
+            cli_warn("%s is noisy (%.0f %%); is the host busy?",
+                     gem_summary_label(summary, entry, NULL).text,
+                     100 * gem_quartiles_noise(entry->time));
+}
+
+/* Part of a result goes beside the file that was asked for, and so replaces no earlier whole one.
+ */
+static gem_status save(bench *self, int format) {
+    gem_output **output = &self->outputs[format];
+    if (gem_summary_is_incomplete(&self->summary)) {
+        char path[PATH_MAX];
+        const char *asked = self->paths[format], *extension = strrchr(asked, '.');
+        snprintf(path, sizeof path, "%.*s.incomplete%s", (int)(extension - asked), asked,
+                 extension);
+        gem_output_close(*output);
+        GEM_TRY(gem_output_open(path, output));
+        cli_warn("the finished rows go to %s", path);
+    }
+    FILE *file = gem_output_file(*output);
+    GEM_TRY(format == CSV ? gem_csv_write(&self->summary, file)
+                          : gem_json_write(file, self->result));
+    return gem_output_commit(output, 1);
+}
+
+static gem_status measure(bench *self) {
+    for (int format = 0; format < FORMATS; format++)
+        if (self->paths[format])
+            GEM_TRY(gem_output_open(self->paths[format], &self->outputs[format]));
+    GEM_TRY(gem_chrome_trace_start(self->trace));
+    GEM_TRY(design(self));
     const char *backend;
     json_t *reason;
     json_object_foreach(self->plan.left_out, backend, reason) {
         fprintf(stderr, "gemsxr: %s is left out: %s\n", backend, json_string_value(reason));
     }
 
-    cli_progress(0);
-    GEM_TRY(gem_measure(&self->experiment, &self->plan, cli_command_line, &self->result));
+    gem_output_defer_interrupt();
+    gem_status status =
+        gem_measure(&self->experiment, &self->plan, cli_command_line, &self->result);
     cli_progress_end();
+    if (!self->result)
+        return status;
     GEM_TRY(gem_summary_make(self->result, "the result", &self->summary));
-    gem_status status = GEM_OK;
-    if (self->output)
-        status = gem_json_write(gem_output_file(self->output), self->result);
-    if (self->output && status == GEM_OK)
-        status = gem_output_commit(&self->output, 1);
-    gem_table_print(&self->summary, stdout); /* also if the file could not be written */
+    for (int format = 0; format < FORMATS; format++)
+        if (self->paths[format] && save(self, format) != GEM_OK)
+            status = GEM_FAILED;
+    gem_table_print(&self->summary, stdout);
+    fflush(stdout);
+    print_warnings(&self->summary);
     return status;
 }
 
@@ -103,11 +206,13 @@ gem_status cli_bench(int argc, char **argv) {
     static bench self;
     const gem_status status =
         argp_parse(&argp, argc, argv, 0, NULL, &self) == 0 ? measure(&self) : gem_fail_memory();
+    gem_summary_release(&self.earlier);
     gem_summary_release(&self.summary);
     json_decref(self.result);
     gem_plan_release(&self.plan);
     gem_settings_free(self.settings);
     gem_data_free(self.data);
-    gem_output_close(self.output);
-    return status;
+    for (int format = 0; format < FORMATS; format++)
+        gem_output_close(self.outputs[format]);
+    return gem_chrome_trace_finish(status);
 }

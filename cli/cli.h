@@ -10,7 +10,7 @@
 /* A subcommand gets its own arguments, with argv[0] as "gemsxr NAME". A failure leaves its message
  * for main to print. */
 typedef gem_status cli_command(int argc, char **argv);
-cli_command cli_gen, cli_run, cli_bench, cli_plot, cli_info;
+cli_command cli_gen, cli_run, cli_bench, cli_plot, cli_compare, cli_info;
 
 /* As the user typed it; ends with NULL. */
 extern char *const *cli_command_line;
@@ -36,6 +36,8 @@ const char *cli_split_pair(struct argp_state *state, const char *form, char *arg
 /* The settings of `data`, or else the profile `base` (both may be NULL), with the layers on top. */
 gem_status cli_settings(const cli_layers *layers, const gem_data *data, const char *base,
                         gem_settings **settings);
+
+gem_status cli_apply_layers(const cli_layers *layers, gem_settings *settings);
 
 /* DATA and --allow-truncated, as an argp child whose input is a zeroed cli_data. */
 typedef struct cli_data {

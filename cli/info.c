@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "bench/host.h"
+#include "bench/sweep.h"
 #include "cli/cli.h"
 #include "core/data.h"
 #include "core/histogram.h"
@@ -52,10 +53,6 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     return 0;
 }
 
-static double number_at(const json_t *object, const char *key) {
-    return json_number_value(json_object_get(object, key));
-}
-
 static void print_keys(const json_t *values) {
     for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++) {
         printf("%-27s %-10s %s", key->name, gem_json_string_at(values, key->name), key->help);
@@ -65,8 +62,18 @@ static void print_keys(const json_t *values) {
     }
 }
 
+static json_t *describe_files(const gem_embedded *file) {
+    json_t *list = json_array();
+    for (; file->name; file++) {
+        const char *comment = file->text + strspn(file->text, "; ");
+        gem_json_append(&list, json_pack("{ss ss%}", "name", file->name, "summary", comment,
+                                         strcspn(comment, "\n")));
+    }
+    return list;
+}
+
 static json_t *describe_host(void) {
-    json_t *host = gem_host_describe(), *backends = json_array(), *profiles = json_array();
+    json_t *host = gem_host_describe(), *backends = json_array();
     for (const gem_backend *const *backend = gem_backends; *backend; backend++) {
         gem_options chosen = gem_options_default();
         chosen.backend = *backend;
@@ -75,13 +82,9 @@ static json_t *describe_host(void) {
                                              (*backend)->summary, "available", available, "reason",
                                              gem_json_text(available ? "" : gem_error_message())));
     }
-    for (const gem_embedded *profile = gem_profiles; profile->name; profile++) {
-        const char *comment = profile->text + strspn(profile->text, "; ");
-        gem_json_append(&profiles, json_pack("{ss ss%}", "name", profile->name, "summary", comment,
-                                             strcspn(comment, "\n")));
-    }
     gem_json_put(&host, "backends", backends);
-    gem_json_put(&host, "profiles", profiles);
+    gem_json_put(&host, "profiles", describe_files(gem_profiles));
+    gem_json_put(&host, "sweeps", describe_files(gem_sweeps));
     return host;
 }
 
@@ -100,16 +103,17 @@ static void print_host(const json_t *host) {
     printf("gemsxr %s, commit %.12s%s, %s\n", GEM_VERSION, gem_build_commit,
            gem_build_dirty ? " with changes" : "", gem_json_string_at(host, "compiler"));
     printf("CPU: %s, %.0f cores, %s, %s\n", gem_json_string_at(host, "cpu"),
-           number_at(host, "num_cpus"), gem_json_string_at(host, "isa"),
-           gem_format_bytes(number_at(host, "memory_bytes")).text);
+           gem_json_number_at(host, "num_cpus"), gem_json_string_at(host, "isa"),
+           gem_format_bytes(gem_json_number_at(host, "memory_bytes")).text);
     const json_t *gpu = json_object_get(host, "gpu");
     if (json_is_object(gpu))
         printf("GPU: %s, %s, %s, CUDA %s\n", gem_json_string_at(gpu, "name"),
                gem_json_string_at(gpu, "architecture"),
-               gem_format_bytes(number_at(gpu, "memory_bytes")).text,
+               gem_format_bytes(gem_json_number_at(gpu, "memory_bytes")).text,
                gem_json_string_at(gpu, "cuda_driver"));
     print_list(host, "backends", "Back ends");
     print_list(host, "profiles", "Profiles");
+    print_list(host, "sweeps", "Sweeps");
 }
 
 static json_t *describe_streams(const gem_data *data, bool verified) {
@@ -132,6 +136,9 @@ static gem_status describe_data(info *self, const gem_config *config) {
     const uint64_t earliest = GEM_MIN(gem_streams_earliest(streams), latest);
     gem_rule rule;
     uint64_t shape[3];
+    for (const gem_span *span = streams->span; span < streams->span + streams->count; span++)
+        if (span->events && gem_span_time(span, 0) > gem_span_time(span, span->events - 1))
+            return gem_data_check_order(self->data);
     GEM_TRY(gem_data_explain(self->data, gem_histogram_fit(config, streams, &rule)));
     gem_histogram_shape(&rule, shape);
 
@@ -159,9 +166,9 @@ static void print_data(const json_t *data) {
     json_unpack(json_object_get(data, "shape"), "[FFF]", &time, &position, &charge);
     if (*gem_json_string_at(data, "title"))
         printf("title      %s\n", gem_json_string_at(data, "title"));
-    printf("events     %.0f (%s)\n", number_at(data, "events"),
-           gem_format_bytes(number_at(data, "bytes")).text);
-    printf("duration   %.6g s (ticks %s to %s)\n", number_at(data, "seconds"),
+    printf("events     %.0f (%s)\n", gem_json_number_at(data, "events"),
+           gem_format_bytes(gem_json_number_at(data, "bytes")).text);
+    printf("duration   %.6g s (ticks %s to %s)\n", gem_json_number_at(data, "seconds"),
            gem_json_string_at(data, "first_time"), gem_json_string_at(data, "last_time"));
     printf("histogram  %.0f x %.0f x %.0f (%s)\n", time, position, charge,
            gem_format_bytes(time * position * charge * sizeof(uint32_t)).text);
@@ -171,8 +178,8 @@ static void print_data(const json_t *data) {
     printf("\nfirst channel       events  file\n");
     for (size_t s = 0; s < json_array_size(streams); s++) {
         const json_t *stream = json_array_get(streams, s);
-        printf("%13.0f %12.0f  %s%s\n", number_at(stream, "first_channel"),
-               number_at(stream, "events"), gem_json_string_at(stream, "file"),
+        printf("%13.0f %12.0f  %s%s\n", gem_json_number_at(stream, "first_channel"),
+               gem_json_number_at(stream, "events"), gem_json_string_at(stream, "file"),
                json_is_true(json_object_get(stream, "checksum_verified")) ? " (checksum matches)"
                                                                           : "");
     }
@@ -200,12 +207,12 @@ static gem_status describe(info *self) {
 gem_status cli_info(int argc, char **argv) {
     static const struct argp_child children[] = {
         {.argp = &cli_layers_argp}, {.argp = &cli_data_argp}, {0}};
-    static const struct argp argp = {
-        .options = options,
-        .parser = parse,
-        .args_doc = "[DATA...]",
-        .doc = "Describe DATA; without it, this host, its back ends and the built-in profiles.",
-        .children = children};
+    static const struct argp argp = {.options = options,
+                                     .parser = parse,
+                                     .args_doc = "[DATA...]",
+                                     .doc = "Describe DATA; without it, this host, its back ends, "
+                                            "and the built-in profiles and sweeps.",
+                                     .children = children};
     info self = {0};
     const gem_status status =
         argp_parse(&argp, argc, argv, 0, NULL, &self) == 0 ? describe(&self) : gem_fail_memory();

@@ -15,6 +15,7 @@ static const struct {
                 {"run", "Analyse data: merge, packs, clusters, histogram", cli_run},
                 {"bench", "Time back ends, and check that they agree", cli_bench},
                 {"plot", "Draw a benchmark result or a histogram", cli_plot},
+                {"compare", "Say what changed between two benchmark results", cli_compare},
                 {"info", "Describe data, or this host", cli_info}};
 
 static void print_usage(FILE *file) {

@@ -3,17 +3,21 @@
 #include "core/settings.h"
 #include "io/histogram_figure.h"
 
-enum { KEEP = CLI_OWN_KEYS };
+enum { KEEP = CLI_OWN_KEYS, KIND };
 
 typedef struct arguments {
     cli_layers layers;
     const char *input, *path;
     bool keep;
+    unsigned kind;
 } arguments;
 
 static const struct argp_option options[] = {
     {"output", 'o', "FIGURE", 0, "Write the figure: .svg, .png or .pdf", 0},
-    {"keep", KEEP, 0, 0, "Leave the gnuplot script and its data beside it, as .gp and .dat", 0},
+    {"kind", KIND, "KIND", 0,
+     "Of a result: bars, lines, phases or timeline; by default, what suits it", 0},
+    {"keep", KEEP, 0, 0,
+     "Leave the gnuplot script and its data beside it, as FIGURE.gp and FIGURE.dat", 0},
     {0}};
 
 static error_t parse(int key, char *argument, struct argp_state *state) {
@@ -24,6 +28,9 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         break;
     case 'o':
         given->path = argument;
+        break;
+    case KIND:
+        cli_require(state, "--kind", gem_parse_choice(argument, gem_figure_kinds, &given->kind));
         break;
     case KEEP:
         given->keep = true;
@@ -63,7 +70,7 @@ static gem_status plot_result(const arguments *given, gem_figure *figure) {
     gem_summary summary;
     gem_status status = gem_summary_read(given->input, &summary);
     if (status == GEM_OK)
-        status = gem_result_figure_draw(&summary, figure);
+        status = gem_result_figure_draw(&summary, (gem_figure_kind)given->kind, figure);
     gem_summary_release(&summary);
     return status;
 }

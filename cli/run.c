@@ -4,17 +4,18 @@
 #include "cli/cli.h"
 #include "core/data.h"
 #include "core/histogram.h"
+#include "io/chrome_trace.h"
 #include "io/json.h"
 #include "io/npy.h"
 #include "io/output.h"
 #include "kernels/backends.h"
 
-enum { BACKEND = CLI_OWN_KEYS, THREADS, CHUNK, JSON };
+enum { BACKEND = CLI_OWN_KEYS, THREADS, CHUNK, JSON, TRACE };
 
 typedef struct run {
     cli_layers layers;
     cli_data named;
-    const char *path;
+    const char *path, *trace;
     bool json;
 
     gem_options *options;
@@ -30,6 +31,7 @@ static const struct argp_option options[] = {
     {"threads", THREADS, "N", 0, "Default: every core", 0},
     {"chunk", CHUNK, "SIZE", 0, "Input handled at a time, such as 64MiB; it never changes a result",
      0},
+    {"trace", TRACE, "FILE", 0, "Write the NVTX ranges as a Chrome trace, for Perfetto", 0},
     {"json", JSON, 0, 0, "Print the result as one JSON object", 0},
     {0}};
 
@@ -51,6 +53,9 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case CHUNK:
         cli_require(state, "",
                     gem_options_set(self->options, option_names[key - BACKEND], argument));
+        break;
+    case TRACE:
+        self->trace = argument;
         break;
     case JSON:
         self->json = true;
@@ -93,6 +98,7 @@ static gem_status print_result(const run *self, const uint64_t shape[3], const g
 }
 
 static gem_status analyse(run *self) {
+    GEM_TRY(gem_chrome_trace_start(self->trace));
     if (self->path)
         GEM_TRY(gem_output_open(self->path, &self->output));
     GEM_TRY(cli_open_data(&self->named, &self->data));
@@ -133,5 +139,5 @@ gem_status cli_run(int argc, char **argv) {
     gem_data_free(self.data);
     gem_output_close(self.output);
     gem_options_free(self.options);
-    return status;
+    return gem_chrome_trace_finish(status);
 }

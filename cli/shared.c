@@ -49,10 +49,14 @@ gem_status cli_settings(const cli_layers *layers, const gem_data *data, const ch
     GEM_TRY(gem_settings_new(data, settings));
     if (!data && base)
         GEM_TRY(gem_settings_load(*settings, base));
+    return cli_apply_layers(layers, *settings);
+}
+
+gem_status cli_apply_layers(const cli_layers *layers, gem_settings *settings) {
     for (size_t i = 0; i < layers->profile_count; i++)
-        GEM_TRY(gem_settings_load(*settings, layers->profiles[i]));
+        GEM_TRY(gem_settings_load(settings, layers->profiles[i]));
     for (size_t i = 0; i < layers->set_count; i++)
-        if (gem_settings_set(*settings, layers->keys[i], layers->values[i]) != GEM_OK)
+        if (gem_settings_set(settings, layers->keys[i], layers->values[i]) != GEM_OK)
             return gem_fail(GEM_INVALID, "--set: %s", gem_error_message());
     return GEM_OK;
 }

@@ -9,7 +9,14 @@ typedef enum gem_isa { GEM_ISA_SCALAR, GEM_ISA_AVX2, GEM_ISA_AVX512, GEM_ISA_BES
 typedef enum gem_transfer { GEM_PAGEABLE, GEM_PINNED, GEM_RESIDENT } gem_transfer;
 
 /* The options that mean something to a back end. */
-enum { GEM_USES_CHUNK = 1, GEM_USES_THREADS = 2, GEM_USES_ISA = 4, GEM_USES_TRANSFER = 8 };
+enum {
+    GEM_USES_CHUNK = 1,
+    GEM_USES_THREADS = 2,
+    GEM_USES_ISA = 4,
+    GEM_USES_GPU = 8, /* transfer and buffers */
+    GEM_USES_BLOCK = 16,
+    GEM_USES_EVENTS_PER_THREAD = 32,
+};
 
 typedef struct gem_backend gem_backend;
 
@@ -19,6 +26,8 @@ struct gem_options {
     size_t chunk; /* bytes; 0 leaves it to the back end */
     gem_isa isa;
     gem_transfer transfer;
+    bool fresh_buffers; /* acquired and released in every run */
+    unsigned block, events_per_thread;
 };
 
 /* What stays the same from one batch to the next. */
@@ -43,6 +52,7 @@ typedef struct gem_batch {
 struct gem_backend {
     const char *name, *summary;
     unsigned uses;
+    bool times_itself; /* a run takes as long as its phases; the rest is handing data over */
 
     /* Fails with GEM_UNAVAILABLE and the reason if it cannot run here. NULL: it always can. */
     gem_status (*probe)(const gem_options *options);
@@ -52,10 +62,11 @@ struct gem_backend {
     gem_status (*open)(gem_job *job, void **state);
 
     /* Adds a batch to the window, and its packs and outcomes to `counters`. It may do no more than
-     * enqueue that. Unsorted input is safe, and ends in gem_fail_disorder, here or in `wait`. */
+     * enqueue that. Unsorted input is safe, and ends in gem_fail_disorder, here or in `wait`;
+     * a baseline may check in `open` instead. */
     gem_status (*add)(void *state, const gem_batch *batch, uint64_t counters[GEM_COUNTERS]);
 
-    /* The next three are NULL where `add` works on job->window and is done when it returns. */
+    /* The next five are NULL where `add` works on job->window and is done when it returns. */
 
     /* Adds 1 to each of these bins of the window. */
     gem_status (*count)(void *state, const uint64_t *bins, size_t count);
@@ -63,6 +74,9 @@ struct gem_backend {
     gem_status (*fetch)(void *state, size_t begin, size_t end);
     /* Waits for all that was enqueued, and adds its share to `counters`. */
     gem_status (*wait)(void *state, uint64_t counters[GEM_COUNTERS]);
+    /* Allocates the device buffers that a run needs, and frees them. */
+    gem_status (*acquire)(void *state);
+    void (*release)(void *state);
 
     void (*close)(void *state);
 };

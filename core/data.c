@@ -41,6 +41,8 @@ gem_status gem_settings_new(const gem_data *data, gem_settings **settings) {
 }
 
 gem_status gem_data_warn(gem_data *data) {
+    if (data->warnings == GEM_COUNT(data->warning))
+        return GEM_OK;
     char *warning = strdup(gem_error_message());
     if (!warning)
         return gem_fail_memory();

@@ -30,7 +30,7 @@ typedef struct gem_stream_file {
 gem_status gem_data_map(gem_data *data, int descriptor, const gem_stream_file *file,
                         unsigned flags);
 
-/* Adds the current error message to the warnings. */
+/* Adds the current error message to the warnings, unless there are hundreds already. */
 gem_status gem_data_warn(gem_data *data);
 
 /* Reads every stream, and names the first place where time goes backwards. */

@@ -17,7 +17,7 @@ typedef struct listed_stream {
 
 typedef struct index_reader {
     const char *path;
-    gem_settings *settings;
+    gem_data *data;
     listed_stream stream[GEM_MAX_STREAMS];
 } index_reader;
 
@@ -31,15 +31,27 @@ static gem_status add_file(gem_data *data, const gem_stream_file *file, unsigned
     return status;
 }
 
-static gem_status set_path(listed_stream *stream, const char *index_path, const char *name) {
-    const char *slash = strrchr(index_path, '/');
-    const int folder = slash && name[0] != '/' ? (int)(slash + 1 - index_path) : 0;
+/* A section that was copied and only half edited loses a card, or counts one twice. */
+static gem_status set_file(index_reader *reader, listed_stream *stream,
+                           const gem_ini_entry *entry) {
+    const char *slash = strrchr(reader->path, '/');
+    const int folder = slash && entry->text[0] != '/' ? (int)(slash + 1 - reader->path) : 0;
     char *path;
-    if (asprintf(&path, "%.*s%s", folder, index_path, name) < 0)
+    if (asprintf(&path, "%.*s%s", folder, reader->path, entry->text) < 0)
         return gem_fail_memory();
+    bool suspect = stream->path && strcmp(stream->path, path) != 0;
+    if (suspect)
+        gem_error_set("%s: [%s] had the file %s already, which is now left out", entry->origin,
+                      entry->section, stream->path);
+    for (const listed_stream *other = reader->stream; other < reader->stream + GEM_MAX_STREAMS;
+         other++)
+        if (other != stream && other->path && !strcmp(other->path, path)) {
+            gem_error_set("%s: %s is listed twice", entry->origin, path);
+            suspect = true;
+        }
     free(stream->path);
     stream->file.path = stream->path = path;
-    return GEM_OK;
+    return suspect ? gem_data_warn(reader->data) : GEM_OK;
 }
 
 static gem_status parse_checksum(const char *text, gem_optional *checksum) {
@@ -58,7 +70,7 @@ static gem_status apply_stream_key(index_reader *reader, listed_stream *stream,
     stream->listed = true;
     switch (key) {
     case FILE_KEY:
-        return set_path(stream, reader->path, entry->value);
+        return set_file(reader, stream, entry);
     case FIRST_CHANNEL_KEY:
         return gem_parse_whole(entry->value, 0, UINT64_MAX, &stream->file.first_channel);
     case EVENTS_KEY:
@@ -72,7 +84,7 @@ static gem_status apply_stream_key(index_reader *reader, listed_stream *stream,
 static gem_status apply_entry(void *context, const gem_ini_entry *entry) {
     index_reader *reader = context;
     if (!gem_is_stream_section(entry->section))
-        return gem_settings_apply(reader->settings, entry);
+        return gem_settings_apply(&reader->data->settings, entry);
     uint64_t number;
     if (gem_parse_whole(entry->section + strlen("stream"), 0, GEM_MAX_STREAMS - 1, &number))
         return gem_fail(GEM_INVALID, "[%s] is not one of [stream 0] to [stream %d]", entry->section,
@@ -92,7 +104,7 @@ static gem_status read_index(index_reader *reader) {
     FILE *file = fopen(reader->path, "re");
     if (!file)
         return gem_fail(GEM_FAILED, "cannot open %s: %m", reader->path);
-    gem_status status = gem_ini_read(file, reader->path, apply_format, reader->settings);
+    gem_status status = gem_ini_read(file, reader->path, apply_format, &reader->data->settings);
     if (status == GEM_OK) {
         rewind(file);
         status = gem_ini_read(file, reader->path, apply_entry, reader);
@@ -101,7 +113,8 @@ static gem_status read_index(index_reader *reader) {
     return status;
 }
 
-static gem_status open_listed(gem_data *data, index_reader *reader, unsigned flags) {
+static gem_status open_listed(index_reader *reader, unsigned flags) {
+    gem_data *data = reader->data;
     GEM_TRY(read_index(reader));
     for (size_t s = 0; s < GEM_MAX_STREAMS; s++) {
         if (!reader->stream[s].listed)
@@ -131,8 +144,8 @@ static gem_status open_data_set(gem_data *data, const char *path, unsigned flags
     if ((is_folder(path) ? asprintf(&index_path, "%s%s" GEM_DATASET_INDEX, path, separator)
                          : asprintf(&index_path, "%s", path)) < 0)
         return gem_fail_memory();
-    index_reader reader = {.path = index_path, .settings = &data->settings};
-    const gem_status status = open_listed(data, &reader, flags);
+    index_reader reader = {.path = index_path, .data = data};
+    const gem_status status = open_listed(&reader, flags);
     for (size_t s = 0; s < GEM_MAX_STREAMS; s++)
         free(reader.stream[s].path);
     free(index_path);

@@ -20,6 +20,7 @@ struct gem_driver {
     gem_streams input;
     const gem_backend *backend;
     void *state;
+    bool acquired;
 
     /* Of the current run. */
     const gem_sink *sink;
@@ -140,10 +141,10 @@ static gem_status fold_pack(gem_driver *driver) {
     /* In sorted input the window has passed all bins of one pack before the next pack begins. */
     if (driver->held)
         return gem_fail_disorder();
-    const uint64_t began = gem_phase_begin(GEM_PHASE_ANALYSE);
+    gem_phase_begin(GEM_PHASE_ANALYSE);
     const bool ordered =
         gem_pack_take(&driver->pack, &driver->rest, &driver->job.rule, hold_cluster, driver);
-    gem_phase_end(GEM_PHASE_ANALYSE, began, driver->job.times);
+    gem_phase_end(GEM_PHASE_ANALYSE, driver->job.times);
     driver->counters[GEM_PACKS]++;
     return ordered ? release_held(driver) : gem_fail_disorder();
 }
@@ -192,8 +193,12 @@ static gem_status check_for_wrap(gem_driver *driver) {
 static gem_status fill_window(gem_driver *driver) {
     const window_state *window = &driver->window;
     GEM_TRY(release_held(driver));
-    while (slices_behind(driver) < window->slices)
-        GEM_TRY(advance(driver));
+    while (slices_behind(driver) < window->slices) {
+        gem_range_push("chunk");
+        const gem_status status = advance(driver);
+        gem_range_pop();
+        GEM_TRY(status);
+    }
     if (window->cleared < window->slices)
         GEM_TRY(clear_ahead(driver));
     return fetch_finished(driver);
@@ -210,6 +215,33 @@ static gem_status finish_window(gem_driver *driver) {
                 : GEM_OK;
 }
 
+static gem_status fill_windows(gem_driver *driver) {
+    for (uint64_t first = 0; first < driver->job.rule.time_bins; first += driver->window.slices) {
+        place_window(driver, first);
+        GEM_TRY(finish_window(driver));
+    }
+    return GEM_OK;
+}
+
+static gem_status acquire_buffers(gem_driver *driver) {
+    if (!driver->backend->acquire || driver->acquired)
+        return GEM_OK;
+    gem_phase_begin(GEM_PHASE_ALLOCATE);
+    const gem_status status = driver->backend->acquire(driver->state);
+    gem_phase_end(GEM_PHASE_ALLOCATE, driver->job.times);
+    driver->acquired = status == GEM_OK;
+    return status;
+}
+
+static void release_fresh_buffers(gem_driver *driver) {
+    if (!driver->acquired || !driver->job.options.fresh_buffers)
+        return;
+    gem_phase_begin(GEM_PHASE_FREE);
+    driver->backend->release(driver->state);
+    gem_phase_end(GEM_PHASE_FREE, driver->job.times);
+    driver->acquired = false;
+}
+
 gem_status gem_driver_run(gem_driver *driver, const gem_sink *sink,
                           uint64_t counters[GEM_COUNTERS]) {
     memset(counters, 0, GEM_COUNTERS * sizeof *counters);
@@ -217,10 +249,10 @@ gem_status gem_driver_run(gem_driver *driver, const gem_sink *sink,
     driver->counters = counters;
     driver->rest = driver->input;
     driver->held = 0;
-    for (uint64_t first = 0; first < driver->job.rule.time_bins; first += driver->window.slices) {
-        place_window(driver, first);
-        GEM_TRY(finish_window(driver));
-    }
+    GEM_TRY(acquire_buffers(driver));
+    const gem_status status = fill_windows(driver);
+    release_fresh_buffers(driver);
+    GEM_TRY(status);
     counters[GEM_EVENTS] = gem_streams_events(&driver->input);
     for (int outcome = GEM_ACCEPTED; outcome < GEM_COUNTERS; outcome++)
         counters[GEM_CLUSTERS] += counters[outcome];
@@ -233,7 +265,12 @@ static gem_status open_backend(gem_driver *driver) {
     GEM_TRY(gem_histogram_allocate(&job->rule, job->window_slices, &job->window));
     if (job->options.chunk)
         job->options.chunk = GEM_MAX(job->options.chunk, MIN_CHUNK);
-    return driver->backend->open(job, &driver->state);
+    GEM_TRY(driver->backend->open(job, &driver->state));
+    /* Fresh buffers too, so that a lack of room shows now. The first run then finds them ready. */
+    if (driver->backend->acquire)
+        GEM_TRY(driver->backend->acquire(driver->state));
+    driver->acquired = driver->backend->acquire != NULL;
+    return GEM_OK;
 }
 
 gem_status gem_driver_open(const gem_streams *input, const gem_rule *rule,
@@ -249,9 +286,9 @@ gem_status gem_driver_open(const gem_streams *input, const gem_rule *rule,
                           .rule = *rule,
                           .window_slices = GEM_MIN(window_slices, rule->time_bins),
                           .times = times};
-    const uint64_t began = gem_phase_begin(GEM_PHASE_ALLOCATE);
+    gem_phase_begin(GEM_PHASE_ALLOCATE);
     const gem_status status = open_backend(self);
-    gem_phase_end(GEM_PHASE_ALLOCATE, began, NULL);
+    gem_phase_end(GEM_PHASE_ALLOCATE, NULL);
     if (status != GEM_OK) {
         gem_driver_close(self);
         *driver = NULL;
@@ -266,10 +303,10 @@ const gem_options *gem_driver_options(const gem_driver *driver) {
 void gem_driver_close(gem_driver *driver) {
     if (!driver)
         return;
-    const uint64_t began = gem_phase_begin(GEM_PHASE_FREE);
+    gem_phase_begin(GEM_PHASE_FREE);
     if (driver->state)
         driver->backend->close(driver->state);
     gem_histogram_release(&driver->job.rule, driver->job.window_slices, driver->job.window);
     free(driver);
-    gem_phase_end(GEM_PHASE_FREE, began, NULL);
+    gem_phase_end(GEM_PHASE_FREE, NULL);
 }

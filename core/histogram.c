@@ -1,12 +1,13 @@
 #include "core/histogram.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "core/error.h"
 #include "core/pack.h"
+#include "core/system.h"
 
 static uint64_t channel_limit(const gem_config *config, const gem_streams *streams) {
     if (config->detector.channels.given)
@@ -75,15 +76,12 @@ gem_status gem_histogram_refuse(const uint64_t shape[3], const char *place) {
                     shape[0], shape[1], shape[2], gem_format_bytes(bytes).text, place);
 }
 
-size_t gem_host_memory(void) {
-    return (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-}
-
 gem_status gem_histogram_allocate(const gem_rule *rule, uint64_t slices, uint32_t **bins) {
     const gem_u128 bytes = (gem_u128)slices * gem_rule_slice_bins(rule) * sizeof **bins;
-    void *memory = bytes > gem_host_memory() ? MAP_FAILED
-                                             : mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE,
-                                                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *memory =
+        bytes > gem_host_memory_available()
+            ? MAP_FAILED
+            : mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return gem_histogram_refuse(
             (uint64_t[]){slices, gem_rule_positions(rule), rule->charge_bins}, "memory");
@@ -110,8 +108,7 @@ static void count_miss(void *context, const gem_cluster *cluster) {
 }
 
 /* Back ends count all misses together, which keeps their inner loops short. */
-gem_status gem_histogram_advise(const gem_rule *rule, const gem_streams *streams,
-                                const char **advice) {
+static gem_status advise(const gem_rule *rule, const gem_streams *streams, const char **advice) {
     enum { PLACES = 256, EVENTS_A_PLACE = 512 };
     static const char *const remedies[] = {
         [GEM_INSIDE] = "widen the axes in [histogram]",
@@ -142,5 +139,19 @@ gem_status gem_histogram_advise(const gem_rule *rule, const gem_streams *streams
     for (size_t i = 0; i < GEM_COUNT(remedies); i++)
         worst = misses.of[i] > misses.of[worst] ? i : worst;
     *advice = remedies[worst];
+    return GEM_OK;
+}
+
+gem_status gem_histogram_warn(const gem_rule *rule, const gem_streams *streams,
+                              const uint64_t counters[GEM_COUNTERS], gem_warning *warning) {
+    const uint64_t missed = counters[GEM_OUT_OF_RANGE], clusters = counters[GEM_CLUSTERS];
+    warning->text[0] = '\0';
+    if (missed <= clusters / 100)
+        return GEM_OK;
+    const char *advice;
+    GEM_TRY(advise(rule, streams, &advice));
+    snprintf(warning->text, sizeof warning->text,
+             "%" PRIu64 " of %" PRIu64 " clusters (%.1f %%) are out_of_range; %s", missed, clusters,
+             100.0 * (double)missed / (double)clusters, advice);
     return GEM_OK;
 }

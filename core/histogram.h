@@ -18,11 +18,13 @@ void gem_histogram_shape(const gem_rule *rule, uint64_t shape[3]);
 gem_status gem_histogram_allocate(const gem_rule *rule, uint64_t slices, uint32_t **bins);
 void gem_histogram_release(const gem_rule *rule, uint64_t slices, uint32_t *bins);
 
-/* Looks at a sample of the clusters, and names the settings of the axis that most of them miss. */
-gem_status gem_histogram_advise(const gem_rule *rule, const gem_streams *streams,
-                                const char **advice);
+typedef struct gem_warning {
+    char text[256];
+} gem_warning;
 
-/* The bytes of memory that this host has. */
-size_t gem_host_memory(void);
+/* Empty, unless over 1 % of the clusters are out of range. It then names the settings of the axis
+ * that most of a sample of them miss. */
+gem_status gem_histogram_warn(const gem_rule *rule, const gem_streams *streams,
+                              const uint64_t counters[GEM_COUNTERS], gem_warning *warning);
 
 #endif

@@ -4,6 +4,7 @@
 #include <ini.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "core/error.h"
 
@@ -57,13 +58,21 @@ static char *next_line(char *buffer, int size, void *context) {
     return self->status == GEM_OK ? buffer : NULL;
 }
 
-static int on_entry(void *context, const char *section, const char *key, const char *value) {
+static void copy_trimmed(const char *text, const char *stops, char copy[INI_MAX_LINE]) {
+    text += strspn(text, " \t");
+    size_t length = strcspn(text, stops);
+    while (length > 0 && isspace((unsigned char)text[length - 1]))
+        length--;
+    snprintf(copy, INI_MAX_LINE, "%.*s", (int)length, text);
+}
+
+static int on_entry(void *context, const char *section, const char *key, const char *text) {
     reader *self = context;
-    char name[INI_MAX_LINE];
-    size_t length = (size_t)snprintf(name, sizeof name, "%s", section + strspn(section, " \t"));
-    while (length > 0 && isspace((unsigned char)name[length - 1]))
-        name[--length] = '\0';
-    self->status = self->handle(self->context, &(gem_ini_entry){name, key, value, self->origin});
+    char name[INI_MAX_LINE], value[INI_MAX_LINE];
+    copy_trimmed(section, "", name);
+    copy_trimmed(text, ";#", value);
+    self->status =
+        self->handle(self->context, &(gem_ini_entry){name, key, value, text, self->origin});
     if (self->status != GEM_OK)
         gem_error_set("%s: %s", self->origin, gem_error_message());
     return 1;
@@ -78,4 +87,23 @@ gem_status gem_ini_read(FILE *file, const char *name, gem_ini_handler *handle, v
     if (bad_line > 0)
         return gem_fail(GEM_INVALID, "%s:%d: expected [section] or key = value", name, bad_line);
     return self.status;
+}
+
+gem_status gem_ini_load(const char *kind, const gem_embedded *built_in, const char *name,
+                        gem_ini_handler *handle, void *context) {
+    const gem_embedded *found = gem_embedded_find(built_in, name);
+    struct stat status;
+    if (!found && stat(name, &status) == 0 && S_ISDIR(status.st_mode))
+        return gem_fail(GEM_INVALID, "%s %s is a folder, not an INI file", kind, name);
+    FILE *file =
+        found ? fmemopen((void *)found->text, strlen(found->text), "r") : fopen(name, "re");
+    if (!file) {
+        gem_error_set("cannot open %s %s: %m; the built-in ones are", kind, name);
+        for (; built_in->name; built_in++)
+            gem_error_set("%s %s", gem_error_message(), built_in->name);
+        return GEM_INVALID;
+    }
+    const gem_status result = gem_ini_read(file, name, handle, context);
+    fclose(file);
+    return result;
 }

@@ -4,10 +4,13 @@
 
 #include <stdio.h>
 
+#include "core/embedded.h"
 #include "gemsxr.h"
 
 typedef struct gem_ini_entry {
-    const char *section, *key, *value;
+    const char *section, *key;
+    const char *value;  /* up to the first ';' or '#' */
+    const char *text;   /* for titles and paths: up to the first ';' after a blank */
     const char *origin; /* "FILE:LINE" */
 } gem_ini_entry;
 
@@ -15,5 +18,10 @@ typedef gem_status gem_ini_handler(void *context, const gem_ini_entry *entry);
 
 /* Calls `handle` for each key, up to its first failure, whose message gains the origin. */
 gem_status gem_ini_read(FILE *file, const char *name, gem_ini_handler *handle, void *context);
+
+/* The same for one of `built_in`, by name, or else the file at that path. `kind` is for messages.
+ */
+gem_status gem_ini_load(const char *kind, const gem_embedded *built_in, const char *name,
+                        gem_ini_handler *handle, void *context);
 
 #endif

@@ -202,6 +202,7 @@ gem_short_text gem_format_bytes(double bytes) {
     for (; bytes >= 1024 && unit + 1 < GEM_COUNT(units); unit++)
         bytes /= 1024;
     gem_short_text result;
-    snprintf(result.text, sizeof result.text, "%.*f %s", unit > 0, bytes, units[unit]);
+    const bool whole = bytes > 1024 || bytes == (int)bytes;
+    snprintf(result.text, sizeof result.text, "%.*f %s", !whole, bytes, units[unit]);
     return result;
 }

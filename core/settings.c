@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "core/error.h"
 
@@ -18,13 +17,10 @@ void gem_settings_free(gem_settings *settings) {
     free(settings);
 }
 
-static gem_status store(gem_settings *settings, const char *name, const char *value,
+static gem_status store(gem_settings *settings, const gem_key *key, const char *value,
                         const char *origin) {
-    const gem_key *key;
-    GEM_TRY(gem_key_find(name, &key));
     value += strspn(value, " \t");
-    /* '#' may be part of a title, but after a number it can only start a comment. */
-    size_t length = key->kind == GEM_KEY_TEXT ? strlen(value) : strcspn(value, "#");
+    size_t length = strlen(value);
     while (length > 0 && isblank((unsigned char)value[length - 1]))
         length--;
     if (length >= GEM_VALUE_BYTES)
@@ -42,11 +38,14 @@ static gem_status store(gem_settings *settings, const char *name, const char *va
 }
 
 gem_status gem_settings_set(gem_settings *settings, const char *key, const char *value) {
-    return store(settings, key, value, "");
+    const gem_key *found;
+    GEM_TRY(gem_key_find(key, &found));
+    return store(settings, found, value, "");
 }
 
 bool gem_is_stream_section(const char *section) {
-    return !strncasecmp(section, "stream", strlen("stream"));
+    return !strncasecmp(section, "stream", strlen("stream")) &&
+           !isalpha((unsigned char)section[strlen("stream")]);
 }
 
 static gem_status check_format(const char *text) {
@@ -66,31 +65,16 @@ gem_status gem_settings_apply(void *settings, const gem_ini_entry *entry) {
     snprintf(name, sizeof name, "%s%s%s", entry->section, *entry->section ? "." : "", entry->key);
     if (!strcasecmp(name, "dataset.format"))
         return check_format(entry->value);
-    return store(settings, name, entry->value, entry->origin);
-}
-
-static gem_status open_profile(const char *profile, FILE **file) {
-    const gem_embedded *built_in = gem_embedded_find(gem_profiles, profile);
-    struct stat status;
-    if (!built_in && stat(profile, &status) == 0 && S_ISDIR(status.st_mode))
-        return gem_fail(GEM_INVALID, "profile %s is a folder; did you mean %s/dataset.ini?",
-                        profile, profile);
-    *file = built_in ? fmemopen((void *)built_in->text, strlen(built_in->text), "r")
-                     : fopen(profile, "re");
-    if (*file)
-        return GEM_OK;
-    gem_error_set("cannot open profile %s: %m; the built-in ones are", profile);
-    for (const gem_embedded *known = gem_profiles; known->name; known++)
-        gem_error_set("%s %s", gem_error_message(), known->name);
-    return GEM_INVALID;
+    const gem_key *key;
+    GEM_TRY(gem_key_find(name, &key));
+    return store(settings, key, key->kind == GEM_KEY_TEXT ? entry->text : entry->value,
+                 entry->origin);
 }
 
 gem_status gem_settings_load(gem_settings *settings, const char *profile) {
-    FILE *file;
-    GEM_TRY(open_profile(profile, &file));
     gem_settings changed = *settings;
-    const gem_status status = gem_ini_read(file, profile, gem_settings_apply, &changed);
-    fclose(file);
+    const gem_status status =
+        gem_ini_load("profile", gem_profiles, profile, gem_settings_apply, &changed);
     if (status == GEM_OK)
         *settings = changed;
     return status;

@@ -21,6 +21,13 @@ size_t gem_streams_events(const gem_streams *streams) {
     return events;
 }
 
+bool gem_streams_are_ordered(const gem_streams *streams) {
+    for (size_t s = 0; s < streams->count; s++)
+        if (gem_span_find_disorder(&streams->span[s]))
+            return false;
+    return true;
+}
+
 uint64_t gem_streams_earliest(const gem_streams *streams) {
     uint64_t earliest = UINT64_MAX;
     for (const gem_span *span = streams->span; span < streams->span + streams->count; span++)

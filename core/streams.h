@@ -41,6 +41,7 @@ size_t gem_span_find_disorder(const gem_span *span);
 void gem_span_occupancy(const gem_span *span, uint64_t events[GEM_CARD_CHANNELS]);
 
 size_t gem_streams_events(const gem_streams *streams);
+bool gem_streams_are_ordered(const gem_streams *streams);
 
 /* The earliest and latest time; UINT64_MAX and 0 when there are no events. */
 uint64_t gem_streams_earliest(const gem_streams *streams);

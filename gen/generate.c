@@ -11,7 +11,7 @@
 #include <xxhash.h>
 
 #include "core/error.h"
-#include "core/histogram.h"
+#include "core/system.h"
 #include "gen/block.h"
 
 enum {
@@ -219,7 +219,7 @@ gem_status gem_generate_data(const gem_settings *settings, unsigned threads, gem
     *data = NULL;
     GEM_TRY(gem_settings_resolve(settings, &config));
     GEM_TRY(gem_generate_count_cards(&config, &cards));
-    if (config.source.events > gem_host_memory() / GEM_RECORD_BYTES)
+    if (config.source.events > gem_host_memory_available() / GEM_RECORD_BYTES)
         return gem_fail(GEM_INVALID, "%s of events do not fit in memory; lower source.events",
                         gem_format_bytes((double)config.source.events * GEM_RECORD_BYTES).text);
     GEM_TRY(gem_data_new(data));

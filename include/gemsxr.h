@@ -73,7 +73,7 @@ typedef struct gem_options gem_options;
 
 gem_status gem_options_new(gem_options **options);
 
-/* "backend"  "cpu" (the default), "cuda", "seq" or "staged"
+/* "backend"  "cpu" (the default), "cuda", or a baseline of docs/backends.md
  * "threads"  1 to 1024; by default, every core that the process may use
  * "chunk"    input bytes handled at a time, such as "64MiB"; by default, the back end's choice
  * "isa"      "scalar", "avx2" or "avx512"; by default, the best that the host has

@@ -38,17 +38,19 @@ gem_status gem_dataset_writer_commit(gem_dataset_writer *writer, const gem_confi
         listed[s].path += strlen(writer->path) + 1;
     }
     gem_output *index = writer->outputs[writer->streams];
-    const bool replaces = access(gem_output_path(index), F_OK) == 0;
+    /* The set that is here may have more cards. If it cannot be read, its files stay. */
+    gem_data *old;
+    gem_data_open(&writer->path, 1, GEM_ALLOW_TRUNCATED, &old);
     gem_dataset_write_index(gem_output_file(index), config, listed, writer->streams);
-    GEM_TRY(gem_output_commit(writer->outputs, writer->streams + 1));
-    /* The set that was here may have had more cards. */
-    for (size_t s = writer->streams; replaces; s++) {
+    const gem_status status = gem_output_commit(writer->outputs, writer->streams + 1);
+    for (size_t s = writer->streams; status == GEM_OK && old && s < old->streams.count; s++) {
         char path[PATH_MAX];
         stream_path(writer, s, path);
-        if (unlink(path) != 0)
-            break;
+        if (!strcmp(basename(path), basename(old->source[s].name)))
+            unlink(path);
     }
-    return GEM_OK;
+    gem_data_free(old);
+    return status;
 }
 
 void gem_dataset_writer_close(gem_dataset_writer *writer) {

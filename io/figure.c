@@ -50,7 +50,7 @@ static gem_status copy_part(FILE *part, FILE *to) {
 
 static gem_status open_beside(const char *path, const char *extension, gem_output **output) {
     char beside[PATH_MAX];
-    snprintf(beside, sizeof beside, "%.*s%s", (int)(strrchr(path, '.') - path), path, extension);
+    snprintf(beside, sizeof beside, "%s%s", path, extension);
     return gem_output_open(beside, output);
 }
 

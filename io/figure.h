@@ -12,7 +12,7 @@ extern const gem_embedded gem_plots[];
 typedef struct gem_figure gem_figure;
 
 /* The format follows the extension: .svg, .png or .pdf. With `keep`, the script and its data are
- * left beside the figure, as .gp and .dat. */
+ * left beside the figure, with .gp and .dat added to its name. */
 gem_status gem_figure_open(const char *path, bool keep, gem_figure **figure);
 
 void gem_figure_number(gem_figure *figure, const char *name, double value);

@@ -34,9 +34,12 @@ static gem_status apply_units(const gem_config *config, axis axes[AXES]) {
     const double per_kev = gem_decimal_to_double(config->dataset.counts_per_kev);
     const double per_unit = per_kev > 0 ? per_kev : 1;
     GEM_TRY(check_length("charge", config->histogram.charge_bins, axes[CHARGE].bins));
-    if (config->histogram.channels.given)
-        GEM_TRY(check_length("position",
-                             config->histogram.channels.value * config->histogram.subdivisions,
+    const uint64_t top = config->detector.channels.value, first = config->histogram.first_channel;
+    const uint64_t channels = config->histogram.channels.given ? config->histogram.channels.value
+                              : top > first                    ? top - first
+                                                               : 0;
+    if (channels)
+        GEM_TRY(check_length("position", channels * config->histogram.subdivisions,
                              axes[POSITION].bins));
     axes[TIME].label = config->histogram.time_start.value || !config->histogram.time_start.given
                            ? "time from the first bin (s)"

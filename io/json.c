@@ -67,6 +67,10 @@ const char *gem_json_string_at(const json_t *object, const char *key) {
     return text ? text : "";
 }
 
+double gem_json_number_at(const json_t *object, const char *key) {
+    return json_number_value(json_object_get(object, key));
+}
+
 gem_status gem_json_write(FILE *file, const json_t *value) {
     if (!value)
         return gem_fail_memory();

@@ -25,8 +25,9 @@ json_t *gem_json_settings(const gem_config *config);
 void gem_json_put(json_t **object, const char *key, json_t *value);
 void gem_json_append(json_t **array, json_t *value);
 
-/* The string under `key`, or "". */
+/* The string under `key`, or ""; the number under it, or 0. */
 const char *gem_json_string_at(const json_t *object, const char *key);
+double gem_json_number_at(const json_t *object, const char *key);
 
 /* Writes `value`, which may be the NULL of a failed construction. The caller checks `file`. */
 gem_status gem_json_write(FILE *file, const json_t *value);

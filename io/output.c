@@ -18,14 +18,14 @@
 struct gem_output {
     gem_output *older;
     FILE *file;
-    char path[PATH_MAX];       /* as the user gave it */
-    char target[PATH_MAX];     /* with links followed, so that a link is not replaced */
+    char path[PATH_MAX];
     char unfinished[PATH_MAX]; /* what to remove, or empty */
 };
 
 static const int fatal_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
 static pthread_t owner;
 static gem_output *newest;
+static volatile sig_atomic_t defers, interrupted;
 
 static void remove_unfinished(const gem_output *output) {
     if (output->unfinished[0] && unlink(output->unfinished) != 0)
@@ -36,6 +36,10 @@ static void remove_unfinished(const gem_output *output) {
 static void on_fatal_signal(int number) {
     if (pthread_self() != owner) {
         pthread_kill(owner, number);
+        return;
+    }
+    if (defers && !interrupted && (number == SIGINT || number == SIGTERM)) {
+        interrupted = true;
         return;
     }
     for (const gem_output *output = newest; output; output = output->older)
@@ -60,20 +64,26 @@ void gem_output_guard(void) {
     signal(SIGXFSZ, SIG_IGN);                  /* the write fails instead, and says so */
 }
 
+void gem_output_defer_interrupt(void) {
+    defers = true;
+}
+
+bool gem_output_interrupted(void) {
+    return interrupted;
+}
+
 static gem_status create_file(gem_output *output) {
     struct stat old;
     const bool replaces = stat(output->path, &old) == 0;
     if (replaces && !S_ISREG(old.st_mode))
         return gem_fail(GEM_FAILED, "cannot write %s: it is not a regular file", output->path);
-    if (!replaces || !realpath(output->path, output->target))
-        memcpy(output->target, output->path, sizeof output->target);
-    const char *slash = strrchr(output->target, '/');
-    const int folder = slash ? (int)(slash + 1 - output->target) : 0;
+    const char *slash = strrchr(output->path, '/');
+    const int folder = slash ? (int)(slash + 1 - output->path) : 0;
     if ((!replaces && errno != ENOENT) || (replaces && access(output->path, W_OK) != 0))
         return gem_fail(GEM_FAILED, "cannot write %s: %m", output->path);
 
     char name[PATH_MAX];
-    snprintf(name, sizeof name, "%.*s.gemsxr-unfinished-XXXXXX", folder, output->target);
+    snprintf(name, sizeof name, "%.*s.gemsxr-unfinished-XXXXXX", folder, output->path);
     const int descriptor = mkostemp(name, O_CLOEXEC);
     if (descriptor < 0)
         return gem_fail(GEM_FAILED, "cannot write %s: %m", output->path);
@@ -156,7 +166,7 @@ gem_status gem_output_commit(gem_output *const *outputs, size_t count) {
     gem_status status = GEM_OK;
     hold_signals(true);
     for (size_t i = 0; i < count && status == GEM_OK; i++)
-        if (rename(outputs[i]->unfinished, outputs[i]->target) == 0)
+        if (rename(outputs[i]->unfinished, outputs[i]->path) == 0)
             outputs[i]->unfinished[0] = '\0';
         else
             status = gem_fail(GEM_FAILED, "cannot write %s: %m", outputs[i]->path);

@@ -13,7 +13,12 @@ typedef struct gem_output gem_output;
 /* From now on, a signal that ends the process first removes the unfinished outputs. */
 void gem_output_guard(void);
 
-/* Open before the work starts, so that a bad path costs nothing. */
+/* From now on the first SIGINT or SIGTERM is only noted, so that the caller can save its work. */
+void gem_output_defer_interrupt(void);
+bool gem_output_interrupted(void);
+
+/* Open before the work starts, so that a bad path costs nothing. A symbolic link is replaced, and
+ * what it points to is left alone. */
 gem_status gem_output_open(const char *path, gem_output **output);
 
 /* Makes sure of a folder. If it had to be created, it goes again unless something is put in it. */

@@ -1,5 +1,4 @@
 /* The public analyser: a driver whose window is the whole histogram, and its result. */
-#include <inttypes.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
@@ -13,7 +12,7 @@ struct gem_result {
     uint64_t counters[GEM_COUNTERS];
     const uint32_t *bins;
     size_t bin_count;
-    char warning[256];
+    gem_warning warning;
 };
 
 struct gem_analyser {
@@ -54,21 +53,6 @@ void gem_analyser_shape(const gem_analyser *analyser, uint64_t shape[3]) {
     gem_histogram_shape(&analyser->rule, shape);
 }
 
-static gem_status warn_of_misses(gem_analyser *analyser) {
-    gem_result *result = &analyser->result;
-    const uint64_t missed = result->counters[GEM_OUT_OF_RANGE];
-    const uint64_t clusters = result->counters[GEM_CLUSTERS];
-    result->warning[0] = '\0';
-    if (missed <= clusters / 100)
-        return GEM_OK;
-    const char *advice;
-    GEM_TRY(gem_histogram_advise(&analyser->rule, &analyser->data->streams, &advice));
-    snprintf(result->warning, sizeof result->warning,
-             "%" PRIu64 " of %" PRIu64 " clusters (%.1f %%) are out_of_range; %s", missed, clusters,
-             100.0 * (double)missed / (double)clusters, advice);
-    return GEM_OK;
-}
-
 gem_status gem_analyser_run(gem_analyser *analyser, const gem_result **result) {
     gem_result *own = &analyser->result;
     *result = NULL;
@@ -76,7 +60,8 @@ gem_status gem_analyser_run(gem_analyser *analyser, const gem_result **result) {
         gem_data_explain(analyser->data, gem_driver_run(analyser->driver, NULL, own->counters)));
     GEM_TRY(gem_driver_window(analyser->driver, &own->bins));
     own->bin_count = analyser->rule.time_bins * gem_rule_slice_bins(&analyser->rule);
-    GEM_TRY(warn_of_misses(analyser));
+    GEM_TRY(gem_histogram_warn(&analyser->rule, &analyser->data->streams, own->counters,
+                               &own->warning));
     *result = own;
     return GEM_OK;
 }
@@ -107,5 +92,5 @@ uint64_t gem_result_digest(const gem_result *result) {
 }
 
 const char *gem_result_warning(const gem_result *result, size_t index) {
-    return index == 0 && result->warning[0] ? result->warning : NULL;
+    return index == 0 && result->warning.text[0] ? result->warning.text : NULL;
 }

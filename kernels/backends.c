@@ -7,11 +7,14 @@
 
 #include "core/error.h"
 
-const gem_backend *const gem_backends[] = {&gem_backend_staged, &gem_backend_seq, &gem_backend_cpu,
-                                           &gem_backend_cuda, NULL};
+const gem_backend *const gem_backends[] = {
+    &gem_backend_octave,     &gem_backend_staged,   &gem_backend_seq,  &gem_backend_cpu,
+    &gem_backend_cuda_paper, &gem_backend_cuda_cub, &gem_backend_cuda, NULL};
 
 const char *const gem_isa_names[] = {"scalar", "avx2", "avx512", NULL};
 const char *const gem_transfer_names[] = {"pageable", "pinned", "resident", NULL};
+
+static const char *const buffer_names[] = {"reused", "fresh", NULL};
 
 static gem_short_text as_text(const char *name) {
     gem_short_text result;
@@ -29,15 +32,46 @@ static gem_status parse_backend(const char *text, gem_options *options) {
     return GEM_OK;
 }
 
-static gem_status parse_threads(const char *text, gem_options *options) {
-    uint64_t threads;
-    GEM_TRY(gem_parse_whole(text, 1, GEM_MAX_THREADS, &threads));
-    options->threads = (unsigned)threads;
+static gem_status parse_count(const char *text, unsigned max, unsigned *count) {
+    uint64_t value;
+    GEM_TRY(gem_parse_whole(text, 1, max, &value));
+    *count = (unsigned)value;
     return GEM_OK;
+}
+
+static gem_status parse_threads(const char *text, gem_options *options) {
+    return parse_count(text, GEM_MAX_THREADS, &options->threads);
 }
 
 static gem_short_text format_threads(const gem_options *options) {
     return gem_format_decimal((gem_decimal){options->threads, 0});
+}
+
+static gem_status parse_block(const char *text, gem_options *options) {
+    return parse_count(text, 1024, &options->block);
+}
+
+static gem_short_text format_block(const gem_options *options) {
+    return gem_format_decimal((gem_decimal){options->block, 0});
+}
+
+static gem_status parse_share(const char *text, gem_options *options) {
+    return parse_count(text, INT32_MAX, &options->events_per_thread);
+}
+
+static gem_short_text format_share(const gem_options *options) {
+    return gem_format_decimal((gem_decimal){options->events_per_thread, 0});
+}
+
+static gem_status parse_buffers(const char *text, gem_options *options) {
+    unsigned index;
+    GEM_TRY(gem_parse_choice(text, buffer_names, &index));
+    options->fresh_buffers = index;
+    return GEM_OK;
+}
+
+static gem_short_text format_buffers(const gem_options *options) {
+    return as_text(buffer_names[options->fresh_buffers]);
 }
 
 static gem_status parse_isa(const char *text, gem_options *options) {
@@ -78,7 +112,10 @@ static gem_short_text format_chunk(const gem_options *options) {
 const gem_option gem_option_table[] = {
     {"isa", GEM_USES_ISA, parse_isa, format_isa},
     {"threads", GEM_USES_THREADS, parse_threads, format_threads},
-    {"transfer", GEM_USES_TRANSFER, parse_transfer, format_transfer},
+    {"transfer", GEM_USES_GPU, parse_transfer, format_transfer},
+    {"buffers", GEM_USES_GPU, parse_buffers, format_buffers},
+    {"block", GEM_USES_BLOCK, parse_block, format_block},
+    {"events_per_thread", GEM_USES_EVENTS_PER_THREAD, parse_share, format_share},
     {"chunk", GEM_USES_CHUNK, parse_chunk, format_chunk},
     {NULL, 0, NULL, NULL}};
 
@@ -94,7 +131,9 @@ gem_options gem_options_default(void) {
     return (gem_options){.backend = &gem_backend_cpu,
                          .threads = (unsigned)GEM_MIN(cores, GEM_MAX_THREADS),
                          .isa = GEM_ISA_BEST,
-                         .transfer = GEM_PAGEABLE};
+                         .transfer = GEM_PAGEABLE,
+                         .block = 128,
+                         .events_per_thread = 1};
 }
 
 gem_status gem_options_new(gem_options **options) {

@@ -3,9 +3,14 @@
 #define GEM_KERNELS_BACKENDS_H
 
 #include "core/backend.h"
+#include "core/embedded.h"
 #include "core/number.h"
 
-extern const gem_backend gem_backend_staged, gem_backend_seq, gem_backend_cpu, gem_backend_cuda;
+extern const gem_backend gem_backend_octave, gem_backend_staged, gem_backend_seq, gem_backend_cpu;
+extern const gem_backend gem_backend_cuda_paper, gem_backend_cuda_cub, gem_backend_cuda;
+
+/* The .m files of paper/ and kernels/octave/. */
+extern const gem_embedded gem_octave_scripts[];
 
 /* From the plainest to the most tuned; NULL ends the list. */
 extern const gem_backend *const gem_backends[];

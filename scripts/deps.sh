@@ -1,5 +1,5 @@
 #!/bin/sh
-# deps.sh build|lint: installs what is missing on Debian and Ubuntu, and lists it elsewhere.
+# deps.sh build|lint|octave: installs what is missing on Debian and Ubuntu, and lists it elsewhere.
 # It never installs a GPU driver or the CUDA Toolkit.
 set -eu
 
@@ -30,8 +30,12 @@ build)
     need libinih-dev 'inih' header ini.h
     need libjansson-dev 'Jansson' header jansson.h
     need libxxhash-dev 'xxHash 0.8' header xxhash.h
+    need libcsv-dev 'libcsv' header csv.h
     need libcmocka-dev 'cmocka' header cmocka.h
     need gnuplot-nox 'gnuplot 5.2 or later, with its cairo terminals' program gnuplot
+    ;;
+octave)
+    need octave 'GNU Octave' program octave-cli
     ;;
 lint)
     need clang-format 'clang-format' program clang-format
@@ -40,7 +44,7 @@ lint)
     need shellcheck 'ShellCheck' program shellcheck
     ;;
 *)
-    echo "usage: $0 build|lint" >&2
+    echo "usage: $0 build|lint|octave" >&2
     exit 2
     ;;
 esac

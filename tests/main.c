@@ -20,6 +20,7 @@ static const struct {
               {test_bench, ORDINARY},
               {test_cli, ORDINARY},
               {test_cli_bench, ORDINARY},
+              {test_paper, ORDINARY},
               {test_large, SLOW}};
 
 int main(int argc, char **argv) {

@@ -12,8 +12,17 @@ gem_status gem_device_describe(gem_device *device) {
     return refuse();
 }
 
-gem_status gem_device_time_upload(size_t bytes, size_t samples, double *ns) {
+gem_status gem_device_time_paths(size_t bytes, size_t samples, double *const ns[GEM_DEVICE_PATHS]) {
     (void)bytes, (void)samples, (void)ns;
+    return refuse();
+}
+
+gem_status gem_device_flush_cache(void) {
+    return refuse();
+}
+
+gem_status gem_device_profile(bool on) {
+    (void)on;
     return refuse();
 }
 
@@ -22,7 +31,6 @@ static gem_status probe(const gem_options *options) {
     return refuse();
 }
 
-const gem_backend gem_backend_cuda = {.name = "cuda",
-                                      .summary = "tuned: one fused pass, transfers overlapped",
-                                      .uses = GEM_USES_CHUNK | GEM_USES_TRANSFER,
-                                      .probe = probe};
+const gem_backend gem_backend_cuda_paper = {GEM_CUDA_PAPER, .probe = probe};
+const gem_backend gem_backend_cuda_cub = {GEM_CUDA_CUB, .probe = probe};
+const gem_backend gem_backend_cuda = {GEM_CUDA, .probe = probe};

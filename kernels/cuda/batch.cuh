@@ -8,9 +8,15 @@ namespace gem {
 /* Records are read as whole words, so their array needs this many spare bytes at its end. */
 constexpr size_t RECORD_SLACK = 16;
 
+/* In stripes, so that the blocks of a large grid do not all queue for one address. */
 struct Totals {
-    unsigned long long counters[GEM_COUNTERS];
+    static constexpr uint32_t STRIPES = 32;
+    unsigned long long counters[STRIPES][GEM_COUNTERS];
     unsigned disorder;
+
+    __device__ void add(gem_counter counter, uint32_t count) {
+        atomicAdd(&counters[blockIdx.x % STRIPES][counter], count);
+    }
 };
 
 /* Passed by value, so it has to stay under the 4 KiB that kernel arguments may take. */
@@ -23,6 +29,16 @@ struct Batch {
     uint32_t begin[GEM_MAX_STREAMS], end[GEM_MAX_STREAMS];
     uint16_t first_channel[GEM_MAX_STREAMS];
 };
+
+/* Counts the cluster in its bin if it is accepted, and returns its outcome. */
+__device__ __forceinline__ gem_counter judge_and_bin(const Batch &batch,
+                                                     const gem_cluster &cluster) {
+    uint64_t bin;
+    const gem_counter outcome = gem_rule_judge(&batch.rule, &cluster, &bin);
+    if (outcome == GEM_ACCEPTED)
+        atomicAdd(&batch.bins[bin], 1);
+    return outcome;
+}
 
 /* A record, as the four aligned words that hold it. Records 4n further on lie 11n words further. */
 struct RecordWords {

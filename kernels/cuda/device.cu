@@ -46,24 +46,3 @@ gem_status gem_device_describe(gem_device *device) {
                         properties.name, properties.major, properties.minor, gem_error_message());
     return GEM_OK;
 }
-
-gem_status gem_device_time_upload(size_t bytes, size_t samples, double *ns) {
-    // An input that is larger goes through the same buffers again and again.
-    const size_t piece = GEM_MIN(bytes, GEM_GIB);
-    gem::PinnedArray<uint8_t> host;
-    gem::DeviceArray<uint8_t> device;
-    CUDA_TRY(cudaMallocHost(host.out(), piece));
-    CUDA_TRY(cudaMalloc(device.out(), piece));
-    for (size_t i = 0; i < piece; i++)
-        host[i] = uint8_t(i * 0x9E3779B1u >> 24);
-    for (size_t sample = 0; sample <= samples; sample++) {
-        const uint64_t began = gem_now_ns();
-        for (size_t done = 0; done < bytes; done += piece)
-            CUDA_TRY(cudaMemcpyAsync(device, host, GEM_MIN(piece, bytes - done),
-                                     cudaMemcpyHostToDevice));
-        CUDA_TRY(cudaStreamSynchronize(nullptr));
-        if (sample > 0)
-            ns[sample - 1] = double(gem_now_ns() - began);
-    }
-    return GEM_OK;
-}

@@ -14,7 +14,31 @@ typedef struct gem_device {
 /* Describes the GPU in use, or fails with GEM_UNAVAILABLE and the reason why there is none. */
 gem_status gem_device_describe(gem_device *device);
 
-/* Times `samples` bare uploads of `bytes` bytes from pinned memory, after one to warm up. */
-gem_status gem_device_time_upload(size_t bytes, size_t samples, double *ns);
+typedef enum gem_device_path {
+    GEM_PATH_UPLOAD, /* from pinned memory */
+    GEM_PATH_DOWNLOAD,
+    GEM_PATH_DEVICE_READ,
+    GEM_DEVICE_PATHS
+} gem_device_path;
+
+/* Times moving `bytes` bytes, and nothing else, along each path, `samples` times after a warm-up.
+ */
+gem_status gem_device_time_paths(size_t bytes, size_t samples, double *const ns[GEM_DEVICE_PATHS]);
+
+/* Pushes everything out of the GPU's L2 cache, and waits for that. */
+gem_status gem_device_flush_cache(void);
+
+/* cudaProfilerStart, or cudaProfilerStop. */
+gem_status gem_device_profile(bool on);
+
+/* The first fields of each GPU back end, which are the same with and without CUDA. */
+#define GEM_CUDA_PAPER                                                                             \
+    "cuda-paper", "the paper's three kernels: merge path, ranges, analysis",                       \
+        GEM_USES_CHUNK | GEM_USES_GPU | GEM_USES_BLOCK | GEM_USES_EVENTS_PER_THREAD
+#define GEM_CUDA_CUB                                                                               \
+    "cuda-cub", "assembled from CUB: DeviceMerge, then a thread for each pack",                    \
+        GEM_USES_CHUNK | GEM_USES_GPU | GEM_USES_BLOCK
+#define GEM_CUDA                                                                                   \
+    "cuda", "tuned: one fused pass, transfers overlapped", GEM_USES_CHUNK | GEM_USES_GPU
 
 #endif

@@ -279,7 +279,7 @@ uint32_t blocks_for(size_t events, size_t most) {
 
 } // namespace
 
-gem_status FusedPass::open(const gem_streams &input, size_t events, cudaStream_t stream) {
+gem_status FusedPass::acquire(const gem_streams &input, size_t events, cudaStream_t stream) {
     int device, multiprocessors, blocks_each;
     CUDA_TRY(cudaGetDevice(&device));
     CUDA_TRY(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device));
@@ -294,6 +294,11 @@ gem_status FusedPass::open(const gem_streams &input, size_t events, cudaStream_t
     CUDA_TRY(cudaMalloc(rows_.out(), sizeof(Row) * channels_ * blocks_));
     CUDA_TRY(cudaMalloc(segments_.out(), sizeof(Segment) * blocks_));
     return reset(stream);
+}
+
+void FusedPass::release() {
+    rows_.reset();
+    segments_.reset();
 }
 
 gem_status FusedPass::reset(cudaStream_t stream) const {

@@ -11,7 +11,8 @@ struct Segment;
 class FusedPass {
   public:
     /* Sizes the scratch memory for batches of at most `events` events from these streams. */
-    gem_status open(const gem_streams &input, size_t events, cudaStream_t stream);
+    gem_status acquire(const gem_streams &input, size_t events, cudaStream_t stream);
+    void release();
 
     /* Enqueues a batch that holds events. */
     gem_status launch(const Batch &batch, cudaStream_t stream) const;

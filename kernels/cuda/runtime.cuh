@@ -33,6 +33,7 @@ template <typename T, typename Released, cudaError_t (*release)(Released)> class
         value_ = T();
     }
     T *out() {
+        reset();
         return &value_;
     }
     operator T() const {

@@ -23,11 +23,7 @@ struct Tally {
         atomicAdd(&of[counter][threadIdx.x % WARP], count);
     }
     __device__ void judge(const Batch &batch, const gem_cluster &cluster) {
-        uint64_t bin;
-        const gem_counter outcome = gem_rule_judge(&batch.rule, &cluster, &bin);
-        if (outcome == GEM_ACCEPTED)
-            atomicAdd(&batch.bins[bin], 1);
-        add(outcome, 1);
+        add(judge_and_bin(batch, cluster), 1);
     }
     __device__ void flush(Totals *totals) {
         if (threadIdx.x >= GEM_COUNTERS)
@@ -36,7 +32,7 @@ struct Tally {
         for (uint32_t lane = 0; lane < WARP; lane++)
             sum += of[threadIdx.x][(lane + threadIdx.x) % WARP];
         if (sum)
-            atomicAdd(&totals->counters[threadIdx.x], sum);
+            totals->add(gem_counter(threadIdx.x), sum);
     }
 };
 

@@ -3,10 +3,23 @@
 #pragma once
 
 #include <new>
+#include <nvtx3/nvToolsExtCudaRt.h>
 
 #include "kernels/cuda/runtime.cuh"
 
 namespace gem {
+
+/* A CUDA stream with a name in traces. */
+struct Lane : Stream {
+    const char *name = "";
+
+    gem_status open(const char *shown) {
+        CUDA_TRY(cudaStreamCreateWithFlags(out(), cudaStreamNonBlocking));
+        name = shown;
+        nvtxNameCudaStreamA(*this, name);
+        return GEM_OK;
+    }
+};
 
 class PhaseTimer {
   public:
@@ -18,7 +31,7 @@ class PhaseTimer {
         }
     }
 
-    template <typename Enqueue> gem_status run(gem_phase phase, cudaStream_t stream, Enqueue work) {
+    template <typename Enqueue> gem_status run(gem_phase phase, const Lane &stream, Enqueue work) {
         gem_range_push(gem_phase_names[phase]);
         const gem_status status = times_ ? run_timed(phase, stream, work) : work();
         gem_range_pop();
@@ -30,9 +43,12 @@ class PhaseTimer {
         const Interval *unused = *tail_;
         tail_ = &first_;
         for (const Interval *interval = first_; interval != unused; interval = interval->next) {
-            float ms;
+            float after_first_ms, ms;
+            CUDA_TRY(cudaEventElapsedTime(&after_first_ms, first_->begin, interval->begin));
             CUDA_TRY(cudaEventElapsedTime(&ms, interval->begin, interval->end));
-            times_->ns[interval->phase] += uint64_t(ms * 1e6);
+            const uint64_t begin = first_began_ + int64_t(after_first_ms * 1e6);
+            gem_phase_record({interval->phase, begin, begin + uint64_t(ms * 1e6)}, interval->lane,
+                             times_);
         }
         return GEM_OK;
     }
@@ -40,12 +56,13 @@ class PhaseTimer {
   private:
     struct Interval {
         gem_phase phase;
+        const char *lane;
         Event begin, end;
         Interval *next = nullptr;
     };
 
     template <typename Enqueue>
-    gem_status run_timed(gem_phase phase, cudaStream_t stream, Enqueue work) {
+    gem_status run_timed(gem_phase phase, const Lane &stream, Enqueue work) {
         if (!*tail_ && !(*tail_ = new (std::nothrow) Interval))
             return gem_fail_memory();
         Interval &interval = **tail_;
@@ -54,6 +71,9 @@ class PhaseTimer {
         if (!interval.end)
             CUDA_TRY(cudaEventCreate(interval.end.out()));
         interval.phase = phase;
+        interval.lane = stream.name;
+        if (&interval == first_)
+            first_began_ = gem_now_ns();
         CUDA_TRY(cudaEventRecord(interval.begin, stream));
         GEM_TRY(work());
         CUDA_TRY(cudaEventRecord(interval.end, stream));
@@ -62,6 +82,7 @@ class PhaseTimer {
     }
 
     gem_phase_times *times_;
+    uint64_t first_began_ = 0;                     // ties the GPU's clock to the host's
     Interval *first_ = nullptr, **tail_ = &first_; // intervals are kept, and used again next run
 };
 

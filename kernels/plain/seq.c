@@ -23,7 +23,7 @@ static gem_status seq_open(gem_job *job, void **state) {
 
 static gem_status seq_add(void *state, const gem_batch *batch, uint64_t counters[GEM_COUNTERS]) {
     seq *self = state;
-    const uint64_t began = gem_phase_begin(GEM_PHASE_ANALYSE);
+    gem_phase_begin(GEM_PHASE_ANALYSE);
     gem_streams streams = batch->streams;
     gem_scan_start(&self->scan, &batch->rule,
                    (gem_share){self->job->window, 0, batch->clear_begin, batch->clear_end});
@@ -31,7 +31,7 @@ static gem_status seq_add(void *state, const gem_batch *batch, uint64_t counters
     gem_scan_finish(&self->scan);
     for (int c = 0; c < GEM_COUNTERS; c++)
         counters[c] += self->scan.counters[c];
-    gem_phase_end(GEM_PHASE_ANALYSE, began, self->job->times);
+    gem_phase_end(GEM_PHASE_ANALYSE, self->job->times);
     return ordered ? GEM_OK : gem_fail_disorder();
 }
 

@@ -106,26 +106,25 @@ static void count_clusters(staged *self, const gem_rule *rule, size_t clusters,
 static gem_status staged_add(void *state, const gem_batch *batch, uint64_t counters[GEM_COUNTERS]) {
     staged *self = state;
     const gem_job *job = self->job;
-    for (size_t s = 0; s < batch->streams.count; s++)
-        if (gem_span_find_disorder(&batch->streams.span[s]))
-            return gem_fail_disorder();
+    if (!gem_streams_are_ordered(&batch->streams))
+        return gem_fail_disorder();
 
-    uint64_t began = gem_phase_begin(GEM_PHASE_MERGE);
+    gem_phase_begin(GEM_PHASE_MERGE);
     const size_t events = merge(&batch->streams, self->events);
-    gem_phase_end(GEM_PHASE_MERGE, began, job->times);
+    gem_phase_end(GEM_PHASE_MERGE, job->times);
 
-    began = gem_phase_begin(GEM_PHASE_RANGES);
+    gem_phase_begin(GEM_PHASE_RANGES);
     const size_t packs = find_packs(&batch->rule, self->events, events, self->pack_starts);
-    gem_phase_end(GEM_PHASE_RANGES, began, job->times);
+    gem_phase_end(GEM_PHASE_RANGES, job->times);
 
-    began = gem_phase_begin(GEM_PHASE_ANALYSE);
+    gem_phase_begin(GEM_PHASE_ANALYSE);
     const size_t clusters =
         find_clusters(&batch->rule, self->events, self->pack_starts, packs, self->cluster_starts);
     memset(job->window + batch->clear_begin, 0,
            (batch->clear_end - batch->clear_begin) * sizeof *job->window);
     count_clusters(self, &batch->rule, clusters, counters);
     counters[GEM_PACKS] += packs;
-    gem_phase_end(GEM_PHASE_ANALYSE, began, job->times);
+    gem_phase_end(GEM_PHASE_ANALYSE, job->times);
     return GEM_OK;
 }
 

@@ -152,9 +152,12 @@ static bool run_piece(const cpu *self, const gem_batch *batch, size_t p, size_t 
     gem_scan *scan = &self->scans[omp_get_thread_num()];
     const size_t begin = p == 0 ? 0 : own->first_bin + gem_rule_slice_bins(&batch->rule);
     const size_t end = p + 1 == count ? SIZE_MAX : own[1].first_bin;
+    gem_trace_name_worker(omp_get_thread_num());
+    gem_range_push("piece");
     gem_scan_start(scan, &batch->rule, share_between(self, batch, begin, end));
     const bool ordered = self->pass(scan, &own->streams);
     gem_scan_finish(scan);
+    gem_range_pop();
     for (int c = 0; c < GEM_COUNTERS; c++)
         counters[c] += scan->counters[c];
     return ordered;
@@ -162,7 +165,7 @@ static bool run_piece(const cpu *self, const gem_batch *batch, size_t p, size_t 
 
 static gem_status cpu_add(void *state, const gem_batch *batch, uint64_t counters[GEM_COUNTERS]) {
     cpu *self = state;
-    const uint64_t began = gem_phase_begin(GEM_PHASE_ANALYSE);
+    gem_phase_begin(GEM_PHASE_ANALYSE);
     const size_t events = gem_streams_events(&batch->streams);
     const size_t edges = count_pieces(&self->job->options, events);
     size_t pieces = edges;
@@ -183,7 +186,7 @@ static gem_status cpu_add(void *state, const gem_batch *batch, uint64_t counters
                 ordered = run_piece(self, batch, p, pieces, counters) && ordered;
         }
     }
-    gem_phase_end(GEM_PHASE_ANALYSE, began, self->job->times);
+    gem_phase_end(GEM_PHASE_ANALYSE, self->job->times);
     return cut_in_order && ordered ? GEM_OK : gem_fail_disorder();
 }
 

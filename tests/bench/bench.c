@@ -1,5 +1,10 @@
+#include <gsl/gsl_randist.h>
+#include <math.h>
+
+#include "bench/compare.h"
 #include "bench/measure.h"
-#include "bench/summary.h"
+#include "bench/sweep.h"
+#include "gen/random.h"
 #include "tests/support/support.h"
 
 static void assert_values(const char *name, const char *values, const char *expected) {
@@ -14,9 +19,13 @@ static void assert_values(const char *name, const char *values, const char *expe
 static void axes_take_lists_and_exact_ranges(void **state) {
     assert_values("fraction", "0.1:1:0.1", "0.1 0.2 0.3 0.4 0.5 0.6 0.7 0.8 0.9 1 ");
     assert_values("Threads", "1:3, 8,2,1e1", "1 2 3 8 10 ");
+    assert_values("block", "1:1024:x4,3:20:x2", "1 4 16 64 256 1024 3 6 12 ");
+    assert_values("fraction", "0.125:1:x2", "0.125 0.25 0.5 1 ");
     assert_values("chunk", "1MiB,1048576,5000", "1048576 5000 ");
     assert_values("histogram.time_width", "1ms,10:30:15", "1ms 10 25 ");
     static const char *const bad[][3] = {{"fraction", "0", "above 0"},
+                                         {"block", "1:8:x1", "rises"},
+                                         {"block", "1:8:x2.5", "rises"},
                                          {"fraction", "1.01", "at most 1"},
                                          {"threads", "4:1", "rises"},
                                          {"threads", "1:4:0", "rises"},
@@ -105,9 +114,100 @@ static void speedups_compare_like_with_like(void **state) {
     json_decref(result);
 }
 
+/* The values are those of scipy.stats.mannwhitneyu(alternative="less"). */
+static void mann_whitney_gives_known_values(void **state) {
+    double odd[30], even[30];
+    for (int i = 0; i < 30; i++)
+        odd[i] = 2 * i + 1, even[i] = 2 * i + 8;
+    assert_float_equal(gem_mann_whitney((gem_values){odd, 4}, 1, (gem_values){even, 4}), 1.0 / 70,
+                       1e-7);
+    assert_float_equal(gem_mann_whitney((gem_values){odd, 9}, 1, (gem_values){even, 7}), 0.0453671,
+                       1e-6);
+    assert_float_equal(gem_mann_whitney((gem_values){odd, 30}, 1, (gem_values){even, 30}),
+                       0.0726596, 1e-6);
+}
+
+static void count_verdicts(size_t count, double noise, double factor, int verdicts[GEM_VERDICTS]) {
+    gem_random random;
+    gem_random_start(&random, count, 0);
+    memset(verdicts, 0, GEM_VERDICTS * sizeof *verdicts);
+    for (int round = 0; round < 200; round++) {
+        double ns[2][40];
+        gem_entry entries[2];
+        for (int side = 0; side < 2; side++) {
+            for (size_t i = 0; i < count; i++)
+                ns[side][i] = (side ? factor : 1) * gsl_ran_lognormal(&random.effect[0], 0, noise);
+            entries[side] = (gem_entry){
+                .count = count, .ns = ns[side], .time = gem_quartiles_of(ns[side], count)};
+        }
+        verdicts[gem_compare_entries(&entries[0], &entries[1], 0.05).verdict]++;
+    }
+}
+
+static void verdicts_need_significance_and_effect(void **state) {
+    int verdicts[GEM_VERDICTS];
+    count_verdicts(15, 0.02, 1, verdicts); /* a build against itself */
+    assert_int_equal(verdicts[GEM_SAME], 200);
+    count_verdicts(40, 0.005, 1.02, verdicts); /* significant, but too small to matter */
+    assert_int_equal(verdicts[GEM_SAME], 200);
+    count_verdicts(15, 0.02, 1.1, verdicts);
+    assert_int_equal(verdicts[GEM_SLOWER], 200);
+    count_verdicts(40, 0.02, 0.9, verdicts);
+    assert_int_equal(verdicts[GEM_FASTER], 200);
+    count_verdicts(3, 0.02, 2, verdicts); /* too few samples */
+    assert_int_equal(verdicts[GEM_UNCLEAR], 200);
+    count_verdicts(15, 0.5, 1, verdicts); /* too much noise */
+    assert_true(verdicts[GEM_UNCLEAR] >= 180 && verdicts[GEM_SAME] == 0);
+}
+
+static void each_row_has_the_ceiling_that_binds_it(void **state) {
+    static const struct {
+        const char *transfer;
+        int slices;
+        const char *ceiling;
+        double ns;
+    } cases[] = {{"", 1, "host_read", 1500},
+                 {"resident", 1, "device_read", 15},
+                 {"pinned", 1, "upload", 2200},
+                 {"pageable", 2, "download", 2400}};
+    json_t *ceilings =
+        json_pack("{s{sisi} s{sisi} s{sisi} s{sisi}}", "host_read", "bytes", 100, "real_time", 100,
+                  "upload", "bytes", 100, "real_time", 200, "download", "bytes", 100, "real_time",
+                  300, "device_read", "bytes", 100, "real_time", 1);
+    for (size_t i = 0; i < GEM_COUNT(cases); i++) {
+        json_t *row = json_pack("{s{ss} s{si} s[iii]}", "axes", "transfer", cases[i].transfer,
+                                "counters", "events", 100, "shape", cases[i].slices, 10, 10);
+        const gem_floor floor = gem_ceilings_floor(ceilings, row);
+        assert_string_equal(floor.ceiling, cases[i].ceiling);
+        assert_float_equal(floor.ns, cases[i].ns, 1e-3);
+        json_decref(row);
+    }
+    json_decref(ceilings);
+}
+
+static void every_shipped_sweep_makes_a_plan(void **state) {
+    size_t sweeps = 0;
+    for (; gem_sweeps[sweeps].name; sweeps++) {
+        gem_experiment *experiment = allocate(1, sizeof *experiment);
+        gem_plan plan;
+        experiment->settings = make_settings("reference", " ");
+        assert_ok(gem_sweep_load(gem_sweeps[sweeps].name, experiment));
+        assert_ok(gem_experiment_add_backends(experiment, "seq"));
+        assert_ok(gem_plan_make(experiment, &plan));
+        assert_true(experiment->axis_count > 0 && plan.count > 0);
+        gem_plan_release(&plan);
+        free(experiment);
+    }
+    assert_true(sweeps >= 8);
+}
+
 int test_bench(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(axes_take_lists_and_exact_ranges),
                                        cmocka_unit_test(a_wrong_back_end_fails_the_benchmark),
+                                       cmocka_unit_test(mann_whitney_gives_known_values),
+                                       cmocka_unit_test(verdicts_need_significance_and_effect),
+                                       cmocka_unit_test(each_row_has_the_ceiling_that_binds_it),
+                                       cmocka_unit_test(every_shipped_sweep_makes_a_plan),
                                        cmocka_unit_test(speedups_compare_like_with_like)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

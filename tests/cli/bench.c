@@ -1,4 +1,5 @@
 /* bench and plot, as a user meets them. */
+#include <signal.h>
 #include <unistd.h>
 
 #include "bench/summary.h"
@@ -15,13 +16,13 @@ static void result_has_a_row_for_each_sample(void **state) {
         "cpu/isa:scalar/threads:3/fraction:0.29", "staged/fraction:1"};
     assert_int_equal(summary.count, 6);
     for (size_t i = 0; i < GEM_COUNT(names); i++) {
-        assert_string_equal(gem_json_string_at(summary.entries[i].row, "name"), names[i]);
+        assert_string_equal(gem_json_string_at(summary.entries[i].typical, "name"), names[i]);
         assert_int_equal(summary.entries[i].count, 2);
     }
     const char *run_type, *seed, *digest, *commit;
     double ns, cpu_ns, bytes_a_second, items_a_second, merge, ranges, analyse;
     int verified, events, slices;
-    require(json_unpack((json_t *)summary.entries[0].row,
+    require(json_unpack((json_t *)summary.entries[0].typical,
                         "{ss sf sf sf sf sb s{sF sF sF} s{si} s[i]}", "run_type", &run_type,
                         "real_time", &ns, "cpu_time", &cpu_ns, "bytes_per_second", &bytes_a_second,
                         "items_per_second", &items_a_second, "verified", &verified, "phases",
@@ -48,8 +49,8 @@ static void a_generator_axis_makes_new_input(void **state) {
                 "--axis", "source.seed=1,2", "--samples", "1", "-o", "r.json");
     gem_summary summary;
     assert_ok(gem_summary_read("r.json", &summary));
-    const json_t *first = summary.entries[0].row, *other_gap = summary.entries[1].row,
-                 *other_seed = summary.entries[2].row;
+    const json_t *first = summary.entries[0].typical, *other_gap = summary.entries[1].typical,
+                 *other_seed = summary.entries[2].typical;
     assert_string_equal(gem_json_string_at(first, "input_digest"),
                         gem_json_string_at(other_gap, "input_digest"));
     assert_string_not_equal(gem_json_string_at(first, "digest"),
@@ -100,6 +101,10 @@ static void figures_in_every_format(void **state) {
     }
     assert_runs("plot", "h.npy", "--profile", "set/dataset.ini", "-o", "f.svg");
     assert_contains(read_text("f.svg"), "energy (keV)");
+    assert_exits(2, "do not describe", "plot", "h.npy", "--profile", "wide", "-o", "f.svg");
+    assert_runs("plot", "r.json", "--kind", "phases", "-o", "f.svg");
+    assert_contains(read_text("f.svg"), ">analyse<");
+    assert_exits(2, "three numbers", "plot", "r.json", "--kind", "lines", "-o", "f.svg");
     assert_exits(2, "do not describe", "plot", "h.npy", "--set", "histogram.charge_bins=9", "-o",
                  "f.svg");
     write_text("bad.json", "{\"context\": {}, \"benchmarks\": [{\"name\": \"x\"}]}");
@@ -107,15 +112,17 @@ static void figures_in_every_format(void **state) {
     assert_exits(2, ".svg, .png or .pdf", "plot", "r.json", "-o", "f.gif");
 }
 
-static void text_stays_text_in_gnuplot(void **state) {
+static void text_stays_text_in_gnuplot_and_csv(void **state) {
     const char *setting = "dataset.title='a_b^c' ''`touch x`'' \"q\" @data \\n #{1} 100%d";
     assert_runs("bench", "--profile", "tiny", "--backend", "seq", "--samples", "1", "--set",
-                setting, "-o", "r.json");
+                setting, "-o", "r.json", "-o", "r.csv");
+    assert_contains(read_text("r.csv"),
+                    ",\"'a_b^c' ''`touch x`'' \"\"q\"\" @data \\n #{1} 100%d\",");
     need_gnuplot();
     assert_runs("plot", "r.json", "--keep", "-o", "<it's `touch x`.svg");
     assert_contains(read_text("<it's `touch x`.svg"), strchr(setting, '=') + 1);
     assert_int_equal(finish_program(start_program(
-                         "gnuplot", (const char *[]){"gnuplot", "./<it's `touch x`.gp", NULL})),
+                         "gnuplot", (const char *[]){"gnuplot", "./<it's `touch x`.svg.gp", NULL})),
                      0);
     assert_contains(printed, strchr(setting, '=') + 1);
     assert_int_not_equal(access("x", F_OK), 0);
@@ -125,12 +132,123 @@ static void phases_are_nvtx_ranges(void **state) {
     if (access(built_file("nvtx-recorder.so"), F_OK) != 0)
         skip();
     setenv("NVTX_INJECTION64_PATH", built_file("nvtx-recorder.so"), 1);
-    const int status =
-        gemsxr("bench", "--profile", "tiny", "--backend", "staged", "--samples", "1");
+    const int status = gemsxr("bench", "--profile", "tiny", "--backend", "staged,cpu", "--axis",
+                              "threads=1", "--once");
     unsetenv("NVTX_INJECTION64_PATH");
     assert_int_equal(status, 0);
-    assert_contains(complained, "domain gemsxr\nallocate( ) ");
-    assert_contains(complained, "sample( merge( ) ranges( ) analyse( ) ) free( ) ");
+    assert_contains(complained, "domain gemsxr\nthread main\nallocate( ) ");
+    assert_contains(
+        complained,
+        "warm-up( chunk( analyse( piece( ) ) ) ) sample( chunk( merge( ) ranges( ) analyse( ) ) ) "
+        "sample( chunk( analyse( piece( ) ) ) ) free( ) free( ) ");
+}
+
+static void trace_holds_the_same_ranges(void **state) {
+    assert_runs("gen", "--profile", "tiny", "-o", "set");
+    assert_runs("run", "set", "--backend", "seq", "--chunk", "300kB", "--trace", "t.json");
+    json_t *trace = json_load_file("t.json", 0, NULL), *event;
+    size_t i, chunks = 0;
+    double phase_begin = 0, phase_end = 0;
+    json_array_foreach(json_object_get(trace, "traceEvents"), i, event) {
+        const char *name = gem_json_string_at(event, "name");
+        const double begin = gem_json_number_at(event, "ts"),
+                     end = begin + gem_json_number_at(event, "dur");
+        if (i == 0)
+            assert_string_equal(gem_json_string_at(json_object_get(event, "args"), "name"), "main");
+        if (!strcmp(name, "analyse"))
+            phase_begin = begin, phase_end = end;
+        if (!strcmp(name, "chunk"))
+            chunks++,
+                require(begin <= phase_begin && phase_begin < phase_end && phase_end <= end + 1e-3);
+    }
+    assert_int_equal(chunks, 4);
+    json_decref(trace);
+}
+
+static void a_sweep_file_and_its_rerun(void **state) {
+    write_text(
+        "s.ini",
+        "[sweep]\nbackends = seq, cpu\nprofile = tiny\nsamples = 2\n[axes]\nthreads = 1:4:x2\n"
+        "source.seed = 18446744073709551615, 2\n[packs]\nmax_gap = 9\n");
+    assert_runs("bench", "--sweep", "s.ini", "--set", "source.events=5000", "-o", "a.json", "-o",
+                "a.csv");
+    assert_runs("bench", "--rerun", "a.json", "-o", "b.json");
+    gem_summary a, b;
+    assert_ok(gem_summary_read("a.json", &a));
+    assert_ok(gem_summary_read("b.json", &b));
+    require(a.count == 8 && b.count == 8 && a.entries[0].events == 5000 && b.entries[7].count == 2);
+    assert_string_equal(gem_json_string_at(json_object_get(b.context, "settings"), "packs.max_gap"),
+                        "9");
+    for (size_t i = 0; i < a.count; i++)
+        for (const char *const *key = (const char *[]){"name", "digest", "input_digest", NULL};
+             *key; key++)
+            assert_string_equal(gem_json_string_at(a.entries[i].typical, *key),
+                                gem_json_string_at(b.entries[i].typical, *key));
+    gem_summary_release(&a);
+    gem_summary_release(&b);
+    size_t lines = 0;
+    for (const char *at = read_text("a.csv"); *at; at++)
+        lines += *at == '\n';
+    assert_int_equal(lines, 1 + 8 * 2);
+    assert_exits(1, "the result was measured on", "bench", "--rerun", "a.json", "--set",
+                 "detector.noise=9");
+    write_text("s.ini", "[axes]\nthreds = 1\n");
+    assert_exits(2, "s.ini:2: axis threds", "bench", "--sweep", "s.ini");
+}
+
+/* Writes a result whose samples are 1, 1.001, 1.002 ... times `ns`. */
+static void write_result(const char *path, const char *cpu, const char *input, const char *axes,
+                         double ns) {
+    json_t *rows = json_array();
+    for (int i = 0; i < 10; i++)
+        json_array_append_new(rows, json_pack("{ss so sf ss s{si} ss}", "backend", "seq", "axes",
+                                              json_loads(axes, 0, NULL), "real_time",
+                                              ns * (1 + i * 0.001), "time_unit", "ns", "counters",
+                                              "events", 1, "input_digest", input));
+    json_t *result = json_pack("{s{ss s{ss}} so}", "context", "cpu", cpu, "settings",
+                               "packs.max_gap", "3", "benchmarks", rows);
+    require(json_dump_file(result, path, 0) == 0);
+    json_decref(result);
+}
+
+static void compare_fails_only_on_a_regression(void **state) {
+    write_result("old.json", "A", "1", "{}", 1e6);
+    write_result("slow.json", "A", "1", "{\"fraction\": 1, \"packs.max_gap\": \"3\"}", 1.2e6);
+    write_result("moved.json", "B", "2", "{}", 1e6);
+    write_result("other.json", "A", "1", "{\"packs.max_gap\": \"4\"}", 1e6);
+    assert_runs("compare", "old.json", "slow.json");
+    assert_contains(printed, "\nslower");
+    assert_string_equal(complained, "");
+    assert_exits(1, "1 of 1 configurations got slower", "compare", "old.json", "slow.json",
+                 "--fail-on-regression");
+    assert_runs("compare", "old.json", "slow.json", "--fail-on-regression", "--min-effect", "30");
+    assert_runs("compare", "slow.json", "old.json", "--fail-on-regression");
+    assert_contains(printed, "\nfaster");
+    assert_exits(0, "the hosts differ", "compare", "old.json", "moved.json");
+    assert_contains(complained, "the inputs differ");
+    assert_contains(printed, "\nsame");
+    assert_exits(1, "no configuration in common", "compare", "old.json", "other.json");
+}
+
+/* The run would take half an hour, so the signal comes before its end; but perhaps before its
+ * start. */
+static void an_interrupt_keeps_the_finished_rows(void **state) {
+    write_text("r.json", "old");
+    for (unsigned wait_ms = 300; access("r.incomplete.json", F_OK) != 0; wait_ms *= 2) {
+        require(wait_ms < 100000);
+        const pid_t child = start_program(built_file("gemsxr"),
+                                          ARGUMENTS("bench", "--profile", "tiny", "--backend",
+                                                    "seq", "--samples", "1e6", "-o", "r.json"));
+        usleep(1000 * wait_ms);
+        kill(child, SIGINT);
+        assert_int_not_equal(finish_program(child), 0);
+    }
+    gem_summary summary;
+    assert_ok(gem_summary_read("r.incomplete.json", &summary));
+    assert_true(gem_summary_is_incomplete(&summary));
+    gem_summary_release(&summary);
+    assert_string_equal(read_text("r.json"), "old");
+    assert_int_equal(count_entries("."), 2);
 }
 
 int test_cli_bench(void) {
@@ -138,7 +256,11 @@ int test_cli_bench(void) {
                                        scratch_test(a_generator_axis_makes_new_input),
                                        scratch_test(environment_caps_the_instruction_set),
                                        scratch_test(figures_in_every_format),
-                                       scratch_test(text_stays_text_in_gnuplot),
+                                       scratch_test(text_stays_text_in_gnuplot_and_csv),
+                                       scratch_test(trace_holds_the_same_ranges),
+                                       scratch_test(a_sweep_file_and_its_rerun),
+                                       scratch_test(compare_fails_only_on_a_regression),
+                                       scratch_test(an_interrupt_keeps_the_finished_rows),
                                        scratch_test(phases_are_nvtx_ranges)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -99,6 +99,9 @@ static void a_data_set_is_replaced_only_by_force(void **state) {
     assert_runs("gen", "--events", "50", "--force", "-o", "set");
     assert_int_equal(count_entries("set"), 4);
     assert_string_equal(read_text("set/notes.txt"), "mine");
+    write_text("set/stream-002.bin", "not in the set");
+    assert_runs("gen", "--events", "50", "--force", "-o", "set");
+    assert_string_equal(read_text("set/stream-002.bin"), "not in the set");
 }
 
 static void verify_finds_a_changed_byte(void **state) {
@@ -116,6 +119,8 @@ static void bad_data_exits_with_1(void **state) {
     assert_contains(complained, "gemsxr import");
     assert_exits(1, message, "bench", "a.bin", "--axis", "fraction=0.25");
     assert_exits(1, message, "info", "a.bin", "--verify");
+    write_times("a.bin", (uint64_t[]){29, 30, 20}, 3);
+    assert_exits(1, message, "info", "a.bin");
     /* The last time alone would ask for a histogram that is refused. */
     write_times("a.bin", (uint64_t[]){10, 30, 20, UINT64_MAX}, 4);
     assert_exits(1, message, "run", "a.bin");
@@ -141,6 +146,8 @@ static void an_oversized_histogram_exits_with_2(void **state) {
                  "histogram.subdivisions=64", "--set", "histogram.charge_bins=65536");
     assert_exits(0, "out_of_range; raise histogram.time_bins", "run", "a.bin", "--set",
                  "histogram.time_bins=1");
+    assert_exits(0, "out_of_range; raise histogram.time_bins", "bench", "a.bin", "--backend", "seq",
+                 "--samples", "1", "--set", "histogram.time_bins=1");
 }
 
 static void wrong_usage_exits_with_2(void **state) {
@@ -166,6 +173,7 @@ static void what_cannot_run_exits_with_3(void **state) {
     setenv("CUDA_VISIBLE_DEVICES", "", 1);
     assert_exits(3, "gemsxr: ", "run", "a.bin", "--backend", "cuda");
     assert_exits(3, "gemsxr: ", "bench", "a.bin", "--backend", "seq,cuda");
+    assert_exits(3, "none of the back ends can run", "bench", "a.bin", "--sweep", "block");
     assert_exits(0, "cuda is left out: ", "bench", "a.bin", "--samples", "1");
     assert_runs("info");
     assert_contains(printed, "not available: ");

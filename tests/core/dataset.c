@@ -15,9 +15,9 @@ static void opens_a_hand_written_set(void **state) {
     write_file("set/a b.bin", two_records, 22);
     write_file("set/empty.bin", "", 0);
     write_text("set/dataset.ini",
-               "[dataset]\nformat = 1\ntitle = shot 57877\n[packs]\nmax_gap = 9\n"
+               "[dataset]\nformat = 1 # checked\ntitle = shot 57877\n[packs]\nmax_gap = 9\n"
                "[Stream 1]\nFILE = empty.bin\n"
-               "[stream 0]\nfile = a b.bin ; a comment\nfirst_channel = 64\nevents = 2\n");
+               "[stream 0]\nfile = a b.bin ; a comment\nfirst_channel = 64;card 2\nevents = 2\n");
     for (const char *const *path = (const char *[]){"set", "set/", "set/dataset.ini", NULL}; *path;
          path++) {
         gem_data *data;
@@ -63,6 +63,19 @@ static void names_what_is_wrong_with_a_set(void **state) {
     }
 }
 
+static void a_half_edited_section_gets_a_warning(void **state) {
+    gem_data *data;
+    write_file("a.bin", two_records, 22);
+    write_file("b.bin", two_records, 22);
+    write_text("dataset.ini",
+               "[stream 0]\nfile = a.bin\n[stream 0]\nfile = b.bin\n[stream 1]\nfile = b.bin\n");
+    assert_ok(open_data(0, &data, "dataset.ini"));
+    assert_contains(gem_data_warning(data, 0),
+                    "dataset.ini:4: [stream 0] had the file a.bin already");
+    assert_contains(gem_data_warning(data, 1), "dataset.ini:6: b.bin is listed twice");
+    gem_data_free(data);
+}
+
 static void truncated_files_need_consent(void **state) {
     gem_data *data;
     write_file("a.bin", two_records, 25);
@@ -96,6 +109,7 @@ static void bare_files_take_a_first_channel(void **state) {
 int test_dataset(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(opens_a_hand_written_set), scratch_test(names_what_is_wrong_with_a_set),
+        scratch_test(a_half_edited_section_gets_a_warning),
         scratch_test(truncated_files_need_consent), scratch_test(bare_files_take_a_first_channel)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

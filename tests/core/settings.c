@@ -42,6 +42,7 @@ static void errors_name_file_line_and_cause(void **state) {
         {"[clusters]\nallow_repeats = maybe\n", "p.ini:2: clusters.allow_repeats"},
         {"[packs]\nmax_gap = 7\nnonsense\n", "p.ini:3: expected [section] or key = value"},
         {"; comment\r[packs]\rmax_gap = 7\r", "p.ini:1: lines must end in LF or CRLF"},
+        {"[streaming]\nrate = 1\n", "p.ini:2: unknown key"},
         {"[packs\n", "p.ini:1: expected"}};
     gem_settings settings = make_settings(NULL, " ");
     for (size_t i = 0; i < GEM_COUNT(cases); i++) {

@@ -14,16 +14,17 @@ static void output_appears_only_when_committed(void **state) {
         assert_ok(gem_output_open("link", &output));
         fputs("new", gem_output_file(output));
         fflush(gem_output_file(output));
-        assert_string_equal(read_text("real"), "old");
+        assert_string_equal(read_text("link"), "old");
         if (commit)
             assert_ok(gem_output_commit(&output, 1));
         gem_output_close(output);
         assert_int_equal(count_entries("."), 2);
     }
     struct stat status;
-    require(stat("real", &status) == 0);
+    require(stat("link", &status) == 0);
     assert_int_equal(status.st_mode & 0777, 0640);
-    assert_string_equal(read_text("real"), "new");
+    assert_string_equal(read_text("link"), "new");
+    assert_string_equal(read_text("real"), "old"); /* it may be somebody's raw data */
     assert_fails(gem_output_open("no/such", &output), GEM_FAILED, "no/such: No such file");
     assert_fails(gem_output_open(".", &output), GEM_FAILED, "not a regular file");
 }

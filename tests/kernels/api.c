@@ -40,7 +40,7 @@ static void analyses_wrapped_records(void **state) {
 static void refuses_bad_arguments(void **state) {
     gem_options *options;
     assert_ok(gem_options_new(&options));
-    assert_fails(gem_options_set(options, "backend", "gpu"), GEM_INVALID, "not one of staged");
+    assert_fails(gem_options_set(options, "backend", "gpu"), GEM_INVALID, "not one of octave");
     assert_fails(gem_options_set(options, "threads", "0"), GEM_INVALID, "threads");
     assert_fails(gem_options_set(options, "chunk", "0"), GEM_INVALID, "chunk");
     assert_fails(gem_options_set(options, "colour", "red"), GEM_INVALID, "colour");

@@ -236,9 +236,12 @@ static void disorder_is_always_noticed(void **state) {
             sorted &= !gem_span_find_disorder(&s.streams.span[stream]);
         gem_driver *driver;
         uint64_t counters[GEM_COUNTERS];
-        assert_ok(
-            gem_driver_open(&s.streams, &rule, &options, random_of(2, UINT64_MAX), NULL, &driver));
-        const gem_status status = gem_driver_run(driver, NULL, counters);
+        gem_status status =
+            gem_driver_open(&s.streams, &rule, &options, random_of(2, UINT64_MAX), NULL, &driver);
+        if (status == GEM_OK)
+            status = gem_driver_run(driver, NULL, counters);
+        else
+            require(checks_order_at_load(&options));
         if (sorted ? status != GEM_OK
                    : status != GEM_FAILED || !strstr(gem_error_message(), "backwards"))
             stop_test("seed %" PRIu64 ": status %d on %s input", seed, status,

@@ -174,8 +174,12 @@ static void time_that_wraps_is_disorder(void **state) {
                  "stream 0: time goes backwards at event %" PRIu64
                  ", from 18446744073709551615 to 0",
                  before);
-        assert_ok(gem_analyser_open(data, &settings, &options, &analyser));
-        assert_fails(gem_analyser_run(analyser, &result), GEM_FAILED, expected);
+        gem_status status = gem_analyser_open(data, &settings, &options, &analyser);
+        if (!checks_order_at_load(&options)) {
+            assert_ok(status);
+            status = gem_analyser_run(analyser, &result);
+        }
+        assert_fails(status, GEM_FAILED, expected);
         gem_analyser_free(analyser);
         gem_data_free(data);
         scene_free(&s);
@@ -195,7 +199,7 @@ static void analyser_is_clean_after_a_failure(void **state) {
     assert_ok(gem_analyser_open(data, NULL, &options, &analyser));
     for (int run = 0; run < 2; run++) {
         /* Only pageable input is read where it lies, and so can be spoiled after opening. */
-        if (options.transfer == GEM_PAGEABLE) {
+        if (options.transfer == GEM_PAGEABLE && !checks_order_at_load(&options)) {
             scene_set_time(&s, 0, 15000, 14000);
             assert_fails(gem_analyser_run(analyser, &result), GEM_FAILED,
                          "at event 15000, from 14999 to 14000");

@@ -37,13 +37,15 @@ static void check_copies(const gem_options *options, uint32_t copies) {
 }
 
 static void offsets_past_4_gib(void **state) {
-    const gem_options options = variant_options(state);
+    gem_options options = variant_options(state);
+    if (options.backend->times_itself)
+        options.chunk = 64 * GEM_MIB; /* or Octave's arrays would take 50 GiB */
     check_copies(&options, 1);
 }
 
 /* Streams may share their records, so this takes no more host memory than one does. */
 static void input_larger_than_the_gpu(void **state) {
-    static const variant pageable = {"cuda", "transfer", "pageable", true};
+    static const variant pageable = {"cuda", "transfer=pageable", true};
     const gem_options options = variant_options(&(void *){(void *)&pageable});
     gem_device device;
     assert_ok(gem_device_describe(&device));

@@ -17,6 +17,10 @@ static int pop(nvtxDomainHandle_t domain) {
     return domain ? fprintf(stderr, ") ") : 0;
 }
 
+static void name_thread(uint32_t thread, const char *name) {
+    fprintf(stderr, "thread %s\n", name);
+}
+
 int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
     const NvtxExportTableCallbacks *callbacks = get_table(NVTX_ETID_CALLBACKS);
     NvtxFunctionTable table;
@@ -26,5 +30,8 @@ int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
     *table[NVTX_CBID_CORE2_DomainCreateA] = (NvtxFunctionPointer)create_domain;
     *table[NVTX_CBID_CORE2_DomainRangePushEx] = (NvtxFunctionPointer)push;
     *table[NVTX_CBID_CORE2_DomainRangePop] = (NvtxFunctionPointer)pop;
+    if (!callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE, &table, &size))
+        return 0;
+    *table[NVTX_CBID_CORE_NameOsThreadA] = (NvtxFunctionPointer)name_thread;
     return 1;
 }

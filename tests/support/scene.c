@@ -6,10 +6,19 @@
 #include "kernels/backends.h"
 
 static const variant variants[] = {
-    {"staged", NULL, NULL, false},        {"seq", NULL, NULL, false},
-    {"cpu", "isa", "scalar", false},      {"cpu", "isa", "avx2", false},
-    {"cpu", "isa", "avx512", false},      {"cuda", "transfer", "pageable", true},
-    {"cuda", "transfer", "pinned", true}, {"cuda", "transfer", "resident", true}};
+    {"octave", "", false},
+    {"staged", "", false},
+    {"seq", "", false},
+    {"cpu", "isa=scalar", false},
+    {"cpu", "isa=avx2", false},
+    {"cpu", "isa=avx512", false},
+    {"cuda-paper", "transfer=pinned buffers=fresh", true},
+    {"cuda-paper", "block=7 events_per_thread=50 transfer=resident", true},
+    {"cuda-cub", "block=1024 buffers=fresh", true},
+    {"cuda-cub", "transfer=resident", true},
+    {"cuda", "transfer=pageable", true},
+    {"cuda", "transfer=pinned buffers=fresh", true},
+    {"cuda", "transfer=resident", true}};
 
 bool gpu_required;
 
@@ -17,14 +26,23 @@ gem_options variant_options(void **state) {
     const variant *v = *state;
     gem_options options = gem_options_default();
     assert_ok(gem_options_set(&options, "backend", v->backend));
-    if (v->option)
-        assert_ok(gem_options_set(&options, v->option, v->value));
+    char pairs[128], *rest = pairs;
+    snprintf(pairs, sizeof pairs, "%s", v->options);
+    for (char *value; *pairs && (value = strsep(&rest, " "));) {
+        const char *key = strsep(&value, "=");
+        assert_ok(gem_options_set(&options, key, value));
+    }
     if (gem_options_probe(&options) == GEM_UNAVAILABLE && !gpu_required) {
         print_message("%s\n", gem_error_message());
         skip();
     }
     assert_ok(gem_options_probe(&options));
     return options;
+}
+
+bool checks_order_at_load(const gem_options *options) {
+    return options->backend == &gem_backend_octave || options->backend == &gem_backend_cuda_paper ||
+           options->backend == &gem_backend_cuda_cub;
 }
 
 int run_on_variants(const char *group, const variant_test *tests, size_t count) {
@@ -36,7 +54,7 @@ int run_on_variants(const char *group, const variant_test *tests, size_t count) 
             if (gpu_required && !v->needs_gpu)
                 continue;
             snprintf(names[used], sizeof names[used], "%s on %s%s%s", tests[t].name, v->backend,
-                     v->value ? " " : "", v->value ? v->value : "");
+                     *v->options ? " " : "", v->options);
             all[used] = (struct CMUnitTest){names[used], tests[t].run, NULL, NULL, (void *)v};
             used++;
         }

@@ -7,7 +7,7 @@
 #include "tests/support/support.h"
 
 typedef struct variant {
-    const char *backend, *option, *value;
+    const char *backend, *options;
     bool needs_gpu;
 } variant;
 
@@ -16,6 +16,9 @@ extern bool gpu_required;
 
 /* The options of the variant in a test's state. Skips the test if this host cannot run it. */
 gem_options variant_options(void **state);
+
+/* The baselines that may do so. The others must check within the timed pass. */
+bool checks_order_at_load(const gem_options *options);
 
 typedef struct variant_test {
     const char *name;

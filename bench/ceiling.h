@@ -1,0 +1,20 @@
+/* Ceilings: how fast this host moves bytes when it does nothing else with them. */
+#ifndef GEM_BENCH_CEILING_H
+#define GEM_BENCH_CEILING_H
+
+#include "io/json.h"
+
+/* Gives {"host_read": {"bytes": ..., "real_time": ...}}, and with a GPU also "upload", "download"
+ * and "device_read". The bytes are the input's, within limits that keep it meaningful and quick. */
+gem_status gem_ceilings_measure(size_t input_bytes, bool with_gpu, json_t **ceilings);
+
+/* The ceiling that leaves a configuration the least room, and the time that it alone would take. */
+typedef struct gem_floor {
+    const char *ceiling; /* NULL if it was not measured */
+    double ns;
+} gem_floor;
+
+/* Of a result's row: it has to read its input once, and write its histogram once. */
+gem_floor gem_ceilings_floor(const json_t *ceilings, const json_t *row);
+
+#endif

@@ -1,0 +1,52 @@
+/* Makes a gem_backend of a class whose methods have the same names. */
+#pragma once
+
+#include <new>
+
+#include "kernels/cuda/runtime.cuh"
+
+namespace gem {
+
+template <typename T> struct Methods {
+    static T &self(void *state) {
+        return *static_cast<T *>(state);
+    }
+    static gem_status probe(const gem_options *) {
+        gem_device device;
+        return gem_device_describe(&device);
+    }
+    static gem_status open(gem_job *job, void **state) {
+        *state = new (std::nothrow) T(*job);
+        return *state ? self(*state).open() : gem_fail_memory();
+    }
+    static gem_status add(void *state, const gem_batch *batch, uint64_t *) {
+        return self(state).add(*batch);
+    }
+    static gem_status count(void *state, const uint64_t *bins, size_t count) {
+        return self(state).count(bins, count);
+    }
+    static gem_status fetch(void *state, size_t begin, size_t end) {
+        return self(state).fetch(begin, end);
+    }
+    static gem_status wait(void *state, uint64_t *counters) {
+        return self(state).wait(counters);
+    }
+    static gem_status acquire(void *state) {
+        return self(state).acquire();
+    }
+    static void release(void *state) {
+        self(state).release();
+    }
+    static void close(void *state) {
+        delete &self(state);
+    }
+};
+
+template <typename T>
+constexpr gem_backend backend_of(const char *name, const char *summary, unsigned uses) {
+    using M = Methods<T>;
+    return {name,     summary,  uses,    false,      M::probe,   M::open, M::add,
+            M::count, M::fetch, M::wait, M::acquire, M::release, M::close};
+}
+
+} // namespace gem

@@ -1,0 +1,197 @@
+/* What `cuda-paper` and `cuda-cub` share: one CUDA stream that uploads, merges into an array, finds
+ * ranges in it, analyses them and downloads, one thing after the other. */
+#pragma once
+
+#include <utility>
+
+#include "kernels/cuda/backend.cuh"
+#include "kernels/cuda/memory.cuh"
+#include "kernels/cuda/timer.cuh"
+
+namespace gem {
+
+/* A decoded event, which one instruction loads or stores. */
+struct alignas(16) Decoded : gem_event {};
+
+/* A stream's records, read as decoded events. */
+struct Records {
+    const uint8_t *records;
+    uint32_t first, first_channel;
+
+    Records(const Batch &batch, uint32_t s)
+        : records(batch.records), first(batch.begin[s]), first_channel(batch.first_channel[s]) {}
+    __device__ Decoded operator[](uint32_t index) const {
+        return {read_record(records, first + index, first_channel)};
+    }
+};
+
+/* Where each of a batch's streams starts, when they lie end to end. */
+struct Runs {
+    uint32_t streams, offset[GEM_MAX_STREAMS + 1] = {};
+
+    explicit Runs(const Batch &batch) : streams(batch.streams) {
+        for (uint32_t s = 0; s < streams; s++)
+            offset[s + 1] = offset[s] + batch.end[s] - batch.begin[s];
+    }
+    uint32_t at(uint32_t s) const {
+        return offset[GEM_MIN(s, streams)];
+    }
+};
+
+inline unsigned blocks_for(size_t threads, unsigned block) {
+    return unsigned((threads + block - 1) / block);
+}
+
+__device__ inline size_t thread_number() {
+    return size_t(blockIdx.x) * blockDim.x + threadIdx.x;
+}
+
+__device__ inline bool starts_pack(const gem_rule &rule, const Decoded *events, uint32_t index) {
+    return index == 0 || !gem_rule_joins(&rule, events[index - 1].time, events[index].time);
+}
+
+/* In shared memory; a block adds to the global counters once. */
+struct BlockCounters {
+    uint32_t of[GEM_COUNTERS];
+
+    __device__ void clear() {
+        for (uint32_t c = threadIdx.x; c < GEM_COUNTERS; c += blockDim.x)
+            of[c] = 0;
+        __syncthreads();
+    }
+    __device__ void flush(Totals *totals) {
+        __syncthreads();
+        for (uint32_t c = threadIdx.x; c < GEM_COUNTERS; c += blockDim.x)
+            if (of[c])
+                totals->add(gem_counter(c), of[c]);
+    }
+};
+
+/* An insertion sort, which a long pack first takes in wider steps (Shell's method). */
+__device__ inline void sort_by_channel(Decoded *pack, uint32_t size) {
+    uint32_t step = 1;
+    while (step < size / 9)
+        step = 3 * step + 1;
+    for (; step; step /= 3)
+        for (uint32_t i = step; i < size; i++) {
+            const Decoded moving = pack[i];
+            uint32_t place = i;
+            for (; place >= step && pack[place - step].channel > moving.channel; place -= step)
+                pack[place] = pack[place - step];
+            if (place != i)
+                pack[place] = moving;
+        }
+}
+
+/* By one thread, as the sequential program would. Reorders the pack in place. */
+__device__ inline void analyse_pack(const Batch &batch, Decoded *pack, uint32_t size,
+                                    BlockCounters &counters) {
+    atomicAdd(&counters.of[GEM_PACKS], 1);
+    sort_by_channel(pack, size);
+    for (const Decoded *next = pack, *end = pack + size; next < end;) {
+        gem_cluster cluster = gem_cluster_at(next->channel);
+        uint64_t first = UINT64_MAX, last = 0;
+        uint32_t channel;
+        do {
+            uint32_t events = 0, charge = 0;
+            for (channel = next->channel; next < end && next->channel == channel;
+                 next++, events++) {
+                charge += next->charge;
+                first = min(first, next->time);
+                last = max(last, next->time);
+            }
+            gem_cluster_add(&cluster, channel, events, charge);
+        } while (next < end && next->channel - channel <= batch.rule.channel_gap);
+        cluster.time = first;
+        cluster.span = last - first;
+        atomicAdd(&counters.of[judge_and_bin(batch, cluster)], 1);
+    }
+}
+
+/* `Kernels` has acquire, release, merge, find_ranges and analyse. */
+template <typename Kernels> class Baseline {
+  public:
+    explicit Baseline(gem_job &job)
+        : job_(job), input_(job), window_(job), timer_(job.times), kernels_(job.options) {}
+
+    gem_status open() {
+        if (!gem_streams_are_ordered(job_.input))
+            return gem_fail_disorder();
+        size_t &chunk = job_.options.chunk;
+        chunk = GEM_MIN(chunk ? chunk : SIZE_MAX, size_t(INT32_MAX) * GEM_RECORD_BYTES);
+        GEM_TRY(stream_.open("GPU"));
+        GEM_TRY(window_.open(job_.options.transfer != GEM_PAGEABLE));
+        return input_.place();
+    }
+
+    gem_status acquire() {
+        GEM_TRY(window_.acquire());
+        if (acquire_arrays(batch_capacity(job_) + 1) != GEM_OK)
+            return gem_fail(GEM_FAILED, "%s; a smaller chunk needs less", gem_error_message());
+        return GEM_OK;
+    }
+
+    void release() {
+        window_.release();
+        uploaded_.reset();
+        events_[0].reset();
+        events_[1].reset();
+        kernels_.release();
+    }
+
+    gem_status add(const gem_batch &source) {
+        Batch batch;
+        input_.describe(source.streams, uploaded_, batch);
+        batch.rule = source.rule;
+        Decoded *merged = events_[0], *spare = events_[1];
+        if (batch.events && !input_.is_resident())
+            GEM_TRY(timer_.run(GEM_PHASE_UPLOAD, stream_,
+                               [&] { return input_.upload(source.streams, uploaded_, stream_); }));
+        if (batch.events) {
+            GEM_TRY(timer_.run(GEM_PHASE_MERGE, stream_,
+                               [&] { return kernels_.merge(batch, merged, spare, stream_); }));
+            GEM_TRY(timer_.run(GEM_PHASE_RANGES, stream_,
+                               [&] { return kernels_.find_ranges(batch, merged, stream_); }));
+        }
+        return timer_.run(GEM_PHASE_ANALYSE, stream_, [&] {
+            GEM_TRY(window_.prepare(source, batch, stream_));
+            return batch.events ? kernels_.analyse(batch, merged, stream_) : GEM_OK;
+        });
+    }
+
+    gem_status count(const uint64_t *bins, size_t count) {
+        return window_.count(bins, count, stream_);
+    }
+
+    gem_status fetch(size_t begin, size_t end) {
+        return timer_.run(GEM_PHASE_DOWNLOAD, stream_,
+                          [&] { return window_.download(begin, end, stream_); });
+    }
+
+    gem_status wait(uint64_t *counters) {
+        bool never_flagged;
+        GEM_TRY(window_.collect(counters, &never_flagged, stream_));
+        return timer_.collect();
+    }
+
+  private:
+    gem_status acquire_arrays(size_t events) {
+        if (!input_.is_resident())
+            CUDA_TRY(cudaMalloc(uploaded_.out(), events * GEM_RECORD_BYTES + RECORD_SLACK));
+        CUDA_TRY(cudaMalloc(events_[0].out(), events * sizeof(Decoded)));
+        if (job_.input->count > Kernels::STREAMS_WITHOUT_SPARE)
+            CUDA_TRY(cudaMalloc(events_[1].out(), events * sizeof(Decoded)));
+        return kernels_.acquire(uint32_t(events));
+    }
+
+    gem_job &job_;
+    Lane stream_;
+    Input input_;
+    Window window_;
+    PhaseTimer timer_;
+    Kernels kernels_;
+    DeviceArray<uint8_t> uploaded_;
+    DeviceArray<Decoded> events_[2];
+};
+
+} // namespace gem

@@ -1,0 +1,170 @@
+#include "kernels/cuda/memory.cuh"
+
+namespace gem {
+
+size_t batch_capacity(const gem_job &job) {
+    const size_t events = gem_streams_events(job.input);
+    return GEM_MIN(events, job.options.chunk / GEM_RECORD_BYTES);
+}
+
+void gather(const gem_streams &streams, unsigned threads, uint8_t *to) {
+    const size_t bytes = gem_streams_events(&streams) * GEM_RECORD_BYTES;
+    const size_t parts = GEM_MIN(threads, bytes / (256 * GEM_KIB) + 1);
+#pragma omp parallel for num_threads(parts)
+    for (size_t part = 0; part < parts; part++) {
+        const size_t begin = bytes * part / parts, end = bytes * (part + 1) / parts;
+        size_t at = 0;
+        for (const gem_span *span = streams.span; at < end; span++) {
+            const size_t next = at + span->events * GEM_RECORD_BYTES;
+            const size_t from = GEM_MAX(at, begin), until = GEM_MIN(next, end);
+            if (from < until)
+                memcpy(to + from, span->records + (from - at), until - from);
+            at = next;
+        }
+    }
+}
+
+gem_status Input::place() {
+    const gem_streams &input = *job_.input;
+    const size_t events = gem_streams_events(&input);
+    const size_t bytes = events * GEM_RECORD_BYTES + RECORD_SLACK;
+    for (size_t s = 1; s < input.count; s++)
+        placed_at_[s] = placed_at_[s - 1] + input.span[s - 1].events;
+    if (job_.options.transfer == GEM_PINNED) {
+        CUDA_TRY(cudaMallocHost(pinned_.out(), bytes));
+        gather(input, job_.options.threads, pinned_);
+    } else if (is_resident()) {
+        if (events > MAX_RECORDS || check(cudaMalloc(resident_.out(), bytes), "") != GEM_OK)
+            return gem_fail(GEM_FAILED,
+                            "%s of input cannot be resident (the limits are the GPU's free memory "
+                            "and 2^32 events); use transfer=pinned or pageable",
+                            gem_format_bytes(double(bytes)).text);
+        GEM_TRY(upload(input, resident_, nullptr));
+        CUDA_TRY(cudaStreamSynchronize(nullptr));
+    }
+    return GEM_OK;
+}
+
+/* The index, in the placed input, of the first of these events of stream `s`. */
+size_t Input::placed_index(size_t s, const gem_span &span) const {
+    return placed_at_[s] + size_t(span.records - job_.input->span[s].records) / GEM_RECORD_BYTES;
+}
+
+gem_status Input::upload(const gem_streams &streams, uint8_t *to, cudaStream_t stream) const {
+    for (size_t s = 0; s < streams.count; s++) {
+        const gem_span &span = streams.span[s];
+        const size_t bytes = span.events * GEM_RECORD_BYTES;
+        const uint8_t *from =
+            pinned_ ? pinned_ + placed_index(s, span) * GEM_RECORD_BYTES : span.records;
+        if (bytes)
+            CUDA_TRY(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream));
+        to += bytes;
+    }
+    return GEM_OK;
+}
+
+void Input::describe(const gem_streams &streams, const uint8_t *uploaded, Batch &batch) const {
+    batch.records = is_resident() ? resident_ : uploaded;
+    batch.events = batch.streams = 0;
+    for (size_t s = 0; s < streams.count; s++) {
+        const gem_span &span = streams.span[s];
+        if (!span.events)
+            continue;
+        const size_t begin = is_resident() ? placed_index(s, span) : batch.events;
+        batch.begin[batch.streams] = uint32_t(begin);
+        batch.end[batch.streams] = uint32_t(begin + span.events);
+        batch.first_channel[batch.streams++] = uint16_t(span.first_channel);
+        batch.events += uint32_t(span.events);
+    }
+}
+
+size_t Window::bytes() const {
+    return job_.window_slices * gem_rule_slice_bins(&job_.rule) * sizeof(uint32_t);
+}
+
+gem_status Window::refuse(const char *place) const {
+    const uint64_t shape[3] = {job_.window_slices, gem_rule_positions(&job_.rule),
+                               job_.rule.charge_bins};
+    return gem_histogram_refuse(shape, place);
+}
+
+gem_status Window::open(bool pin_host_window) {
+    GEM_TRY(acquire());
+    CUDA_TRY(cudaMalloc(totals_.out(), sizeof(Totals)));
+    CUDA_TRY(cudaMallocHost(host_totals_.out(), sizeof(Totals)));
+    if (!pin_host_window)
+        return GEM_OK;
+    if (check(cudaHostRegister(job_.window, bytes(), cudaHostRegisterDefault), "") != GEM_OK)
+        return refuse("pinned memory");
+    *registration_.out() = job_.window;
+    return GEM_OK;
+}
+
+gem_status Window::acquire() {
+    if (!bins_ && check(cudaMalloc(bins_.out(), bytes()), "") != GEM_OK)
+        return refuse("the GPU's free memory");
+    return GEM_OK;
+}
+
+void Window::release() {
+    if (job_.options.transfer != GEM_RESIDENT)
+        bins_.reset();
+}
+
+gem_status Window::prepare(const gem_batch &source, Batch &batch, cudaStream_t stream) {
+    batch.bins = bins_;
+    batch.totals = totals_;
+    batch.rule = source.rule;
+    if (!counting_)
+        CUDA_TRY(cudaMemsetAsync(totals_, 0, sizeof(Totals), stream));
+    counting_ = true;
+    if (const size_t bins = source.clear_end - source.clear_begin)
+        CUDA_TRY(cudaMemsetAsync(bins_ + source.clear_begin, 0, bins * sizeof(uint32_t), stream));
+    return GEM_OK;
+}
+
+namespace {
+
+struct BinList {
+    static constexpr uint32_t CAPACITY = 256;
+    uint64_t bin[CAPACITY];
+};
+
+__global__ void count_bins(uint32_t *bins, const __grid_constant__ BinList list) {
+    atomicAdd(&bins[list.bin[threadIdx.x]], 1);
+}
+
+} // namespace
+
+gem_status Window::count(const uint64_t *bins, size_t count, cudaStream_t stream) const {
+    for (size_t done = 0; done < count; done += BinList::CAPACITY) {
+        BinList list;
+        const size_t listed = GEM_MIN(count - done, BinList::CAPACITY);
+        memcpy(list.bin, bins + done, listed * sizeof *bins);
+        count_bins<<<1, unsigned(listed), 0, stream>>>(bins_, list);
+        CUDA_TRY(cudaGetLastError());
+    }
+    return GEM_OK;
+}
+
+gem_status Window::download(size_t begin, size_t end, cudaStream_t stream) const {
+    CUDA_TRY(cudaMemcpyAsync(job_.window + begin, bins_ + begin, (end - begin) * sizeof(uint32_t),
+                             cudaMemcpyDeviceToHost, stream));
+    return GEM_OK;
+}
+
+gem_status Window::collect(uint64_t *counters, bool *disorder, cudaStream_t stream) {
+    Totals *totals = host_totals_;
+    *totals = {};
+    if (counting_)
+        CUDA_TRY(cudaMemcpyAsync(totals, totals_, sizeof *totals, cudaMemcpyDeviceToHost, stream));
+    counting_ = false;
+    CUDA_TRY(cudaStreamSynchronize(stream));
+    for (const auto &stripe : totals->counters)
+        for (int c = 0; c < GEM_COUNTERS; c++)
+            counters[c] += stripe[c];
+    *disorder = totals->disorder;
+    return GEM_OK;
+}
+
+} // namespace gem
