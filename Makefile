@@ -53,7 +53,7 @@ REPORTER_OBJECTS := $(call objects,$(REPORTER_SOURCES))
 TEST_OBJECTS := $(call objects,$(TEST_SOURCES))
 TEST_PLUGINS := $(if $(NVTX_HEADER),$(BUILD)/nvtx-recorder.so)
 
-ifeq ($(filter -j% clean,$(MAKEFLAGS) $(MAKECMDGOALS)),)
+ifeq ($(MAKELEVEL)$(filter -j% clean,$(MAKEFLAGS) $(MAKECMDGOALS)),0)
 MAKEFLAGS += -j$(CORES)
 endif
 .DELETE_ON_ERROR:

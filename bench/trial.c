@@ -147,20 +147,29 @@ static gem_status check_histogram(gem_trial *trial) {
     return GEM_OK;
 }
 
+static void keep_sample(gem_trial *trial) {
+    const uint64_t ns = trial->samples[trial->count].real_ns;
+    trial->sorted_ns[trial->count++] = (double)ns;
+    trial->spent_ns += ns;
+}
+
 gem_status gem_trial_warm_up(gem_trial *trial) {
-    gem_sample unused = {0};
-    const gem_status status = run_once(trial, false, &unused);
-    json_decref(unused.timeline);
+    gem_sample *first = &trial->samples[0];
+    const gem_status status = run_once(trial, false, first);
+    json_decref(first->timeline);
+    first->timeline = NULL;
     GEM_TRY(status);
-    return check_histogram(trial);
+    GEM_TRY(check_histogram(trial));
+    /* First-time costs vanish in a run this long, and another would double the wait. */
+    if (!trial->experiment->samples && (double)first->real_ns >= time_limit_ns)
+        keep_sample(trial);
+    return GEM_OK;
 }
 
 gem_status gem_trial_sample(gem_trial *trial) {
-    gem_sample *sample = &trial->samples[trial->count];
-    const gem_status status = run_once(trial, true, sample);
+    const gem_status status = run_once(trial, true, &trial->samples[trial->count]);
     trial->failed = status != GEM_OK;
-    trial->sorted_ns[trial->count++] = (double)sample->real_ns;
-    trial->spent_ns += sample->real_ns;
+    keep_sample(trial);
     return status;
 }
 

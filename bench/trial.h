@@ -30,7 +30,7 @@ typedef struct gem_trial {
 gem_status gem_trial_open(gem_trial *trial, const gem_experiment *experiment,
                           const gem_configuration *configuration, gem_workload *workload);
 
-/* One run that is checked but not kept, so that first-time costs stay out of the samples. */
+/* One run that is checked, and keeps first-time costs out of the samples. */
 gem_status gem_trial_warm_up(gem_trial *trial);
 
 /* Takes one sample, and holds its counters against those of `seq`. */

@@ -17,7 +17,7 @@ if [ "$tool" = ncu ]; then
     # Without transfers the input is one batch, so each kernel is seen once, at its full size.
     ncu --clock-control none --profile-from-start off --set full --import-source on --nvtx \
         --force-overwrite --export "$report" "$@" --axis transfer=resident
-    ncu --import "$report.ncu-rep" --print-summary per-kernel --print-kernel-base function >"$report.ncu.txt"
+    ncu --import "$report.ncu-rep" --page details --print-kernel-base function >"$report.ncu.txt"
 else
     # A CPU back end never starts the CUDA profiler, so its capture goes by the range of the sample.
     case $backend in

@@ -13,9 +13,13 @@
 #include <unistd.h>
 
 #include "core/error.h"
+#include "core/system.h"
 #include "kernels/backends.h"
 
-enum { SHARED_DESCRIPTOR = 3 };
+enum {
+    SHARED_DESCRIPTOR = 3,
+    MEMORY_A_BYTE = 20 /* the script's arrays for each byte of input, with some to spare */
+};
 
 typedef struct octave {
     const gem_job *job;
@@ -99,7 +103,7 @@ static gem_status octave_open(gem_job *job, void **state) {
     if (!gem_streams_are_ordered(job->input))
         return gem_fail_disorder();
     if (!job->options.chunk)
-        job->options.chunk = SIZE_MAX;
+        job->options.chunk = gem_host_memory_available() / MEMORY_A_BYTE;
     octave *waiting = atomic_exchange(&idle, NULL);
     octave *self = *state = waiting ? waiting : malloc(sizeof *self);
     if (!self)

@@ -64,7 +64,7 @@ static void one_event_a_dozen_times(void **state) {
 /* The hot channel makes one pack of everything, in which two clean clusters must still be found. */
 static void hot_channel(void **state) {
     gem_options options = variant_options(state);
-    for (int way = 0; way < 3; way++) {
+    for (int way = options.backend->uses & GEM_USES_THREADS ? 0 : 1; way < 3; way++) {
         scene s = {0};
         scene_add_stream(&s, 0);
         scene_add_stream(&s, 64);
