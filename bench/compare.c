@@ -5,18 +5,32 @@
 
 static const double significance = 0.05;
 
-gem_comparison gem_compare_entries(const gem_entry *old, const gem_entry *new, double min_effect) {
+gem_comparison gem_compare_entries(const gem_entry *old, const gem_entry *new, double min_effect,
+                                   double drift) {
     const gem_values before = {old->ns, old->count}, after = {new->ns, new->count};
     const double p_slower = gem_mann_whitney(before, 1, after),
                  p_faster = gem_mann_whitney(after, 1, before);
     gem_comparison result = {GEM_UNCLEAR, new->time.median / old->time.median - 1,
                              fmin(2 * fmin(p_slower, p_faster), 1)};
-    if (result.p < significance && fabs(result.change) >= min_effect)
+    /* Neighbouring samples share a busy host's moods, so on such a host significance comes too
+     * easily. */
+    const double noise = gem_quartiles_noise(old->time) + gem_quartiles_noise(new->time);
+    const bool host_explains = drift * result.change > 0 && fabs(drift) >= fabs(result.change);
+    if (result.p < significance && fabs(result.change) >= fmax(min_effect, noise) && !host_explains)
         result.verdict = result.change < 0 ? GEM_FASTER : GEM_SLOWER;
     else if (gem_mann_whitney(before, 1 - min_effect, after) < significance &&
              gem_mann_whitney(after, 1 / (1 + min_effect), before) < significance)
         result.verdict = GEM_SAME;
     return result;
+}
+
+/* "1e6" is "1000000". */
+static bool same_value(const json_t *a, const json_t *b) {
+    gem_decimal x, y;
+    return json_equal(a, b) || (json_is_string(a) && json_is_string(b) &&
+                                gem_parse_decimal(json_string_value(a), &x) == GEM_OK &&
+                                gem_parse_decimal(json_string_value(b), &y) == GEM_OK &&
+                                !strcmp(gem_format_decimal(x).text, gem_format_decimal(y).text));
 }
 
 static bool has_axes_of(const gem_summary *summary, const gem_entry *entry,
@@ -26,7 +40,7 @@ static bool has_axes_of(const gem_summary *summary, const gem_entry *entry,
     json_t *wanted;
     json_object_foreach(other->axes, axis, wanted) {
         const json_t *value = json_object_get(entry->axes, axis);
-        if (!json_equal(wanted, value ? value : json_object_get(settings, axis)) &&
+        if (!same_value(wanted, value ? value : json_object_get(settings, axis)) &&
             (value || strcmp(axis, "fraction") != 0 || json_number_value(wanted) != 1))
             return false;
     }

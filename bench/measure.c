@@ -42,13 +42,15 @@ static gem_status sample_wave(measurement *self) {
         GEM_TRY(carry_on(self));
         GEM_TRY(gem_trial_warm_up(&self->wave[i]));
     }
+    size_t previous = self->wave_size - 1;
     for (bool sampled = true; sampled;) {
         sampled = false;
         for (size_t i = 0; i < self->wave_size; i++) {
             if (gem_trial_completion(&self->wave[i]) >= 1)
                 continue;
             GEM_TRY(carry_on(self));
-            GEM_TRY(gem_trial_sample(&self->wave[i]));
+            GEM_TRY(gem_trial_sample(&self->wave[i], &self->wave[previous]));
+            previous = i;
             sampled = true;
         }
     }
@@ -170,6 +172,9 @@ gem_status gem_measure(const gem_experiment *experiment, const gem_plan *plan,
         status = fill_wave(&self);
         status = close_wave(&self, status == GEM_OK ? sample_wave(&self) : status);
     }
+    /* Describing a host with no GPU would replace the reason for a failure. */
+    char reason[GEM_MESSAGE_BYTES];
+    snprintf(reason, sizeof reason, "%s", gem_error_message());
     if (json_array_size(self.rows))
         *result = json_pack("{so sO}", "context",
                             describe_context(&self, &config, command_line, status != GEM_OK),
@@ -179,5 +184,7 @@ gem_status gem_measure(const gem_experiment *experiment, const gem_plan *plan,
     json_decref(self.ceilings);
     json_decref(self.warnings);
     json_decref(self.rows);
-    return status == GEM_OK && !*result ? gem_fail_memory() : status;
+    if (status != GEM_OK)
+        return gem_fail(status, "%s", reason);
+    return *result ? GEM_OK : gem_fail_memory();
 }

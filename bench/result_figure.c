@@ -22,12 +22,14 @@ void gem_result_figure_describe(const gem_summary *summary, const char *what, ge
     gem_figure_text(figure, "caption", caption.text);
 }
 
-static size_t colour_of(const gem_summary *summary, const gem_entry *entry) {
-    size_t colour = 1;
-    for (const gem_entry *other = summary->entries; strcmp(other->backend, entry->backend) != 0;
-         other++)
-        colour += strcmp(other->backend, other[1].backend) != 0;
-    return colour;
+/* A back end has the same colour in every figure; the tuned ones get the first. */
+static size_t colour_of(const gem_entry *entry) {
+    static const char *const order[] = {"cuda",     "cpu",    "seq",   "cuda-paper",
+                                        "cuda-cub", "staged", "octave"};
+    size_t colour = 0;
+    while (colour < GEM_COUNT(order) && strcmp(order[colour], entry->backend) != 0)
+        colour++;
+    return colour + 1;
 }
 
 static gem_status draw_bars(const gem_summary *summary, gem_figure *figure) {
@@ -38,14 +40,15 @@ static gem_status draw_bars(const gem_summary *summary, gem_figure *figure) {
         const gem_entry *entry = &summary->entries[i];
         const double speedup = gem_summary_speedup(summary, entry);
         gem_label note;
-        snprintf(
-            note.text, sizeof note.text, speedup > 0 && speedup != 1 ? "%s ms, %s × seq" : "%s ms",
-            gem_format_rounded(entry->time.median * 1e-6).text, gem_format_rounded(speedup).text);
+        snprintf(note.text, sizeof note.text,
+                 speedup > 0 && speedup != 1 ? "%s ms, speedup %s" : "%s ms",
+                 gem_format_rounded(entry->time.median * 1e-6).text,
+                 gem_format_rounded(speedup).text);
         gem_figure_element(figure, "name", i, gem_summary_label(summary, entry, NULL).text);
         gem_figure_element(figure, "note", i, note.text);
         fprintf(gem_figure_data(figure), "%zu %.9g %.9g %.9g %zu\n", i + 1,
                 entry->time.median * 1e-6, entry->time.lower * 1e-6, entry->time.upper * 1e-6,
-                colour_of(summary, entry));
+                colour_of(entry));
     }
     return gem_figure_draw(figure, "bars", 960, 150 + 32 * (unsigned)summary->count);
 }

@@ -30,6 +30,9 @@ static gem_status add_row(gem_summary *summary, json_t *row) {
     if (!json_is_object(axes) || strcmp(unit, "ns") != 0 || ns <= 0)
         return gem_fail(GEM_FAILED, "it needs axes, and a real_time above 0 in ns");
 
+    if (json_is_false(json_object_get(row, "verified")))
+        return gem_fail(GEM_FAILED, "its result was not verified");
+
     gem_entry *entry = entry_of(summary, row);
     if (!entry) {
         entry = &summary->entries[summary->count++];

@@ -28,7 +28,10 @@ static gem_status apply_entry(void *context, const gem_ini_entry *entry) {
 }
 
 gem_status gem_sweep_load(const char *sweep, gem_experiment *experiment) {
-    return gem_ini_load("sweep", gem_sweeps, sweep, apply_entry, experiment);
+    GEM_TRY(gem_ini_load("sweep", gem_sweeps, sweep, apply_entry, experiment));
+    if (!experiment->axis_count && !experiment->backend_count)
+        return gem_fail(GEM_INVALID, "sweep %s names no back ends and no axes", sweep);
+    return GEM_OK;
 }
 
 void gem_sweep_record(const gem_experiment *experiment, json_t **context) {

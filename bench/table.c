@@ -39,8 +39,10 @@ void gem_table_print(const gem_summary *summary, FILE *file) {
             "M events/s", "speedup", "ceiling");
     for (size_t i = 0; i < summary->count; i++)
         print_entry(summary, &summary->entries[i], width, file);
-    fputs("\nEvery histogram and every counter equals that of seq, which speedups refer to.\n",
-          file);
+    fprintf(file, "\n%s equals that of seq, which speedups refer to.\n",
+            gem_summary_is_incomplete(summary)
+                ? "The run is incomplete. In the rows above, each result"
+                : "Every histogram and every counter");
     const char *name;
     json_t *ceiling;
     json_object_foreach(json_object_get(summary->context, "ceilings"), name, ceiling) {

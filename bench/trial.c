@@ -13,7 +13,8 @@
 
 /* When the number of samples is left open: see "Sampling" in docs/benchmarks.md. */
 enum { LEAST_SAMPLES = 3, STABLE_SAMPLES = 15, MOST_SAMPLES = 200 };
-static const double stable_within = 0.01, time_budget_ns = 3e9, time_limit_ns = 15e9;
+static const double stable_within = 0.01, time_budget_ns = 3e9, time_limit_ns = 15e9,
+                    short_run_ns = 10e6;
 
 /* Settings are strings, as they can pass 2^63; other values are numbers where they can be. */
 static void add_axis(gem_trial *trial, const char *name, gem_axis_kind kind, const char *value) {
@@ -150,24 +151,41 @@ static gem_status check_histogram(gem_trial *trial) {
 static void keep_sample(gem_trial *trial) {
     const uint64_t ns = trial->samples[trial->count].real_ns;
     trial->sorted_ns[trial->count++] = (double)ns;
-    trial->spent_ns += ns;
+    trial->spent_ns += trial->latest_ns = ns;
+}
+
+/* Leaves its times in the next sample's place, without counting it. */
+static gem_status run_unkept(gem_trial *trial) {
+    gem_sample *next = &trial->samples[trial->count];
+    const gem_status status = run_once(trial, false, next);
+    json_decref(next->timeline);
+    next->timeline = NULL;
+    trial->latest_ns = next->real_ns;
+    return status;
 }
 
 gem_status gem_trial_warm_up(gem_trial *trial) {
-    gem_sample *first = &trial->samples[0];
-    const gem_status status = run_once(trial, false, first);
-    json_decref(first->timeline);
-    first->timeline = NULL;
-    GEM_TRY(status);
+    GEM_TRY(run_unkept(trial));
     GEM_TRY(check_histogram(trial));
     /* First-time costs vanish in a run this long, and another would double the wait. */
-    if (!trial->experiment->samples && (double)first->real_ns >= time_limit_ns)
+    if (!trial->experiment->samples && (double)trial->latest_ns >= time_limit_ns)
         keep_sample(trial);
     return GEM_OK;
 }
 
-gem_status gem_trial_sample(gem_trial *trial) {
-    const gem_status status = run_once(trial, true, &trial->samples[trial->count]);
+/* Whether a sample would measure what the previous trial left behind: on the host, cold caches and
+ * sleeping threads; on the GPU, work on freed buffers, which goes on and slows the next upload. */
+static bool is_disturbed(const gem_trial *trial, const gem_trial *previous) {
+    if (previous == trial || trial->experiment->once)
+        return false;
+    return on_gpu(trial) ? on_gpu(previous) && previous->configuration->options.fresh_buffers
+                         : (double)trial->latest_ns < short_run_ns;
+}
+
+gem_status gem_trial_sample(gem_trial *trial, const gem_trial *previous) {
+    gem_status status = is_disturbed(trial, previous) ? run_unkept(trial) : GEM_OK;
+    if (status == GEM_OK)
+        status = run_once(trial, true, &trial->samples[trial->count]);
     trial->failed = status != GEM_OK;
     keep_sample(trial);
     return status;

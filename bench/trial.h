@@ -21,7 +21,7 @@ typedef struct gem_trial {
     size_t count;
     gem_sample *samples;
     double *sorted_ns;
-    uint64_t spent_ns;
+    uint64_t spent_ns, latest_ns;
     bool failed;
 } gem_trial;
 
@@ -33,8 +33,8 @@ gem_status gem_trial_open(gem_trial *trial, const gem_experiment *experiment,
 /* One run that is checked, and keeps first-time costs out of the samples. */
 gem_status gem_trial_warm_up(gem_trial *trial);
 
-/* Takes one sample, and holds its counters against those of `seq`. */
-gem_status gem_trial_sample(gem_trial *trial);
+/* Takes one sample, and holds its counters against those of `seq`. `previous` ran last. */
+gem_status gem_trial_sample(gem_trial *trial, const gem_trial *previous);
 
 /* From 0 to 1, which means that no more samples are needed. */
 double gem_trial_completion(const gem_trial *trial);

@@ -1,5 +1,6 @@
 #include <limits.h>
 
+#include "bench/compare.h"
 #include "bench/csv.h"
 #include "bench/measure.h"
 #include "bench/sweep.h"
@@ -103,6 +104,34 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     return 0;
 }
 
+static gem_status check_overrides(bench *self) {
+    for (size_t a = 0; a < self->experiment.axis_count; a++) {
+        const gem_axis *axis = &self->experiment.axes[a];
+        for (size_t i = 0; i < self->layers.set_count; i++)
+            if (!strcasecmp(self->layers.keys[i], axis->name))
+                return gem_fail(GEM_INVALID,
+                                "%s is an axis here, so give it with --axis, not --set",
+                                axis->name);
+        /* The first input may then be another; check_inputs still sees each. */
+        for (size_t i = 0; i < self->axis_count; i++)
+            if (axis->kind == GEM_AXIS_GENERATOR && !strcasecmp(self->axis_names[i], axis->name))
+                self->experiment.input_digest.given = false;
+    }
+    return GEM_OK;
+}
+
+/* Of a rerun, whose first input was checked before any work. */
+static gem_status check_inputs(const gem_summary *earlier, const gem_summary *now) {
+    for (const gem_entry *entry = now->entries; entry < now->entries + now->count; entry++) {
+        const gem_entry *before = gem_compare_match(now, entry, earlier);
+        if (before && strcmp(gem_json_string_at(before->typical, "input_digest"),
+                             gem_json_string_at(entry->typical, "input_digest")) != 0)
+            return gem_fail(GEM_FAILED, "%s: the result was measured on another input",
+                            gem_entry_label(entry, NULL).text);
+    }
+    return GEM_OK;
+}
+
 /* Later wins: the data or `reference`, a sweep or an earlier result, the command line. */
 static gem_status design(bench *self) {
     gem_experiment *experiment = &self->experiment;
@@ -124,6 +153,7 @@ static gem_status design(bench *self) {
     }
     for (size_t a = 0; a < self->axis_count; a++)
         GEM_TRY(gem_experiment_add_axis(experiment, self->axis_names[a], self->axis_values[a]));
+    GEM_TRY(check_overrides(self));
     if (self->samples || experiment->once)
         GEM_TRY(gem_experiment_set_samples(experiment, self->samples ? self->samples : "1"));
     experiment->progress = cli_progress;
@@ -184,6 +214,8 @@ static gem_status measure(bench *self) {
     if (!self->result)
         return status;
     GEM_TRY(gem_summary_make(self->result, "the result", &self->summary));
+    if (status == GEM_OK && self->rerun)
+        status = check_inputs(&self->earlier, &self->summary);
     for (int format = 0; format < FORMATS; format++)
         if (self->paths[format] && save(self, format) != GEM_OK)
             status = GEM_FAILED;

@@ -1,3 +1,4 @@
+#include <math.h>
 #include <string.h>
 
 #include "bench/compare.h"
@@ -51,11 +52,25 @@ static bool rows_differ(const gem_entry *old, const gem_entry *new, const char *
            0;
 }
 
+static double rate_of(const json_t *ceiling) {
+    return gem_json_number_at(ceiling, "bytes") / gem_json_number_at(ceiling, "real_time");
+}
+
 static void warn_of_contexts(const comparer *self) {
     const gem_label old_host = gem_summary_host(&self->old),
                     new_host = gem_summary_host(&self->new);
     if (strcmp(old_host.text, new_host.text) != 0)
         cli_warn("the hosts differ: '%s' and '%s'", old_host.text, new_host.text);
+    const char *ceiling;
+    json_t *before;
+    json_object_foreach(json_object_get(self->old.context, "ceilings"), ceiling, before) {
+        const json_t *after =
+            json_object_get(json_object_get(self->new.context, "ceilings"), ceiling);
+        const double change = after ? rate_of(after) / rate_of(before) - 1 : 0;
+        if (fabs(change) > 2 * self->min_effect)
+            cli_warn("the host itself changed: its ceiling %s is at %+.0f %%", ceiling,
+                     100 * change);
+    }
     for (int i = 0; i < 2; i++) {
         const gem_summary *summary = i ? &self->new : &self->old;
         if (gem_summary_is_incomplete(summary))
@@ -85,7 +100,11 @@ static gem_status compare(comparer *self) {
         if (matched++ == 0)
             printf("%-8s %9s %9s %8s %8s  %s\n", "verdict", "old ms", "new ms", "change", "p",
                    "configuration");
-        const gem_comparison found = gem_compare_entries(old, new, self->min_effect);
+        const bool repeated =
+            !strcmp(gem_summary_host(&self->old).text, gem_summary_host(&self->new).text) &&
+            !rows_differ(old, new, "digest") && old->floor.ceiling && new->floor.ceiling;
+        const gem_comparison found = gem_compare_entries(
+            old, new, self->min_effect, repeated ? new->floor.ns / old->floor.ns - 1 : 0);
         printf("%-8s %9s %9s %+7.1f%% %8.2g  %s\n", verdicts[found.verdict],
                gem_format_rounded(old->time.median * 1e-6).text,
                gem_format_rounded(new->time.median * 1e-6).text, 100 * found.change, found.p,

@@ -131,6 +131,7 @@ static gem_status write_script(gem_figure *figure, const char *script, unsigned 
     const double scale = figure->format->units_a_pixel;
     fprintf(file, "set encoding utf8\nset terminal %s size %g,%g\n", figure->format->terminal,
             width * scale, height * scale);
+    fputs("if (exists('figure')) { set output figure }\n", file);
     GEM_TRY(copy_part(figure->variables, file));
     fprintf(file, "\n%s\n%s", gem_embedded_find(gem_plots, "style")->text,
             gem_embedded_find(gem_plots, script)->text);
@@ -140,9 +141,11 @@ static gem_status write_script(gem_figure *figure, const char *script, unsigned 
 static gem_status write_kept_files(gem_figure *figure, const char *script, unsigned width,
                                    unsigned height) {
     FILE *file = gem_output_file(figure->outputs[KEPT_SCRIPT]);
-    fputs("# Run gnuplot on this file in its own folder; the figure goes to standard output.\n"
-          "data = './'.",
-          file);
+    fputs(
+        "# Run gnuplot on this file, in its own folder, to draw the figure again.\nfigure = './'.",
+        file);
+    write_text(file, basename(gem_output_path(figure->outputs[PICTURE])));
+    fputs("data = './'.", file);
     write_text(file, basename(gem_output_path(figure->outputs[KEPT_DATA])));
     GEM_TRY(write_script(figure, script, width, height, file));
     return copy_part(figure->data, gem_output_file(figure->outputs[KEPT_DATA]));

@@ -112,6 +112,9 @@ static gem_status open_with(gem_status (*create)(gem_output *), const char *path
     *output = NULL;
     if (strlen(path) >= PATH_MAX)
         return gem_fail(GEM_FAILED, "an output's path is longer than %d bytes", PATH_MAX - 1);
+    for (const gem_output *other = newest; other; other = other->older)
+        if (!strcmp(other->path, path))
+            return gem_fail(GEM_INVALID, "%s is named for two outputs", path);
     gem_output *self = calloc(1, sizeof *self);
     if (!self)
         return gem_fail_memory();

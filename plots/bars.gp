@@ -1,16 +1,17 @@
 # The time of each configuration, as bars on a logarithmic axis. Load style.gp first.
 # data   a row a bar: its number from 1, median, lower and upper quartile (ms), colour number
 # texts  heading, caption, name[bar], note[bar]
-stats data using 3:4 nooutput
-left = 10**floor(log10(STATS_min_x) - 0.15)
+stats data using 3 nooutput
+left = 10**floor(log10(STATS_min) - 0.15)
+stats data using 4 nooutput
 set title heading
 set label caption at screen 0.5, character 0.8 center textcolor rgb '#555555'
 set bmargin 5
 set logscale x
-set xrange [left:STATS_max_y * (STATS_max_y / left)**0.35]
+set xrange [left:STATS_max * (STATS_max / left)**0.4]
 set yrange [|name| + 0.6:0.4]
 set format x '%h'
-set xlabel 'time (ms): median and quartiles'
+set xlabel 'time (ms): median and quartiles; speedups are over seq'
 set ytics scale 0 ()
 set for [i=1:|name|] ytics add (name[i] i)
 set grid noytics

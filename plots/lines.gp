@@ -7,13 +7,16 @@ set label caption at screen 0.5, character 0.8 center textcolor rgb '#555555'
 set bmargin 5
 set xlabel x_label
 set ylabel y_label
-if (x_base) { set logscale x x_base }
-if (y_base) { set logscale y y_base } else { set yrange [0:*] }
+stats data using 1 nooutput
+margin = x_base > 0 ? 0.02 * log(STATS_max / STATS_min) : 0.02 * (STATS_max - STATS_min)
+set xrange [(x_base > 0 ? STATS_min / exp(margin) : STATS_min - margin): \
+            (x_base > 0 ? STATS_max * exp(margin) : STATS_max + margin)]
+if (x_base > 0) { set logscale x x_base }
+if (y_base > 0) { set logscale y y_base } else { set yrange [0:*] }
 set format y '%h'
 set xtics ()
 set for [i=1:|tick|] xtics add (tick[i] real(tick_at[i]))
 unset mxtics
-set autoscale xfix
 set key outside right top Left reverse
 plot for [i=1:|name|] data index i - 1 using 1:3:4 with filledcurves \
          fillstyle transparent solid 0.2 noborder linecolor rgb colour_of(i) notitle, \

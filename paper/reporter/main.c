@@ -16,15 +16,27 @@ static void write_host(const study *s, FILE *out) {
     fputs(gem_summary_host(&s->result[TABLE1]).text, out);
 }
 
+static void write_multiprocessors(const study *s, FILE *out) {
+    const double count =
+        gem_json_number_at(json_object_get(s->result[TABLE1].context, "gpu"), "multiprocessors");
+    fputs(count > 0 ? gem_format_decimal((gem_decimal){(uint64_t)count, 0}).text : "no", out);
+}
+
 /* A field is a section's name, "published KEY" or "tolerance KEY". */
 static gem_status write_field(const study *s, char *field, FILE *out) {
     static const struct {
         const char *name;
         section *write;
-    } sections[] = {
-        {"events", write_events},     {"host", write_host},       {"claims", write_claims},
-        {"table1", write_table1},     {"table2", write_table2},   {"figure9", write_figure9},
-        {"figure10", write_figure10}, {"designs", write_designs}, {"profile", write_profile}};
+    } sections[] = {{"events", write_events},
+                    {"host", write_host},
+                    {"multiprocessors", write_multiprocessors},
+                    {"claims", write_claims},
+                    {"table1", write_table1},
+                    {"table2", write_table2},
+                    {"figure9", write_figure9},
+                    {"figure10", write_figure10},
+                    {"designs", write_designs},
+                    {"profile", write_profile}};
     const char *name = strsep(&field, " ");
     for (size_t i = 0; i < GEM_COUNT(sections); i++)
         if (!strcmp(name, sections[i].name)) {

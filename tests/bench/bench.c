@@ -127,6 +127,8 @@ static void mann_whitney_gives_known_values(void **state) {
                        0.0726596, 1e-6);
 }
 
+static double drift;
+
 static void count_verdicts(size_t count, double noise, double factor, int verdicts[GEM_VERDICTS]) {
     gem_random random;
     gem_random_start(&random, count, 0);
@@ -140,7 +142,7 @@ static void count_verdicts(size_t count, double noise, double factor, int verdic
             entries[side] = (gem_entry){
                 .count = count, .ns = ns[side], .time = gem_quartiles_of(ns[side], count)};
         }
-        verdicts[gem_compare_entries(&entries[0], &entries[1], 0.05).verdict]++;
+        verdicts[gem_compare_entries(&entries[0], &entries[1], 0.05, drift).verdict]++;
     }
 }
 
@@ -154,8 +156,16 @@ static void verdicts_need_significance_and_effect(void **state) {
     assert_int_equal(verdicts[GEM_SLOWER], 200);
     count_verdicts(40, 0.02, 0.9, verdicts);
     assert_int_equal(verdicts[GEM_FASTER], 200);
+    drift = 0.2; /* the host got slower by more than that, which explains a loss but no gain */
+    count_verdicts(15, 0.02, 1.1, verdicts);
+    assert_int_equal(verdicts[GEM_UNCLEAR], 200);
+    count_verdicts(40, 0.02, 0.9, verdicts);
+    assert_int_equal(verdicts[GEM_FASTER], 200);
+    drift = 0;
     count_verdicts(3, 0.02, 2, verdicts); /* too few samples */
     assert_int_equal(verdicts[GEM_UNCLEAR], 200);
+    count_verdicts(40, 0.1, 1.08, verdicts); /* significant, but within the noise */
+    assert_true(verdicts[GEM_UNCLEAR] >= 180);
     count_verdicts(15, 0.5, 1, verdicts); /* too much noise */
     assert_true(verdicts[GEM_UNCLEAR] >= 180 && verdicts[GEM_SAME] == 0);
 }

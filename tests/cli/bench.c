@@ -86,7 +86,7 @@ static void figures_in_every_format(void **state) {
     assert_runs("run", "set", "-o", "h.npy");
     write_file("none.bin", "", 0);
     assert_runs("run", "none.bin", "-o", "empty.npy");
-    static const char *const inputs[][2] = {{"r.json", "× seq"},
+    static const char *const inputs[][2] = {{"r.json", ", speedup "},
                                             {"sweep.json", ">threads<"},
                                             {"h.npy", "charge bin"},
                                             {"empty.npy", "Spectrum"}};
@@ -121,10 +121,11 @@ static void text_stays_text_in_gnuplot_and_csv(void **state) {
     need_gnuplot();
     assert_runs("plot", "r.json", "--keep", "-o", "<it's `touch x`.svg");
     assert_contains(read_text("<it's `touch x`.svg"), strchr(setting, '=') + 1);
+    require(unlink("<it's `touch x`.svg") == 0);
     assert_int_equal(finish_program(start_program(
                          "gnuplot", (const char *[]){"gnuplot", "./<it's `touch x`.svg.gp", NULL})),
                      0);
-    assert_contains(printed, strchr(setting, '=') + 1);
+    assert_contains(read_text("<it's `touch x`.svg"), strchr(setting, '=') + 1);
     assert_int_not_equal(access("x", F_OK), 0);
 }
 
@@ -192,6 +193,14 @@ static void a_sweep_file_and_its_rerun(void **state) {
     assert_int_equal(lines, 1 + 8 * 2);
     assert_exits(1, "the result was measured on", "bench", "--rerun", "a.json", "--set",
                  "detector.noise=9");
+    assert_runs("bench", "--rerun", "a.json", "--axis", "source.seed=2.0");
+    assert_exits(1, "measured on another input", "bench", "--rerun", "a.json", "--axis",
+                 "source.seed=2.0", "--set", "detector.noise=9");
+    assert_exits(2, "is an axis here", "bench", "--sweep", "s.ini", "--set", "source.seed=3");
+    assert_exits(2, "two outputs", "bench", "--sweep", "s.ini", "--trace", "z.json", "-o",
+                 "z.json");
+    write_text("s.ini", "");
+    assert_exits(2, "no back ends and no axes", "bench", "--sweep", "s.ini");
     write_text("s.ini", "[axes]\nthreds = 1\n");
     assert_exits(2, "s.ini:2: axis threds", "bench", "--sweep", "s.ini");
 }
@@ -243,6 +252,7 @@ static void an_interrupt_keeps_the_finished_rows(void **state) {
         kill(child, SIGINT);
         assert_int_not_equal(finish_program(child), 0);
     }
+    assert_contains(complained, "gemsxr: interrupted");
     gem_summary summary;
     assert_ok(gem_summary_read("r.incomplete.json", &summary));
     assert_true(gem_summary_is_incomplete(&summary));
