@@ -23,8 +23,8 @@ static double ms_of(const gem_entry *entry) {
 }
 
 static void write_times(const study *s, const gem_summary *result, FILE *out) {
-    fputs("| program | study, ms | study, × sequential | here, ms | here, × `seq` "
-          "|\n|---|--:|--:|--:|--:|\n",
+    fputs("| program | study, ms | study, × sequential | here, ms | here, × `seq` | noise "
+          "|\n|---|--:|--:|--:|--:|--:|\n",
           out);
     for (const gem_entry *entry = result->entries; entry < result->entries + result->count;
          entry++) {
@@ -35,7 +35,7 @@ static void write_times(const study *s, const gem_summary *result, FILE *out) {
         write_cell(published > 0 ? study_published(s, "table1_ms", "seq") / published : 0, out);
         write_cell(ms_of(entry), out);
         write_cell(gem_summary_speedup(result, entry), out);
-        fputc('\n', out);
+        fprintf(out, " %.1f %% |\n", 100 * gem_quartiles_noise(entry->time));
     }
 }
 
