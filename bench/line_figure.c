@@ -1,8 +1,9 @@
-/* A result against one of its axes: a line for each series, in a band of its quartiles. */
+#include "bench/line_figure.h"
+
 #include <math.h>
 #include <string.h>
 
-#include "bench/result_figure.h"
+#include "bench/figure_titles.h"
 
 enum { LEAST_POINTS = 3, MOST_TICKS = 12 };
 

@@ -11,12 +11,4 @@
 gem_status gem_result_figure_draw(const gem_summary *summary, gem_figure_kind kind,
                                   gem_figure *figure);
 
-/* For the files that draw one kind each. */
-void gem_result_figure_describe(const gem_summary *summary, const char *what, gem_figure *figure);
-
-/* The axis with the most numbers on it, if one has three or more; else NULL. */
-const char *gem_result_swept_axis(const gem_summary *summary);
-
-gem_status gem_result_draw_lines(const gem_summary *summary, const char *axis, gem_figure *figure);
-
 #endif
