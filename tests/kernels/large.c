@@ -37,9 +37,9 @@ static void check_copies(const gem_options *options, uint32_t copies) {
 }
 
 static void offsets_past_4_gib(void **state) {
-    gem_options options = variant_options(state);
+    const gem_options options = variant_options(state);
     if (options.backend->times_itself)
-        options.chunk = 64 * GEM_MIB; /* or Octave's arrays would take 50 GiB */
+        skip(); /* Octave would take ten minutes, and only ever sees one chunk */
     check_copies(&options, 1);
 }
 
