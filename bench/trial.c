@@ -44,6 +44,10 @@ static gem_status describe(gem_trial *trial) {
     return trial->axes ? GEM_OK : gem_fail_memory();
 }
 
+static bool on_gpu(const gem_trial *trial) {
+    return trial->configuration->options.backend->uses & GEM_USES_GPU;
+}
+
 gem_status gem_trial_open(gem_trial *trial, const gem_experiment *experiment,
                           const gem_configuration *configuration, gem_workload *workload) {
     const size_t capacity = experiment->samples ? experiment->samples : MOST_SAMPLES;
@@ -56,7 +60,7 @@ gem_status gem_trial_open(gem_trial *trial, const gem_experiment *experiment,
     if (!trial->samples || !trial->sorted_ns)
         return gem_fail_memory();
     /* The flush takes its buffer now, before trials fill the GPU. */
-    if (configuration->options.backend->uses & GEM_USES_GPU)
+    if (on_gpu(trial))
         GEM_TRY(gem_device_flush_cache());
     GEM_TRY(gem_driver_open(&workload->streams, &workload->rule, &configuration->options,
                             UINT64_MAX, &trial->phases, &trial->driver));
@@ -79,15 +83,12 @@ static uint64_t cpu_now_ns(void) {
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-static bool on_gpu(const gem_trial *trial) {
-    return trial->configuration->options.backend->uses & GEM_USES_GPU;
-}
-
 /* Only overlapping phases need one: others follow each other in their usual order. */
 static gem_status keep_timeline(const gem_phase_times *phases, uint64_t began, gem_sample *sample) {
+    const uint64_t clock_slack_ns = 10000; /* the GPU's clock is only loosely tied to the host's */
     bool overlap = false;
     for (size_t i = 1; i < phases->intervals && phases->intervals <= GEM_MAX_INTERVALS; i++)
-        overlap |= phases->interval[i].begin + 10000 < phases->interval[i - 1].end;
+        overlap |= phases->interval[i].begin + clock_slack_ns < phases->interval[i - 1].end;
     if (!overlap)
         return GEM_OK;
     sample->timeline = json_array();

@@ -67,7 +67,9 @@ static gem_status build(const gem_experiment *experiment, gem_workload *previous
     GEM_TRY(gem_point_settings(experiment, &workload->point, &settings));
     if (experiment->data) {
         workload->data = experiment->data;
-        GEM_TRY(gem_data_check_order(workload->data)); /* a fraction would not see all of it */
+        /* Once, and all of it, which a fraction would not see. */
+        if (!previous)
+            GEM_TRY(gem_data_check_order(workload->data));
     } else if (previous && gem_points_agree(experiment, &previous->point, &workload->point,
                                             GEM_AXIS_GENERATOR)) {
         workload->lender = previous->lender ? previous->lender : previous;
