@@ -21,6 +21,7 @@ TOOL_LIBS := -lgsl -lgslcblas -ljansson -lcsv
 
 FLAGS_kernels/simd/avx2.c := -mavx2 -mbmi -mbmi2 -mpopcnt
 FLAGS_kernels/simd/avx512.c := $(FLAGS_kernels/simd/avx2.c) -mavx512f
+FLAGS_kernels/cuda/nested.cu := -rdc=true
 FLAGS_kernels/cuda/absent.c := -DGEM_NO_CUDA_REASON='"$(if $(NVCC),it was made with CUDA=0,nvcc was not found)"'
 
 LIBRARY_SOURCES := $(wildcard core/*.c kernels/*.c kernels/plain/*.c kernels/octave/*.c) kernels/simd/cpu.c
@@ -36,7 +37,7 @@ NVCC_FLAGS := -std=c++17 -O3 -lineinfo --threads 0 -Xcompiler -fopenmp,-Wall \
     $(foreach a,$(ARCHITECTURES),-gencode arch=compute_$a,code=sm_$a) \
     $(foreach a,$(lastword $(ARCHITECTURES)),-gencode arch=compute_$a,code=compute_$a)
 # The static runtime loads the driver only when asked, so the program starts on any host.
-LIBRARY_LIBS := -L$(CUDA_HOME)/lib64 -lcudart_static -lstdc++ -lrt $(LIBRARY_LIBS)
+LIBRARY_LIBS := -L$(CUDA_HOME)/lib64 -lcudadevrt -lcudart_static -lstdc++ -lrt $(LIBRARY_LIBS)
 else
 LIBRARY_SOURCES += kernels/cuda/absent.c
 endif
@@ -46,7 +47,8 @@ REPORTER_SOURCES := $(wildcard paper/reporter/*.c)
 TEST_SOURCES := $(filter-out tests/plugins/%,$(wildcard tests/*.c tests/*/*.c))
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$1)
-LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES)) $(BUILD)/made/profiles.o $(BUILD)/made/octave.o
+LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES)) $(BUILD)/made/profiles.o $(BUILD)/made/octave.o \
+    $(if $(filter 1,$(CUDA)),$(BUILD)/made/nested-link.o)
 TOOL_OBJECTS := $(call objects,$(TOOL_SOURCES)) $(BUILD)/made/plots.o $(BUILD)/made/sweeps.o $(BUILD)/made/build.o
 CLI_OBJECTS := $(call objects,$(CLI_SOURCES))
 REPORTER_OBJECTS := $(call objects,$(REPORTER_SOURCES))
@@ -173,7 +175,11 @@ $(BUILD)/obj/%.c.o: %.c $(BUILD)/flags
 
 $(BUILD)/obj/%.cu.o: %.cu $(BUILD)/flags
 	@mkdir -p $(@D) && echo 'NVCC $<'
-	@$(NVCC) -I. -Iinclude $(NVCC_FLAGS) -MMD -MP -c -o $@ $<
+	@$(NVCC) -I. -Iinclude $(NVCC_FLAGS) $(FLAGS_$<) -MMD -MP -c -o $@ $<
+
+$(BUILD)/made/nested-link.o: $(call objects,kernels/cuda/nested.cu)
+	@mkdir -p $(@D) && echo 'LINK $@'
+	@$(NVCC) $(NVCC_FLAGS) -dlink -o $@ $<
 
 $(BUILD)/made/%.o: $(BUILD)/made/%.c $(BUILD)/flags
 	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c -o $@ $<

@@ -31,8 +31,8 @@ static gem_status describe(gem_trial *trial) {
     trial->axes = json_object();
     snprintf(trial->name, sizeof trial->name, "%s", settled->backend->name);
     for (const gem_option *option = gem_option_table; option->name; option++) {
-        /* A default chunk is the back end's own affair, so rows still match when it changes. */
-        bool shown = option->use != GEM_USES_CHUNK;
+        /* These defaults are the back end's own affair, so rows still match when they change. */
+        bool shown = !(option->use & (GEM_USES_CHUNK | GEM_USES_LAUNCH));
         for (size_t a = 0; a < experiment->axis_count; a++)
             shown |= experiment->axes[a].option == option;
         if (shown && settled->backend->uses & option->use)

@@ -7,6 +7,7 @@
 
 typedef enum gem_isa { GEM_ISA_SCALAR, GEM_ISA_AVX2, GEM_ISA_AVX512, GEM_ISA_BEST } gem_isa;
 typedef enum gem_transfer { GEM_PAGEABLE, GEM_PINNED, GEM_RESIDENT } gem_transfer;
+typedef enum gem_launch { GEM_LAUNCH_STREAM, GEM_LAUNCH_GRAPH, GEM_LAUNCH_DEVICE } gem_launch;
 
 /* The options that mean something to a back end. */
 enum {
@@ -16,6 +17,7 @@ enum {
     GEM_USES_GPU = 8, /* transfer and buffers */
     GEM_USES_BLOCK = 16,
     GEM_USES_EVENTS_PER_THREAD = 32,
+    GEM_USES_LAUNCH = 64,
 };
 
 typedef struct gem_backend gem_backend;
@@ -26,6 +28,7 @@ struct gem_options {
     size_t chunk; /* bytes; 0 leaves it to the back end */
     gem_isa isa;
     gem_transfer transfer;
+    gem_launch launch;
     bool fresh_buffers; /* acquired and released in every run */
     unsigned block, events_per_thread;
 };

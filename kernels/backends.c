@@ -15,6 +15,7 @@ const char *const gem_isa_names[] = {"scalar", "avx2", "avx512", NULL};
 const char *const gem_transfer_names[] = {"pageable", "pinned", "resident", NULL};
 
 static const char *const buffer_names[] = {"reused", "fresh", NULL};
+static const char *const launch_names[] = {"stream", "graph", "device", NULL};
 
 static gem_short_text as_text(const char *name) {
     gem_short_text result;
@@ -96,6 +97,17 @@ static gem_short_text format_transfer(const gem_options *options) {
     return as_text(gem_transfer_names[options->transfer]);
 }
 
+static gem_status parse_launch(const char *text, gem_options *options) {
+    unsigned index;
+    GEM_TRY(gem_parse_choice(text, launch_names, &index));
+    options->launch = (gem_launch)index;
+    return GEM_OK;
+}
+
+static gem_short_text format_launch(const gem_options *options) {
+    return as_text(launch_names[options->launch]);
+}
+
 static gem_status parse_chunk(const char *text, gem_options *options) {
     uint64_t bytes;
     GEM_TRY(gem_parse_bytes(text, &bytes));
@@ -116,6 +128,7 @@ const gem_option gem_option_table[] = {
     {"buffers", GEM_USES_GPU, parse_buffers, format_buffers},
     {"block", GEM_USES_BLOCK, parse_block, format_block},
     {"events_per_thread", GEM_USES_EVENTS_PER_THREAD, parse_share, format_share},
+    {"launch", GEM_USES_LAUNCH, parse_launch, format_launch},
     {"chunk", GEM_USES_CHUNK, parse_chunk, format_chunk},
     {NULL, 0, NULL, NULL}};
 

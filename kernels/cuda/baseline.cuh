@@ -10,6 +10,16 @@
 
 namespace gem {
 
+/* In stripes, so that the blocks of a large grid do not all queue for one address. */
+struct Totals {
+    static constexpr uint32_t STRIPES = 32;
+    unsigned long long counters[STRIPES][GEM_COUNTERS];
+
+    __device__ void add(gem_counter counter, uint32_t count) {
+        atomicAdd(&counters[blockIdx.x % STRIPES][counter], count);
+    }
+};
+
 /* A decoded event, which one instruction loads or stores. */
 struct alignas(16) Decoded : gem_event {};
 
@@ -121,6 +131,8 @@ template <typename Kernels> class Baseline {
         chunk = GEM_MIN(chunk ? chunk : SIZE_MAX, size_t(INT32_MAX) * GEM_RECORD_BYTES);
         GEM_TRY(stream_.open("GPU"));
         GEM_TRY(window_.open(job_.options.transfer != GEM_PAGEABLE));
+        CUDA_TRY(cudaMalloc(totals_.out(), sizeof(Totals)));
+        CUDA_TRY(cudaMallocHost(host_totals_.out(), sizeof(Totals)));
         return input_.place();
     }
 
@@ -142,6 +154,8 @@ template <typename Kernels> class Baseline {
     gem_status add(const gem_batch &source) {
         Batch batch;
         input_.describe(source.streams, uploaded_, batch);
+        batch.bins = window_.bins();
+        batch.totals = totals_;
         batch.rule = source.rule;
         Decoded *merged = events_[0], *spare = events_[1];
         if (batch.events && !input_.is_resident())
@@ -154,7 +168,9 @@ template <typename Kernels> class Baseline {
                                [&] { return kernels_.find_ranges(batch, merged, stream_); }));
         }
         return timer_.run(GEM_PHASE_ANALYSE, stream_, [&] {
-            GEM_TRY(window_.prepare(source, batch, stream_));
+            if (!std::exchange(counting_, true))
+                CUDA_TRY(cudaMemsetAsync(totals_, 0, sizeof(Totals), stream_));
+            GEM_TRY(window_.clear(source, stream_));
             return batch.events ? kernels_.analyse(batch, merged, stream_) : GEM_OK;
         });
     }
@@ -169,8 +185,15 @@ template <typename Kernels> class Baseline {
     }
 
     gem_status wait(uint64_t *counters) {
-        bool never_flagged;
-        GEM_TRY(window_.collect(counters, &never_flagged, stream_));
+        Totals *totals = host_totals_;
+        *totals = {};
+        if (std::exchange(counting_, false))
+            CUDA_TRY(
+                cudaMemcpyAsync(totals, totals_, sizeof *totals, cudaMemcpyDeviceToHost, stream_));
+        CUDA_TRY(cudaStreamSynchronize(stream_));
+        for (const auto &stripe : totals->counters)
+            for (int c = 0; c < GEM_COUNTERS; c++)
+                counters[c] += stripe[c];
         return timer_.collect();
     }
 
@@ -192,6 +215,9 @@ template <typename Kernels> class Baseline {
     Kernels kernels_;
     DeviceArray<uint8_t> uploaded_;
     DeviceArray<Decoded> events_[2];
+    DeviceArray<Totals> totals_;
+    PinnedArray<Totals> host_totals_;
+    bool counting_ = false; // since the last wait
 };
 
 } // namespace gem

@@ -8,22 +8,13 @@ namespace gem {
 /* Records are read as whole words, so their array needs this many spare bytes at its end. */
 constexpr size_t RECORD_SLACK = 16;
 
-/* In stripes, so that the blocks of a large grid do not all queue for one address. */
-struct Totals {
-    static constexpr uint32_t STRIPES = 32;
-    unsigned long long counters[STRIPES][GEM_COUNTERS];
-    unsigned disorder;
-
-    __device__ void add(gem_counter counter, uint32_t count) {
-        atomicAdd(&counters[blockIdx.x % STRIPES][counter], count);
-    }
-};
+struct Totals;
 
 /* Passed by value, so it has to stay under the 4 KiB that kernel arguments may take. */
 struct Batch {
     const uint8_t *records;
     uint32_t *bins;
-    Totals *totals;
+    Totals *totals; // of the baselines
     gem_rule rule;
     uint32_t events, streams;
     uint32_t begin[GEM_MAX_STREAMS], end[GEM_MAX_STREAMS];

@@ -1,29 +1,51 @@
-/* The fused pass, as the host sees it. */
+/* The fused pass (kernels.cuh), as the host sees it. */
 #pragma once
 
-#include "kernels/cuda/batch.cuh"
+#include "kernels/cuda/launch.cuh"
 
 namespace gem {
 
-struct Row;
-struct Segment;
-
 class FusedPass {
   public:
-    /* Sizes the scratch memory for batches of at most `events` events from these streams. */
-    gem_status acquire(const gem_streams &input, size_t events, cudaStream_t stream);
+    explicit FusedPass(const gem_job &job) : job_(job) {}
+
+    gem_status open();
+
+    /* Allocates the scratch memory, and enqueues its zeroing. */
+    gem_status acquire(cudaStream_t stream);
     void release();
 
-    /* Enqueues a batch that holds events. */
-    gem_status launch(const Batch &batch, cudaStream_t stream) const;
+    /* Queues a batch with events, for which `batch` has the place of the records and bins. */
+    void queue(const gem_batch &source, const Batch &batch);
+    bool has_queued() const {
+        return queued_ > 0;
+    }
+    bool is_full() const;
 
-    /* A batch that met disorder leaves the scratch memory dirty; this enqueues its cleaning. */
-    gem_status reset(cudaStream_t stream) const;
+    /* Enqueues the kernels of the queued batches. */
+    gem_status launch(cudaStream_t stream);
+
+    /* Once the stream has finished: adds what was counted since the last time. */
+    gem_status collect(uint64_t *counters, cudaStream_t stream);
 
   private:
-    uint32_t blocks_ = 0, channels_ = 0;
-    DeviceArray<Row> rows_;
+    uint32_t blocks_for(size_t events, bool wide_keys) const;
+    uint32_t most_blocks() const;
+    size_t pages() const;
+    gem_status reset(cudaStream_t stream);
+
+    const gem_job &job_;
+    uint32_t channels_ = 0, resident_blocks_[2] = {};
+    unsigned long long epoch_ = 0;
+    DeviceArray<Ledger> ledger_;
     DeviceArray<Segment> segments_;
+    DeviceArray<Row> rows_;
+    DeviceArray<unsigned long long> page_states_;
+    PinnedArray<Ledger> report_;
+    Ledger collected_ = {};
+    Launcher launcher_;
+    Launch queue_[Launcher::MOST_AT_ONCE];
+    size_t queued_ = 0;
 };
 
 } // namespace gem

@@ -90,8 +90,6 @@ gem_status Window::refuse(const char *place) const {
 
 gem_status Window::open(bool pin_host_window) {
     GEM_TRY(acquire());
-    CUDA_TRY(cudaMalloc(totals_.out(), sizeof(Totals)));
-    CUDA_TRY(cudaMallocHost(host_totals_.out(), sizeof(Totals)));
     if (!pin_host_window)
         return GEM_OK;
     if (check(cudaHostRegister(job_.window, bytes(), cudaHostRegisterDefault), "") != GEM_OK)
@@ -111,13 +109,7 @@ void Window::release() {
         bins_.reset();
 }
 
-gem_status Window::prepare(const gem_batch &source, Batch &batch, cudaStream_t stream) {
-    batch.bins = bins_;
-    batch.totals = totals_;
-    batch.rule = source.rule;
-    if (!counting_)
-        CUDA_TRY(cudaMemsetAsync(totals_, 0, sizeof(Totals), stream));
-    counting_ = true;
+gem_status Window::clear(const gem_batch &source, cudaStream_t stream) const {
     if (const size_t bins = source.clear_end - source.clear_begin)
         CUDA_TRY(cudaMemsetAsync(bins_ + source.clear_begin, 0, bins * sizeof(uint32_t), stream));
     return GEM_OK;
@@ -150,20 +142,6 @@ gem_status Window::count(const uint64_t *bins, size_t count, cudaStream_t stream
 gem_status Window::download(size_t begin, size_t end, cudaStream_t stream) const {
     CUDA_TRY(cudaMemcpyAsync(job_.window + begin, bins_ + begin, (end - begin) * sizeof(uint32_t),
                              cudaMemcpyDeviceToHost, stream));
-    return GEM_OK;
-}
-
-gem_status Window::collect(uint64_t *counters, bool *disorder, cudaStream_t stream) {
-    Totals *totals = host_totals_;
-    *totals = {};
-    if (counting_)
-        CUDA_TRY(cudaMemcpyAsync(totals, totals_, sizeof *totals, cudaMemcpyDeviceToHost, stream));
-    counting_ = false;
-    CUDA_TRY(cudaStreamSynchronize(stream));
-    for (const auto &stripe : totals->counters)
-        for (int c = 0; c < GEM_COUNTERS; c++)
-            counters[c] += stripe[c];
-    *disorder = totals->disorder;
     return GEM_OK;
 }
 

@@ -1,4 +1,4 @@
-/* The input, the window and the counters on their way between host and device. */
+/* The input and the window on their way between host and device. */
 #pragma once
 
 #include "kernels/cuda/batch.cuh"
@@ -39,7 +39,7 @@ class Input {
     size_t placed_at_[GEM_MAX_STREAMS] = {};
 };
 
-/* The window's bins on the device, and the counters that go with them. */
+/* The window's bins on the device. */
 class Window {
   public:
     explicit Window(const gem_job &job) : job_(job) {}
@@ -48,15 +48,14 @@ class Window {
     gem_status acquire();
     void release();
 
-    /* Enqueues the clearing that the batch asks for, and points its kernels at bins and counters.
-     */
-    gem_status prepare(const gem_batch &source, Batch &batch, cudaStream_t stream);
+    uint32_t *bins() const {
+        return bins_;
+    }
 
+    /* Enqueues the clearing that the batch asks for. */
+    gem_status clear(const gem_batch &source, cudaStream_t stream) const;
     gem_status count(const uint64_t *bins, size_t count, cudaStream_t stream) const;
     gem_status download(size_t begin, size_t end, cudaStream_t stream) const;
-
-    /* Waits for the stream, and adds what was counted since the last time. */
-    gem_status collect(uint64_t *counters, bool *disorder, cudaStream_t stream);
 
   private:
     size_t bytes() const;
@@ -65,9 +64,6 @@ class Window {
     const gem_job &job_;
     DeviceArray<uint32_t> bins_;
     Registration registration_;
-    DeviceArray<Totals> totals_;
-    PinnedArray<Totals> host_totals_;
-    bool counting_ = false;
 };
 
 } // namespace gem

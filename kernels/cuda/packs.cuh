@@ -1,192 +1,274 @@
-/* The stages from a merged tile to the histogram: number the packs, sort each by channel, list the
- * clusters, and judge one a thread. The caller puts a barrier between one stage and the next. */
+/* The workers' stages from time order to the histogram: find the packs, sort each by channel, list
+ * the clusters, and judge one a thread. */
 #pragma once
 
-#include <cub/block/block_scan.cuh>
-
+#include "kernels/cuda/networks.cuh"
 #include "kernels/cuda/table.cuh"
 #include "kernels/cuda/tile.cuh"
 
 namespace gem {
 
-using Scan = cub::BlockScan<uint32_t, THREADS, cub::BLOCK_SCAN_WARP_SCANS>;
+/* For sorting, a key's ticks give way to a pack's number above a channel. Each thread numbers its
+ * packs itself, from 0 for the one that it shares with the thread before, which takes few bits. */
+template <typename Key> constexpr uint32_t PACK_SHIFT = sizeof(Key) == 4 ? 27 : 32;
+template <typename Key> constexpr Key PACK_UNIT = Key(1) << PACK_SHIFT<Key>;
 
-struct Packs {
-    Scan::TempStorage scan;
-    uint32_t begin, end; // the whole packs; the open ones lie before and after
-    union {
-        int32_t keys[TILE_PLACES]; // pack << 16 | channel, in time order
-        uint32_t cluster_starts[TILE_PLACES];
-    };
+/* What the warps tell each other. */
+struct Exchange {
+    uint32_t first_head, last_head;
+    uint32_t last_channels[WARP], clusters[WARP];
 };
 
-/* The bits of this thread's places from `place` on. */
-__device__ __forceinline__ uint32_t held_from(uint32_t place) {
-    const uint32_t first = threadIdx.x * ITEMS;
-    return ((1u << ITEMS) - 1) & ALL_LANES << min(max(place, first) - first, ITEMS);
-}
+/* The places of the whole packs. The open ones lie before and after. */
+struct Whole {
+    uint32_t begin, end;
+};
 
-/* A bit for each of this thread's events that starts a pack. So does the tile's first, and each
- * place after its last. */
-__device__ __forceinline__ uint32_t find_pack_heads(const gem_rule &rule, const Tile &tile,
-                                                    const Held &held) {
-    uint32_t heads = held_from(tile.events) | (threadIdx.x == 0);
+/* A bit for each key that is more than `step` above the one before it, slots aside. */
+template <typename Key>
+__device__ __forceinline__ uint32_t find_steps(const Held<Key> &held, Key step) {
+    uint32_t bits = 0;
+    Key previous = held.before;
 #pragma unroll
-    for (uint32_t i = 0; i < ITEMS; i++)
-        if (held.item[i].tick - (i ? held.item[i - 1].tick : held.tick_before) > rule.max_gap)
-            heads |= 1u << i;
-    return heads;
+    for (uint32_t i = 0; i < ITEMS; i++) {
+        const Key spare = (previous | SLOT_MASK) - held.keys[i] + (step << SLOT_BITS);
+        bits = __funnelshift_l(uint32_t(spare >> (8 * sizeof(Key) - 32)), bits, 1); // its sign
+        previous = held.keys[i];
+    }
+    return __brev(bits) >> (32 - ITEMS);
 }
 
-/* Makes the keys, and returns the number of packs. An open pack is not to be sorted, so each of its
- * events is keyed as a pack of its own. */
-__device__ __forceinline__ uint32_t number_packs(const Tile &tile, const Held &held, uint32_t heads,
-                                                 bool first_is_open, bool last_is_open,
-                                                 Packs &packs, int32_t (&keys)[ITEMS]) {
-    const uint32_t first = threadIdx.x * ITEMS;
-    uint32_t pack, count;
+/* A bit for each of this thread's events that starts a pack. */
+template <typename Key>
+__device__ __forceinline__ uint32_t find_pack_heads(const gem_rule &rule, const Plan &plan,
+                                                    const Held<Key> &held) {
+    const uint32_t heads =
+        find_steps(held, Key(min(uint64_t(rule.max_gap), uint64_t(Shape<Key>::TICKS))));
+    return (heads | (threadIdx.x == 0 && !plan.begins_open)) &
+           ~items_from(plan.events, threadIdx.x * ITEMS);
+}
+
+template <typename Key>
+__device__ __forceinline__ Whole find_whole_packs(const Plan &plan, uint32_t heads,
+                                                  Exchange &exchange) {
+    if (!plan.begins_open && !plan.ends_open)
+        return {0, plan.events};
     if (threadIdx.x == 0) {
-        packs.begin = 0;
-        packs.end = tile.events;
+        exchange.first_head = plan.events;
+        exchange.last_head = 0;
     }
-    Scan(packs.scan).ExclusiveSum(__popc(heads), pack, count);
-    count -= TILE_PLACES - tile.events;
-#pragma unroll
-    for (uint32_t i = 0; i < ITEMS; i++) {
-        pack += heads >> i & 1;
-        keys[i] = __byte_perm(held.item[i].hit, pack, 0x5410);
+    Shape<Key>::Workers::wait();
+    if (heads) {
+        atomicMin(&exchange.first_head, threadIdx.x * ITEMS + __ffs(heads) - 1);
+        atomicMax(&exchange.last_head, threadIdx.x * ITEMS + 31 - __clz(heads));
     }
-    if (first_is_open || last_is_open) {
-#pragma unroll
-        for (uint32_t i = 0; i < ITEMS; i++) {
-            const uint32_t own = keys[i] >> 16, place = first + i;
-            if (heads >> i & 1 && first_is_open && own == 2)
-                packs.begin = place;
-            if (heads >> i & 1 && last_is_open && own == count)
-                packs.end = place;
-            if (first_is_open && own == 1)
-                keys[i] = (place - TILE_PLACES) << 16;
-            else if (last_is_open && own >= count)
-                keys[i] = (place + TILE_PLACES) << 16;
-        }
-    }
-#pragma unroll
-    for (uint32_t i = 0; i < ITEMS; i++)
-        packs.keys[first + i] = keys[i];
-    return count;
+    Shape<Key>::Workers::wait();
+    const uint32_t begin = exchange.first_head;
+    return {begin, plan.ends_open ? max(begin, exchange.last_head) : plan.events};
 }
 
-/* Puts the events in tile.items by pack and channel. Packs are in order already, so an event moves
- * forward by the number of later events that belong before it, and back by the number of earlier
- * ones that belong after it. Threads are compared with their neighbours for as far as a pack
- * reaches. */
-__device__ __forceinline__ void sort_packs(Tile &tile, const Held &held, const Packs &packs,
-                                           const int32_t (&keys)[ITEMS]) {
-    const int32_t first = threadIdx.x * ITEMS;
-    if (first >= tile.events)
-        return;
-    uint32_t place[ITEMS];
+template <typename Key>
+__device__ __forceinline__ void key_by_channel(const Tile<Key> &tile, uint32_t heads,
+                                               Key (&keys)[ITEMS]) {
+    Key pack = 0;
 #pragma unroll
     for (uint32_t i = 0; i < ITEMS; i++) {
-        place[i] = first + i;
-#pragma unroll
-        for (uint32_t j = 0; j < i; j++) {
-            const uint32_t swapped = uint32_t(keys[i] - keys[j]) >> 31;
-            place[j] += swapped;
-            place[i] -= swapped;
-        }
-    }
-    for (const int32_t *later = packs.keys + first + ITEMS;
-         later < packs.keys + TILE_PLACES && later[0] <= (keys[ITEMS - 1] | 0xFFFF); later += ITEMS)
-#pragma unroll
-        for (uint32_t j = 0; j < ITEMS; j++)
-#pragma unroll
-            for (uint32_t i = 0; i < ITEMS; i++)
-                place[i] += uint32_t(later[j] - keys[i]) >> 31;
-    for (const int32_t *end = packs.keys + first;
-         end > packs.keys && end[-1] >= (keys[0] & ~0xFFFF); end -= ITEMS)
-#pragma unroll
-        for (int32_t j = 1; j <= ITEMS; j++)
-#pragma unroll
-            for (uint32_t i = 0; i < ITEMS; i++)
-                place[i] += (keys[i] - end[-j]) >> 31;
-#pragma unroll
-    for (uint32_t i = 0; i < ITEMS; i++)
-        tile.items[place[i]] = held.item[i];
-}
-
-/* Lists where the clusters of [begin, end) start, and then `end`. Returns their number. */
-__device__ __forceinline__ uint32_t list_clusters(const gem_rule &rule, const Tile &tile,
-                                                  uint32_t heads, uint32_t begin, uint32_t end,
-                                                  Packs &packs) {
-    const uint32_t first = threadIdx.x * ITEMS;
-    uint32_t previous = tile.items[max(first, 1) - 1].channel();
-#pragma unroll
-    for (uint32_t i = 0; i < ITEMS; i++) {
-        const uint32_t channel = tile.items[first + i].channel();
-        if (channel - previous > rule.channel_gap)
-            heads |= 1u << i;
-        previous = channel;
-    }
-    heads &= held_from(begin) & ~held_from(end + 1);
-    uint32_t listed, count;
-    Scan(packs.scan).ExclusiveSum(__popc(heads), listed, count);
-    uint32_t *next = packs.cluster_starts + listed;
-#pragma unroll
-    for (uint32_t i = 0; i < ITEMS; i++)
         if (heads >> i & 1)
-            *next++ = first + i;
-    return count - 1;
+            pack += PACK_UNIT<Key>;
+        const uint32_t slot = slot_of(keys[i]);
+        const uint32_t channel = reinterpret_cast<const uint16_t *>(tile.events.hits)[2 * slot];
+        keys[i] = pack + (channel << SLOT_BITS) + slot;
+    }
+}
+
+/* Of two neighbours' sorted keys, the lower thread keeps the lower half and the upper the upper.
+ * Only keys of the pack that they share can change sides. Returns whether any did. */
+template <typename Key>
+__device__ __forceinline__ bool trade(bool is_lower, bool has_partner, const Key (&other)[ITEMS],
+                                      Key (&keys)[ITEMS]) {
+    using Bits = cuda::std::make_unsigned_t<Key>;
+    const Key last = is_lower ? keys[ITEMS - 1] : other[ITEMS - 1],
+              first = is_lower ? other[0] : keys[0];
+    const Key shared_pack = last & -PACK_UNIT<Key>; // as the lower thread numbers it
+    const bool crosses = has_partner && last - shared_pack > first;
+    if (!__any_sync(ALL_LANES, crosses))
+        return false;
+    // Both bounds for all threads, so that no warp splits; the one that does not apply is out of
+    // reach.
+    const Key far = (ITEMS + 2) * PACK_UNIT<Key>;
+    const Bits raise = crosses && is_lower ? shared_pack : far;
+    const Key lower = crosses && !is_lower ? -shared_pack : -far;
+#pragma unroll
+    for (uint32_t i = 0; i < ITEMS; i++) {
+        const Key opposite = other[ITEMS - 1 - i];
+        keys[i] = max(Key(min(Bits(keys[i]), Bits(opposite) + raise)), opposite + lower);
+    }
+    sort_bitonic_items(keys);
+    return crosses;
+}
+
+template <typename Key> __device__ __forceinline__ uint32_t channel_of(Key key) {
+    return uint32_t((key & (PACK_UNIT<Key> - 1)) >> SLOT_BITS);
+}
+
+/* Sorts by pack and channel: each thread its own keys, and then trades with one neighbour and the
+ * other. Once is enough unless a pack reaches across a whole thread. Afterwards held.before is the
+ * channel before this thread's, as a key. */
+template <typename Key>
+__device__ __forceinline__ void sort_packs(uint32_t events, uint32_t heads, Tile<Key> &tile,
+                                           Exchange &exchange, Held<Key> &held) {
+    using Workers = typename Shape<Key>::Workers;
+    const bool is_odd = threadIdx.x % 2;
+    const uint32_t first = threadIdx.x * ITEMS, warp = warp_number();
+    key_by_channel(tile, heads, held.keys);
+    sort_items(held.keys);
+    for (bool moved = true, again = true; again;) {
+        store_items(held.keys, tile.events.order + first);
+        again = Workers::any(moved && !heads);
+        Key other[ITEMS];
+        const bool has_partner = is_odd ? first + ITEMS < events : first > 0 && first < events;
+        load_items(tile.events.order + (!has_partner ? first
+                                        : is_odd     ? first + ITEMS
+                                                     : first - ITEMS),
+                   other);
+        moved = trade(is_odd, has_partner, other, held.keys);
+#pragma unroll
+        for (uint32_t i = 0; i < ITEMS; i++)
+            other[i] = __shfl_xor_sync(ALL_LANES, held.keys[i], 1);
+        moved |= trade(!is_odd, (threadIdx.x | 1) * ITEMS < events, other, held.keys);
+        if (lane() == WARP - 1)
+            exchange.last_channels[warp] = channel_of(held.keys[ITEMS - 1]);
+        Workers::wait();
+    }
+    store_items(held.keys, tile.events.order + first);
+    const uint32_t before = __shfl_up_sync(ALL_LANES, channel_of(held.keys[ITEMS - 1]), 1);
+    held.before = Key(lane() || !warp ? before : exchange.last_channels[warp - 1]) << SLOT_BITS;
+}
+
+/* Lists the places in `starts`, in order, and returns their number. */
+template <typename Key>
+__device__ __forceinline__ uint32_t list_places(uint32_t starts, Tile<Key> &tile,
+                                                Exchange &exchange) {
+    constexpr uint32_t WARPS = Shape<Key>::WORKERS / WARP;
+    const uint32_t own = __popc(starts), warp = warp_number();
+    const uint32_t up_to_own = warp_prefix_sum(own);
+    if (lane() == WARP - 1)
+        exchange.clusters[warp] = up_to_own;
+    Shape<Key>::Workers::wait();
+    const uint32_t theirs = lane() < WARPS ? exchange.clusters[lane()] : 0;
+    const uint32_t sums =
+        warp_sum(lane() < warp ? theirs * 0x10001 : theirs); // earlier << 16 | all
+    uint16_t *next = tile.events.cluster_starts + (sums >> 16) + up_to_own - own;
+#pragma unroll
+    for (uint32_t i = 0; i < ITEMS; i++)
+        if (starts >> i & 1)
+            *next++ = uint16_t(threadIdx.x * ITEMS + i);
+    return sums & 0xFFFF;
 }
 
 /* Events on one channel are summed only if repeats are allowed. If not, one rejects the cluster
  * before any charge is looked at. */
-template <bool sum_repeats>
-__device__ __forceinline__ gem_cluster measure(const Item *item, const Item *end, uint64_t start) {
-    gem_cluster cluster = gem_cluster_at(item->channel());
-    uint32_t first = UINT32_MAX, last = 0, previous = UINT32_MAX, events = 0, charge = 0;
+template <bool sum_repeats, typename Key>
+__device__ __forceinline__ gem_cluster measure(const Tile<Key> &tile, uint32_t place, uint32_t size,
+                                               uint64_t start) {
+    const Key *next = tile.events.order + place;
+    const uint32_t slot = slot_of(*next), first_hit = tile.events.hits[slot];
+    Key first = tile.events.keys[slot], last = first;
+    uint32_t channel = first_hit & 0xFFFF, charge = first_hit >> 16, events = 1;
     bool repeats = false;
-#pragma unroll 1
-    do {
-        const Item own = *item++;
-        first = min(first, own.tick);
-        last = max(last, own.tick);
-        repeats |= own.channel() == previous;
-        previous = own.channel();
-        events++;
-        charge += own.charge();
-        if (!sum_repeats || item == end || item->channel() != own.channel()) {
-            gem_cluster_add(&cluster, own.channel(), events, charge);
-            events = charge = 0;
-        }
-    } while (item < end);
+    gem_cluster cluster = gem_cluster_at(channel);
     if (!sum_repeats)
-        cluster.fired_channels -= repeats;
-    cluster.time = start + first;
-    cluster.span = last - first;
+        gem_cluster_add(&cluster, channel, 1, charge);
+#pragma unroll 1
+    for (uint32_t left = size; left > 1; left--) {
+        const uint32_t slot = slot_of(*++next), hit = tile.events.hits[slot];
+        first = min(first, tile.events.keys[slot]);
+        last = max(last, tile.events.keys[slot]);
+        if (!sum_repeats) {
+            gem_cluster_add(&cluster, hit & 0xFFFF, 1, hit >> 16);
+            repeats |= (hit & 0xFFFF) == channel;
+        } else {
+            if ((hit & 0xFFFF) != channel) {
+                gem_cluster_add(&cluster, channel, events, charge);
+                events = charge = 0;
+            }
+            events++;
+            charge += hit >> 16;
+        }
+        channel = hit & 0xFFFF;
+    }
+    if (sum_repeats)
+        gem_cluster_add(&cluster, channel, events, charge);
+    else
+        cluster.fired_channels = size - repeats;
+    cluster.size = size;
+    using Bits = cuda::std::make_unsigned_t<Key>;
+    cluster.time = start + (Bits(first) >> SLOT_BITS);
+    cluster.span = (Bits(last) >> SLOT_BITS) - (Bits(first) >> SLOT_BITS);
     return cluster;
 }
 
-__device__ __forceinline__ void judge_clusters(const Batch &batch, const Tile &tile,
-                                               const Packs &packs, uint32_t count, Tally &tally) {
-    for (uint32_t c = threadIdx.x; c < count; c += THREADS) {
-        const Item *begin = tile.items + packs.cluster_starts[c];
-        const uint32_t size = packs.cluster_starts[c + 1] - packs.cluster_starts[c];
-        if (size > batch.rule.max_size)
-            tally.add(GEM_REJECTED_SIZE, 1); // without holding up its warp to be measured
-        else if (batch.rule.allow_repeats)
-            tally.judge(batch, measure<true>(begin, begin + size, tile.start));
-        else
-            tally.judge(batch, measure<false>(begin, begin + size, tile.start));
+/* gem_cluster_centroid. With narrow keys it is below 2^21, where floats come within 1 of it. The
+ * remainder that corrects them is small, so it is right modulo 2^32. */
+template <typename Key>
+__device__ __forceinline__ uint32_t centroid(const gem_cluster &cluster, uint32_t subdivisions) {
+    if (sizeof(Key) > 4)
+        return cluster.charge ? gem_cluster_centroid(&cluster, subdivisions) : 0;
+    const float mean = __fdividef(float(cluster.moment), float(cluster.charge));
+    const uint32_t estimate = uint32_t(fmaf(mean, float(subdivisions), 0.5f * float(subdivisions)));
+    const int32_t divisor = 2 * cluster.charge;
+    const int32_t remainder =
+        subdivisions * (2 * uint32_t(cluster.moment) + cluster.charge) - estimate * divisor;
+    return estimate + (remainder >> 31) + (remainder >= divisor);
+}
+
+/* What the judging needs to know of a tile's place in the histogram. */
+struct Frame {
+    uint64_t start, first_bin; // as in the plan
+    uint32_t charge_share;
+};
+
+/* gem_rule_judge with no division, as long as the tile lies in one slice. */
+template <typename Key>
+__device__ __forceinline__ gem_counter judge(const Batch &batch, Frame frame,
+                                             const gem_cluster &cluster) {
+    const gem_rule &rule = batch.rule;
+    const uint32_t excess = cluster.charge - rule.charge_min;
+    uint32_t level = __umulhi(excess, frame.charge_share); // at most 1 too low
+    level += excess - level * rule.charge_width >= rule.charge_width;
+    uint64_t bin;
+    bool inside =
+        gem_rule_place_in_slice(&rule, &cluster, centroid<Key>(cluster, rule.subdivisions), level,
+                                &bin) == GEM_INSIDE;
+    if (frame.first_bin == Plan::SEVERAL_SLICES)
+        inside &= gem_rule_place_in_time(&rule, cluster.time, &frame.first_bin) == GEM_INSIDE;
+    const gem_counter outcome = gem_rule_cut(&rule, &cluster);
+    if (outcome == GEM_ACCEPTED && inside)
+        count_in(batch.bins + frame.first_bin + bin);
+    return outcome == GEM_ACCEPTED && !inside ? GEM_OUT_OF_RANGE : outcome;
+}
+
+template <bool sum_repeats, typename Key>
+__device__ __forceinline__ void judge_clusters(const Batch &batch, const Tile<Key> &tile,
+                                               uint32_t count, Frame frame, Tally &tally) {
+    const uint16_t *starts = tile.events.cluster_starts;
+#pragma unroll 1
+    for (uint32_t c = threadIdx.x; c < count; c += Shape<Key>::WORKERS) {
+        const uint32_t size = starts[c + 1] - starts[c];
+        // One that is too large does not hold up its warp to be measured.
+        gem_cluster cluster = measure<sum_repeats>(
+            tile, starts[c], size > batch.rule.max_size ? 1 : size, frame.start);
+        cluster.fired_channels += size - cluster.size;
+        cluster.size = size;
+        tally.add(judge<Key>(batch, frame, cluster), 1);
     }
 }
 
-__device__ __forceinline__ void fold(const gem_rule &rule, const Tile &tile, uint32_t begin,
-                                     uint32_t end, Table table) {
-    for (uint32_t i = begin + threadIdx.x; i < end; i += THREADS) {
-        const Item item = tile.items[i];
-        table.add(rule, {tile.start + item.tick, item.channel(), item.charge()});
-    }
+template <typename Key>
+__device__ __forceinline__ gem_event event_at(const Tile<Key> &tile, uint64_t start,
+                                              uint32_t place) {
+    const uint32_t slot = slot_of(tile.events.order[place]), hit = tile.events.hits[slot];
+    return {start + uint64_t(tile.events.keys[slot] >> SLOT_BITS), hit & 0xFFFF, hit >> 16};
 }
 
 } // namespace gem

@@ -11,7 +11,8 @@ namespace {
 
 class Pipeline {
   public:
-    explicit Pipeline(gem_job &job) : job_(job), input_(job), window_(job), timer_(job.times) {}
+    explicit Pipeline(gem_job &job)
+        : job_(job), input_(job), window_(job), timer_(job.times), pass_(job) {}
 
     gem_status open() {
         GEM_TRY(upload_.open("GPU upload"));
@@ -19,6 +20,7 @@ class Pipeline {
         GEM_TRY(download_.open("GPU download"));
         CUDA_TRY(cudaEventCreateWithFlags(computed_.out(), cudaEventDisableTiming));
         GEM_TRY(window_.open(true));
+        GEM_TRY(pass_.open());
         settle_chunk();
         for (Slot &slot : slots_) {
             if (job_.options.transfer == GEM_PAGEABLE)
@@ -35,7 +37,7 @@ class Pipeline {
             if (!input_.is_resident() &&
                 check(cudaMalloc(slot.records.out(), slot_bytes()), "allocating chunks") != GEM_OK)
                 return gem_fail(GEM_FAILED, "%s; use a smaller chunk", gem_error_message());
-        return pass_.acquire(*job_.input, batch_capacity(job_), compute_);
+        return pass_.acquire(compute_);
     }
 
     void release() {
@@ -49,25 +51,32 @@ class Pipeline {
         Slot &slot = slots_[next_slot_];
         Batch batch;
         input_.describe(source.streams, slot.records, batch);
-        const bool uploads = batch.events && !input_.is_resident();
-        if (uploads) {
-            next_slot_ = (next_slot_ + 1) % GEM_COUNT(slots_);
-            GEM_TRY(upload(source.streams, slot));
+        if (!batch.events) {
+            GEM_TRY(launch_queued());
+            return timer_.run(GEM_PHASE_ANALYSE, compute_,
+                              [&] { return window_.clear(source, compute_); });
         }
-        GEM_TRY(timer_.run(GEM_PHASE_ANALYSE, compute_, [&] {
-            GEM_TRY(window_.prepare(source, batch, compute_));
-            return batch.events ? pass_.launch(batch, compute_) : GEM_OK;
-        }));
-        if (uploads)
-            CUDA_TRY(cudaEventRecord(slot.analysed, compute_));
+        batch.bins = window_.bins();
+        batch.rule = source.rule;
+        if (input_.is_resident()) {
+            pass_.queue(source, batch);
+            return pass_.is_full() ? launch_queued() : GEM_OK;
+        }
+        next_slot_ = (next_slot_ + 1) % GEM_COUNT(slots_);
+        GEM_TRY(upload(source.streams, slot));
+        pass_.queue(source, batch);
+        GEM_TRY(launch_queued());
+        CUDA_TRY(cudaEventRecord(slot.analysed, compute_));
         return GEM_OK;
     }
 
     gem_status count(const uint64_t *bins, size_t count) {
+        GEM_TRY(launch_queued());
         return window_.count(bins, count, compute_);
     }
 
     gem_status fetch(size_t begin, size_t end) {
+        GEM_TRY(launch_queued());
         CUDA_TRY(cudaEventRecord(computed_, compute_));
         CUDA_TRY(cudaStreamWaitEvent(download_, computed_));
         downloading_ = true;
@@ -76,16 +85,13 @@ class Pipeline {
     }
 
     gem_status wait(uint64_t *counters) {
-        bool disorder;
-        GEM_TRY(window_.collect(counters, &disorder, compute_));
+        GEM_TRY(launch_queued());
+        CUDA_TRY(cudaStreamSynchronize(compute_));
         if (downloading_)
             CUDA_TRY(cudaStreamSynchronize(download_));
         downloading_ = false;
         GEM_TRY(timer_.collect());
-        if (!disorder)
-            return GEM_OK;
-        GEM_TRY(pass_.reset(compute_));
-        return gem_fail_disorder();
+        return pass_.collect(counters, compute_);
     }
 
   private:
@@ -94,6 +100,12 @@ class Pipeline {
         PinnedArray<uint8_t> staging; // for pageable input
         Event uploaded, analysed;
     };
+
+    gem_status launch_queued() {
+        if (!pass_.has_queued())
+            return GEM_OK;
+        return timer_.run(GEM_PHASE_ANALYSE, compute_, [&] { return pass_.launch(compute_); });
+    }
 
     /* Small chunks shorten the pipeline's start and end, but each stream's part is its own copy. */
     void settle_chunk() {

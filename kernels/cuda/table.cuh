@@ -1,22 +1,18 @@
 /* A pack that no single tile holds, folded into a row for each channel in device memory; the GPU's
- * form of core/pack.h. Events may come in any order and from any block. Zeroed rows are empty. */
+ * form of core/pack.h. Events may come in any order and from any block. */
 #pragma once
 
-#include "kernels/cuda/search.cuh"
+#include "kernels/cuda/hardware.cuh"
+#include "kernels/cuda/scratch.cuh"
 
 namespace gem {
-
-struct Row {
-    uint32_t events, charge;
-    unsigned long long first_inverted, last; // inverted, so that a minimum can start from zero
-};
 
 /* Outcomes are counted in shared memory, in a column for each lane so that lanes never collide. */
 struct Tally {
     uint32_t of[GEM_COUNTERS][WARP];
 
     __device__ void clear() {
-        for (uint32_t i = threadIdx.x; i < GEM_COUNTERS * WARP; i += THREADS)
+        for (uint32_t i = threadIdx.x; i < GEM_COUNTERS * WARP; i += blockDim.x)
             of[i / WARP][i % WARP] = 0;
     }
     __device__ void add(gem_counter counter, uint32_t count) {
@@ -25,14 +21,14 @@ struct Tally {
     __device__ void judge(const Batch &batch, const gem_cluster &cluster) {
         add(judge_and_bin(batch, cluster), 1);
     }
-    __device__ void flush(Totals *totals) {
+    __device__ void flush(Ledger *ledger) {
         if (threadIdx.x >= GEM_COUNTERS)
             return;
         uint32_t sum = 0;
         for (uint32_t lane = 0; lane < WARP; lane++)
             sum += of[threadIdx.x][(lane + threadIdx.x) % WARP];
         if (sum)
-            totals->add(gem_counter(threadIdx.x), sum);
+            atomicAdd(&ledger->counters[threadIdx.x], sum);
     }
 };
 
@@ -42,6 +38,12 @@ struct Table {
 
     __device__ uint32_t events_on(uint32_t channel) const {
         return __ldcg(&rows[channel].events);
+    }
+
+    /* From this multiprocessor's own cache, so it may be out of date. For a table that many blocks
+     * add to, and none has emptied. */
+    __device__ bool was_seen_full(const gem_rule &rule, uint32_t channel) const {
+        return __ldca(&rows[channel].events) > rule.max_size;
     }
 
     __device__ void add(const gem_rule &rule, gem_event event) const {
@@ -85,17 +87,17 @@ struct Table {
         return cluster;
     }
 
-    /* By a whole block: judges the pack's clusters, and empties the table. */
-    __device__ void close(const Batch &batch, Tally &tally) const {
-        __syncthreads();
+    /* By the block's first THREADS: judges the pack's clusters, and empties the table. */
+    template <uint32_t THREADS> __device__ void close(const Batch &batch, Tally &tally) const {
+        Barrier<1, THREADS>::wait();
         for (uint32_t channel = threadIdx.x; channel < channels; channel += THREADS)
             if (starts_cluster(batch.rule, channel))
                 tally.judge(batch, measure(batch.rule, channel));
-        __syncthreads();
+        Barrier<1, THREADS>::wait();
         for (uint32_t channel = threadIdx.x; channel < channels; channel += THREADS)
             if (events_on(channel))
                 rows[channel] = {};
-        __syncthreads();
+        Barrier<1, THREADS>::wait();
     }
 };
 

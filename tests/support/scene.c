@@ -18,7 +18,9 @@ static const variant variants[] = {
     {"cuda-cub", "transfer=resident", true},
     {"cuda", "transfer=pageable", true},
     {"cuda", "transfer=pinned buffers=fresh", true},
-    {"cuda", "transfer=resident", true}};
+    {"cuda", "transfer=resident", true},
+    {"cuda", "launch=graph transfer=resident", true},
+    {"cuda", "launch=device transfer=resident", true}};
 
 bool gpu_required;
 

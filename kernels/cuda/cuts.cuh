@@ -1,0 +1,169 @@
+/* Cutting all streams at one place, by a warp; the GPU's form of core/streams.h. A cut is an array
+ * in shared memory with a record's index for each stream. On unsorted input every function here
+ * still ends, and stays within its bounds. */
+#pragma once
+
+#include "kernels/cuda/batch.cuh"
+#include "kernels/cuda/hardware.cuh"
+
+namespace gem {
+
+using Cut = uint32_t[GEM_MAX_STREAMS];
+
+/* The least value of the lanes that have a stream. */
+__device__ __forceinline__ uint64_t min_over_streams(const Batch &batch, uint64_t value) {
+    for (uint32_t distance = 1; distance < min(WARP, batch.streams); distance *= 2)
+        value = min(value, __shfl_xor_sync(ALL_LANES, value, distance));
+    return __shfl_sync(ALL_LANES, value, 0);
+}
+
+__device__ __forceinline__ uint64_t max_over_streams(const Batch &batch, uint64_t value) {
+    return ~min_over_streams(batch, ~value);
+}
+
+__device__ __forceinline__ void copy_cut(const Batch &batch, const Cut from, Cut to) {
+    for (uint32_t s = lane(); s < batch.streams; s += WARP)
+        to[s] = from[s];
+    __syncwarp();
+}
+
+__device__ __forceinline__ uint32_t events_between(const Batch &batch, const Cut from,
+                                                   const Cut to) {
+    uint32_t events = 0;
+    for (uint32_t s = lane(); s < batch.streams; s += WARP)
+        events += to[s] - from[s];
+    return warp_sum(events);
+}
+
+/* Cuts between `from` and `to`, after all events before `time` and those on it that belong to the
+ * first `tied_streams` streams. The search gallops, from `expected` events a stream on.
+ *
+ * It is a chain of loads that wait for each other, so as many lanes as can be spared share a stream
+ * and probe it at once. */
+__device__ __forceinline__ void cut_at_time(const Batch &batch, uint64_t time,
+                                            uint32_t tied_streams, const Cut from, const Cut to,
+                                            uint32_t expected, Cut cut) {
+    const uint32_t team_bits = max(0, __clz(batch.streams - 1) - __clz(WARP - 1));
+    const uint32_t team = 1 << team_bits, member = lane() & (team - 1);
+    const uint32_t share = UINT32_MAX / (team + 1);
+    for (uint32_t first = 0; first < batch.streams; first += WARP) {
+        const uint32_t s = first + (lane() >> team_bits);
+        uint32_t low = s < batch.streams ? from[s] : 0;
+        uint32_t length = s < batch.streams ? to[s] - low : 0;
+        for (uint32_t stride = (expected >> team_bits) + 1; __any_sync(ALL_LANES, length);) {
+            const uint32_t step = min(__umulhi(length, share) + 1, stride);
+            const uint32_t probe = step * (member + 1) - 1;
+            bool before = probe < length;
+            if (before) {
+                const uint64_t found = read_time(batch.records, low + probe);
+                before = found < time || (found == time && s < tied_streams);
+            }
+            const uint32_t stopped = ~__ballot_sync(ALL_LANES, before) >> (lane() - member);
+            const uint32_t passed = min(uint32_t(__ffs(stopped) - 1), team);
+            low += step * passed;
+            length = min(length - step * passed, passed < team ? step - 1 : UINT32_MAX);
+            stride = 2 * step;
+        }
+        if (s < batch.streams && member == 0)
+            cut[s] = low;
+    }
+    __syncwarp();
+}
+
+/* Cuts within `tolerance` events of `rank`, in the order of time, stream and index. Each round
+ * interpolates in the stream that has most left between two bounds, which for streams at steady
+ * rates is right the first time. */
+__device__ __forceinline__ void cut_near_rank(const Batch &batch, uint32_t rank, uint32_t tolerance,
+                                              Cut low, Cut high, Cut cut) {
+    copy_cut(batch, batch.begin, low);
+    copy_cut(batch, batch.end, high);
+    uint32_t below = 0, above = batch.events;
+    while (min(rank - below, above - rank) > tolerance) {
+        uint64_t widest = 0;
+        for (uint32_t s = lane(); s < batch.streams; s += WARP)
+            widest = max(widest, uint64_t(high[s] - low[s]) << 32 | s);
+        const uint32_t s = uint32_t(max_over_streams(batch, widest));
+        const uint32_t pivot =
+            low[s] + uint64_t(high[s] - low[s]) * (rank - below) / (above - below);
+        const uint32_t old_low = low[s], old_high = high[s];
+        __syncwarp();
+        if (lane() == 0)
+            low[s] = high[s] = pivot; // nothing to search for in this stream
+        __syncwarp();
+        cut_at_time(batch, read_time(batch.records, pivot), s, low, high, INT32_MAX, cut);
+        const uint32_t reached = below + (pivot - old_low) + events_between(batch, low, cut);
+        const bool is_short = reached < rank;
+        copy_cut(batch, cut, is_short ? low : high);
+        if (lane() == 0) {
+            low[s] = is_short ? pivot + 1 : old_low;
+            high[s] = is_short ? old_high : pivot;
+        }
+        __syncwarp();
+        below = is_short ? reached + 1 : below;
+        above = is_short ? above : reached;
+    }
+    copy_cut(batch, rank - below <= above - rank ? low : high, cut);
+}
+
+/* What lies on either side of a cut. */
+struct Edge {
+    uint64_t previous, next; // 0 and UINT64_MAX at the batch's ends
+    bool is_open;            // it divides a pack
+
+    __device__ bool shows_disorder() const {
+        return next < previous;
+    }
+};
+
+__device__ __forceinline__ Edge look_around(const Batch &batch, const Cut cut) {
+    uint64_t previous = 0, next = UINT64_MAX;
+    bool has_previous = false, has_next = false;
+    for (uint32_t s = lane(); s < batch.streams; s += WARP) {
+        const bool follows = cut[s] > batch.begin[s], precedes = cut[s] < batch.end[s];
+        const uint64_t before = read_time(batch.records, cut[s] - follows);
+        const uint64_t after = read_time(batch.records, cut[s] - !precedes);
+        previous = follows ? max(previous, before) : previous;
+        next = precedes ? min(next, after) : next;
+        has_previous |= follows;
+        has_next |= precedes;
+    }
+    previous = max_over_streams(batch, previous);
+    next = min_over_streams(batch, next);
+    const bool has_both = __any_sync(ALL_LANES, has_previous) & __any_sync(ALL_LANES, has_next);
+    return {previous, next, has_both && gem_rule_joins(&batch.rule, previous, next)};
+}
+
+/* Moves a cut that divides a pack back to the pack's start, unless that is more than `reach` events
+ * away. `reach` is less than the number of events between `floor` and the cut. */
+__device__ __forceinline__ void close_edge(const Batch &batch, const Cut floor, uint32_t reach,
+                                           Cut spare, Cut cut, Edge &edge) {
+    if (!edge.is_open)
+        return;
+    copy_cut(batch, cut, spare);
+    uint64_t start = edge.next;
+    for (uint32_t passed = 0; passed <= reach;) {
+        uint64_t previous = 0;
+        uint32_t own = 0;
+        for (uint32_t s = lane(); s < batch.streams; s += WARP) {
+            uint32_t at = spare[s];
+            for (; at > floor[s] && passed + own <= reach; at--, own++) {
+                const uint64_t time = read_time(batch.records, at - 1);
+                if (time < start && !gem_rule_joins(&batch.rule, time, start)) {
+                    previous = max(previous, time);
+                    break;
+                }
+                start = min(start, time);
+            }
+            spare[s] = at;
+        }
+        if (!__any_sync(ALL_LANES, own)) {
+            copy_cut(batch, spare, cut);
+            edge = {max_over_streams(batch, previous), start, false};
+            return;
+        }
+        passed += warp_sum(own);
+        start = min_over_streams(batch, start);
+    }
+}
+
+} // namespace gem

@@ -1,0 +1,143 @@
+/* What the fused pass asks of the GPU beyond plain CUDA C++. */
+#pragma once
+
+#include <cub/warp/warp_scan.cuh>
+
+namespace gem {
+
+constexpr uint32_t WARP = 32, ALL_LANES = 0xFFFFFFFF;
+
+__device__ __forceinline__ uint32_t lane() {
+    return threadIdx.x % WARP;
+}
+
+/* Through a shuffle, from which the compiler learns that a branch on it does not split the warp. */
+__device__ __forceinline__ uint32_t warp_number() {
+    return __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);
+}
+
+/* Orders this thread's accesses to device memory, for less than __threadfence costs. */
+__device__ __forceinline__ void fence() {
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");
+}
+
+/* The sum of the lanes up to and with this one. */
+__device__ __forceinline__ uint32_t warp_prefix_sum(uint32_t value) {
+    cub::WarpScan<uint32_t>::TempStorage unused;
+    cub::WarpScan<uint32_t>(unused).InclusiveSum(value, value);
+    return value;
+}
+
+__device__ __forceinline__ uint32_t warp_sum(uint32_t value) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_add_sync(ALL_LANES, value);
+#else
+    return __shfl_sync(ALL_LANES, warp_prefix_sum(value), WARP - 1);
+#endif
+}
+
+/* A barrier for `THREADS` threads, in whole warps that may be in different code. */
+template <uint32_t NUMBER, uint32_t THREADS> struct Barrier {
+    __device__ static void wait() {
+        asm volatile("bar.sync %0, %1;" ::"n"(NUMBER), "n"(THREADS) : "memory");
+    }
+    /* Waits too, and returns whether any thread said yes. */
+    __device__ static bool any(bool yes) {
+        uint32_t result;
+        asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, %2, %3, p;"
+                     "  selp.u32 %0, 1, 0, p; }"
+                     : "=r"(result)
+                     : "r"(uint32_t(yes)), "n"(NUMBER), "n"(THREADS)
+                     : "memory");
+        return result;
+    }
+};
+
+/* atomicAdd would wait for an answer here, as it does in any kernel that has a fence. */
+__device__ __forceinline__ void count_in(uint32_t *bin) {
+    asm volatile("red.global.add.u32 [%0], 1;" ::"l"(bin));
+}
+
+/* value & MASK, kept from the optimiser, which would scale an index first and so need one more
+ * instruction for each address. */
+template <uint32_t MASK> __device__ __forceinline__ uint32_t index_bits(uint32_t value) {
+    asm("and.b32 %0, %0, %1;" : "+r"(value) : "n"(MASK));
+    return value;
+}
+
+/* Copies from device memory to shared memory, for the block's first THREADS. Since Hopper, the copy
+ * engine does it. What is copied is read only once, so it is the first to leave the L2 cache, which
+ * keeps that for the bins. */
+template <uint32_t THREADS> class Copier {
+  public:
+    /* By one thread, before a barrier. */
+    __device__ void open() {
+#if __CUDA_ARCH__ >= 900
+        asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address(&arrivals_)),
+                     "n"(THREADS / WARP)
+                     : "memory");
+#endif
+    }
+
+    /* By a team of threads, each with the same arguments but for `member`. */
+    __device__ void start(uint4 *to, const uint4 *from, uint32_t count, uint32_t member,
+                          uint32_t team) {
+#if __CUDA_ARCH__ >= 900
+        if (member == 0)
+            asm volatile("{ .reg .b64 policy;"
+#ifdef X_NOHINT
+                         "  createpolicy.fractional.L2::evict_normal.b64 policy;"
+#else
+                         "  createpolicy.fractional.L2::evict_first.b64 policy;"
+#endif
+                         "  fence.proxy.async.shared::cta;"
+                         "  mbarrier.expect_tx.shared.b64 [%3], %2;"
+                         "  cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+                         ".L2::cache_hint [%0], [%1], %2, [%3], policy; }" ::"r"(address(to)),
+                         "l"(from), "r"(count * 16), "r"(address(&arrivals_))
+                         : "memory");
+#else
+#pragma unroll 3
+        for (uint32_t i = member; i < count && member < team; i += team)
+            to[i] = __ldcs(from + i);
+#endif
+    }
+
+    /* `turn` is 0 and 1 in turn. */
+    __device__ void finish(uint32_t turn) {
+#if __CUDA_ARCH__ >= 900
+        __syncwarp();
+        if (lane() == 0)
+            asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(address(&arrivals_))
+                         : "memory");
+        asm volatile("{ .reg .pred done;"
+                     "  again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1;"
+                     "  @!done bra again; }" ::"r"(address(&arrivals_)),
+                     "r"(turn)
+                     : "memory");
+#else
+        Barrier<1, THREADS>::wait();
+#endif
+    }
+
+  private:
+    __device__ static uint32_t address(const void *shared) {
+        return uint32_t(__cvta_generic_to_shared(shared));
+    }
+
+    uint64_t arrivals_;
+};
+
+__device__ __forceinline__ void prefetch(const uint4 *from, uint32_t count) {
+#if __CUDA_ARCH__ >= 900 && defined X_PREFETCH
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(count * 16));
+#endif
+}
+
+/* The block's dynamic shared memory. */
+template <typename T> __device__ __forceinline__ T &shared_as() {
+    extern __shared__ uint4 shared_memory[];
+    return *reinterpret_cast<T *>(shared_memory);
+}
+
+} // namespace gem

@@ -1,0 +1,246 @@
+/* The fused pass: records go from device memory to histogram bins through shared memory alone.
+ *
+ * The batch is cut into a segment for each block that the GPU can hold, and a block walks its own
+ * tile by tile. One warp goes ahead to plan the tiles and zero their bins (scout.cuh). The others
+ * load, decode and merge a tile (tile.cuh), then sort its packs and judge their clusters
+ * (packs.cuh).
+ *
+ * Tiles and segments end between packs where that is near. A longer pack is folded into the table
+ * of the block in which it starts (table.cuh). If it runs on into later segments, the second kernel
+ * adds their part, and judges it. */
+#pragma once
+
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/packs.cuh"
+#include "kernels/cuda/scout.cuh"
+
+namespace gem {
+namespace { // two files compile these kernels
+
+template <typename Key> struct Block {
+    Tile<Key> tile;
+    Plan plans[2]; // the workers' and the scout's, in turn
+    Walk walk;
+    Copier<Shape<Key>::WORKERS> copier;
+    Exchange exchange;
+    Tally tally;
+};
+
+__device__ Table table_of(const Scratch &scratch, uint32_t segment) {
+    return {scratch.rows + size_t(segment) * scratch.channels, scratch.channels};
+}
+
+/* Returns whether it saw disorder. */
+template <typename Key>
+__device__ __forceinline__ bool scout_segment(const Batch &batch, const Scratch &scratch,
+                                              Block<Key> &block) {
+    using Everyone = typename Shape<Key>::Everyone;
+    Scout<Key> scout(batch, block.walk);
+    bool disorder = false;
+    for (uint32_t turn = 0;; turn ^= 1) {
+        scout.plan_tile(block.plans[turn]);
+        disorder = Everyone::any(scout.saw_disorder());
+        if (disorder || !block.plans[turn].events)
+            break;
+        scout.clear_slices(scratch.clearing);
+    }
+    // No tile needs the slices that have no events, so every block takes a share of those.
+    const Clearing &clearing = scratch.clearing;
+    const size_t share = (clearing.end - clearing.begin) / gridDim.x + 1;
+    const size_t begin = clearing.begin + share * blockIdx.x;
+    clear_pages(clearing, batch.bins, begin, begin + share, false);
+    return disorder;
+}
+
+/* The pack that is open between two tiles, if any. A foreign one began in an earlier segment. */
+enum class Open { none, foreign, own };
+
+/* Deals with the packs at a tile's ends, and returns what that leaves open. */
+template <typename Key>
+__device__ __forceinline__ Open fold_open_packs(const Batch &batch, const Scratch &scratch,
+                                                Block<Key> &block, uint64_t start, uint32_t events,
+                                                Whole whole, Open open, bool ends_open) {
+    using S = Shape<Key>;
+    const Table table = table_of(scratch, blockIdx.x);
+    const auto fold = [&](uint32_t begin, uint32_t end) {
+        for (uint32_t place = begin + threadIdx.x; place < end; place += S::WORKERS)
+            table.add(batch.rule, event_at(block.tile, start, place));
+    };
+    if (open == Open::own)
+        fold(0, whole.begin);
+    if (open == Open::foreign && threadIdx.x == 0)
+        scratch.segments[blockIdx.x].foreign_end =
+            event_at(block.tile, start, whole.begin - 1).time;
+    if (whole.begin == events && ends_open)
+        return open;
+    if (open == Open::own)
+        table.close<S::WORKERS>(batch, block.tally);
+    fold(whole.end, events);
+    return ends_open ? Open::own : Open::none;
+}
+
+/* Takes a decoded tile as far as its list of clusters, and returns their number. */
+template <typename Key>
+__device__ __forceinline__ uint32_t find_clusters(const gem_rule &rule, const Plan &plan,
+                                                  uint32_t run, Block<Key> &block, Whole &whole) {
+    const uint32_t first = threadIdx.x * ITEMS, events = plan.events;
+    Held<Key> held;
+    merge(plan, run, block.tile, held);
+    uint32_t heads = find_pack_heads(rule, plan, held);
+    block.tally.add(GEM_PACKS, __popc(heads));
+    whole = find_whole_packs<Key>(plan, heads, block.exchange);
+    // Outside the whole packs, each place counts as a pack, and so stays as it is.
+    const uint32_t from_begin = items_from(whole.begin, first);
+    heads |= items_from(whole.end, first) | (items_from(0, first) ^ from_begin);
+    sort_packs(events, heads, block.tile, block.exchange, held);
+    heads |= find_steps(held, Key(rule.channel_gap));
+    return list_places(heads & from_begin & ~items_from(whole.end + 1, first), block.tile,
+                       block.exchange) -
+           1;
+}
+
+template <typename Key>
+__device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratch &scratch,
+                                                Block<Key> &block) {
+    using S = Shape<Key>;
+    const bool begins_open = block.walk.at_cursor.is_open;
+    Open open = begins_open ? Open::foreign : Open::none;
+    S::Everyone::any(false);
+    for (uint32_t turn = 0; block.plans[turn].events; turn ^= 1) {
+        const Plan &plan = block.plans[turn];
+        const uint32_t run = find_run(plan);
+        const bool disorder =
+            decode(plan, run, load(batch, plan, run, block.copier, turn, block.tile), block.tile);
+        Whole whole = {};
+        const uint32_t clusters = disorder ? 0 : find_clusters(batch.rule, plan, run, block, whole);
+
+        // The scout has zeroed this tile's bins, and may now write over its plan.
+        const Frame frame = {plan.start, plan.first_bin, scratch.charge_share};
+        const uint32_t events = plan.events;
+        const bool ends_open = plan.ends_open;
+        if (S::Everyone::any(disorder))
+            break;
+        if (batch.rule.allow_repeats)
+            judge_clusters<true>(batch, block.tile, clusters, frame, block.tally);
+        else
+            judge_clusters<false>(batch, block.tile, clusters, frame, block.tally);
+        if (open != Open::none || ends_open)
+            open =
+                fold_open_packs(batch, scratch, block, frame.start, events, whole, open, ends_open);
+        S::Workers::wait();
+    }
+    block.tally.flush(scratch.ledger);
+    if (threadIdx.x == 0) {
+        Segment &segment = scratch.segments[blockIdx.x];
+        segment.has_foreign_part = begins_open;
+        segment.is_all_foreign = open == Open::foreign;
+        segment.countdown = 0;
+    }
+}
+
+#ifndef X_BLOCKS
+#define X_BLOCKS 4
+#endif
+template <typename Key>
+__global__ void __launch_bounds__(Shape<Key>::THREADS, sizeof(Key) == 4 ? X_BLOCKS : 3)
+    analyse_segments(const __grid_constant__ Batch batch, const __grid_constant__ Scratch scratch) {
+    using S = Shape<Key>;
+    Block<Key> &block = shared_as<Block<Key>>();
+    const uint32_t warp = warp_number();
+    if (warp < 2) {
+        Walk &walk = block.walk;
+        const Edge edge =
+            find_segment_edge(batch, blockIdx.x + warp, block.tile.bounds[warp][0],
+                              block.tile.bounds[warp][1], warp ? walk.end : walk.cursor);
+        if (lane() == 0)
+            (warp ? walk.at_end : walk.at_cursor) = edge;
+        if (warp == 0 && edge.is_open)
+            copy_cut(batch, walk.cursor, scratch.segments[blockIdx.x].begin);
+        if (warp == 1)
+            copy_cut(batch, walk.end, scratch.segments[blockIdx.x].end);
+    }
+    if (threadIdx.x == S::WORKERS)
+        block.copier.open();
+    block.tally.clear();
+    __syncthreads();
+    if (warp < S::WORKERS / WARP)
+        work_on_segment(batch, scratch, block);
+    else if (scout_segment(batch, scratch, block))
+        scratch.ledger->disorder = 1;
+}
+
+constexpr uint32_t FINISHERS = 256;
+
+/* Adds the block's foreign part to the table of the pack's owner. The last block to do so closes
+ * the table. */
+__device__ __forceinline__ void finish_foreign_part(const Batch &batch, const Scratch &scratch) {
+    using Finishers = Barrier<1, FINISHERS>;
+    __shared__ uint32_t owner;
+    __shared__ Tally tally;
+    const Segment &own = scratch.segments[blockIdx.x];
+    if (threadIdx.x == 0)
+        owner = 0;
+    tally.clear();
+    Finishers::wait();
+    for (uint32_t earlier = threadIdx.x; earlier < blockIdx.x; earlier += FINISHERS)
+        if (!scratch.segments[earlier].is_all_foreign)
+            atomicMax(&owner, earlier);
+    Finishers::wait();
+
+    const Table table = table_of(scratch, owner);
+    const uint64_t last_time = own.foreign_end;
+    for (uint32_t s = 0; s < batch.streams; s++)
+        for (size_t i = size_t(own.begin[s]) + threadIdx.x, end = own.end[s]; i < end;
+             i += FINISHERS) {
+            const gem_event event = read_record(batch.records, uint32_t(i), batch.first_channel[s]);
+            if (event.time > last_time)
+                break;
+            if (!table.was_seen_full(batch.rule, event.channel))
+                table.add(batch.rule, event);
+        }
+    fence();
+    Finishers::wait();
+
+    // Only the block where the pack ends knows how many take part. The steps add up to 2^31.
+    const uint32_t step = own.is_all_foreign ? 1 : (1u << 31) - (blockIdx.x - owner - 1);
+    if (!Finishers::any(threadIdx.x == 0 &&
+                        atomicAdd(&scratch.segments[owner].countdown, step) + step == 1u << 31))
+        return;
+    fence();
+    table.close<FINISHERS>(batch, tally);
+    tally.flush(scratch.ledger);
+}
+
+/* The block that ends last reports to the host, which saves it a copy. */
+__global__ void __launch_bounds__(FINISHERS)
+    finish_segments(const __grid_constant__ Batch batch, const __grid_constant__ Scratch scratch) {
+    Ledger &ledger = *scratch.ledger;
+    if (scratch.segments[blockIdx.x].has_foreign_part && !ledger.disorder) {
+        finish_foreign_part(batch, scratch);
+        fence();
+    }
+    if (threadIdx.x >= WARP)
+        return;
+    __syncwarp();
+    if (!__any_sync(ALL_LANES,
+                    lane() == 0 && atomicInc(&ledger.finished, gridDim.x - 1) == gridDim.x - 1))
+        return;
+    fence();
+    if (lane() < GEM_COUNTERS)
+        scratch.report->counters[lane()] = __ldcg(&ledger.counters[lane()]);
+    if (lane() == 0)
+        scratch.report->disorder = ledger.disorder;
+}
+
+template <typename Key> Kernel analysis_kernel() {
+    return {reinterpret_cast<const void *>(analyse_segments<Key>), Shape<Key>::THREADS,
+            sizeof(Block<Key>)};
+}
+
+Kernels list_kernels() {
+    return {{analysis_kernel<int32_t>(), analysis_kernel<int64_t>()},
+            {reinterpret_cast<const void *>(finish_segments), FINISHERS, 0}};
+}
+
+} // namespace
+} // namespace gem

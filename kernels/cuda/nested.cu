@@ -1,0 +1,49 @@
+/* Launches from the GPU, by dynamic parallelism. Only this file is built as relocatable device
+ * code, which that needs. */
+#include "kernels/cuda/kernels.cuh"
+
+namespace gem {
+namespace {
+
+template <typename Key> __device__ void launch_analysis(const Launch &launch) {
+    analyse_segments<Key>
+        <<<launch.blocks, Shape<Key>::THREADS, sizeof(Block<Key>)>>>(launch.batch, launch.scratch);
+}
+
+/* The block fetches each launch from host memory, and one thread starts it. Kernels that one block
+ * starts run in that order. */
+__global__ void launch_batches(const Launch *launches, size_t count) {
+    __shared__ Launch launch;
+    for (size_t i = 0; i < count; i++) {
+        for (uint32_t word = threadIdx.x; word < sizeof launch / sizeof(uint64_t);
+             word += blockDim.x)
+            reinterpret_cast<uint64_t *>(&launch)[word] =
+                reinterpret_cast<const uint64_t *>(launches + i)[word];
+        __syncthreads();
+        if (threadIdx.x == 0) {
+            launch.wide_keys ? launch_analysis<int64_t>(launch) : launch_analysis<int32_t>(launch);
+            cudaError_t error = cudaGetLastError();
+            if (error == cudaSuccess) {
+                finish_segments<<<launch.blocks, FINISHERS>>>(launch.batch, launch.scratch);
+                error = cudaGetLastError();
+            }
+            if (error != cudaSuccess)
+                launch.scratch.report->launch_error = error;
+        }
+        __syncthreads();
+    }
+}
+
+} // namespace
+
+Kernels nested_kernels() {
+    return list_kernels();
+}
+
+gem_status launch_nested(const Launch *launches, size_t count, cudaStream_t stream) {
+    launch_batches<<<1, 384, 0, stream>>>(launches, count);
+    CUDA_TRY(cudaGetLastError());
+    return GEM_OK;
+}
+
+} // namespace gem

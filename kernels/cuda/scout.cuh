@@ -1,0 +1,182 @@
+/* The scout is the block's spare warp. It does all that waits for device memory in long chains,
+ * one tile ahead of the workers: it finds where the tile ends, and has its bins zeroed. */
+#pragma once
+
+#include "kernels/cuda/clearing.cuh"
+#include "kernels/cuda/plan.cuh"
+
+namespace gem {
+
+/* How far an edge is moved to leave a pack whole. Where that just failed, it will likely again. */
+constexpr uint32_t REACH = 384, REACH_IN_LONG_PACK = 16;
+
+/* The scout's way through the block's segment. */
+struct Walk {
+    Cut cursor, end, cut, spare;
+    Edge at_cursor, at_end;
+};
+
+/* By a warp: finds where segment number `segment` starts. Both blocks that meet there do the same,
+ * and so agree even on unsorted input. */
+__device__ __forceinline__ Edge find_segment_edge(const Batch &batch, uint32_t segment, Cut low,
+                                                  Cut high, Cut cut) {
+    const uint32_t rank = uint32_t(uint64_t(batch.events) * segment / gridDim.x);
+    const uint32_t tolerance = max(batch.events / gridDim.x / 8, LEAST_SEGMENT * 3 / 8);
+    static_assert(REACH < LEAST_SEGMENT / 4, "or a segment could be left with no events");
+    cut_near_rank(batch, rank, tolerance, low, high, cut);
+    Edge edge = look_around(batch, cut);
+    close_edge(batch, batch.begin, REACH, low, cut, edge);
+    return edge;
+}
+
+template <typename Key> class Scout {
+    using S = Shape<Key>;
+    static constexpr uint32_t TARGET_THREADS = S::WORKERS * 15 / 16; // the rate fluctuates
+
+  public:
+    __device__ Scout(const Batch &batch, Walk &walk)
+        : batch_(batch), walk_(walk), edge_(walk.at_cursor) {
+        bool reversed = false;
+        for (uint32_t s = lane(); s < batch.streams; s += WARP)
+            reversed |= walk.end[s] < walk.cursor[s];
+        disorder_ = __any_sync(ALL_LANES, reversed) || edge_.shows_disorder();
+        left_ = events_between(batch, walk.cursor, walk.end);
+        const float duration = float(walk.at_end.previous - edge_.next) + 1;
+        aim(duration * __fdividef(TARGET_THREADS, float(left_) / ITEMS + batch.streams) * 1.001f);
+    }
+
+    __device__ bool saw_disorder() const {
+        return disorder_;
+    }
+
+    /* A plan with no events ends the walk. */
+    __device__ __forceinline__ void plan_tile(Plan &plan) {
+        first_slice_ = 1, last_slice_ = 0;
+        if (lane() == 0)
+            plan.events = 0;
+        if (!left_ || disorder_)
+            return;
+        const Edge from = edge_;
+        disorder_ = !choose_cut();
+        if (disorder_)
+            return;
+        const gem_rule &rule = batch_.rule;
+        first_slice_ = gem_rule_nearest_slice(&rule, from.next);
+        last_slice_ = gem_rule_nearest_slice(&rule, edge_.previous);
+        const uint64_t slice_start = rule.time_start + first_slice_ * rule.time_width;
+        const bool in_one =
+            from.next >= slice_start && edge_.previous - slice_start < rule.time_width;
+        if (lane() == 0) {
+            plan.start = from.next;
+            plan.first_bin =
+                in_one ? first_slice_ * gem_rule_slice_bins(&rule) : Plan::SEVERAL_SLICES;
+            plan.begins_open = from.is_open;
+            plan.ends_open = edge_.is_open;
+        }
+        take_runs(plan);
+    }
+
+    /* Makes sure that the slices of the tile just planned are zeroed. */
+    __device__ __forceinline__ void clear_slices(const Clearing &clearing) {
+        const uint64_t slice_bins = gem_rule_slice_bins(&batch_.rule);
+        if (last_slice_ < max(first_slice_, ready_slices_))
+            return;
+        clear_pages(clearing, batch_.bins, max(first_slice_, ready_slices_) * slice_bins,
+                    (last_slice_ + uint64_t(1)) * slice_bins, true);
+        ready_slices_ = last_slice_ + 1;
+    }
+
+  private:
+    __device__ void aim(float ticks) {
+        ticks_ = Key(fminf(ticks + 1, float(S::TICKS - 1)));
+    }
+
+    __device__ uint32_t threads_to_cut() const {
+        uint32_t threads = 0;
+        for (uint32_t s = lane(); s < batch_.streams; s += WARP)
+            threads += threads_for(walk_.cursor[s], walk_.cut[s] - walk_.cursor[s]);
+        return warp_sum(threads);
+    }
+
+    /* Events on one tick have no order, so too many of them can be cut anywhere. */
+    __device__ void cut_off_excess() {
+        if (lane() == 0)
+            for (uint32_t s = 0, room = S::WORKERS; s < batch_.streams; s++) {
+                const uint32_t first = walk_.cursor[s];
+                walk_.cut[s] = first + min(walk_.cut[s] - first, room ? room * ITEMS - GRAIN : 0);
+                room -= threads_for(first, walk_.cut[s] - first);
+            }
+        __syncwarp();
+    }
+
+    /* Sets walk.cut to ticks_ after the cursor, or as many fewer as it takes to fit, and then back
+     * to the start of a pack. Returns false on disorder. */
+    __device__ __forceinline__ bool choose_cut() {
+        const uint64_t start = edge_.next;
+        uint32_t threads;
+        for (;; ticks_ /= 2) {
+            const uint64_t last = start + min(uint64_t(ticks_ - 1), ~start);
+            if (last >= walk_.at_end.previous)
+                copy_cut(batch_, walk_.end, walk_.cut);
+            else
+                cut_at_time(batch_, last, GEM_MAX_STREAMS, walk_.cursor, walk_.end,
+                            2 * S::PLACES / batch_.streams, walk_.cut);
+            threads = threads_to_cut();
+            if (threads <= S::WORKERS || ticks_ == 1)
+                break;
+        }
+        if (threads > S::WORKERS)
+            cut_off_excess();
+        // Meeting the estimate halfway damps its noise.
+        aim(float(ticks_) * 0.5f * (1 + __fdividef(TARGET_THREADS, threads)));
+
+        const uint32_t events = events_between(batch_, walk_.cursor, walk_.cut);
+        const uint32_t reach = min(edge_.is_open ? REACH_IN_LONG_PACK : REACH, events / 2);
+        edge_ = events == left_ ? walk_.at_end : look_around(batch_, walk_.cut);
+        if (!events || edge_.shows_disorder())
+            return false;
+        if (events < left_)
+            close_edge(batch_, walk_.cursor, reach, walk_.spare, walk_.cut, edge_);
+        return !edge_.shows_disorder() && edge_.previous - start <= uint64_t(S::TICKS - 1);
+    }
+
+    /* Lists the runs up to walk.cut, and moves the cursor there. */
+    __device__ __forceinline__ void take_runs(Plan &plan) {
+        uint32_t runs = 0, totals = 0; // threads << 16 | events
+        for (uint32_t s = lane(); s - lane() < batch_.streams; s += WARP) {
+            const uint32_t first = s < batch_.streams ? walk_.cursor[s] : 0;
+            const uint32_t events = s < batch_.streams ? walk_.cut[s] - first : 0;
+            const uint32_t own = threads_for(first, events) << 16 | events;
+            const uint32_t present = __ballot_sync(ALL_LANES, events);
+            const uint32_t sums = warp_prefix_sum(own);
+            if (events) {
+                const uint32_t run = runs + __popc(present & ~(ALL_LANES << lane()));
+                plan.first_record[run] = first;
+                plan.first_channel[run] = batch_.first_channel[s];
+                plan.first_thread[run] = (totals + sums - own) >> 16;
+                plan.first_event[run] = uint16_t(totals + sums - own);
+                walk_.cursor[s] = first + events;
+                prefetch(reinterpret_cast<const uint4 *>(batch_.records) + size_t(first) * 11 / 16,
+                         events * 11 / 16 + 1);
+            }
+            runs += __popc(present);
+            totals += __shfl_sync(ALL_LANES, sums, WARP - 1);
+        }
+        if (lane() == 0) {
+            plan.runs = runs;
+            plan.first_thread[runs] = totals >> 16;
+            plan.events = plan.first_event[runs] = uint16_t(totals);
+        }
+        left_ -= uint16_t(totals);
+        __syncwarp();
+    }
+
+    const Batch &batch_;
+    Walk &walk_;
+    Edge edge_; // at the cursor
+    Key ticks_;
+    uint32_t left_, first_slice_, last_slice_, ready_slices_ = 0;
+    bool disorder_;
+};
+
+} // namespace gem

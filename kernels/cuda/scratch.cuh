@@ -1,0 +1,50 @@
+/* What the fused pass keeps in device memory, apart from records and bins. */
+#pragma once
+
+#include "kernels/cuda/batch.cuh"
+
+namespace gem {
+
+constexpr uint32_t LEAST_SEGMENT = 2048; // events
+
+/* The counters, which run on from one batch to the next. */
+struct Ledger {
+    unsigned long long counters[GEM_COUNTERS];
+    uint32_t disorder;
+    uint32_t finished; // blocks of the second kernel
+    cudaError_t launch_error;
+};
+
+/* What a segment leaves for the second kernel. */
+struct Segment {
+    bool has_foreign_part; // its events up to foreign_end belong to a pack that began earlier
+    bool is_all_foreign;   // and that pack goes on in the next
+    uint32_t countdown;
+    uint64_t foreign_end;
+    uint32_t begin[GEM_MAX_STREAMS], end[GEM_MAX_STREAMS];
+};
+
+/* What a long pack has on one channel. Zeroed rows are empty. */
+struct Row {
+    uint32_t events, charge;
+    unsigned long long first_inverted, last; // inverted, so that a minimum can start from zero
+};
+
+/* The bins that a batch has to zero. */
+struct Clearing {
+    static constexpr size_t PAGE_BINS = 8192;
+    size_t begin, end;
+    unsigned long long *page_states;
+    unsigned long long epoch; // higher for each batch, so that states need no resetting
+};
+
+struct Scratch {
+    Ledger *ledger, *report; // the report is the ledger's copy in host memory
+    Segment *segments;
+    Row *rows; // a table for each segment
+    uint32_t channels;
+    uint32_t charge_share; // (2^32 - 1) / charge_width, to divide by multiplying
+    Clearing clearing;
+};
+
+} // namespace gem
