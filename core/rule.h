@@ -51,12 +51,6 @@ GEM_INLINE void gem_cluster_add(gem_cluster *cluster, uint32_t channel, uint32_t
     cluster->peak = GEM_MAX(cluster->peak, charge);
 }
 
-/* The position bin, counted from the first of the cluster's lowest channel. */
-GEM_INLINE uint32_t gem_cluster_centroid(const gem_cluster *cluster, uint32_t subdivisions) {
-    return (uint32_t)(subdivisions * (2 * cluster->moment + cluster->charge) /
-                      (2 * (uint64_t)cluster->charge));
-}
-
 /* Whether an event at `later` is in the pack of the event just before it, at `earlier`. */
 GEM_INLINE bool gem_rule_joins(const gem_rule *rule, uint64_t earlier, uint64_t later) {
     return later - earlier <= rule->max_gap;
@@ -101,23 +95,18 @@ typedef enum gem_placement {
     GEM_BEYOND_CHARGE_AXIS
 } gem_placement;
 
-/* Finds the first bin of the slice that holds `time`. */
-GEM_INLINE gem_placement gem_rule_place_in_time(const gem_rule *rule, uint64_t time,
-                                                uint64_t *first_bin) {
-    if (time < rule->time_start)
+/* Finds the bin of a cluster that passed the cuts, or the axis that it misses. */
+GEM_INLINE gem_placement gem_rule_place(const gem_rule *rule, const gem_cluster *cluster,
+                                        uint64_t *bin) {
+    if (cluster->time < rule->time_start)
         return GEM_BEFORE_TIME_AXIS;
-    const uint64_t slice = (time - rule->time_start) / rule->time_width;
+    const uint64_t slice = (cluster->time - rule->time_start) / rule->time_width;
     if (slice >= rule->time_bins)
         return GEM_BEYOND_TIME_AXIS;
-    *first_bin = slice * gem_rule_slice_bins(rule);
-    return GEM_INSIDE;
-}
 
-/* Finds a cluster's bin, counted from the first of its slice. The caller divides, in whatever way
- * is fastest where it runs: `offset` is gem_cluster_centroid, and `level` the charge bin. */
-GEM_INLINE gem_placement gem_rule_place_in_slice(const gem_rule *rule, const gem_cluster *cluster,
-                                                 uint32_t offset, uint32_t level, uint64_t *bin) {
-    const uint32_t centroid = rule->subdivisions * cluster->channel + offset;
+    const uint64_t offset = rule->subdivisions * (2 * cluster->moment + cluster->charge) /
+                            (2 * (uint64_t)cluster->charge);
+    const uint32_t centroid = rule->subdivisions * cluster->channel + (uint32_t)offset;
     const uint32_t origin = rule->subdivisions * rule->first_channel;
     if (centroid < origin)
         return GEM_BEFORE_POSITION_AXIS;
@@ -127,24 +116,12 @@ GEM_INLINE gem_placement gem_rule_place_in_slice(const gem_rule *rule, const gem
 
     if (cluster->charge < rule->charge_min)
         return GEM_BEFORE_CHARGE_AXIS;
+    const uint32_t level = (cluster->charge - rule->charge_min) / rule->charge_width;
     if (level >= rule->charge_bins)
         return GEM_BEYOND_CHARGE_AXIS;
 
-    *bin = (uint64_t)position * rule->charge_bins + level;
+    *bin = (slice * gem_rule_positions(rule) + position) * rule->charge_bins + level;
     return GEM_INSIDE;
-}
-
-/* Finds the bin of a cluster that passed the cuts, or the axis that it misses. */
-GEM_INLINE gem_placement gem_rule_place(const gem_rule *rule, const gem_cluster *cluster,
-                                        uint64_t *bin) {
-    uint64_t first_bin = 0, in_slice = 0;
-    gem_placement placement = gem_rule_place_in_time(rule, cluster->time, &first_bin);
-    if (placement == GEM_INSIDE)
-        placement = gem_rule_place_in_slice(
-            rule, cluster, gem_cluster_centroid(cluster, rule->subdivisions),
-            (cluster->charge - rule->charge_min) / rule->charge_width, &in_slice);
-    *bin = first_bin + in_slice;
-    return placement;
 }
 
 /* The counter that the cluster adds to; with GEM_ACCEPTED, also its bin. */

@@ -8,7 +8,8 @@
 
 namespace gem {
 
-using Cut = uint32_t[GEM_MAX_STREAMS];
+using Cut = uint32_t *;
+using ConstCut = const uint32_t *;
 
 /* The least value of the lanes that have a stream. */
 __device__ __forceinline__ uint64_t min_over_streams(const Batch &batch, uint64_t value) {
@@ -21,14 +22,13 @@ __device__ __forceinline__ uint64_t max_over_streams(const Batch &batch, uint64_
     return ~min_over_streams(batch, ~value);
 }
 
-__device__ __forceinline__ void copy_cut(const Batch &batch, const Cut from, Cut to) {
+__device__ __forceinline__ void copy_cut(const Batch &batch, ConstCut from, Cut to) {
     for (uint32_t s = lane(); s < batch.streams; s += WARP)
         to[s] = from[s];
     __syncwarp();
 }
 
-__device__ __forceinline__ uint32_t events_between(const Batch &batch, const Cut from,
-                                                   const Cut to) {
+__device__ __forceinline__ uint32_t events_between(const Batch &batch, ConstCut from, ConstCut to) {
     uint32_t events = 0;
     for (uint32_t s = lane(); s < batch.streams; s += WARP)
         events += to[s] - from[s];
@@ -41,7 +41,7 @@ __device__ __forceinline__ uint32_t events_between(const Batch &batch, const Cut
  * It is a chain of loads that wait for each other, so as many lanes as can be spared share a stream
  * and probe it at once. */
 __device__ __forceinline__ void cut_at_time(const Batch &batch, uint64_t time,
-                                            uint32_t tied_streams, const Cut from, const Cut to,
+                                            uint32_t tied_streams, ConstCut from, ConstCut to,
                                             uint32_t expected, Cut cut) {
     const uint32_t team_bits = max(0, __clz(batch.streams - 1) - __clz(WARP - 1));
     const uint32_t team = 1 << team_bits, member = lane() & (team - 1);
@@ -115,7 +115,7 @@ struct Edge {
     }
 };
 
-__device__ __forceinline__ Edge look_around(const Batch &batch, const Cut cut) {
+__device__ __forceinline__ Edge look_around(const Batch &batch, ConstCut cut) {
     uint64_t previous = 0, next = UINT64_MAX;
     bool has_previous = false, has_next = false;
     for (uint32_t s = lane(); s < batch.streams; s += WARP) {
@@ -135,7 +135,7 @@ __device__ __forceinline__ Edge look_around(const Batch &batch, const Cut cut) {
 
 /* Moves a cut that divides a pack back to the pack's start, unless that is more than `reach` events
  * away. `reach` is less than the number of events between `floor` and the cut. */
-__device__ __forceinline__ void close_edge(const Batch &batch, const Cut floor, uint32_t reach,
+__device__ __forceinline__ void close_edge(const Batch &batch, ConstCut floor, uint32_t reach,
                                            Cut spare, Cut cut, Edge &edge) {
     if (!edge.is_open)
         return;

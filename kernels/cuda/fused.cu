@@ -7,21 +7,33 @@
 
 namespace gem {
 
+/* Loading ahead takes more shared memory, and is worth that unless it costs a block. */
+template <typename Key> gem_status FusedPass::fit_to_device(const Kernel &kernel, Fit &fit) const {
+    int device, multiprocessors, most_bytes;
+    CUDA_TRY(cudaGetDevice(&device));
+    CUDA_TRY(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device));
+    CUDA_TRY(cudaDeviceGetAttribute(&most_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
+    CUDA_TRY(cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                  most_bytes));
+    for (const bool loads_ahead : {false, true}) {
+        const Layout layout = lay_out<Key>(uint32_t(job_.input->count), loads_ahead);
+        int each = 0;
+        if (layout.size <= uint32_t(most_bytes))
+            CUDA_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel.function,
+                                                                   kernel.threads, layout.size));
+        if (uint32_t(multiprocessors * each) >= fit.blocks)
+            fit = {layout, uint32_t(multiprocessors * each)};
+    }
+    if (getenv("LESS"))
+        fit.blocks -= atoi(getenv("LESS"));
+    return fit.blocks ? GEM_OK : gem_fail(GEM_UNAVAILABLE, "this GPU has too little shared memory");
+}
+
 gem_status FusedPass::open() {
     const Kernels kernels =
         job_.options.launch == GEM_LAUNCH_DEVICE ? nested_kernels() : list_kernels();
-    int device, multiprocessors;
-    CUDA_TRY(cudaGetDevice(&device));
-    CUDA_TRY(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device));
-    for (const bool wide_keys : {false, true}) {
-        const Kernel &kernel = kernels.analyse[wide_keys];
-        int each;
-        CUDA_TRY(cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                      kernel.shared_bytes));
-        CUDA_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
-            &each, kernel.function, kernel.threads, kernel.shared_bytes));
-        resident_blocks_[wide_keys] = multiprocessors * each;
-    }
+    GEM_TRY(fit_to_device<int32_t>(kernels.analyse[false], fits_[false]));
+    GEM_TRY(fit_to_device<int64_t>(kernels.analyse[true], fits_[true]));
     channels_ = GEM_CARD_CHANNELS;
     for (size_t s = 0; s < job_.input->count; s++)
         channels_ = GEM_MAX(channels_, job_.input->span[s].first_channel + GEM_CARD_CHANNELS);
@@ -30,11 +42,11 @@ gem_status FusedPass::open() {
 }
 
 uint32_t FusedPass::blocks_for(size_t events, bool wide_keys) const {
-    return uint32_t(GEM_MIN(GEM_MAX(events / LEAST_SEGMENT, 1), resident_blocks_[wide_keys]));
+    return uint32_t(GEM_MIN(GEM_MAX(events / LEAST_SEGMENT, 1), fits_[wide_keys].blocks));
 }
 
 uint32_t FusedPass::most_blocks() const {
-    return blocks_for(batch_capacity(job_), resident_blocks_[true] > resident_blocks_[false]);
+    return blocks_for(batch_capacity(job_), fits_[true].blocks > fits_[false].blocks);
 }
 
 size_t FusedPass::pages() const {
@@ -72,11 +84,11 @@ void FusedPass::queue(const gem_batch &source, const Batch &batch) {
         duration / Shape<int32_t>::TICKS > 2 * uint64_t(batch.events) / Shape<int32_t>::PLACES;
     const bool wide_keys = is_sparse || channels_ > PACK_UNIT<int32_t> >> SLOT_BITS;
     const Clearing clearing = {source.clear_begin, source.clear_end, page_states_, ++epoch_};
-    queue_[queued_++] = {batch,
-                         {ledger_, report_, segments_, rows_, channels_,
-                          UINT32_MAX / batch.rule.charge_width, clearing},
-                         blocks_for(batch.events, wide_keys),
-                         wide_keys};
+    queue_[queued_++] = {
+        batch,
+        {ledger_, report_, segments_, rows_, channels_, clearing, fits_[wide_keys].layout},
+        blocks_for(batch.events, wide_keys),
+        wide_keys};
 }
 
 bool FusedPass::is_full() const {

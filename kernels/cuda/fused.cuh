@@ -29,13 +29,20 @@ class FusedPass {
     gem_status collect(uint64_t *counters, cudaStream_t stream);
 
   private:
+    struct Fit {
+        Layout layout;
+        uint32_t blocks; // that the GPU holds at once
+    };
+
+    template <typename Key> gem_status fit_to_device(const Kernel &kernel, Fit &fit) const;
     uint32_t blocks_for(size_t events, bool wide_keys) const;
     uint32_t most_blocks() const;
     size_t pages() const;
     gem_status reset(cudaStream_t stream);
 
     const gem_job &job_;
-    uint32_t channels_ = 0, resident_blocks_[2] = {};
+    uint32_t channels_ = 0;
+    Fit fits_[2] = {}; // by Launch::wide_keys
     unsigned long long epoch_ = 0;
     DeviceArray<Ledger> ledger_;
     DeviceArray<Segment> segments_;

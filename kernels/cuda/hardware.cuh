@@ -58,66 +58,61 @@ __device__ __forceinline__ void count_in(uint32_t *bin) {
     asm volatile("red.global.add.u32 [%0], 1;" ::"l"(bin));
 }
 
-/* value & MASK, kept from the optimiser, which would scale an index first and so need one more
- * instruction for each address. */
-template <uint32_t MASK> __device__ __forceinline__ uint32_t index_bits(uint32_t value) {
-    asm("and.b32 %0, %0, %1;" : "+r"(value) : "n"(MASK));
+/* Hides from the optimiser how a value came about, where it would rearrange that for the worse. */
+template <typename T> __device__ __forceinline__ T opaque(T value) {
+    if constexpr (sizeof(T) == 4)
+        asm("" : "+r"(value));
+    return value;
+}
+
+/* To within one unit in the last place. */
+__device__ __forceinline__ float reciprocal(float value) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
     return value;
 }
 
 /* Copies from device memory to shared memory, for the block's first THREADS. Since Hopper, the copy
- * engine does it. What is copied is read only once, so it is the first to leave the L2 cache, which
- * keeps that for the bins. */
+ * engine does it in the background. What is copied is read only once, so it is the first to leave
+ * the L2 cache, which keeps that for the bins.
+ *
+ * All threads `start`, in teams whose members give the same arguments but for `member`, and later
+ * `finish`, with a `turn` of 0 and 1 in turn. Memory that they have written to themselves they
+ * `release` first, before a barrier. */
+#if __CUDA_ARCH__ >= 900
 template <uint32_t THREADS> class Copier {
   public:
     /* By one thread, before a barrier. */
     __device__ void open() {
-#if __CUDA_ARCH__ >= 900
         asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address(&arrivals_)),
                      "n"(THREADS / WARP)
                      : "memory");
-#endif
     }
 
-    /* By a team of threads, each with the same arguments but for `member`. */
-    __device__ void start(uint4 *to, const uint4 *from, uint32_t count, uint32_t member,
-                          uint32_t team) {
-#if __CUDA_ARCH__ >= 900
+    __device__ void release() {
+        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    }
+
+    __device__ void start(uint4 *to, const uint4 *from, uint32_t count, uint32_t member, uint32_t) {
         if (member == 0)
             asm volatile("{ .reg .b64 policy;"
-#ifdef X_NOHINT
-                         "  createpolicy.fractional.L2::evict_normal.b64 policy;"
-#else
                          "  createpolicy.fractional.L2::evict_first.b64 policy;"
-#endif
-                         "  fence.proxy.async.shared::cta;"
                          "  mbarrier.expect_tx.shared.b64 [%3], %2;"
                          "  cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
                          ".L2::cache_hint [%0], [%1], %2, [%3], policy; }" ::"r"(address(to)),
                          "l"(from), "r"(count * 16), "r"(address(&arrivals_))
                          : "memory");
-#else
-#pragma unroll 3
-        for (uint32_t i = member; i < count && member < team; i += team)
-            to[i] = __ldcs(from + i);
-#endif
-    }
-
-    /* `turn` is 0 and 1 in turn. */
-    __device__ void finish(uint32_t turn) {
-#if __CUDA_ARCH__ >= 900
         __syncwarp();
         if (lane() == 0)
             asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(address(&arrivals_))
                          : "memory");
+    }
+
+    __device__ void finish(uint32_t turn) {
         asm volatile("{ .reg .pred done;"
                      "  again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1;"
                      "  @!done bra again; }" ::"r"(address(&arrivals_)),
                      "r"(turn)
                      : "memory");
-#else
-        Barrier<1, THREADS>::wait();
-#endif
     }
 
   private:
@@ -127,17 +122,31 @@ template <uint32_t THREADS> class Copier {
 
     uint64_t arrivals_;
 };
+#else
+template <uint32_t THREADS> class Copier {
+  public:
+    __device__ void open() {}
+    __device__ void release() {}
 
-__device__ __forceinline__ void prefetch(const uint4 *from, uint32_t count) {
-#if __CUDA_ARCH__ >= 900 && defined X_PREFETCH
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(count * 16));
+    __device__ void start(uint4 *to, const uint4 *from, uint32_t count, uint32_t member,
+                          uint32_t team) {
+#pragma unroll 4
+        for (uint32_t i = member; i < count && member < team; i += team)
+            to[i] = __ldcs(from + i);
+    }
+
+    __device__ void finish(uint32_t) {
+        Barrier<1, THREADS>::wait();
+    }
+
+    uint64_t unused; // the host lays out shared memory for every architecture alike
+};
 #endif
-}
 
-/* The block's dynamic shared memory. */
-template <typename T> __device__ __forceinline__ T &shared_as() {
+/* What lies at this offset in the block's dynamic shared memory. */
+template <typename T> __device__ __forceinline__ T *shared_at(uint32_t offset) {
     extern __shared__ uint4 shared_memory[];
-    return *reinterpret_cast<T *>(shared_memory);
+    return reinterpret_cast<T *>(reinterpret_cast<uint8_t *>(shared_memory) + offset);
 }
 
 } // namespace gem

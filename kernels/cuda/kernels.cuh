@@ -10,6 +10,7 @@
  * adds their part, and judges it. */
 #pragma once
 
+#include "kernels/cuda/judge.cuh"
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/packs.cuh"
 #include "kernels/cuda/scout.cuh"
@@ -17,14 +18,37 @@
 namespace gem {
 namespace { // two files compile these kernels
 
+/* The start of a block's shared memory. The Layout has the rest. */
 template <typename Key> struct Block {
-    Tile<Key> tile;
-    Plan plans[2]; // the workers' and the scout's, in turn
-    Walk walk;
     Copier<Shape<Key>::WORKERS> copier;
+    Ends ends;
     Exchange exchange;
+    Criteria criteria;
     Tally tally;
+    Tile<Key> tile;
 };
+
+template <typename Key> Layout lay_out(uint32_t streams, bool loads_ahead) {
+    Layout layout = {};
+    layout.loads_ahead = loads_ahead;
+    layout.records = sizeof(Block<Key>) - (loads_ahead ? 0 : sizeof(Tile<Key>));
+    const size_t records = records_offset(Shape<Key>::WORKERS, streams) * sizeof(uint4);
+    const size_t plan = sizeof(Plan) + (streams + 1) * sizeof(Run);
+    layout.plans[0] = GEM_MAX(layout.records + records, sizeof(Block<Key>));
+    layout.plans[1] = layout.plans[0] + plan;
+    layout.cuts = layout.plans[1] + plan;
+    layout.size = layout.cuts + Walk::CUTS * streams * sizeof(uint32_t);
+    return layout;
+}
+
+/* The scout writes one plan while the workers follow the other. */
+__device__ __forceinline__ Plan &plan_of(const Scratch &scratch, uint32_t turn) {
+    return *shared_at<Plan>(scratch.layout.plans[turn]);
+}
+
+__device__ __forceinline__ Walk walk_of(const Batch &batch, const Scratch &scratch) {
+    return {shared_at<uint32_t>(scratch.layout.cuts), batch.streams};
+}
 
 __device__ Table table_of(const Scratch &scratch, uint32_t segment) {
     return {scratch.rows + size_t(segment) * scratch.channels, scratch.channels};
@@ -35,12 +59,12 @@ template <typename Key>
 __device__ __forceinline__ bool scout_segment(const Batch &batch, const Scratch &scratch,
                                               Block<Key> &block) {
     using Everyone = typename Shape<Key>::Everyone;
-    Scout<Key> scout(batch, block.walk);
+    Scout<Key> scout(batch, walk_of(batch, scratch), block.ends);
     bool disorder = false;
     for (uint32_t turn = 0;; turn ^= 1) {
-        scout.plan_tile(block.plans[turn]);
+        scout.plan_tile(plan_of(scratch, turn));
         disorder = Everyone::any(scout.saw_disorder());
-        if (disorder || !block.plans[turn].events)
+        if (disorder || !plan_of(scratch, turn).events)
             break;
         scout.clear_slices(scratch.clearing);
     }
@@ -103,78 +127,105 @@ template <typename Key>
 __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratch &scratch,
                                                 Block<Key> &block) {
     using S = Shape<Key>;
-    const bool begins_open = block.walk.at_cursor.is_open;
-    Open open = begins_open ? Open::foreign : Open::none;
+    const bool loads_ahead = scratch.layout.loads_ahead;
+    Open open = block.ends.first.is_open ? Open::foreign : Open::none;
+    Share share = {};
+    const auto load = [&](const Plan &plan) {
+        if (plan.events)
+            share =
+                start_loading(batch, plan, shared_at<uint4>(scratch.layout.records), block.copier);
+    };
     S::Everyone::any(false);
-    for (uint32_t turn = 0; block.plans[turn].events; turn ^= 1) {
-        const Plan &plan = block.plans[turn];
-        const uint32_t run = find_run(plan);
-        const bool disorder =
-            decode(plan, run, load(batch, plan, run, block.copier, turn, block.tile), block.tile);
+    load(plan_of(scratch, 0));
+    for (uint32_t turn = 0; plan_of(scratch, turn).events; turn ^= 1) {
+        const Plan &plan = plan_of(scratch, turn);
+        block.copier.finish(turn);
+        const bool disorder = decode(plan, share, block.tile);
         Whole whole = {};
-        const uint32_t clusters = disorder ? 0 : find_clusters(batch.rule, plan, run, block, whole);
-
-        // The scout has zeroed this tile's bins, and may now write over its plan.
-        const Frame frame = {plan.start, plan.first_bin, scratch.charge_share};
+        const uint32_t clusters =
+            disorder ? 0 : find_clusters(batch.rule, plan, share.run, block, whole);
+        const Frame frame = {plan.start, plan.slice};
         const uint32_t events = plan.events;
         const bool ends_open = plan.ends_open;
+        if (!loads_ahead)
+            block.copier.release();
+
+        // From here on the scout has this tile's bins and the next plan ready, and reuses this one.
         if (S::Everyone::any(disorder))
             break;
-        if (batch.rule.allow_repeats)
-            judge_clusters<true>(batch, block.tile, clusters, frame, block.tally);
+        if (loads_ahead)
+            load(plan_of(scratch, turn ^ 1));
+        if (sizeof(Key) == 4 && frame.slice)
+            judge_clusters<true>(batch, block.criteria, block.tile, clusters, frame, block.tally);
         else
-            judge_clusters<false>(batch, block.tile, clusters, frame, block.tally);
+            judge_clusters<false>(batch, block.criteria, block.tile, clusters, frame, block.tally);
         if (open != Open::none || ends_open)
             open =
                 fold_open_packs(batch, scratch, block, frame.start, events, whole, open, ends_open);
-        S::Workers::wait();
+        if (!loads_ahead) {
+            S::Workers::wait();
+            load(plan_of(scratch, turn ^ 1));
+        }
     }
+    S::Workers::wait();
     block.tally.flush(scratch.ledger);
-    if (threadIdx.x == 0) {
-        Segment &segment = scratch.segments[blockIdx.x];
-        segment.has_foreign_part = begins_open;
-        segment.is_all_foreign = open == Open::foreign;
+    if (threadIdx.x == 0)
+        scratch.segments[blockIdx.x].is_all_foreign = open == Open::foreign;
+}
+
+/* By two warps, one for each end. The tile's memory is still free for their searches. */
+template <typename Key>
+__device__ __forceinline__ void find_segment(const Batch &batch, const Scratch &scratch,
+                                             bool at_end, Block<Key> &block) {
+    const Walk walk = walk_of(batch, scratch);
+    Segment &segment = scratch.segments[blockIdx.x];
+    const Cut cut = at_end ? walk.end : walk.cursor,
+              low = block.tile.hits + at_end * 2 * GEM_MAX_STREAMS;
+    const Edge edge =
+        find_segment_edge(batch, blockIdx.x + at_end, low, low + GEM_MAX_STREAMS, cut);
+    copy_cut(batch, cut, at_end ? segment.end : segment.begin);
+    if (lane() == 0 && at_end)
+        block.ends.last = edge;
+    if (lane() == 0 && !at_end) {
+        block.ends.first = edge;
+        segment.has_foreign_part = edge.is_open;
         segment.countdown = 0;
+        if (edge.is_open)
+            scratch.ledger->open_epoch = scratch.clearing.epoch;
     }
 }
 
 #ifndef X_BLOCKS
-#define X_BLOCKS 4
+#define X_BLOCKS 3
 #endif
 template <typename Key>
 __global__ void __launch_bounds__(Shape<Key>::THREADS, sizeof(Key) == 4 ? X_BLOCKS : 3)
     analyse_segments(const __grid_constant__ Batch batch, const __grid_constant__ Scratch scratch) {
-    using S = Shape<Key>;
-    Block<Key> &block = shared_as<Block<Key>>();
+    constexpr uint32_t WORKERS = Shape<Key>::WORKERS;
+    Block<Key> &block = *shared_at<Block<Key>>(0);
     const uint32_t warp = warp_number();
-    if (warp < 2) {
-        Walk &walk = block.walk;
-        const Edge edge =
-            find_segment_edge(batch, blockIdx.x + warp, block.tile.bounds[warp][0],
-                              block.tile.bounds[warp][1], warp ? walk.end : walk.cursor);
-        if (lane() == 0)
-            (warp ? walk.at_end : walk.at_cursor) = edge;
-        if (warp == 0 && edge.is_open)
-            copy_cut(batch, walk.cursor, scratch.segments[blockIdx.x].begin);
-        if (warp == 1)
-            copy_cut(batch, walk.end, scratch.segments[blockIdx.x].end);
-    }
-    if (threadIdx.x == S::WORKERS)
+    if (warp < 2)
+        find_segment(batch, scratch, warp, block);
+    if (threadIdx.x == WORKERS) {
         block.copier.open();
+        block.criteria.rule = batch.rule;
+        block.criteria.axes.set(batch.rule);
+    }
     block.tally.clear();
+    block.copier.release();
     __syncthreads();
-    if (warp < S::WORKERS / WARP)
+    if (warp < WORKERS / WARP)
         work_on_segment(batch, scratch, block);
     else if (scout_segment(batch, scratch, block))
         scratch.ledger->disorder = 1;
 }
 
 constexpr uint32_t FINISHERS = 256;
+using Finishers = Barrier<1, FINISHERS>;
 
 /* Adds the block's foreign part to the table of the pack's owner. The last block to do so closes
  * the table. */
 __device__ __forceinline__ void finish_foreign_part(const Batch &batch, const Scratch &scratch) {
-    using Finishers = Barrier<1, FINISHERS>;
     __shared__ uint32_t owner;
     __shared__ Tally tally;
     const Segment &own = scratch.segments[blockIdx.x];
@@ -211,35 +262,34 @@ __device__ __forceinline__ void finish_foreign_part(const Batch &batch, const Sc
     tally.flush(scratch.ledger);
 }
 
-/* The block that ends last reports to the host, which saves it a copy. */
+/* Ends with a report to the host, which saves that a copy. Mostly there is nothing else to do. */
 __global__ void __launch_bounds__(FINISHERS)
     finish_segments(const __grid_constant__ Batch batch, const __grid_constant__ Scratch scratch) {
     Ledger &ledger = *scratch.ledger;
-    if (scratch.segments[blockIdx.x].has_foreign_part && !ledger.disorder) {
-        finish_foreign_part(batch, scratch);
+    const uint32_t disorder = ledger.disorder;
+    bool reports = blockIdx.x == 0;
+    if (ledger.open_epoch == scratch.clearing.epoch && !disorder) {
+        if (scratch.segments[blockIdx.x].has_foreign_part)
+            finish_foreign_part(batch, scratch);
+        fence();
+        Finishers::wait();
+        reports = Finishers::any(threadIdx.x == 0 &&
+                                 atomicInc(&ledger.finished, gridDim.x - 1) == gridDim.x - 1);
         fence();
     }
-    if (threadIdx.x >= WARP)
-        return;
-    __syncwarp();
-    if (!__any_sync(ALL_LANES,
-                    lane() == 0 && atomicInc(&ledger.finished, gridDim.x - 1) == gridDim.x - 1))
-        return;
-    fence();
-    if (lane() < GEM_COUNTERS)
-        scratch.report->counters[lane()] = __ldcg(&ledger.counters[lane()]);
-    if (lane() == 0)
-        scratch.report->disorder = ledger.disorder;
+    if (reports && threadIdx.x < GEM_COUNTERS)
+        scratch.report->counters[threadIdx.x] = __ldcg(&ledger.counters[threadIdx.x]);
+    if (reports && threadIdx.x == 0)
+        scratch.report->disorder = disorder;
 }
 
 template <typename Key> Kernel analysis_kernel() {
-    return {reinterpret_cast<const void *>(analyse_segments<Key>), Shape<Key>::THREADS,
-            sizeof(Block<Key>)};
+    return {reinterpret_cast<const void *>(analyse_segments<Key>), Shape<Key>::THREADS};
 }
 
 Kernels list_kernels() {
     return {{analysis_kernel<int32_t>(), analysis_kernel<int64_t>()},
-            {reinterpret_cast<const void *>(finish_segments), FINISHERS, 0}};
+            {reinterpret_cast<const void *>(finish_segments), FINISHERS}};
 }
 
 } // namespace

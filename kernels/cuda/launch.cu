@@ -11,7 +11,8 @@ gem_status for_each_kernel(const Kernels &kernels, const Launch *launches, size_
         const Kernel &kernel = i % 2 ? kernels.finish : kernels.analyse[launch.wide_keys];
         void *arguments[] = {&launch.batch, &launch.scratch};
         GEM_TRY(use(cudaKernelNodeParams{const_cast<void *>(kernel.function), launch.blocks,
-                                         kernel.threads, kernel.shared_bytes, arguments},
+                                         kernel.threads, i % 2 ? 0 : launch.scratch.layout.size,
+                                         arguments},
                     i));
     }
     return GEM_OK;

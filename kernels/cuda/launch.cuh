@@ -15,7 +15,7 @@ struct Launch {
 /* A kernel as the host launches it. */
 struct Kernel {
     const void *function;
-    uint32_t threads, shared_bytes;
+    uint32_t threads;
 };
 
 struct Kernels {

@@ -7,11 +7,12 @@ namespace {
 
 template <typename Key> __device__ void launch_analysis(const Launch &launch) {
     analyse_segments<Key>
-        <<<launch.blocks, Shape<Key>::THREADS, sizeof(Block<Key>)>>>(launch.batch, launch.scratch);
+        <<<launch.blocks, Shape<Key>::THREADS, launch.scratch.layout.size, cudaStreamTailLaunch>>>(
+            launch.batch, launch.scratch);
 }
 
-/* The block fetches each launch from host memory, and one thread starts it. Kernels that one block
- * starts run in that order. */
+/* The block fetches each launch from host memory, and one thread starts it. They run in that order,
+ * once this kernel has ended and left them the whole GPU. */
 __global__ void launch_batches(const Launch *launches, size_t count) {
     __shared__ Launch launch;
     for (size_t i = 0; i < count; i++) {
@@ -24,7 +25,8 @@ __global__ void launch_batches(const Launch *launches, size_t count) {
             launch.wide_keys ? launch_analysis<int64_t>(launch) : launch_analysis<int32_t>(launch);
             cudaError_t error = cudaGetLastError();
             if (error == cudaSuccess) {
-                finish_segments<<<launch.blocks, FINISHERS>>>(launch.batch, launch.scratch);
+                finish_segments<<<launch.blocks, FINISHERS, 0, cudaStreamTailLaunch>>>(
+                    launch.batch, launch.scratch);
                 error = cudaGetLastError();
             }
             if (error != cudaSuccess)
@@ -37,6 +39,10 @@ __global__ void launch_batches(const Launch *launches, size_t count) {
 } // namespace
 
 Kernels nested_kernels() {
+    if (getenv("CARVE")) {
+        cudaDeviceSetCacheConfig(cudaFuncCachePreferShared);
+        cudaFuncSetAttribute(launch_batches, cudaFuncAttributePreferredSharedMemoryCarveout, 100);
+    }
     return list_kernels();
 }
 

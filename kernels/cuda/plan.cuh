@@ -11,7 +11,10 @@ constexpr uint32_t ITEMS = 12, GRAIN = 4; // every fourth record starts a word
 
 /* A key is a number of ticks above an event's slot in the tile. 32 bits are enough unless the data
  * are sparse or the channels very many (packs.cuh); then the same code runs on 64. */
-constexpr uint32_t SLOT_BITS = 12, SLOT_MASK = (1 << SLOT_BITS) - 1;
+#ifndef X_SLOT
+#define X_SLOT 12
+#endif
+constexpr uint32_t SLOT_BITS = X_SLOT, SLOT_MASK = (1 << SLOT_BITS) - 1;
 
 #ifndef X_WORKERS
 #define X_WORKERS 256
@@ -26,18 +29,22 @@ template <typename Key> struct Shape {
     static_assert(PLACES <= 1 << SLOT_BITS);
 };
 
-/* A run is what one stream gives to the tile. It has threads of its own, which start at the GRAIN
- * of records before its first, and leave a place after its last. */
-struct Plan {
-    static constexpr uint64_t SEVERAL_SLICES = UINT64_MAX;
+/* What one stream gives to the tile. It has threads of its own, which start at the GRAIN of records
+ * before its first, and leave a slot after its last. */
+struct alignas(16) Run {
+    uint32_t first_record;
+    uint16_t first_channel;
+    uint16_t first_thread, threads;
+    uint16_t begin, end; // its slots
+    uint16_t events_before;
+};
 
-    uint64_t start;     // the time of the first event
-    uint64_t first_bin; // of the slice that holds all the events, or SEVERAL_SLICES
+struct Plan {
+    uint64_t start;  // the time of the first event
+    uint32_t *slice; // that holds all the events, if one does and SliceAxes suit it
     uint32_t runs, events;
     bool begins_open, ends_open; // in the middle of a pack
-    uint32_t first_record[GEM_MAX_STREAMS];
-    uint16_t first_channel[GEM_MAX_STREAMS];
-    uint16_t first_thread[GEM_MAX_STREAMS + 1], first_event[GEM_MAX_STREAMS + 1];
+    Run run[];                   // and one more, for its events_before
 };
 
 __device__ __forceinline__ uint32_t threads_for(uint32_t first_record, uint32_t events) {

@@ -3,17 +3,25 @@
 #pragma once
 
 #include "kernels/cuda/clearing.cuh"
-#include "kernels/cuda/plan.cuh"
+#include "kernels/cuda/judge.cuh"
 
 namespace gem {
 
 /* How far an edge is moved to leave a pack whole. Where that just failed, it will likely again. */
 constexpr uint32_t REACH = 384, REACH_IN_LONG_PACK = 16;
 
-/* The scout's way through the block's segment. */
+/* What lies at the ends of the block's segment. */
+struct Ends {
+    Edge first, last;
+};
+
+/* The scout's way through the segment. */
 struct Walk {
+    static constexpr uint32_t CUTS = 4;
     Cut cursor, end, cut, spare;
-    Edge at_cursor, at_end;
+
+    __device__ Walk(uint32_t *cuts, uint32_t streams)
+        : cursor(cuts), end(cuts + streams), cut(cuts + 2 * streams), spare(cuts + 3 * streams) {}
 };
 
 /* By a warp: finds where segment number `segment` starts. Both blocks that meet there do the same,
@@ -34,14 +42,14 @@ template <typename Key> class Scout {
     static constexpr uint32_t TARGET_THREADS = S::WORKERS * 15 / 16; // the rate fluctuates
 
   public:
-    __device__ Scout(const Batch &batch, Walk &walk)
-        : batch_(batch), walk_(walk), edge_(walk.at_cursor) {
+    __device__ Scout(const Batch &batch, Walk walk, const Ends &ends)
+        : batch_(batch), walk_(walk), at_end_(ends.last), edge_(ends.first) {
         bool reversed = false;
         for (uint32_t s = lane(); s < batch.streams; s += WARP)
             reversed |= walk.end[s] < walk.cursor[s];
         disorder_ = __any_sync(ALL_LANES, reversed) || edge_.shows_disorder();
         left_ = events_between(batch, walk.cursor, walk.end);
-        const float duration = float(walk.at_end.previous - edge_.next) + 1;
+        const float duration = float(at_end_.previous - edge_.next) + 1;
         aim(duration * __fdividef(TARGET_THREADS, float(left_) / ITEMS + batch.streams) * 1.001f);
     }
 
@@ -51,7 +59,6 @@ template <typename Key> class Scout {
 
     /* A plan with no events ends the walk. */
     __device__ __forceinline__ void plan_tile(Plan &plan) {
-        first_slice_ = 1, last_slice_ = 0;
         if (lane() == 0)
             plan.events = 0;
         if (!left_ || disorder_)
@@ -60,16 +67,12 @@ template <typename Key> class Scout {
         disorder_ = !choose_cut();
         if (disorder_)
             return;
-        const gem_rule &rule = batch_.rule;
-        first_slice_ = gem_rule_nearest_slice(&rule, from.next);
-        last_slice_ = gem_rule_nearest_slice(&rule, edge_.previous);
-        const uint64_t slice_start = rule.time_start + first_slice_ * rule.time_width;
-        const bool in_one =
-            from.next >= slice_start && edge_.previous - slice_start < rule.time_width;
+        const bool in_one = find_slices(from.next, edge_.previous);
         if (lane() == 0) {
             plan.start = from.next;
-            plan.first_bin =
-                in_one ? first_slice_ * gem_rule_slice_bins(&rule) : Plan::SEVERAL_SLICES;
+            plan.slice = in_one && SliceAxes::suit<Key>(batch_.rule)
+                             ? batch_.bins + last_slice_ * gem_rule_slice_bins(&batch_.rule)
+                             : nullptr;
             plan.begins_open = from.is_open;
             plan.ends_open = edge_.is_open;
         }
@@ -87,6 +90,21 @@ template <typename Key> class Scout {
     }
 
   private:
+    /* Returns whether both times lie in one slice. Mostly that is the last tile's. */
+    __device__ bool find_slices(uint64_t first, uint64_t last) {
+        const gem_rule &rule = batch_.rule;
+        const auto lie_in = [&](uint32_t slice) {
+            const uint64_t start = rule.time_start + slice * rule.time_width;
+            return first >= start && last - start < rule.time_width;
+        };
+        first_slice_ = last_slice_;
+        if (lie_in(last_slice_))
+            return true;
+        first_slice_ = gem_rule_nearest_slice(&rule, first);
+        last_slice_ = gem_rule_nearest_slice(&rule, last);
+        return lie_in(last_slice_);
+    }
+
     __device__ void aim(float ticks) {
         ticks_ = Key(fminf(ticks + 1, float(S::TICKS - 1)));
     }
@@ -116,7 +134,7 @@ template <typename Key> class Scout {
         uint32_t threads;
         for (;; ticks_ /= 2) {
             const uint64_t last = start + min(uint64_t(ticks_ - 1), ~start);
-            if (last >= walk_.at_end.previous)
+            if (last >= at_end_.previous)
                 copy_cut(batch_, walk_.end, walk_.cut);
             else
                 cut_at_time(batch_, last, GEM_MAX_STREAMS, walk_.cursor, walk_.end,
@@ -132,7 +150,7 @@ template <typename Key> class Scout {
 
         const uint32_t events = events_between(batch_, walk_.cursor, walk_.cut);
         const uint32_t reach = min(edge_.is_open ? REACH_IN_LONG_PACK : REACH, events / 2);
-        edge_ = events == left_ ? walk_.at_end : look_around(batch_, walk_.cut);
+        edge_ = events == left_ ? at_end_ : look_around(batch_, walk_.cut);
         if (!events || edge_.shows_disorder())
             return false;
         if (events < left_)
@@ -150,32 +168,35 @@ template <typename Key> class Scout {
             const uint32_t present = __ballot_sync(ALL_LANES, events);
             const uint32_t sums = warp_prefix_sum(own);
             if (events) {
-                const uint32_t run = runs + __popc(present & ~(ALL_LANES << lane()));
-                plan.first_record[run] = first;
-                plan.first_channel[run] = batch_.first_channel[s];
-                plan.first_thread[run] = (totals + sums - own) >> 16;
-                plan.first_event[run] = uint16_t(totals + sums - own);
+                const uint32_t before = totals + sums - own,
+                               begin = (before >> 16) * ITEMS + first % GRAIN;
+                plan.run[runs + __popc(present & ~(ALL_LANES << lane()))] = {
+                    first,
+                    batch_.first_channel[s],
+                    uint16_t(before >> 16),
+                    uint16_t(own >> 16),
+                    uint16_t(begin),
+                    uint16_t(begin + events),
+                    uint16_t(before)};
                 walk_.cursor[s] = first + events;
-                prefetch(reinterpret_cast<const uint4 *>(batch_.records) + size_t(first) * 11 / 16,
-                         events * 11 / 16 + 1);
             }
             runs += __popc(present);
             totals += __shfl_sync(ALL_LANES, sums, WARP - 1);
         }
         if (lane() == 0) {
             plan.runs = runs;
-            plan.first_thread[runs] = totals >> 16;
-            plan.events = plan.first_event[runs] = uint16_t(totals);
+            plan.events = plan.run[runs].events_before = uint16_t(totals);
         }
         left_ -= uint16_t(totals);
         __syncwarp();
     }
 
     const Batch &batch_;
-    Walk &walk_;
+    const Walk walk_;
+    const Edge &at_end_;
     Edge edge_; // at the cursor
     Key ticks_;
-    uint32_t left_, first_slice_, last_slice_, ready_slices_ = 0;
+    uint32_t left_, first_slice_ = 0, last_slice_ = 0, ready_slices_ = 0;
     bool disorder_;
 };
 

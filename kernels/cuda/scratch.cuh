@@ -10,6 +10,7 @@ constexpr uint32_t LEAST_SEGMENT = 2048; // events
 /* The counters, which run on from one batch to the next. */
 struct Ledger {
     unsigned long long counters[GEM_COUNTERS];
+    unsigned long long open_epoch; // the last in which a pack crossed from one segment to the next
     uint32_t disorder;
     uint32_t finished; // blocks of the second kernel
     cudaError_t launch_error;
@@ -38,13 +39,19 @@ struct Clearing {
     unsigned long long epoch; // higher for each batch, so that states need no resetting
 };
 
+/* A block's shared memory, in bytes. Much of it depends on the number of streams. */
+struct Layout {
+    uint32_t records, plans[2], cuts, size;
+    bool loads_ahead; // the records have a place of their own, and not the tile's
+};
+
 struct Scratch {
     Ledger *ledger, *report; // the report is the ledger's copy in host memory
     Segment *segments;
     Row *rows; // a table for each segment
     uint32_t channels;
-    uint32_t charge_share; // (2^32 - 1) / charge_width, to divide by multiplying
     Clearing clearing;
+    Layout layout;
 };
 
 } // namespace gem

@@ -11,22 +11,21 @@ namespace gem {
 constexpr uint32_t THREAD_WORDS = ITEMS * GEM_RECORD_BYTES / 4;
 
 /* An event stays in the slot where it was decoded; only keys move. */
-template <typename Key> union Tile {
+template <typename Key> struct alignas(16) Tile {
     static constexpr uint32_t PLACES = Shape<Key>::PLACES;
-    static constexpr uint32_t RUN_SLACK = 2; // a run's records are copied in whole uint4
 
-    uint4 raw[1 + Shape<Key>::WORKERS * THREAD_WORDS / 4 + Shape<Key>::WORKERS * RUN_SLACK];
-    struct {
-        Key keys[PLACES];      // by slot
-        uint32_t hits[PLACES]; // by slot: charge << 16 | channel
-        Key order[PLACES + ITEMS];
-        uint16_t cluster_starts[PLACES];
-    } events;
-    Cut bounds[2][2]; // before the first tile, for the searches for the segment's ends
+    Key keys[PLACES];      // by slot
+    uint32_t hits[PLACES]; // by slot: charge << 16 | channel
+    union {
+        Key order[PLACES + ITEMS]; // while merging and sorting
+        struct {
+            uint16_t sorted_slots[PLACES], cluster_starts[PLACES];
+        };
+    };
 };
 
 template <typename Key> __device__ __forceinline__ uint32_t slot_of(Key key) {
-    return index_bits<SLOT_MASK>(uint32_t(key));
+    return opaque(uint32_t(key) & SLOT_MASK);
 }
 
 /* A thread's values go between registers and shared memory 16 bytes at a time. */
@@ -60,51 +59,44 @@ __device__ __forceinline__ uint32_t items_from(uint32_t place, uint32_t first) {
     return ((1u << ITEMS) - 1) & ALL_LANES << min(max(place, first) - first, ITEMS);
 }
 
-/* The run that this thread works on; the last one, if it is left over. */
-__device__ __forceinline__ uint32_t find_run(const Plan &plan) {
-    uint32_t run = 0;
-    for (uint32_t step = 0x40000000 >> __clz(2 * plan.runs - 1); step; step /= 2)
-        if (run + step < plan.runs && plan.first_thread[run + step] <= threadIdx.x)
-            run += step;
-    return run;
+/* Where a run's records go, in uint4. Copies take whole ones, which needs slack between runs. */
+__host__ __device__ constexpr uint32_t records_offset(uint32_t first_thread, uint32_t run) {
+    return 1 + first_thread * THREAD_WORDS / 4 + 2 * run;
 }
 
-/* A run's slots. */
-struct Slots {
-    uint32_t begin, end;
-
-    __device__ Slots(const Plan &plan, uint32_t run)
-        : begin(plan.first_thread[run] * ITEMS + plan.first_record[run] % GRAIN),
-          end(begin + plan.first_event[run + 1] - plan.first_event[run]) {}
+/* A thread's part of a tile. One that is left over counts to the last run, and finds no events. */
+struct Share {
+    uint32_t run;
+    const uint32_t *records; // in shared memory
 };
 
-/* A run's threads copy its records together. Returns where this thread's will be. */
-template <typename Key>
-__device__ __forceinline__ const uint32_t *load(const Batch &batch, const Plan &plan, uint32_t run,
-                                                Copier<Shape<Key>::WORKERS> &copier, uint32_t turn,
-                                                Tile<Key> &tile) {
-    const uint32_t first_thread = plan.first_thread[run], member = threadIdx.x - first_thread;
-    const uint32_t threads = plan.first_thread[run + 1] - first_thread;
-    const size_t byte = size_t(plan.first_record[run] / GRAIN) * (GRAIN * GEM_RECORD_BYTES);
-    const uint32_t lead = byte % sizeof(uint4),
-                   records = Slots(plan, run).end - first_thread * ITEMS;
-    const uint32_t quads = (lead + records * GEM_RECORD_BYTES + 15) / sizeof(uint4);
-    const uint4 *from = reinterpret_cast<const uint4 *>(batch.records) + byte / sizeof(uint4);
-    uint4 *to = tile.raw + 1 + first_thread * THREAD_WORDS / 4 + run * Tile<Key>::RUN_SLACK;
-    copier.start(to, from, quads, member, threads);
-    copier.finish(turn);
-    return reinterpret_cast<const uint32_t *>(to) + lead / 4 + member * THREAD_WORDS;
+/* A run's threads copy its records together. */
+template <uint32_t THREADS>
+__device__ __forceinline__ Share start_loading(const Batch &batch, const Plan &plan, uint4 *records,
+                                               Copier<THREADS> &copier) {
+    uint32_t number = 0;
+    for (uint32_t step = 0x40000000 >> __clz(2 * plan.runs - 1); step; step /= 2)
+        if (number + step < plan.runs && plan.run[number + step].first_thread <= threadIdx.x)
+            number += step;
+    const Run run = plan.run[number];
+    const uint32_t member = threadIdx.x - run.first_thread;
+    const size_t byte = size_t(run.first_record / GRAIN) * (GRAIN * GEM_RECORD_BYTES);
+    const uint32_t lead = byte % sizeof(uint4);
+    const uint32_t bytes = lead + (run.end - run.first_thread * ITEMS) * GEM_RECORD_BYTES;
+    uint4 *to = records + records_offset(run.first_thread, number);
+    copier.start(to, reinterpret_cast<const uint4 *>(batch.records) + byte / sizeof(uint4),
+                 (bytes + 15) / sizeof(uint4), member, run.threads);
+    return {number, reinterpret_cast<const uint32_t *>(to) + lead / 4 + member * THREAD_WORDS};
 }
 
 /* Fills the keys and hits, and ends each run with a key that is later than any event's and names
  * the slot before it. Returns whether time goes backwards in a run. */
 template <typename Key>
-__device__ __forceinline__ bool decode(const Plan &plan, uint32_t run, const uint32_t *raw,
-                                       Tile<Key> &tile) {
+__device__ __forceinline__ bool decode(const Plan &plan, Share share, Tile<Key> &tile) {
     using Workers = typename Shape<Key>::Workers;
     using Bits = cuda::std::make_unsigned_t<Key>;
-    const uint32_t first = threadIdx.x * ITEMS, first_channel = plan.first_channel[run];
-    const Slots slots(plan, run);
+    const uint32_t first = threadIdx.x * ITEMS, *const raw = share.records;
+    const Run run = plan.run[share.run];
     Key keys[ITEMS];
     uint32_t hits[ITEMS];
     uint32_t backwards = 0;
@@ -122,14 +114,14 @@ __device__ __forceinline__ bool decode(const Plan &plan, uint32_t run, const uin
             backwards |= 1 << i;
         previous = time;
         keys[i] = Key((Bits(time) << SLOT_BITS) + origin + i);
-        hits[i] = __byte_perm(word_at(byte), 0, 0x2140) + first_channel;
+        hits[i] = __byte_perm(word_at(byte), 0, 0x2140) + run.first_channel;
     }
-    backwards &= items_from(slots.begin + 1, first) & ~items_from(slots.end, first);
-    const bool disorder = Workers::any(backwards); // the keys take the records' place
-    store_items(keys, tile.events.keys + first);
-    store_items(hits, tile.events.hits + first);
-    if (slots.end - first < ITEMS)
-        tile.events.keys[slots.end] = Shape<Key>::TICKS << SLOT_BITS | (slots.end - 1);
+    backwards &= items_from(run.begin + 1, first) & ~items_from(run.end, first);
+    const bool disorder = Workers::any(backwards); // the records and the last tile are done with
+    store_items(keys, tile.keys + first);
+    store_items(hits, tile.hits + first);
+    if (run.end - first < ITEMS)
+        tile.keys[run.end] = Shape<Key>::TICKS << SLOT_BITS | (run.end - 1);
     Workers::wait();
     return disorder;
 }
@@ -140,6 +132,29 @@ template <typename Key> struct Held {
     Key before;
 };
 
+/* The merge-path search: the last position from `x` to `limit` before which all keys are less than
+ * their opposites, where opposite positions add up to `sum`. It may read the word before `keys`. */
+template <typename Key>
+__device__ __forceinline__ int32_t find_crossing(const Key *keys, int32_t sum, int32_t x,
+                                                 int32_t limit) {
+    const Key *const opposites = keys + sum;
+    const auto try_step = [&](int32_t step) {
+        const int32_t probe = opaque(min(x + step, limit));
+        x = keys[probe - 1] < opposites[-probe] ? probe : x;
+    };
+    // The shorter run bounds the search, and is often much shorter than half a tile.
+    if (__any_sync(ALL_LANES, limit - x >= 512)) {
+        if (SLOT_BITS > 12)
+            try_step(2048);
+        try_step(1024);
+        try_step(512);
+    }
+#pragma unroll
+    for (int32_t step = 256; step; step /= 2)
+        try_step(step);
+    return x;
+}
+
 /* Takes a thread's share of the merge of runs [a, a_end) and [b, b_end), from its event `rank` on.
  * A merge-path search finds where it starts, and a serial merge goes on from there; past the end,
  * it repeats an end key. While keys lie `in_slots`, each one tells where the next is. */
@@ -147,15 +162,7 @@ template <bool in_slots, typename Key>
 __device__ __forceinline__ void merge_share(const Key *keys, uint32_t a, uint32_t a_end, uint32_t b,
                                             uint32_t b_end, uint32_t rank, Held<Key> &held) {
     const uint32_t sum = min(a + b + rank, a_end + b_end); // of the two positions
-    uint32_t x = max(sum, a + b_end) - b_end;
-    const Key *const mirror = keys + sum - 1;
-    for (uint32_t limit = min(sum - b, a_end); x < limit;) {
-        const uint32_t probe = (x + limit) / 2;
-        if (keys[probe] < *(mirror - probe))
-            x = probe + 1;
-        else
-            limit = probe;
-    }
+    uint32_t x = find_crossing(keys, sum, max(sum, a + b_end) - b_end, min(sum - b, a_end));
     uint32_t y = sum - x;
     held.before = max(x > a ? keys[x - 1] : 0, y > b ? keys[y - 1] : 0);
     Key fresh = keys[x], waiting = keys[y], taken = 0;
@@ -183,20 +190,21 @@ __device__ __forceinline__ void merge(const Plan &plan, uint32_t run, Tile<Key> 
     using Workers = typename Shape<Key>::Workers;
     const uint32_t runs = plan.runs, first = threadIdx.x * ITEMS;
     const uint32_t even = run & ~1, odd = min(run | 1, runs - 1);
-    const Slots one(plan, even), other(plan, odd);
-    merge_share<true>(tile.events.keys, one.begin, one.end, even < odd ? other.begin : other.end,
-                      other.end, first - plan.first_thread[even] * ITEMS, held);
+    const Run one = plan.run[even], other = plan.run[odd];
+    merge_share<true>(tile.keys, one.begin, one.end, even < odd ? other.begin : other.end,
+                      other.end, first - one.first_thread * ITEMS, held);
 #pragma unroll 1
     for (uint32_t width = 2; width < runs; width *= 2) {
-        store_items(held.keys, tile.events.order + first);
+        store_items(held.keys, tile.order + first);
         Workers::wait();
         const uint32_t left = run & ~(2 * width - 1);
         const uint32_t right = min(left + width, runs), end = min(right + width, runs);
-        const uint32_t a = plan.first_thread[left] * ITEMS;
-        const uint32_t a_end = a + plan.first_event[right] - plan.first_event[left];
-        const uint32_t b = right < end ? plan.first_thread[right] * ITEMS : a_end;
-        merge_share<false>(tile.events.order, a, a_end, b,
-                           b + plan.first_event[end] - plan.first_event[right], first - a, held);
+        const Run low = plan.run[left], high = plan.run[right];
+        const uint32_t a = low.first_thread * ITEMS,
+                       a_end = a + high.events_before - low.events_before;
+        const uint32_t b = right < end ? high.first_thread * ITEMS : a_end;
+        const uint32_t b_end = b + plan.run[end].events_before - high.events_before;
+        merge_share<false>(tile.order, a, a_end, b, b_end, first - a, held);
         Workers::wait();
     }
 }

@@ -43,8 +43,9 @@ class PhaseTimer {
         const Interval *unused = *tail_;
         tail_ = &first_;
         for (const Interval *interval = first_; interval != unused; interval = interval->next) {
-            float after_first_ms, ms;
-            CUDA_TRY(cudaEventElapsedTime(&after_first_ms, first_->begin, interval->begin));
+            float after_first_ms = 0, ms;
+            if (interval != first_)
+                CUDA_TRY(cudaEventElapsedTime(&after_first_ms, first_->begin, interval->begin));
             CUDA_TRY(cudaEventElapsedTime(&ms, interval->begin, interval->end));
             const uint64_t begin = first_began_ + int64_t(after_first_ms * 1e6);
             gem_phase_record({interval->phase, begin, begin + uint64_t(ms * 1e6)}, interval->lane,

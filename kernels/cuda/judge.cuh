@@ -1,0 +1,182 @@
+/* The workers' last stage: a thread measures a cluster, and judges it. */
+#pragma once
+
+#include "kernels/cuda/table.cuh"
+#include "kernels/cuda/tile.cuh"
+
+namespace gem {
+
+/* This many events of every cluster are read at once, with no branch. Few clusters have more. */
+constexpr uint32_t COLUMNS = 4;
+
+/* Where a tile lies in time, as its plan said. */
+struct Frame {
+    uint64_t start;
+    uint32_t *slice;
+};
+
+/* Measures a cluster of the tile, one event after the other. */
+template <typename Key> class Gauge {
+  public:
+    __device__ Gauge(const Tile<Key> &tile, uint32_t slot)
+        : tile_(tile), first_(tile.keys[slot]), last_(first_), channel_(tile.hits[slot] & 0xFFFF),
+          cluster_(gem_cluster_at(channel_)) {
+        gem_cluster_add(&cluster_, channel_, 1, tile.hits[slot] >> 16);
+    }
+
+    /* An event that is not `present` must repeat an earlier one, and changes nothing. */
+    __device__ void add(uint32_t slot, bool present) {
+        const uint32_t hit = tile_.hits[slot], channel = hit & 0xFFFF;
+        first_ = min(first_, tile_.keys[slot]);
+        last_ = max(last_, tile_.keys[slot]);
+        repeats_ |= present & (channel == channel_);
+        channel_ = channel;
+        gem_cluster_add(&cluster_, channel, 1, present ? hit >> 16 : 0);
+    }
+
+    /* With a repeat, the valley is not yet right: that takes each channel's sum. */
+    __device__ gem_cluster result(uint32_t size, uint64_t start) const {
+        const auto ticks = [](Key key) {
+            return cuda::std::make_unsigned_t<Key>(key) >> SLOT_BITS;
+        };
+        gem_cluster cluster = cluster_;
+        cluster.size = size;
+        cluster.fired_channels = size - repeats_;
+        cluster.time = start + ticks(first_);
+        cluster.span = ticks(last_) - ticks(first_);
+        return cluster;
+    }
+
+  private:
+    const Tile<Key> &tile_;
+    Key first_, last_;
+    uint32_t channel_;
+    bool repeats_ = false;
+    gem_cluster cluster_;
+};
+
+template <typename Key>
+__device__ __forceinline__ uint32_t valley_of_sums(const Tile<Key> &tile, const uint16_t *slots,
+                                                   uint32_t size) {
+    gem_cluster cluster = gem_cluster_at(0);
+    uint32_t channel = 0, charge = 0; // an empty channel at the start makes no valley
+#pragma unroll 1
+    for (uint32_t i = 0; i < size; i++) {
+        const uint32_t hit = tile.hits[slots[i]];
+        if ((hit & 0xFFFF) != channel) {
+            gem_cluster_add(&cluster, channel, 1, charge);
+            channel = hit & 0xFFFF;
+            charge = 0;
+        }
+        charge += hit >> 16;
+    }
+    gem_cluster_add(&cluster, channel, 1, charge);
+    return cluster.valley;
+}
+
+/* A cluster that is too large does not hold up its warp to be measured in full. */
+template <typename Key>
+__device__ __forceinline__ gem_cluster measure(const gem_rule &rule, const Tile<Key> &tile,
+                                               uint32_t place, uint32_t size, uint64_t start) {
+    const uint16_t *slots = tile.sorted_slots + place;
+    const uint32_t first_slot = slots[0];
+    Gauge<Key> gauge(tile, first_slot);
+#pragma unroll
+    for (uint32_t i = 1; i < COLUMNS; i++)
+        gauge.add(i < size ? slots[i] : first_slot, i < size);
+    if (size > COLUMNS && size <= rule.max_size)
+#pragma unroll 1
+        for (uint32_t i = COLUMNS; i < size; i++)
+            gauge.add(slots[i], true);
+    gem_cluster cluster = gauge.result(size, start);
+    if (rule.allow_repeats && cluster.fired_channels != size && size <= rule.max_size)
+        cluster.valley = valley_of_sums(tile, slots, size);
+    return cluster;
+}
+
+/* gem_rule_place within one slice, with no division and no branch. Differences that wrap around
+ * land beyond the axes. */
+class SliceAxes {
+  public:
+    /* With narrow keys, positions are below 2^21, where floats come within 1 of the centroid. */
+    template <typename Key> __device__ static bool suit(const gem_rule &rule) {
+        return sizeof(Key) == 4 && gem_rule_slice_bins(&rule) <= UINT32_MAX &&
+               rule.charge_min + uint64_t(rule.charge_width) * rule.charge_bins <= UINT32_MAX;
+    }
+
+    __device__ void set(const gem_rule &rule) {
+        subdivisions_ = rule.subdivisions;
+        scale_ = float(rule.subdivisions);
+        origin_ = rule.first_channel * rule.subdivisions;
+        positions_ = gem_rule_positions(&rule);
+        charge_min_ = rule.charge_min;
+        width_ = rule.charge_width;
+        reciprocal_ = UINT32_MAX / rule.charge_width;
+        levels_ = rule.charge_bins;
+    }
+
+    __device__ bool place(const gem_cluster &cluster, uint32_t &bin) const {
+        const float mean = fmaf(float(cluster.moment), reciprocal(float(cluster.charge)), 0.5f);
+        const uint32_t estimate = uint32_t(mean * scale_);
+        const int32_t divisor = 2 * cluster.charge;
+        // It is small, and so right modulo 2^32.
+        const int32_t remainder =
+            subdivisions_ * (2 * uint32_t(cluster.moment) + cluster.charge) - estimate * divisor;
+        const uint32_t position = subdivisions_ * cluster.channel - origin_ + estimate +
+                                  (remainder >> 31) + (remainder >= divisor);
+
+        const uint32_t excess = cluster.charge - charge_min_;
+        uint32_t level = __umulhi(excess, reciprocal_); // at most 1 too low
+        level += excess - level * width_ >= width_;
+        bin = position * levels_ + level;
+        return (position < positions_) & (level < levels_);
+    }
+
+  private:
+    uint32_t subdivisions_, origin_, positions_, charge_min_, width_, reciprocal_, levels_;
+    float scale_;
+};
+
+/* In shared memory, because from there they stay in registers; constants would be fetched anew for
+ * each cluster. */
+struct alignas(16) Criteria {
+    gem_rule rule;
+    SliceAxes axes;
+};
+
+template <bool in_one_slice, typename Key>
+__device__ __forceinline__ void judge_clusters(const Batch &batch, const Criteria criteria,
+                                               const Tile<Key> &tile, uint32_t count, Frame frame,
+                                               Tally &tally) {
+    const uint16_t *starts = tile.cluster_starts + threadIdx.x;
+#pragma unroll 1
+    for (int32_t left = count - threadIdx.x; left > 0;
+         left -= Shape<Key>::WORKERS, starts += Shape<Key>::WORKERS) {
+        const gem_cluster cluster =
+            measure(criteria.rule, tile, starts[0], starts[1] - starts[0], frame.start);
+        gem_counter outcome;
+        if constexpr (in_one_slice) {
+            uint32_t bin;
+            const bool inside = criteria.axes.place(cluster, bin);
+            outcome = gem_rule_cut(&criteria.rule, &cluster);
+            if (outcome == GEM_ACCEPTED && inside)
+                count_in(frame.slice + bin);
+            outcome = outcome == GEM_ACCEPTED && !inside ? GEM_OUT_OF_RANGE : outcome;
+        } else {
+            uint64_t bin;
+            outcome = gem_rule_judge(&batch.rule, &cluster, &bin);
+            if (outcome == GEM_ACCEPTED)
+                count_in(batch.bins + bin);
+        }
+        tally.add(outcome, 1);
+    }
+}
+
+template <typename Key>
+__device__ __forceinline__ gem_event event_at(const Tile<Key> &tile, uint64_t start,
+                                              uint32_t place) {
+    const uint32_t slot = tile.sorted_slots[place], hit = tile.hits[slot];
+    return {start + uint64_t(tile.keys[slot] >> SLOT_BITS), hit & 0xFFFF, hit >> 16};
+}
+
+} // namespace gem
