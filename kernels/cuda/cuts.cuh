@@ -11,17 +11,6 @@ namespace gem {
 using Cut = uint32_t *;
 using ConstCut = const uint32_t *;
 
-/* The least value of the lanes that have a stream. */
-__device__ __forceinline__ uint64_t min_over_streams(const Batch &batch, uint64_t value) {
-    for (uint32_t distance = 1; distance < min(WARP, batch.streams); distance *= 2)
-        value = min(value, __shfl_xor_sync(ALL_LANES, value, distance));
-    return __shfl_sync(ALL_LANES, value, 0);
-}
-
-__device__ __forceinline__ uint64_t max_over_streams(const Batch &batch, uint64_t value) {
-    return ~min_over_streams(batch, ~value);
-}
-
 __device__ __forceinline__ void copy_cut(const Batch &batch, ConstCut from, Cut to) {
     for (uint32_t s = lane(); s < batch.streams; s += WARP)
         to[s] = from[s];
@@ -35,36 +24,51 @@ __device__ __forceinline__ uint32_t events_between(const Batch &batch, ConstCut 
     return warp_sum(events);
 }
 
+/* A search is a chain of loads that wait for each other, so as many lanes as can be spared share a
+ * stream and probe it at once. */
+struct Team {
+    uint32_t bits, size, member;
+
+    __device__ explicit Team(const Batch &batch)
+        : bits(max(0, __clz(batch.streams - 1) - __clz(WARP - 1))), size(1 << bits),
+          member(lane() & (size - 1)) {}
+
+    /* Of the WARP streams from `first` on. There may be no such stream. */
+    __device__ uint32_t stream(uint32_t first) const {
+        return first + (lane() >> bits);
+    }
+
+    /* How many members, from the first on, say yes. */
+    __device__ uint32_t count_leading(bool yes) const {
+        return min(uint32_t(__ffs(~__ballot_sync(ALL_LANES, yes) >> (lane() - member)) - 1), size);
+    }
+};
+
 /* Cuts between `from` and `to`, after all events before `time` and those on it that belong to the
- * first `tied_streams` streams. The search gallops, from `expected` events a stream on.
- *
- * It is a chain of loads that wait for each other, so as many lanes as can be spared share a stream
- * and probe it at once. */
+ * first `tied_streams` streams. The search gallops, from `expected` events a stream on. */
 __device__ __forceinline__ void cut_at_time(const Batch &batch, uint64_t time,
                                             uint32_t tied_streams, ConstCut from, ConstCut to,
                                             uint32_t expected, Cut cut) {
-    const uint32_t team_bits = max(0, __clz(batch.streams - 1) - __clz(WARP - 1));
-    const uint32_t team = 1 << team_bits, member = lane() & (team - 1);
-    const uint32_t share = UINT32_MAX / (team + 1);
+    const Team team(batch);
+    const uint32_t share = UINT32_MAX / (team.size + 1);
     for (uint32_t first = 0; first < batch.streams; first += WARP) {
-        const uint32_t s = first + (lane() >> team_bits);
+        const uint32_t s = team.stream(first);
         uint32_t low = s < batch.streams ? from[s] : 0;
         uint32_t length = s < batch.streams ? to[s] - low : 0;
-        for (uint32_t stride = (expected >> team_bits) + 1; __any_sync(ALL_LANES, length);) {
+        for (uint32_t stride = (expected >> team.bits) + 1; __any_sync(ALL_LANES, length);) {
             const uint32_t step = min(__umulhi(length, share) + 1, stride);
-            const uint32_t probe = step * (member + 1) - 1;
+            const uint32_t probe = step * (team.member + 1) - 1;
             bool before = probe < length;
             if (before) {
                 const uint64_t found = read_time(batch.records, low + probe);
                 before = found < time || (found == time && s < tied_streams);
             }
-            const uint32_t stopped = ~__ballot_sync(ALL_LANES, before) >> (lane() - member);
-            const uint32_t passed = min(uint32_t(__ffs(stopped) - 1), team);
+            const uint32_t passed = team.count_leading(before);
             low += step * passed;
-            length = min(length - step * passed, passed < team ? step - 1 : UINT32_MAX);
+            length = min(length - step * passed, passed < team.size ? step - 1 : UINT32_MAX);
             stride = 2 * step;
         }
-        if (s < batch.streams && member == 0)
+        if (s < batch.streams && team.member == 0)
             cut[s] = low;
     }
     __syncwarp();
@@ -82,7 +86,7 @@ __device__ __forceinline__ void cut_near_rank(const Batch &batch, uint32_t rank,
         uint64_t widest = 0;
         for (uint32_t s = lane(); s < batch.streams; s += WARP)
             widest = max(widest, uint64_t(high[s] - low[s]) << 32 | s);
-        const uint32_t s = uint32_t(max_over_streams(batch, widest));
+        const uint32_t s = uint32_t(warp_max(widest));
         const uint32_t pivot =
             low[s] + uint64_t(high[s] - low[s]) * (rank - below) / (above - below);
         const uint32_t old_low = low[s], old_high = high[s];
@@ -127,10 +131,38 @@ __device__ __forceinline__ Edge look_around(const Batch &batch, ConstCut cut) {
         has_previous |= follows;
         has_next |= precedes;
     }
-    previous = max_over_streams(batch, previous);
-    next = min_over_streams(batch, next);
+    previous = warp_max(previous);
+    next = warp_min(next);
     const bool has_both = __any_sync(ALL_LANES, has_previous) & __any_sync(ALL_LANES, has_next);
     return {previous, next, has_both && gem_rule_joins(&batch.rule, previous, next)};
+}
+
+/* Moves the cut back past some more events of the pack that reaches back to `start`, and `start`
+ * with it. Returns their number. If there are none, `previous` is the time before the cut. */
+__device__ __forceinline__ uint32_t step_back(const Batch &batch, ConstCut floor, Cut cut,
+                                              uint64_t &start, uint64_t &previous) {
+    const Team team(batch);
+    uint32_t passed = 0;
+    previous = 0;
+    for (uint32_t first = 0; first < batch.streams; first += WARP) {
+        const uint32_t s = team.stream(first);
+        const bool exists = s < batch.streams && cut[s] - floor[s] > team.member;
+        const uint64_t time = exists ? read_time(batch.records, cut[s] - 1 - team.member) : 0;
+        const uint64_t after = __shfl_up_sync(ALL_LANES, time, 1);
+        const uint64_t reached = team.member ? min(start, after) : start;
+        const uint32_t count = team.count_leading(
+            exists && (time >= reached || gem_rule_joins(&batch.rule, time, reached)));
+        __syncwarp();
+        previous = max(previous, time);
+        if (team.member + 1 == count) {
+            start = min(start, time);
+            cut[s] -= count;
+            passed += count;
+        }
+    }
+    __syncwarp();
+    start = warp_min(start);
+    return warp_sum(passed);
 }
 
 /* Moves a cut that divides a pack back to the pack's start, unless that is more than `reach` events
@@ -140,30 +172,13 @@ __device__ __forceinline__ void close_edge(const Batch &batch, ConstCut floor, u
     if (!edge.is_open)
         return;
     copy_cut(batch, cut, spare);
-    uint64_t start = edge.next;
-    for (uint32_t passed = 0; passed <= reach;) {
-        uint64_t previous = 0;
-        uint32_t own = 0;
-        for (uint32_t s = lane(); s < batch.streams; s += WARP) {
-            uint32_t at = spare[s];
-            for (; at > floor[s] && passed + own <= reach; at--, own++) {
-                const uint64_t time = read_time(batch.records, at - 1);
-                if (time < start && !gem_rule_joins(&batch.rule, time, start)) {
-                    previous = max(previous, time);
-                    break;
-                }
-                start = min(start, time);
-            }
-            spare[s] = at;
-        }
-        if (!__any_sync(ALL_LANES, own)) {
-            copy_cut(batch, spare, cut);
-            edge = {max_over_streams(batch, previous), start, false};
+    uint64_t start = edge.next, previous;
+    for (uint32_t passed = 0;
+         const uint32_t more = step_back(batch, floor, spare, start, previous);)
+        if ((passed += more) > reach)
             return;
-        }
-        passed += warp_sum(own);
-        start = min_over_streams(batch, start);
-    }
+    copy_cut(batch, spare, cut);
+    edge = {warp_max(previous), start, false};
 }
 
 } // namespace gem

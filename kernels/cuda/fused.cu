@@ -24,8 +24,6 @@ template <typename Key> gem_status FusedPass::fit_to_device(const Kernel &kernel
         if (uint32_t(multiprocessors * each) >= fit.blocks)
             fit = {layout, uint32_t(multiprocessors * each)};
     }
-    if (getenv("LESS"))
-        fit.blocks -= atoi(getenv("LESS"));
     return fit.blocks ? GEM_OK : gem_fail(GEM_UNAVAILABLE, "this GPU has too little shared memory");
 }
 
@@ -91,15 +89,13 @@ void FusedPass::queue(const gem_batch &source, const Batch &batch) {
         wide_keys};
 }
 
-bool FusedPass::is_full() const {
-    return queued_ == (job_.options.launch == GEM_LAUNCH_STREAM ? 1 : GEM_COUNT(queue_));
-}
-
 gem_status FusedPass::launch(cudaStream_t stream) {
+    queue_limit_ = GEM_MIN(2 * queue_limit_, GEM_COUNT(queue_));
     return launcher_.start(queue_, std::exchange(queued_, 0), stream);
 }
 
 gem_status FusedPass::collect(uint64_t *counters, cudaStream_t stream) {
+    queue_limit_ = 1;
     const Ledger report = *report_;
     if (report.disorder || report.launch_error) {
         GEM_TRY(reset(stream)); // tables may be left half full

@@ -20,7 +20,9 @@ class FusedPass {
     bool has_queued() const {
         return queued_ > 0;
     }
-    bool is_full() const;
+    bool is_full() const {
+        return queued_ == queue_limit_;
+    }
 
     /* Enqueues the kernels of the queued batches. */
     gem_status launch(cudaStream_t stream);
@@ -53,6 +55,7 @@ class FusedPass {
     Launcher launcher_;
     Launch queue_[Launcher::MOST_AT_ONCE];
     size_t queued_ = 0;
+    size_t queue_limit_ = 1; // doubles, so that the GPU starts at once and then is kept busy
 };
 
 } // namespace gem

@@ -36,6 +36,22 @@ __device__ __forceinline__ uint32_t warp_sum(uint32_t value) {
 #endif
 }
 
+__device__ __forceinline__ uint64_t warp_min(uint64_t value) {
+#if __CUDA_ARCH__ >= 800
+    const uint32_t high = __reduce_min_sync(ALL_LANES, uint32_t(value >> 32));
+    return uint64_t(high) << 32 |
+           __reduce_min_sync(ALL_LANES, value >> 32 == high ? uint32_t(value) : UINT32_MAX);
+#else
+    for (uint32_t distance = 1; distance < WARP; distance *= 2)
+        value = min(value, __shfl_xor_sync(ALL_LANES, value, distance));
+    return value;
+#endif
+}
+
+__device__ __forceinline__ uint64_t warp_max(uint64_t value) {
+    return ~warp_min(~value);
+}
+
 /* A barrier for `THREADS` threads, in whole warps that may be in different code. */
 template <uint32_t NUMBER, uint32_t THREADS> struct Barrier {
     __device__ static void wait() {

@@ -9,10 +9,10 @@ namespace gem {
 /* This many events of every cluster are read at once, with no branch. Few clusters have more. */
 constexpr uint32_t COLUMNS = 4;
 
-/* Where a tile lies in time, as its plan said. */
+/* Where a tile lies in time. */
 struct Frame {
     uint64_t start;
-    uint32_t *slice;
+    uint32_t *slice; // that holds all its events, if one does and SliceAxes suit it
 };
 
 /* Measures a cluster of the tile, one event after the other. */

@@ -1,15 +1,20 @@
 /* The fused pass: records go from device memory to histogram bins through shared memory alone.
  *
  * The batch is cut into a segment for each block that the GPU can hold, and a block walks its own
- * tile by tile. One warp goes ahead to plan the tiles and zero their bins (scout.cuh). The others
- * load, decode and merge a tile (tile.cuh), then sort its packs and judge their clusters
- * (packs.cuh).
+ * tile by tile. Its warps have three roles, and meet once a tile:
+ *
+ *   scout.cuh    one warp plans the next tile
+ *   cleaner.cuh  one warp zeroes this tile's bins
+ *   tile.cuh     the workers load, decode and merge it,
+ *   packs.cuh    sort its packs by channel and list the clusters,
+ *   judge.cuh    and, after the meeting, count those
  *
  * Tiles and segments end between packs where that is near. A longer pack is folded into the table
  * of the block in which it starts (table.cuh). If it runs on into later segments, the second kernel
  * adds their part, and judges it. */
 #pragma once
 
+#include "kernels/cuda/cleaner.cuh"
 #include "kernels/cuda/judge.cuh"
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/packs.cuh"
@@ -22,6 +27,7 @@ namespace { // two files compile these kernels
 template <typename Key> struct Block {
     Copier<Shape<Key>::WORKERS> copier;
     Ends ends;
+    uint32_t *slices[2]; // from the cleaner, for each plan
     Exchange exchange;
     Criteria criteria;
     Tally tally;
@@ -54,26 +60,36 @@ __device__ Table table_of(const Scratch &scratch, uint32_t segment) {
     return {scratch.rows + size_t(segment) * scratch.channels, scratch.channels};
 }
 
-/* Returns whether it saw disorder. */
+/* The meeting. Disorder ends the block's work, and so does a plan with no events. */
+template <typename Key> __device__ __forceinline__ bool meet(bool saw_disorder) {
+    return Shape<Key>::Everyone::any(saw_disorder);
+}
+
 template <typename Key>
-__device__ __forceinline__ bool scout_segment(const Batch &batch, const Scratch &scratch,
+__device__ __forceinline__ void scout_segment(const Batch &batch, const Scratch &scratch,
                                               Block<Key> &block) {
-    using Everyone = typename Shape<Key>::Everyone;
     Scout<Key> scout(batch, walk_of(batch, scratch), block.ends);
-    bool disorder = false;
     for (uint32_t turn = 0;; turn ^= 1) {
         scout.plan_tile(plan_of(scratch, turn));
-        disorder = Everyone::any(scout.saw_disorder());
+        const bool disorder = meet<Key>(scout.saw_disorder());
+        if (disorder)
+            scratch.ledger->disorder = 1;
         if (disorder || !plan_of(scratch, turn).events)
-            break;
-        scout.clear_slices(scratch.clearing);
+            return;
     }
-    // No tile needs the slices that have no events, so every block takes a share of those.
-    const Clearing &clearing = scratch.clearing;
-    const size_t share = (clearing.end - clearing.begin) / gridDim.x + 1;
-    const size_t begin = clearing.begin + share * blockIdx.x;
-    clear_pages(clearing, batch.bins, begin, begin + share, false);
-    return disorder;
+}
+
+template <typename Key>
+__device__ __forceinline__ void clean_segment(const Batch &batch, const Scratch &scratch,
+                                              Block<Key> &block) {
+    Cleaner cleaner(batch, scratch.clearing);
+    for (uint32_t turn = 0; !meet<Key>(false) && plan_of(scratch, turn).events; turn ^= 1) {
+        uint32_t *slice =
+            cleaner.prepare(plan_of(scratch, turn).start, plan_of(scratch, turn).last);
+        if (lane() == 0)
+            block.slices[turn] = SliceAxes::suit<Key>(batch.rule) ? slice : nullptr;
+    }
+    cleaner.finish();
 }
 
 /* The pack that is open between two tiles, if any. A foreign one began in an earlier segment. */
@@ -135,7 +151,7 @@ __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratc
             share =
                 start_loading(batch, plan, shared_at<uint4>(scratch.layout.records), block.copier);
     };
-    S::Everyone::any(false);
+    meet<Key>(false);
     load(plan_of(scratch, 0));
     for (uint32_t turn = 0; plan_of(scratch, turn).events; turn ^= 1) {
         const Plan &plan = plan_of(scratch, turn);
@@ -144,15 +160,16 @@ __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratc
         Whole whole = {};
         const uint32_t clusters =
             disorder ? 0 : find_clusters(batch.rule, plan, share.run, block, whole);
-        const Frame frame = {plan.start, plan.slice};
+        const uint64_t start = plan.start;
         const uint32_t events = plan.events;
         const bool ends_open = plan.ends_open;
         if (!loads_ahead)
             block.copier.release();
 
-        // From here on the scout has this tile's bins and the next plan ready, and reuses this one.
-        if (S::Everyone::any(disorder))
+        // Afterwards the bins and the next plan are ready, and the scout writes over this one.
+        if (meet<Key>(disorder))
             break;
+        const Frame frame = {start, block.slices[turn]};
         if (loads_ahead)
             load(plan_of(scratch, turn ^ 1));
         if (sizeof(Key) == 4 && frame.slice)
@@ -195,11 +212,8 @@ __device__ __forceinline__ void find_segment(const Batch &batch, const Scratch &
     }
 }
 
-#ifndef X_BLOCKS
-#define X_BLOCKS 3
-#endif
 template <typename Key>
-__global__ void __launch_bounds__(Shape<Key>::THREADS, sizeof(Key) == 4 ? X_BLOCKS : 3)
+__global__ void __launch_bounds__(Shape<Key>::THREADS, 3)
     analyse_segments(const __grid_constant__ Batch batch, const __grid_constant__ Scratch scratch) {
     constexpr uint32_t WORKERS = Shape<Key>::WORKERS;
     Block<Key> &block = *shared_at<Block<Key>>(0);
@@ -216,8 +230,10 @@ __global__ void __launch_bounds__(Shape<Key>::THREADS, sizeof(Key) == 4 ? X_BLOC
     __syncthreads();
     if (warp < WORKERS / WARP)
         work_on_segment(batch, scratch, block);
-    else if (scout_segment(batch, scratch, block))
-        scratch.ledger->disorder = 1;
+    else if (warp == WORKERS / WARP)
+        scout_segment(batch, scratch, block);
+    else
+        clean_segment(batch, scratch, block);
 }
 
 constexpr uint32_t FINISHERS = 256;

@@ -39,10 +39,6 @@ __global__ void launch_batches(const Launch *launches, size_t count) {
 } // namespace
 
 Kernels nested_kernels() {
-    if (getenv("CARVE")) {
-        cudaDeviceSetCacheConfig(cudaFuncCachePreferShared);
-        cudaFuncSetAttribute(launch_batches, cudaFuncAttributePreferredSharedMemoryCarveout, 100);
-    }
     return list_kernels();
 }
 

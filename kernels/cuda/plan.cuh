@@ -11,17 +11,11 @@ constexpr uint32_t ITEMS = 12, GRAIN = 4; // every fourth record starts a word
 
 /* A key is a number of ticks above an event's slot in the tile. 32 bits are enough unless the data
  * are sparse or the channels very many (packs.cuh); then the same code runs on 64. */
-#ifndef X_SLOT
-#define X_SLOT 12
-#endif
-constexpr uint32_t SLOT_BITS = X_SLOT, SLOT_MASK = (1 << SLOT_BITS) - 1;
+constexpr uint32_t SLOT_BITS = 12, SLOT_MASK = (1 << SLOT_BITS) - 1;
 
-#ifndef X_WORKERS
-#define X_WORKERS 256
-#endif
 template <typename Key> struct Shape {
-    static constexpr uint32_t WORKERS = sizeof(Key) == 4 ? X_WORKERS : 192,
-                              THREADS = WORKERS + WARP;
+    static constexpr uint32_t WORKERS = sizeof(Key) == 4 ? 256 : 192,
+                              THREADS = WORKERS + 2 * WARP; // and the scout, and the cleaner
     static constexpr uint32_t PLACES = WORKERS * ITEMS;
     static constexpr Key TICKS = (Key(1) << (8 * sizeof(Key) - 1 - SLOT_BITS)) - 1;
     using Workers = Barrier<1, WORKERS>;
@@ -40,8 +34,7 @@ struct alignas(16) Run {
 };
 
 struct Plan {
-    uint64_t start;  // the time of the first event
-    uint32_t *slice; // that holds all the events, if one does and SliceAxes suit it
+    uint64_t start, last; // the times of the first and the last event
     uint32_t runs, events;
     bool begins_open, ends_open; // in the middle of a pack
     Run run[];                   // and one more, for its events_before

@@ -1,9 +1,9 @@
-/* The scout is the block's spare warp. It does all that waits for device memory in long chains,
- * one tile ahead of the workers: it finds where the tile ends, and has its bins zeroed. */
+/* The scout is a warp that goes one tile ahead of the workers and plans it, so that they never wait
+ * for the chains of loads that a search takes. */
 #pragma once
 
-#include "kernels/cuda/clearing.cuh"
-#include "kernels/cuda/judge.cuh"
+#include "kernels/cuda/plan.cuh"
+#include "kernels/cuda/scratch.cuh"
 
 namespace gem {
 
@@ -67,44 +67,16 @@ template <typename Key> class Scout {
         disorder_ = !choose_cut();
         if (disorder_)
             return;
-        const bool in_one = find_slices(from.next, edge_.previous);
         if (lane() == 0) {
             plan.start = from.next;
-            plan.slice = in_one && SliceAxes::suit<Key>(batch_.rule)
-                             ? batch_.bins + last_slice_ * gem_rule_slice_bins(&batch_.rule)
-                             : nullptr;
+            plan.last = edge_.previous;
             plan.begins_open = from.is_open;
             plan.ends_open = edge_.is_open;
         }
         take_runs(plan);
     }
 
-    /* Makes sure that the slices of the tile just planned are zeroed. */
-    __device__ __forceinline__ void clear_slices(const Clearing &clearing) {
-        const uint64_t slice_bins = gem_rule_slice_bins(&batch_.rule);
-        if (last_slice_ < max(first_slice_, ready_slices_))
-            return;
-        clear_pages(clearing, batch_.bins, max(first_slice_, ready_slices_) * slice_bins,
-                    (last_slice_ + uint64_t(1)) * slice_bins, true);
-        ready_slices_ = last_slice_ + 1;
-    }
-
   private:
-    /* Returns whether both times lie in one slice. Mostly that is the last tile's. */
-    __device__ bool find_slices(uint64_t first, uint64_t last) {
-        const gem_rule &rule = batch_.rule;
-        const auto lie_in = [&](uint32_t slice) {
-            const uint64_t start = rule.time_start + slice * rule.time_width;
-            return first >= start && last - start < rule.time_width;
-        };
-        first_slice_ = last_slice_;
-        if (lie_in(last_slice_))
-            return true;
-        first_slice_ = gem_rule_nearest_slice(&rule, first);
-        last_slice_ = gem_rule_nearest_slice(&rule, last);
-        return lie_in(last_slice_);
-    }
-
     __device__ void aim(float ticks) {
         ticks_ = Key(fminf(ticks + 1, float(S::TICKS - 1)));
     }
@@ -196,7 +168,7 @@ template <typename Key> class Scout {
     const Edge &at_end_;
     Edge edge_; // at the cursor
     Key ticks_;
-    uint32_t left_, first_slice_ = 0, last_slice_ = 0, ready_slices_ = 0;
+    uint32_t left_;
     bool disorder_;
 };
 

@@ -144,8 +144,7 @@ __device__ __forceinline__ int32_t find_crossing(const Key *keys, int32_t sum, i
     };
     // The shorter run bounds the search, and is often much shorter than half a tile.
     if (__any_sync(ALL_LANES, limit - x >= 512)) {
-        if (SLOT_BITS > 12)
-            try_step(2048);
+        static_assert(Shape<Key>::PLACES / 2 < 2048);
         try_step(1024);
         try_step(512);
     }

@@ -183,6 +183,13 @@ static void generated_workloads(void **state) {
         {"reference", ""},
         {"wide", ""},
         {"pileup", ""},
+        {"reference", "source.photon_rate=0.01 histogram.time_width=1e15"},
+        {"reference", "detector.channels=256 detector.channels_per_card=1 histogram.time_width=1s"},
+        {"reference",
+         "histogram.time_width=300 histogram.charge_bins=1 histogram.charge_width=4000"},
+        {"pileup", "source.photon_rate=8e7 detector.channels=1024 histogram.charge_bins=20 "
+                   "clusters.max_size=40 clusters.allow_repeats=1 clusters.max_span=999 "
+                   "clusters.max_valley=9999"},
         {"pileup", "source.photon_rate=1.3e8 detector.channels=16384 histogram.charge_bins=20"}};
     const gem_options options = variant_options(state);
     const uint64_t events = rounds(200) * (((const variant *)*state)->needs_gpu ? 15000 : 1000);
@@ -193,6 +200,30 @@ static void generated_workloads(void **state) {
         assert_ok(gem_generate_data(&settings, options.threads, &data));
         assert_equals_staged(&data->streams, &settings, &options, UINT64_MAX, cases[i][0]);
         gem_data_free(data);
+    }
+}
+
+/* Work is divided by rank, which no single stream tells here. */
+static void cards_busy_at_different_times(void **state) {
+    const gem_options options = variant_options(state);
+    const gem_settings settings = make_settings(NULL, "histogram.time_width=1e5");
+    for (uint64_t seed = 0; seed < 4; seed++) {
+        seed_random(seed);
+        scene s = {0};
+        const uint32_t cards = (uint32_t[]){2, 3, 17, 40}[seed];
+        for (uint32_t card = 0; card < cards; card++)
+            scene_add_stream(&s, 8 * card);
+        uint64_t time = 0;
+        for (uint32_t burst = 0; burst < 2 * cards; burst++) {
+            const uint32_t card = burst < cards ? burst : random_below(cards);
+            const uint64_t longest_gap = random_of(1, 6, 50);
+            for (uint64_t left = random_below(100000 / cards); left > 0; left--)
+                scene_add(&s, card, time += random_below(longest_gap), 8 * card + random_below(8),
+                          random_below(2000));
+        }
+        scene_trim(&s);
+        assert_equals_staged(&s.streams, &settings, &options, UINT64_MAX, "bursts");
+        scene_free(&s);
     }
 }
 
@@ -254,6 +285,7 @@ static void disorder_is_always_noticed(void **state) {
 int test_differential(void) {
     static const variant_test tests[] = {
         VARIANT_TEST(random_cases), VARIANT_TEST(sizes_around_tile_edges),
-        VARIANT_TEST(generated_workloads), VARIANT_TEST(disorder_is_always_noticed)};
+        VARIANT_TEST(generated_workloads), VARIANT_TEST(cards_busy_at_different_times),
+        VARIANT_TEST(disorder_is_always_noticed)};
     return run_on_variants("differential", tests, GEM_COUNT(tests));
 }

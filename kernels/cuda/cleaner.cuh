@@ -1,5 +1,6 @@
-/* Zeroing bins just before they are counted in, so that they go to device memory once, not twice.
- * Bins are zeroed in pages, each by the first warp that needs it. */
+/* The cleaner is a warp that zeroes a tile's slices just before the workers count in them, so that
+ * bins go to device memory once, not twice. Pages of bins fall to the first cleaner that needs
+ * them. */
 #pragma once
 
 #include "kernels/cuda/cuts.cuh"
@@ -52,5 +53,41 @@ __device__ __forceinline__ void clear_pages(const Clearing &clearing, uint32_t *
     fence();
     __syncwarp();
 }
+
+class Cleaner {
+  public:
+    __device__ Cleaner(const Batch &batch, const Clearing &clearing)
+        : batch_(batch), clearing_(clearing) {}
+
+    /* Sees to the slices from one time to another. Returns the one that holds both, or null. */
+    __device__ uint32_t *prepare(uint64_t first, uint64_t last) {
+        const gem_rule &rule = batch_.rule;
+        const uint64_t slice_bins = gem_rule_slice_bins(&rule);
+        if (!ready_ || !lie_in_latest(first, last)) {
+            const uint64_t begin = max(gem_rule_nearest_slice(&rule, first), uint64_t(ready_));
+            ready_ = uint32_t(gem_rule_nearest_slice(&rule, last)) + 1;
+            clear_pages(clearing_, batch_.bins, begin * slice_bins, ready_ * slice_bins, true);
+        }
+        return lie_in_latest(first, last) ? batch_.bins + (ready_ - 1) * slice_bins : nullptr;
+    }
+
+    /* No tile needs the slices that have no events, so every block takes a share of what is left.
+     */
+    __device__ void finish() const {
+        const size_t share = (clearing_.end - clearing_.begin) / gridDim.x + 1;
+        const size_t begin = clearing_.begin + share * blockIdx.x;
+        clear_pages(clearing_, batch_.bins, begin, begin + share, false);
+    }
+
+  private:
+    __device__ bool lie_in_latest(uint64_t first, uint64_t last) const {
+        const uint64_t start = batch_.rule.time_start + (ready_ - 1) * batch_.rule.time_width;
+        return first >= start && last - start < batch_.rule.time_width;
+    }
+
+    const Batch &batch_;
+    const Clearing &clearing_;
+    uint32_t ready_ = 0; // the slices up to here that this block needs are zeroed
+};
 
 } // namespace gem
