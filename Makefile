@@ -20,7 +20,7 @@ LIBRARY_LIBS := -linih -lxxhash -ldl -lm
 TOOL_LIBS := -lgsl -lgslcblas -ljansson -lcsv
 
 FLAGS_kernels/simd/avx2.c := -mavx2 -mbmi -mbmi2 -mpopcnt
-FLAGS_kernels/simd/avx512.c := $(FLAGS_kernels/simd/avx2.c) -mavx512f
+FLAGS_kernels/simd/avx512.c := $(FLAGS_kernels/simd/avx2.c) -mavx512f -mavx512bw -mavx512vbmi
 FLAGS_kernels/cuda/nested.cu := -rdc=true
 FLAGS_kernels/cuda/absent.c := -DGEM_NO_CUDA_REASON='"$(if $(NVCC),it was made with CUDA=0,nvcc was not found)"'
 

@@ -7,11 +7,27 @@ void gem_share_clear(gem_share *share, size_t end) {
     share->cleared = end;
 }
 
-void gem_share_count_slowly(gem_share *share, size_t bin) {
+uint32_t *gem_scan_claim(gem_scan *scan, size_t first_bin, size_t slices) {
+    enum { CACHED_BINS = 1 << 16 }; /* more would leave the cache between zeroing and use */
+    gem_share *share = &scan->share;
+    const size_t end = first_bin + slices * gem_rule_slice_bins(&scan->rule);
+    if (first_bin < share->begin || end > share->end)
+        return slices == 1 && scan->lend ? scan->lend(scan->lend_context, first_bin) : NULL;
+    if (end > share->cleared + CACHED_BINS)
+        return NULL;
+    if (end > share->cleared)
+        gem_share_clear(share, end);
+    return share->bins + first_bin;
+}
+
+void gem_scan_count_slowly(gem_scan *scan, size_t bin) {
     enum { BINS_AHEAD = 4096 };
+    gem_share *share = &scan->share;
     if (bin >= share->begin && bin < share->end) {
         gem_share_clear(share, GEM_MIN(bin + BINS_AHEAD, share->end));
         share->bins[bin]++;
+    } else if (scan->lend) {
+        ++*scan->lend(scan->lend_context, bin);
     } else {
 #pragma omp atomic
         share->bins[bin]++;
@@ -30,7 +46,7 @@ GEM_INLINE void count_cluster(void *context, const gem_cluster *cluster) {
     const gem_counter outcome = gem_rule_judge(&scan->rule, cluster, &bin);
     scan->counters[outcome]++;
     if (outcome == GEM_ACCEPTED)
-        gem_share_count(&scan->share, bin);
+        gem_scan_count(scan, bin);
 }
 
 void gem_scan_close_pack(gem_scan *scan) {
@@ -46,10 +62,6 @@ GEM_INLINE void add_event(gem_scan *scan, gem_event event) {
     }
     scan->last_time = event.time;
     gem_pack_add(&scan->pack, event);
-}
-
-void gem_scan_event(gem_scan *scan, gem_event event) {
-    add_event(scan, event);
 }
 
 bool gem_scan_streams(gem_scan *scan, gem_streams *streams, size_t limit) {

@@ -13,9 +13,15 @@ typedef struct gem_share {
     size_t begin, cleared, end;
 } gem_share;
 
+/* Gives a thread its own stand-in for a shared bin, within a stand-in for that bin's whole slice.
+ * It is good until the next call. */
+typedef uint32_t *gem_lender(void *context, size_t bin);
+
 typedef struct gem_scan {
     gem_rule rule;
     gem_share share;
+    gem_lender *lend; /* if NULL, shared bins are counted atomically */
+    void *lend_context;
     uint64_t counters[GEM_COUNTERS];
     uint64_t last_time;
     gem_pack pack;
@@ -28,9 +34,6 @@ void gem_scan_start(gem_scan *scan, const gem_rule *rule, gem_share share);
  * from them to what is left. */
 bool gem_scan_streams(gem_scan *scan, gem_streams *streams, size_t limit);
 
-/* Adds an event that is no earlier than the last one. */
-void gem_scan_event(gem_scan *scan, gem_event event);
-
 /* Judges the clusters of the open pack, if there is one. */
 void gem_scan_close_pack(gem_scan *scan);
 
@@ -40,13 +43,18 @@ void gem_scan_finish(gem_scan *scan);
 /* Zeroes the share from where it got to, up to bin `end`. */
 void gem_share_clear(gem_share *share, size_t end);
 
-void gem_share_count_slowly(gem_share *share, size_t bin);
+/* Where to count, with no more checks, in `slices` slices from `first_bin` on. If NULL, each bin
+ * has to go through gem_scan_count. */
+uint32_t *gem_scan_claim(gem_scan *scan, size_t first_bin, size_t slices);
 
-GEM_INLINE void gem_share_count(gem_share *share, size_t bin) {
+void gem_scan_count_slowly(gem_scan *scan, size_t bin);
+
+GEM_INLINE void gem_scan_count(gem_scan *scan, size_t bin) {
+    const gem_share *share = &scan->share;
     if (bin - share->begin < share->cleared - share->begin)
         share->bins[bin]++;
     else
-        gem_share_count_slowly(share, bin);
+        gem_scan_count_slowly(scan, bin);
 }
 
 #endif

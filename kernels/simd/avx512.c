@@ -1,12 +1,13 @@
-/* The vector pass in AVX-512, of which it needs only the foundation. avx2.c describes the
- * operations. */
+/* The vector pass in AVX-512, with BW and VBMI. avx2.c describes the operations. */
 #include <immintrin.h>
 
+#include "core/record.h"
 #include "core/util.h"
 
 enum { LANES = 16 };
 typedef __m512i vec;
 typedef __mmask16 mask;
+typedef __m512 divisor;
 
 /* clang-format off */
 GEM_INLINE vec v_all(int32_t value)             { return _mm512_set1_epi32(value); }
@@ -18,6 +19,8 @@ GEM_INLINE vec v_sub(vec a, vec b)              { return _mm512_sub_epi32(a, b);
 GEM_INLINE vec v_mul(vec a, vec b)              { return _mm512_mullo_epi32(a, b); }
 GEM_INLINE vec v_min(vec a, vec b)              { return _mm512_min_epi32(a, b); }
 GEM_INLINE vec v_max(vec a, vec b)              { return _mm512_max_epi32(a, b); }
+GEM_INLINE vec v_min_unsigned(vec a, vec b)     { return _mm512_min_epu32(a, b); }
+GEM_INLINE vec v_max_unsigned(vec a, vec b)     { return _mm512_max_epu32(a, b); }
 GEM_INLINE vec v_and(vec a, vec b)              { return _mm512_and_si512(a, b); }
 GEM_INLINE vec v_or(vec a, vec b)               { return _mm512_or_si512(a, b); }
 GEM_INLINE vec v_shl(vec a, unsigned bits)      { return _mm512_slli_epi32(a, bits); }
@@ -29,9 +32,9 @@ GEM_INLINE vec v_select(mask m, vec yes, vec no) { return _mm512_mask_mov_epi32(
 GEM_INLINE vec v_keep(mask m, vec a)            { return _mm512_maskz_mov_epi32(m, a); }
 GEM_INLINE vec v_increment(vec a, mask m)       { return _mm512_mask_add_epi32(a, m, a, v_all(1)); }
 GEM_INLINE vec v_shift_in(vec before, vec a)    { return _mm512_alignr_epi32(a, before, LANES - 1); }
-GEM_INLINE mask m_none(void)                    { return 0; }
-GEM_INLINE mask m_and(mask a, mask b)           { return _kand_mask16(a, b); }
-GEM_INLINE mask m_or(mask a, mask b)            { return _kor_mask16(a, b); }
+GEM_INLINE vec v_all_of_last(vec a)             { return _mm512_permutexvar_epi32(v_all(15), a); }
+GEM_INLINE mask m_and(mask a, mask b)           { return a & b; }
+GEM_INLINE mask m_or(mask a, mask b)            { return a | b; }
 GEM_INLINE unsigned m_bits(mask m)              { return m; }
 /* clang-format on */
 
@@ -39,8 +42,12 @@ GEM_INLINE vec v_lanes(void) {
     return _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
 }
 
-GEM_INLINE vec v_quotient(vec a, vec b) {
-    return _mm512_cvttps_epi32(_mm512_cvtepi32_ps(a) / _mm512_cvtepi32_ps(b));
+GEM_INLINE divisor v_divisor(int32_t value) {
+    return _mm512_set1_ps(1.0F / (float)value);
+}
+
+GEM_INLINE vec v_quotient(vec a, divisor b) {
+    return _mm512_cvttps_epi32((_mm512_cvtepi32_ps(a) + 0.5F) * b);
 }
 
 GEM_INLINE vec v_scaled_quotient(vec a, vec scale, vec b) {
@@ -63,9 +70,8 @@ GEM_INLINE vec v_sort_bitonic(vec a) {
     return order_pairs(a, _mm512_shuffle_epi32(a, _MM_PERM_CDAB), 0xAAAA);
 }
 
-GEM_INLINE vec v_count_up_to(unsigned bits) {
+GEM_INLINE vec v_running_sum(vec sum) {
     const vec zero = v_all(0);
-    vec sum = v_keep((mask)bits, v_all(1));
     sum = v_add(sum, _mm512_alignr_epi32(sum, zero, LANES - 1));
     sum = v_add(sum, _mm512_alignr_epi32(sum, zero, LANES - 2));
     sum = v_add(sum, _mm512_alignr_epi32(sum, zero, LANES - 4));
@@ -78,26 +84,56 @@ GEM_INLINE int32_t v_compress(int32_t *to, vec a, unsigned bits) {
     return __builtin_popcount(bits);
 }
 
-GEM_INLINE vec load_every_fourth(const void *const *rows) {
-    vec row = _mm512_castsi128_si512(_mm_loadu_si128(rows[0]));
-    row = _mm512_inserti32x4(row, _mm_loadu_si128(rows[4]), 1);
-    row = _mm512_inserti32x4(row, _mm_loadu_si128(rows[8]), 2);
-    return _mm512_inserti32x4(row, _mm_loadu_si128(rows[12]), 3);
-}
-
-GEM_INLINE void v_load_columns(const void *const rows[LANES], vec columns[4]) {
-    const vec r0 = load_every_fourth(rows), r1 = load_every_fourth(rows + 1);
-    const vec r2 = load_every_fourth(rows + 2), r3 = load_every_fourth(rows + 3);
-    const vec low01 = _mm512_unpacklo_epi32(r0, r1), high01 = _mm512_unpackhi_epi32(r0, r1);
-    const vec low23 = _mm512_unpacklo_epi32(r2, r3), high23 = _mm512_unpackhi_epi32(r2, r3);
+/* Transposes the 4 x 4 words in each quarter. */
+GEM_INLINE void transpose(const vec rows[4], vec columns[4]) {
+    const vec low01 = _mm512_unpacklo_epi32(rows[0], rows[1]),
+              high01 = _mm512_unpackhi_epi32(rows[0], rows[1]);
+    const vec low23 = _mm512_unpacklo_epi32(rows[2], rows[3]),
+              high23 = _mm512_unpackhi_epi32(rows[2], rows[3]);
     columns[0] = _mm512_unpacklo_epi64(low01, low23);
     columns[1] = _mm512_unpackhi_epi64(low01, low23);
     columns[2] = _mm512_unpacklo_epi64(high01, high23);
     columns[3] = _mm512_unpackhi_epi64(high01, high23);
 }
 
+GEM_INLINE void v_load_columns(const int32_t *from, const int32_t *starts, vec columns[8]) {
+    vec halves[2][4]; /* of eight lanes each; a quarter holds four lanes of column j, or of j + 4 */
+#pragma GCC unroll 2
+    for (int half = 0; half < 2; half++, starts += 8) {
+        vec rows[4];
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; i++)
+            rows[i] = _mm512_inserti64x4(
+                _mm512_castsi256_si512(_mm256_loadu_si256((const void *)(from + starts[i]))),
+                _mm256_loadu_si256((const void *)(from + starts[i + 4])), 1);
+        transpose(rows, halves[half]);
+    }
+#pragma GCC unroll 4
+    for (int j = 0; j < 4; j++) {
+        columns[j] = _mm512_shuffle_i32x4(halves[0][j], halves[1][j], 0x88);
+        columns[j + 4] = _mm512_shuffle_i32x4(halves[0][j], halves[1][j], 0xDD);
+    }
+}
+
+/* Lane i gets the bytes of record i that `field` names. The records fill less than three vectors,
+ * so the first two hold all of lanes 0 to 10, and the third, loaded from record 11, the rest. */
+GEM_INLINE vec pick_field(const vec bytes[3], int32_t field) {
+    enum { SPLIT = 11 };
+    const vec record =
+        v_select(v_greater(v_all(SPLIT), v_lanes()), v_lanes(), v_sub(v_lanes(), v_all(SPLIT)));
+    const vec at = v_add(v_mul(record, v_all(GEM_RECORD_BYTES * 0x01010101)), v_all(field));
+    return _mm512_mask_permutexvar_epi8(_mm512_permutex2var_epi8(bytes[0], at, bytes[1]),
+                                        ~UINT64_C(0) << 4 * SPLIT, at, bytes[2]);
+}
+
+GEM_INLINE void v_load_records(const uint8_t *records, vec *low, vec *high, vec *hit) {
+    const vec bytes[3] = {_mm512_loadu_si512(records), _mm512_loadu_si512(records + 64),
+                          _mm512_loadu_si512(records + 11 * GEM_RECORD_BYTES)};
+    *low = pick_field(bytes, 0x06050403);
+    *high = pick_field(bytes, 0x0A090807);
+    *hit = v_and(pick_field(bytes, 0x00000201), v_all(0xFFFFFF));
+}
+
 #include "kernels/simd/stages.h"
 
-bool gem_pass_avx512(gem_scan *scan, gem_streams *streams) {
-    return vector_pass(scan, streams);
-}
+const gem_pass gem_pass_avx512 = {sizeof(tile), vector_pass};

@@ -1,19 +1,22 @@
 /* `cpu`: cuts each batch between packs into a few pieces for each thread, and runs the best pass
- * that the host has over each piece.
+ * that the host has over each piece. Where packs are too long for that, seam.h joins the pieces.
  *
  * Pieces follow each other in time, so two of them meet only in the slice at their common edge.
- * Those slices are zeroed first and counted atomically; every other slice is one piece's own. */
+ * Those slices are zeroed first, and counted in copies (copies.h) or else atomically; every other
+ * slice is one piece's own. */
 #include <omp.h>
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "core/merge.h"
 #include "kernels/backends.h"
 #include "kernels/simd/pass.h"
+#include "kernels/simd/seam.h"
 
 enum {
-    PIECES_A_THREAD = 4,     /* lets fast threads make up for slow ones */
+    ROUNDS = 6,              /* of a piece for each thread */
     MIN_PIECE_EVENTS = 4096, /* less is not worth waking a thread for */
-    EDGE_REACH = 1 << 16     /* an edge deeper than this in a pack is given up */
+    EDGE_REACH = 1 << 13     /* an edge deeper than this in a pack stays there */
 };
 
 typedef struct piece {
@@ -22,28 +25,60 @@ typedef struct piece {
     size_t first_bin; /* of the slice in which it starts */
 } piece;
 
+/* What one thread keeps. Most of it is never touched, and so takes no memory. */
+typedef struct worker {
+    gem_scan scan;
+    gem_pack first_pack;
+    copies copies;
+    char scratch[]; /* for the pass, and then the copies' bins */
+} worker;
+
 typedef struct cpu {
     const gem_job *job;
-    gem_pass *pass;
-    gem_scan *scans; /* one a thread */
+    const gem_pass *pass;
+    size_t threads;
+    worker **workers;
     piece *pieces;
+    shared_window window;
+    seam seam;
 } cpu;
 
-static bool scalar_pass(gem_scan *scan, gem_streams *streams) {
-    return gem_scan_streams(scan, streams, SIZE_MAX);
+static bool scalar_pass(void *scratch, gem_scan *scan, gem_streams *streams, gem_extent extent) {
+    (void)scratch;
+    if (extent == GEM_ALL_PACKS)
+        return gem_scan_streams(scan, streams, SIZE_MAX);
+    gem_merge merge;
+    gem_merge_start(&merge, streams);
+    scan->counters[GEM_PACKS]++;
+    for (;;) {
+        const gem_event event = gem_merge_take(&merge);
+        gem_pack_add(&scan->pack, event);
+        scan->last_time = event.time;
+        if (!merge.heads)
+            return true;
+        if (gem_merge_next_time(&merge) < event.time)
+            return false;
+        if (!gem_rule_joins(&scan->rule, event.time, gem_merge_next_time(&merge)))
+            return true;
+    }
 }
 
+static const gem_pass pass_scalar = {0, scalar_pass};
+
 #ifdef __x86_64__
-static gem_pass *const passes[] = {scalar_pass, gem_pass_avx2, gem_pass_avx512};
+static const gem_pass *const passes[] = {&pass_scalar, &gem_pass_avx2, &gem_pass_avx512};
 
 static gem_isa host_isa(void) {
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi") ||
         !__builtin_cpu_supports("bmi2"))
         return GEM_ISA_SCALAR;
-    return __builtin_cpu_supports("avx512f") ? GEM_ISA_AVX512 : GEM_ISA_AVX2;
+    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
+        !__builtin_cpu_supports("avx512vbmi"))
+        return GEM_ISA_AVX2;
+    return GEM_ISA_AVX512;
 }
 #else
-static gem_pass *const passes[] = {scalar_pass};
+static const gem_pass *const passes[] = {&pass_scalar};
 
 static gem_isa host_isa(void) {
     return GEM_ISA_SCALAR;
@@ -73,38 +108,92 @@ static gem_status cpu_probe(const gem_options *options) {
     return gem_cpu_choose_isa(options->isa, &isa);
 }
 
-static size_t count_pieces(const gem_options *options, size_t events) {
-    const size_t most = options->threads == 1 ? 1 : (size_t)options->threads * PIECES_A_THREAD;
-    return GEM_MIN(most, events / MIN_PIECE_EVENTS + 1);
+/* How a batch is divided. Each round takes half of what is left, and the last all of it: the large
+ * pieces keep the edges few, and the small ones let the threads finish together. */
+typedef struct division {
+    size_t events, threads, rounds;
+} division;
+
+static division divide(size_t threads, size_t events) {
+    division d = {events, GEM_MIN(threads, events / MIN_PIECE_EVENTS + 1), 1};
+    while (d.threads > 1 && d.rounds < ROUNDS && events / d.threads >> d.rounds >= MIN_PIECE_EVENTS)
+        d.rounds++;
+    return d;
+}
+
+static size_t events_up_to_end(const division *d, size_t p) {
+    const size_t round = p / d->threads, left = d->events >> round;
+    const size_t taken = round + 1 < d->rounds ? left - left / 2 : left;
+    return d->events - left + taken * (p % d->threads + 1) / d->threads;
+}
+
+static void *scratch_of(worker *w) {
+    return w->scratch + -(uintptr_t)w->scratch % GEM_SCRATCH_ALIGNMENT;
+}
+
+static worker *new_worker(cpu *self) {
+    const size_t slice_bins = self->window.slice_bins, scratch_bytes = self->pass->scratch_bytes;
+    const size_t copy_bins = self->threads > 1 && slice_bins <= MAX_COPY_BINS ? slice_bins : 0;
+    worker *w = calloc(1, sizeof *w + GEM_SCRATCH_ALIGNMENT + scratch_bytes +
+                              COPIES * copy_bins * sizeof(uint32_t));
+    if (!w)
+        return NULL;
+    uint32_t *bins = (uint32_t *)scratch_of(w) + scratch_bytes / sizeof *bins;
+    for (size_t i = 0; i < COPIES; i++)
+        w->copies.of[i].bins = bins + i * copy_bins;
+    w->copies.window = self->seam.window = &self->window;
+    w->scan.lend_context = &w->copies;
+    return w;
 }
 
 static gem_status cpu_open(gem_job *job, void **state) {
     cpu *self = *state = calloc(1, sizeof *self);
     if (!self)
         return gem_fail_memory();
+    for (int i = 0; i < STRIPE_LOCKS; i++)
+        omp_init_lock(&self->window.locks[i]);
     GEM_TRY(gem_cpu_choose_isa(job->options.isa, &job->options.isa));
     if (!job->options.chunk)
         job->options.chunk = SIZE_MAX;
-    const size_t pieces = count_pieces(&job->options, gem_streams_events(job->input));
+    const division most = divide(job->options.threads, gem_streams_events(job->input));
     self->job = job;
     self->pass = passes[job->options.isa];
-    self->scans = calloc(GEM_MIN(job->options.threads, pieces), sizeof *self->scans);
-    self->pieces = calloc(pieces, sizeof *self->pieces);
-    return self->scans && self->pieces ? GEM_OK : gem_fail_memory();
+    self->window.bins = job->window;
+    self->window.slice_bins = gem_rule_slice_bins(&job->rule);
+    if (self->window.slice_bins > INT32_MAX) /* more than a lane can number */
+        self->pass = &pass_scalar;
+    self->workers = calloc(most.threads, sizeof(worker *));
+    self->pieces = calloc(most.threads * most.rounds, sizeof *self->pieces);
+    if (!self->workers || !self->pieces)
+        return gem_fail_memory();
+    self->threads = most.threads;
+    for (size_t i = 0; i < self->threads; i++) {
+        self->workers[i] = new_worker(self);
+        if (!self->workers[i])
+            return gem_fail_memory();
+    }
+    return GEM_OK;
 }
 
 static void cpu_close(void *state) {
     cpu *self = state;
-    free(self->scans);
+    for (int i = 0; i < STRIPE_LOCKS; i++)
+        omp_destroy_lock(&self->window.locks[i]);
+    for (size_t i = 0; i < self->threads; i++)
+        free(self->workers[i]);
+    free(self->workers);
     free(self->pieces);
     free(self);
 }
 
-/* An edge that cannot be placed goes to the very start, which leaves its piece empty. */
-static void place_edge(const gem_batch *batch, size_t rank, gem_cut *edge) {
+/* Returns false if the edge has to stay within a pack. */
+static bool place_edge(const gem_batch *batch, size_t rank, gem_cut *edge) {
     gem_cut_at_rank(&batch->streams, rank, edge);
-    if (!gem_cut_to_pack_start(&batch->streams, &batch->rule, EDGE_REACH, edge))
-        memset(edge, 0, sizeof *edge);
+    gem_cut pack_start = *edge;
+    if (!gem_cut_to_pack_start(&batch->streams, &batch->rule, EDGE_REACH, &pack_start))
+        return false;
+    *edge = pack_start;
+    return true;
 }
 
 /* Cuts at the edges, and drops the empty pieces. Returns false on disorder at an edge. */
@@ -146,46 +235,100 @@ static void clear_edge(const cpu *self, const gem_batch *batch, size_t p) {
     gem_share_clear(&edge, edge.end);
 }
 
-static bool run_piece(const cpu *self, const gem_batch *batch, size_t p, size_t count,
-                      uint64_t *counters) {
-    piece *own = &self->pieces[p];
-    gem_scan *scan = &self->scans[omp_get_thread_num()];
-    const size_t begin = p == 0 ? 0 : own->first_bin + gem_rule_slice_bins(&batch->rule);
+static worker *start_piece(const cpu *self, const gem_batch *batch, size_t p, size_t count) {
+    const piece *own = &self->pieces[p];
+    worker *w = self->workers[omp_get_thread_num()];
+    const size_t begin = p == 0 ? 0 : own->first_bin + self->window.slice_bins;
     const size_t end = p + 1 == count ? SIZE_MAX : own[1].first_bin;
     gem_trace_name_worker(omp_get_thread_num());
     gem_range_push("piece");
-    gem_scan_start(scan, &batch->rule, share_between(self, batch, begin, end));
-    const bool ordered = self->pass(scan, &own->streams);
-    gem_scan_finish(scan);
-    gem_range_pop();
+    gem_scan_start(&w->scan, &batch->rule, share_between(self, batch, begin, end));
+    return w;
+}
+
+static void add_counters(uint64_t *sums, const uint64_t *counters) {
     for (int c = 0; c < GEM_COUNTERS; c++)
-        counters[c] += scan->counters[c];
+        sums[c] += counters[c];
+}
+
+static void finish_piece(worker *w, uint64_t *counters) {
+    gem_scan_finish(&w->scan);
+    gem_range_pop();
+    add_counters(counters, w->scan.counters);
+}
+
+/* This and the next are one thread's part of a loop that the team shares. */
+static bool run_whole_pieces(const cpu *self, const gem_batch *batch, size_t count,
+                             uint64_t *counters) {
+    bool ordered = true;
+#pragma omp for schedule(dynamic) nowait
+    for (size_t p = 0; p < count; p++) {
+        worker *w = start_piece(self, batch, p, count);
+        ordered &=
+            self->pass->run(scratch_of(w), &w->scan, &self->pieces[p].streams, GEM_ALL_PACKS);
+        finish_piece(w, counters);
+    }
+    return ordered;
+}
+
+static bool run_seamed_pieces(cpu *self, const gem_batch *batch, size_t count, uint64_t *counters) {
+    bool ordered = true;
+#pragma omp for schedule(dynamic) ordered nowait
+    for (size_t p = 0; p < count; p++) {
+        worker *w = start_piece(self, batch, p, count);
+        gem_streams *streams = &self->pieces[p].streams;
+        const uint64_t first_time = gem_streams_earliest(streams);
+        ordered &= self->pass->run(scratch_of(w), &w->scan, streams, GEM_FIRST_PACK);
+        move_pack(&w->first_pack, &w->scan.pack);
+        const bool more_packs = gem_streams_events(streams) > 0;
+        ordered &= self->pass->run(scratch_of(w), &w->scan, streams, GEM_ALL_PACKS);
+        gem_share_clear(&w->scan.share, w->scan.share.end);
+#pragma omp ordered
+        {
+            join_seam(&self->seam, &w->first_pack, first_time);
+            if (more_packs)
+                close_seam(&self->seam);
+            move_pack(&self->seam.pack, &w->scan.pack);
+            self->seam.last_time = w->scan.last_time;
+        }
+        finish_piece(w, counters);
+    }
     return ordered;
 }
 
 static gem_status cpu_add(void *state, const gem_batch *batch, uint64_t counters[GEM_COUNTERS]) {
     cpu *self = state;
     gem_phase_begin(GEM_PHASE_ANALYSE);
-    const size_t events = gem_streams_events(&batch->streams);
-    const size_t edges = count_pieces(&self->job->options, events);
+    const division d = divide(self->threads, gem_streams_events(&batch->streams));
+    const size_t edges = d.threads * d.rounds, slice_bins = self->window.slice_bins;
+    /* Returning a copy costs about as much a bin as counting atomically does an event. */
+    const bool use_copies =
+        d.threads > 1 && slice_bins <= GEM_MIN(MAX_COPY_BINS, d.events / d.threads);
     size_t pieces = edges;
-    bool cut_in_order = true, ordered = true;
-#pragma omp parallel num_threads((int)GEM_MIN(self->job->options.threads, edges))
+    bool between_packs = true, cut_in_order = true, ordered = true;
+    self->seam.rule = &batch->rule;
+    memset(self->seam.counters, 0, sizeof self->seam.counters);
+#pragma omp parallel num_threads((int)d.threads) reduction(&& : ordered) reduction(+ : counters[:GEM_COUNTERS])
     {
-#pragma omp for
+#pragma omp for reduction(&& : between_packs)
         for (size_t p = 0; p < edges; p++)
-            place_edge(batch, events * (p + 1) / edges, &self->pieces[p].end);
+            between_packs =
+                place_edge(batch, events_up_to_end(&d, p), &self->pieces[p].end) && between_packs;
 #pragma omp single
         cut_in_order = cut_pieces(batch, self->pieces, &pieces);
         if (cut_in_order) {
 #pragma omp for
             for (size_t p = 1; p < pieces; p++)
                 clear_edge(self, batch, p);
-#pragma omp for schedule(dynamic) reduction(&& : ordered) reduction(+ : counters[:GEM_COUNTERS])
-            for (size_t p = 0; p < pieces; p++)
-                ordered = run_piece(self, batch, p, pieces, counters) && ordered;
+            worker *w = self->workers[omp_get_thread_num()];
+            w->scan.lend = use_copies ? lend_copy : NULL;
+            ordered = between_packs ? run_whole_pieces(self, batch, pieces, counters)
+                                    : run_seamed_pieces(self, batch, pieces, counters);
+            return_copies(&w->copies);
         }
     }
+    close_seam(&self->seam);
+    add_counters(counters, self->seam.counters);
     gem_phase_end(GEM_PHASE_ANALYSE, self->job->times);
     return cut_in_order && ordered ? GEM_OK : gem_fail_disorder();
 }

@@ -1,4 +1,4 @@
-/* Stage 1: records become keys and hits. Each stream is decoded for as long as its times rise and
+/* Records become keys and hits. Each stream is decoded for as long as its times rise and
  * lie in the tile, so finding the tile's end takes no search, and checking the order no extra pass:
  * disorder shows as a stream that stopped early. */
 #ifndef GEM_KERNELS_SIMD_DECODE_H
@@ -9,32 +9,23 @@
 enum {
     /* The last lane's 16-byte load reaches into the record after it. */
     DECODE_RECORDS = LANES + 1,
-    DECODE_BYTES = DECODE_RECORDS * GEM_RECORD_BYTES,
-    PREFETCH_BYTES = 2048
+    DECODE_BYTES = DECODE_RECORDS * GEM_RECORD_BYTES
 };
 
 typedef struct decoder {
-    vec start_low, start_high, last_tick, first_channel;
+    vec start_low, start_high, last_tick, first_hit;
     vec slots, previous_keys;
 } decoder;
 
 /* Decodes a vector of records, and returns how many of them, from the first on, are in the tile. */
 GEM_INLINE int32_t decode_vector(decoder *d, const uint8_t *records, int32_t *keys, int32_t *hits) {
-    const void *rows[LANES];
-#pragma GCC unroll 16
-    for (int lane = 0; lane < LANES; lane++)
-        rows[lane] = records + (size_t)lane * GEM_RECORD_BYTES;
-    vec words[4];
-    v_load_columns(rows, words);
-
-    const vec low = v_or(v_shr(words[0], 24), v_shl(words[1], 8));
-    const vec high = v_or(v_shr(words[1], 24), v_shl(words[2], 8));
+    vec low, high, hit;
+    v_load_records(records, &low, &high, &hit);
     const vec tick = v_sub(low, d->start_low);
     /* Added, so that keys still rise when the slots run out, and that is not taken for disorder. */
     const vec key = v_add(v_shl(tick, SLOT_BITS), d->slots);
-    const vec channel = v_add(v_and(words[0], v_all(0xFF)), d->first_channel);
     v_store(keys, key);
-    v_store(hits, v_or(v_shl(v_shr(words[0], 8), 16), low_half(channel)));
+    v_store(hits, v_add(hit, d->first_hit));
 
     const mask inside = m_and(v_equal(high, d->start_high), v_within(tick, d->last_tick));
     const mask rising = v_greater(key, v_shift_in(d->previous_keys, key));
@@ -49,9 +40,6 @@ GEM_INLINE int32_t decode_span(decoder d, const gem_span *span, int32_t room, in
     int32_t count = 0;
     for (; count <= room && (size_t)count + DECODE_RECORDS <= span->events; count += LANES) {
         const uint8_t *records = span->records + (size_t)count * GEM_RECORD_BYTES;
-#pragma GCC unroll 4
-        for (int line = 0; line < LANES * GEM_RECORD_BYTES; line += 64)
-            __builtin_prefetch(records + PREFETCH_BYTES + line);
         const int32_t taken = decode_vector(&d, records, keys + count, hits + count);
         if (taken < LANES)
             return count + taken;
@@ -73,7 +61,7 @@ GEM_INLINE void fence_run(int32_t *space, run fenced) {
 
 /* Decodes the `ticks` ticks from t->start, which all have the same upper 32 bits. Returns false if
  * they hold too many events. */
-static bool decode_tile(tile *t, const gem_streams *streams, int32_t ticks, gem_cut *cut) {
+static bool decode_tile(tile *t, const gem_streams *streams, int32_t ticks) {
     decoder d = {.start_low = v_all((int32_t)t->start),
                  .start_high = v_all((int32_t)(t->start >> 32)),
                  .last_tick = v_all(ticks - 1),
@@ -82,10 +70,10 @@ static bool decode_tile(tile *t, const gem_streams *streams, int32_t ticks, gem_
     t->events = t->run_count = 0;
     for (size_t s = 0; s < streams->count; s++) {
         const gem_span *span = &streams->span[s];
-        cut->before[s] = 0;
+        t->end.before[s] = 0;
         if (!span->events || gem_span_time(span, 0) - t->start >= (uint64_t)ticks)
             continue;
-        d.first_channel = v_all((int32_t)span->first_channel);
+        d.first_hit = v_all((int32_t)(span->first_channel << 16));
         d.slots = v_add(v_lanes(), v_all(t->events));
         const int32_t room = TILE_EVENTS - t->events;
         const run decoded = {
@@ -96,9 +84,21 @@ static bool decode_tile(tile *t, const gem_streams *streams, int32_t ticks, gem_
         t->runs[t->run_count++] = decoded;
         t->events += decoded.length;
         begin += decoded.length + 2 * LANES;
-        cut->before[s] = (size_t)decoded.length;
+        t->end.before[s] = (size_t)decoded.length;
     }
     return true;
+}
+
+/* Whether each stream was decoded up to the tile's end. */
+static bool tile_is_ordered(const tile *t, const gem_streams *streams, int32_t ticks) {
+    bool ordered = true;
+    for (size_t s = 0; s < streams->count; s++) {
+        const gem_span *span = &streams->span[s];
+        const size_t next = t->end.before[s];
+        ordered &=
+            next == span->events || gem_span_time(span, next) > t->start + (uint64_t)(ticks - 1);
+    }
+    return ordered;
 }
 
 #endif

@@ -1,4 +1,4 @@
-/* Stage 2: the runs are merged in pairs until one is left.
+/* The runs are merged in pairs until one is left.
  *
  * The lane-wise minimum of one run's next vector and the other's, reversed, holds the smallest
  * LANES keys of both, as a bitonic sequence. Each step waits for the one before to know where to
@@ -6,9 +6,11 @@
 #ifndef GEM_KERNELS_SIMD_MERGE_H
 #define GEM_KERNELS_SIMD_MERGE_H
 
+#include "kernels/simd/ahead.h"
 #include "kernels/simd/decode.h"
 
-static void merge_runs(const int32_t *space, run first, run second, int32_t *out) {
+static void merge_runs(const int32_t *space, run first, run second, int32_t *out,
+                       lookahead *ahead) {
     const int32_t *a = space + first.begin, *a_end = a + first.length - LANES;
     const int32_t *b = space + second.begin, *b_end = b + second.length - LANES;
     int32_t *out_end = out + first.length + second.length - LANES;
@@ -25,6 +27,7 @@ static void merge_runs(const int32_t *space, run first, run second, int32_t *out
         b += LANES - low_from_a;
         a_end -= high_from_a;
         b_end -= LANES - high_from_a;
+        fetch_ahead(ahead, 1);
         out += LANES;
         if (out >= out_end)
             return;
@@ -40,7 +43,7 @@ static void merge_tile(tile *t) {
             const run first = t->runs[r];
             const run merged = {begin, first.length + (r + 1 < runs ? t->runs[r + 1].length : 0)};
             if (r + 1 < runs)
-                merge_runs(from, first, t->runs[r + 1], to + begin);
+                merge_runs(from, first, t->runs[r + 1], to + begin, &t->ahead);
             else
                 memcpy(to + begin, from + first.begin, (size_t)first.length * sizeof *to);
             fence_run(to, merged);
@@ -51,7 +54,7 @@ static void merge_tile(tile *t) {
         from = to;
         to = emptied;
     }
-    t->merged = from + LANES;
+    t->keys = from + LANES;
 }
 
 #endif

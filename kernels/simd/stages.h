@@ -1,65 +1,26 @@
-/* The vector pass as a whole; tile.h has the plan. A tile ends at a tick, not at a pack, so its
- * first and last pack go through the scalar scan, which joins them to the neighbouring tiles. */
+/* The vector pass as a whole; tile.h has the plan. A tile ends at a tick, not at a pack. If its
+ * last pack goes on, a short one is left to the next tile, and a long one is folded. */
 #ifndef GEM_KERNELS_SIMD_STAGES_H
 #define GEM_KERNELS_SIMD_STAGES_H
 
-#include "kernels/simd/group.h"
-#include "kernels/simd/judge.h"
+#include "kernels/simd/crowded.h"
+#include "kernels/simd/lone.h"
 #include "kernels/simd/merge.h"
+#include "kernels/simd/packs.h"
+#include "kernels/simd/squeeze.h"
 
 enum {
     TARGET_EVENTS = TILE_EVENTS * 13 / 16, /* leaves room for the rate to fluctuate */
+    SPARSE_EVENTS = 96,                    /* with fewer in TILE_TICKS, squeezing is faster */
     FEW_EVENTS = 32,                       /* a tile with fewer does not pay for itself */
-    LONG_PACK = 128 /* sorting is quadratic in a pack's length; twice this is never sorted */
+    SCALAR_EVENTS = 8 * TILE_EVENTS /* taken by the scalar scan before tiles are tried again */
 };
 
-static void scan_events(const tile *t, gem_scan *scan, int32_t begin, int32_t end) {
-    for (int32_t i = begin; i < end; i++)
-        gem_scan_event(scan, tile_event(t, t->merged[i], t->merged_hits[i]));
-}
-
-/* An event of the first long pack from `index` on, or else the tile's last event. */
-static int32_t next_scalar_event(const tile *t, int32_t index) {
-    for (; index + LONG_PACK < t->events; index += LONG_PACK)
-        if (pack_of(t, index) == pack_of(t, index + LONG_PACK))
-            return index;
-    return t->events - 1;
-}
-
-static void analyse_packs(tile *t, gem_scan *scan, const tile_axis *axis, int32_t begin,
-                          int32_t end) {
-    gem_scan_close_pack(scan);
-    scan->counters[GEM_PACKS] += (uint64_t)(pack_of(t, end) - pack_of(t, begin));
-    sort_packs(t, begin, end);
-    judge_clusters(t, scan, axis, find_clusters(t, &scan->rule, begin, end));
-}
-
-static void analyse_tile(tile *t, gem_scan *scan, const tile_axis *axis) {
-    merge_tile(t);
-    number_packs(t, &scan->rule);
-    for (int32_t done = 0; done < t->events;) {
-        int32_t begin = done ? next_scalar_event(t, done) : 0, end = begin + 1;
-        while (begin > done && pack_of(t, begin - 1) == pack_of(t, begin))
-            begin--;
-        while (pack_of(t, end) == pack_of(t, begin))
-            end++;
-        if (begin > done)
-            analyse_packs(t, scan, axis, done, begin);
-        scan_events(t, scan, begin, end);
-        done = end;
-    }
-}
-
-/* Takes the tile's events off the streams. Returns false if one stopped short of the tile's end. */
-static bool skip_tile(const tile *t, gem_streams *streams, int32_t ticks, const gem_cut *cut) {
-    bool ordered = true;
-    for (size_t s = 0; s < streams->count; s++) {
-        gem_span *span = &streams->span[s];
-        gem_span_skip(span, cut->before[s]);
-        ordered &= !span->events || gem_span_time(span, 0) > t->start + (uint64_t)(ticks - 1);
-    }
-    return ordered;
-}
+/* What the last tile suggests for the next. */
+typedef struct pace {
+    int32_t ticks;
+    bool squeeze;
+} pace;
 
 /* Aims the next tile at TARGET_EVENTS, and meets the estimate halfway to damp its noise. */
 static int32_t adapt_ticks(int32_t ticks, int32_t events) {
@@ -67,31 +28,117 @@ static int32_t adapt_ticks(int32_t ticks, int32_t events) {
     return (int32_t)GEM_MIN((ticks + estimate + 1) / 2, TILE_TICKS);
 }
 
-static bool vector_pass(gem_scan *scan, gem_streams *streams) {
-    tile t;
-    int32_t wanted = TILE_EVENTS;
-    /* Idle lanes read these; the values do not matter, but they should be defined. */
-    memset(t.slot_hits, 0, sizeof t.slot_hits);
-    memset(t.sorted_keys, 0, sizeof t.sorted_keys);
-    memset(t.sorted_hit_space, 0, sizeof t.sorted_hit_space);
-    while (gem_streams_events(streams)) {
-        t.start = gem_streams_earliest(streams);
-        const uint64_t ticks_to_carry = (uint64_t)UINT32_MAX - (uint32_t)t.start + 1;
-        const int32_t ticks = (int32_t)GEM_MIN((uint64_t)wanted, ticks_to_carry);
-        tile_axis axis;
-        gem_cut cut;
-        bool use_scalar;
-        if (fit_axis(&t, &scan->rule, ticks, &axis) && decode_tile(&t, streams, ticks, &cut)) {
-            if (!skip_tile(&t, streams, ticks, &cut))
-                return false;
-            analyse_tile(&t, scan, &axis);
-            wanted = adapt_ticks(ticks, t.events);
-            use_scalar = t.events < FEW_EVENTS && ticks == TILE_TICKS;
-        } else {
-            wanted = (ticks + 1) / 2;
-            use_scalar = ticks == 1;
+/* Fills the tile from t->start on, with at least one event. Returns false on disorder. */
+static bool load_tile(tile *t, const gem_rule *rule, const gem_streams *streams, pace *next) {
+    const uint64_t ticks_to_carry = (uint64_t)UINT32_MAX - (uint32_t)t->start + 1;
+    while (!next->squeeze) {
+        const int32_t ticks = (int32_t)GEM_MIN((uint64_t)next->ticks, ticks_to_carry);
+        if (!fit_axis(t, rule, ticks) || !decode_tile(t, streams, ticks)) {
+            *next = (pace){(ticks + 1) / 2, .squeeze = ticks == 1};
+            continue;
         }
-        if (use_scalar && !gem_scan_streams(scan, streams, (size_t)8 * TILE_EVENTS))
+        if (!tile_is_ordered(t, streams, ticks))
+            return false;
+        list_next_tile(t, streams);
+        merge_tile(t);
+        t->max_gap = (int32_t)GEM_MIN(rule->max_gap, TILE_TICKS);
+        t->squeezed = false;
+        *next = (pace){adapt_ticks(ticks, t->events),
+                       .squeeze = t->events < SPARSE_EVENTS && ticks == TILE_TICKS};
+        return true;
+    }
+    if (!squeeze_tile(t, rule, streams))
+        return false;
+    list_next_tile(t, streams);
+    const uint64_t ticks_an_event = (t->slot_times[t->events - 1] - t->start) / (uint64_t)t->events;
+    next->squeeze = ticks_an_event > TILE_TICKS / (2 * SPARSE_EVENTS) || t->events < FEW_EVENTS;
+    return true;
+}
+
+/* Leaves the packs from `pack` on to the next tile. */
+static void shorten_tile(tile *t, const gem_streams *streams, int32_t pack) {
+    const uint64_t time = time_of(t, t->keys[t->pack_starts[pack]]);
+    for (size_t s = 0; s < streams->count; s++) {
+        size_t before = t->end.before[s];
+        while (before && gem_span_time(&streams->span[s], before - 1) >= time)
+            before--;
+        t->end.before[s] = before;
+    }
+    t->packs = pack;
+}
+
+/* Whether the tile's last pack is known to end with it. That of the last tile is left open. */
+static bool ends_with_pack(const tile *t, const gem_rule *rule, const gem_streams *streams) {
+    const uint64_t last_time = time_of(t, t->keys[t->events - 1]);
+    bool more = false, joined = false;
+    for (size_t s = 0; s < streams->count; s++)
+        if (t->end.before[s] < streams->span[s].events) {
+            more = true;
+            joined |=
+                gem_rule_joins(rule, last_time, gem_span_time(&streams->span[s], t->end.before[s]));
+        }
+    return more && !joined;
+}
+
+static void judge_packs(tile *t, gem_scan *scan, int32_t first, int32_t end) {
+    t->accepted = 0;
+    const int32_t crowded = judge_lone_packs(t, scan, first, end);
+    if (crowded)
+        judge_crowded_packs(t, scan, crowded);
+    count_accepted(t, scan);
+}
+
+/* A pack that is open in the scan goes on in the tile's first. */
+static void analyse_tile(tile *t, gem_scan *scan, const gem_streams *streams) {
+    const int32_t first = gem_pack_is_open(&scan->pack), last = t->packs - 1;
+    bool leave_open = !ends_with_pack(t, &scan->rule, streams);
+    if (leave_open && t->pack_starts[last] > t->events * 2 / 3) {
+        shorten_tile(t, streams, last);
+        leave_open = false;
+    }
+    scan->counters[GEM_PACKS] += (uint64_t)(t->packs - first);
+    if (first) {
+        fold_pack(t, scan, 0);
+        if (leave_open && last == 0)
+            return;
+        gem_scan_close_pack(scan);
+    }
+    judge_packs(t, scan, first, t->packs - leave_open);
+    if (leave_open)
+        fold_pack(t, scan, last);
+}
+
+static void extend_first_pack(tile *t, gem_scan *scan, const gem_streams *streams) {
+    if (t->packs > 1)
+        shorten_tile(t, streams, 1);
+    scan->counters[GEM_PACKS] += !gem_pack_is_open(&scan->pack);
+    fold_pack(t, scan, 0);
+}
+
+static bool vector_pass(void *scratch, gem_scan *scan, gem_streams *streams, gem_extent extent) {
+    tile *t = scratch;
+    pace next = {.ticks = TILE_EVENTS};
+    memset(t->ahead.listed_to, 0, streams->count * sizeof *t->ahead.listed_to);
+    while (gem_streams_events(streams)) {
+        t->start = gem_streams_earliest(streams);
+        if (gem_pack_is_open(&scan->pack) &&
+            !gem_rule_joins(&scan->rule, scan->last_time, t->start)) {
+            if (extent == GEM_FIRST_PACK)
+                break;
+            gem_scan_close_pack(scan);
+        }
+        if (!load_tile(t, &scan->rule, streams, &next))
+            return false;
+        find_packs(t);
+        if (extent == GEM_FIRST_PACK)
+            extend_first_pack(t, scan, streams);
+        else
+            analyse_tile(t, scan, streams);
+        fetch_the_rest(&t->ahead);
+        for (size_t s = 0; s < streams->count; s++)
+            gem_span_skip(&streams->span[s], t->end.before[s]);
+        if (t->squeezed && t->events < FEW_EVENTS && extent == GEM_ALL_PACKS &&
+            !gem_scan_streams(scan, streams, SCALAR_EVENTS))
             return false;
     }
     return true;
