@@ -63,13 +63,22 @@ GEM_INLINE vec v_shift_in(vec before, vec a) {
     return _mm256_alignr_epi8(a, _mm256_permute2x128_si256(before, a, 0x21), 12);
 }
 
-GEM_INLINE vec v_sort_bitonic(vec a) {
-    vec other = _mm256_permute2x128_si256(a, a, 1);
-    a = _mm256_blend_epi32(v_min(a, other), v_max(a, other), 0xF0);
-    other = _mm256_shuffle_epi32(a, 0x4E);
-    a = _mm256_blend_epi32(v_min(a, other), v_max(a, other), 0xCC);
-    other = _mm256_shuffle_epi32(a, 0xB1);
-    return _mm256_blend_epi32(v_min(a, other), v_max(a, other), 0xAA);
+GEM_INLINE void order_lanes(vec *low, vec *high, vec a, vec b) {
+    *low = v_min(a, b);
+    *high = v_max(a, b);
+}
+
+/* Sorts a bitonic sequence of two vectors. Each round brings the keys that are half as far apart as
+ * in the one before into the same lane of both. */
+GEM_INLINE void v_store_bitonic(int32_t *to, vec a, vec b) {
+    order_lanes(&a, &b, a, b);
+    order_lanes(&a, &b, _mm256_permute2x128_si256(a, b, 0x20),
+                _mm256_permute2x128_si256(a, b, 0x31));
+    order_lanes(&a, &b, _mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
+    order_lanes(&a, &b, _mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
+    const vec low = _mm256_unpacklo_epi32(a, b), high = _mm256_unpackhi_epi32(a, b);
+    v_store(to, _mm256_permute2x128_si256(low, high, 0x20));
+    v_store(to + LANES, _mm256_permute2x128_si256(low, high, 0x31));
 }
 
 /* In lane i, the sum of lanes 0 to i. */

@@ -59,15 +59,19 @@ GEM_INLINE vec v_reverse(vec a) {
     return _mm512_permutexvar_epi32(v_sub(v_all(LANES - 1), v_lanes()), a);
 }
 
-GEM_INLINE vec order_pairs(vec a, vec other, mask upper) {
-    return _mm512_mask_max_epi32(v_min(a, other), upper, a, other);
-}
-
-GEM_INLINE vec v_sort_bitonic(vec a) {
-    a = order_pairs(a, _mm512_shuffle_i32x4(a, a, 0x4E), 0xFF00);
-    a = order_pairs(a, _mm512_shuffle_i32x4(a, a, 0xB1), 0xF0F0);
-    a = order_pairs(a, _mm512_shuffle_epi32(a, _MM_PERM_BADC), 0xCCCC);
-    return order_pairs(a, _mm512_shuffle_epi32(a, _MM_PERM_CDAB), 0xAAAA);
+/* Interleaving the two vectors brings the keys that are half as far apart into the same lane, and
+ * after five times each key is back in its place. */
+GEM_INLINE void v_store_bitonic(int32_t *to, vec a, vec b) {
+    const vec lower = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    const vec upper = v_add(lower, v_all(LANES / 2));
+#pragma GCC unroll 5
+    for (int round = 0; round < 5; round++) {
+        const vec low = v_min(a, b), high = v_max(a, b);
+        a = _mm512_permutex2var_epi32(low, lower, high);
+        b = _mm512_permutex2var_epi32(low, upper, high);
+    }
+    v_store(to, a);
+    v_store(to + LANES, b);
 }
 
 GEM_INLINE vec v_running_sum(vec sum) {

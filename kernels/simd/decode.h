@@ -55,8 +55,11 @@ GEM_INLINE int32_t decode_span(decoder d, const gem_span *span, int32_t room, in
 }
 
 GEM_INLINE void fence_run(int32_t *space, run fenced) {
-    v_store(space + fenced.begin - LANES, v_all(BELOW_KEYS));
-    v_store(space + fenced.begin + fenced.length, v_all(ABOVE_KEYS));
+#pragma GCC unroll 2
+    for (int i = 0; i < STEP; i += LANES) {
+        v_store(space + fenced.begin - STEP + i, v_all(BELOW_KEYS));
+        v_store(space + fenced.begin + fenced.length + i, v_all(ABOVE_KEYS));
+    }
 }
 
 /* Decodes the `ticks` ticks from t->start, which all have the same upper 32 bits. Returns false if
@@ -66,7 +69,7 @@ static bool decode_tile(tile *t, const gem_streams *streams, int32_t ticks) {
                  .start_high = v_all((int32_t)(t->start >> 32)),
                  .last_tick = v_all(ticks - 1),
                  .previous_keys = v_all(BELOW_KEYS)};
-    int32_t begin = LANES;
+    int32_t begin = STEP;
     t->events = t->run_count = 0;
     for (size_t s = 0; s < streams->count; s++) {
         const gem_span *span = &streams->span[s];
@@ -83,7 +86,7 @@ static bool decode_tile(tile *t, const gem_streams *streams, int32_t ticks) {
         fence_run(t->run_space[0], decoded);
         t->runs[t->run_count++] = decoded;
         t->events += decoded.length;
-        begin += decoded.length + 2 * LANES;
+        begin += decoded.length + 2 * STEP;
         t->end.before[s] = (size_t)decoded.length;
     }
     return true;

@@ -1,44 +1,54 @@
 /* The runs are merged in pairs until one is left.
  *
- * The lane-wise minimum of one run's next vector and the other's, reversed, holds the smallest
- * LANES keys of both, as a bitonic sequence. Each step waits for the one before to know where to
- * load, so a second, mirrored merge runs from the far ends at the same time. */
+ * The lane-wise minimum of one run's next STEP keys and the other's, reversed, holds the smallest
+ * STEP keys of both, as a bitonic sequence. Each step waits for the one before to know where to
+ * load. So a step is two vectors, and a second, mirrored merge runs from the far ends meanwhile. */
 #ifndef GEM_KERNELS_SIMD_MERGE_H
 #define GEM_KERNELS_SIMD_MERGE_H
 
 #include "kernels/simd/ahead.h"
 #include "kernels/simd/decode.h"
 
+/* Stores the smaller or the larger half of STEP keys from each run. Returns how many are a's. */
+GEM_INLINE ptrdiff_t merge_step(const int32_t *a, const int32_t *b, int32_t *out, bool larger) {
+    vec kept[2];
+    ptrdiff_t from_a = 0;
+#pragma GCC unroll 2
+    for (int i = 0; i < 2; i++) {
+        const vec own = v_load(a + i * LANES), other = v_reverse(v_load(b + (1 - i) * LANES));
+        from_a += count_bits(m_bits(larger ? v_greater(own, other) : v_greater(other, own)));
+        kept[i] = larger ? v_max(own, other) : v_min(own, other);
+    }
+    v_store_bitonic(out, kept[0], kept[1]);
+    return from_a;
+}
+
 static void merge_runs(const int32_t *space, run first, run second, int32_t *out,
                        lookahead *ahead) {
-    const int32_t *a = space + first.begin, *a_end = a + first.length - LANES;
-    const int32_t *b = space + second.begin, *b_end = b + second.length - LANES;
-    int32_t *out_end = out + first.length + second.length - LANES;
+    const int32_t *a = space + first.begin, *a_end = a + first.length - STEP;
+    const int32_t *b = space + second.begin, *b_end = b + second.length - STEP;
+    int32_t *out_end = out + first.length + second.length - STEP;
     for (;;) {
-        const vec a_low = v_load(a), b_low = v_reverse(v_load(b));
-        const int32_t low_from_a = count_bits(m_bits(v_greater(b_low, a_low)));
-        v_store(out, v_sort_bitonic(v_min(a_low, b_low)));
+        const ptrdiff_t low_from_a = merge_step(a, b, out, false);
         if (out >= out_end)
             return;
-        const vec a_high = v_load(a_end), b_high = v_reverse(v_load(b_end));
-        const int32_t high_from_a = count_bits(m_bits(v_greater(a_high, b_high)));
-        v_store(out_end, v_sort_bitonic(v_max(a_high, b_high)));
+        const ptrdiff_t high_from_a = merge_step(a_end, b_end, out_end, true);
         a += low_from_a;
-        b += LANES - low_from_a;
+        b += STEP - low_from_a;
         a_end -= high_from_a;
-        b_end -= LANES - high_from_a;
-        fetch_ahead(ahead, 1);
-        out += LANES;
+        b_end -= STEP - high_from_a;
+        fetch_ahead(ahead, LANES / 4);
+        out += STEP;
         if (out >= out_end)
             return;
-        out_end -= LANES;
+        out_end -= STEP;
     }
 }
 
 static void merge_tile(tile *t) {
     int32_t *from = t->run_space[0], *to = t->run_space[1];
     for (int32_t runs = t->run_count; runs > 1; runs = (runs + 1) / 2) {
-        int32_t begin = LANES;
+        int32_t begin = STEP;
         for (int32_t r = 0; r < runs; r += 2) {
             const run first = t->runs[r];
             const run merged = {begin, first.length + (r + 1 < runs ? t->runs[r + 1].length : 0)};
@@ -48,13 +58,13 @@ static void merge_tile(tile *t) {
                 memcpy(to + begin, from + first.begin, (size_t)first.length * sizeof *to);
             fence_run(to, merged);
             t->runs[r / 2] = merged;
-            begin += merged.length + 2 * LANES;
+            begin += merged.length + 2 * STEP;
         }
         int32_t *const emptied = from;
         from = to;
         to = emptied;
     }
-    t->keys = from + LANES;
+    t->keys = from + STEP;
 }
 
 #endif

@@ -19,37 +19,55 @@ static void find_packs(tile *t) {
         indices = v_add(indices, v_all(LANES));
         fetch_ahead(&t->ahead, 1);
     }
-    /* The fence, and whatever lies after it, may have looked like packs. */
-    while (t->pack_starts[packs - 1] >= events)
-        packs--;
+    packs -= t->pack_starts[packs - 1] == events; /* the fence looked like a pack */
     t->packs = packs;
     v_store(t->pack_starts + packs, v_all(events));
     v_store(t->hits + events, v_all(t->hits[events - 1]));
     v_store(t->hits + events + LANES, v_all(t->hits[events - 1]));
 }
 
-/* A channel with more than max_size events dooms its cluster, whatever else arrives there. So in a
- * very long pack, nearly every event can be dropped at a glance. */
+static void fold_new_channels(const tile *t, gem_pack *pack, const int32_t *events, int32_t count) {
+    for (int32_t i = 0; i < count; i++) {
+        const int32_t hit = t->hits[events[i]];
+        gem_pack_add(pack,
+                     (gem_event){time_of(t, t->keys[events[i]]), channel_of(hit), charge_of(hit)});
+    }
+}
+
+/* Unless repeats are allowed, their number is all that matters. */
+static void fold_repeats(const tile *t, gem_scan *scan, const int32_t *events, int32_t count) {
+    const bool allowed = scan->rule.allow_repeats;
+    for (int32_t i = 0; i < count; i++) {
+        const int32_t hit = t->hits[events[i]];
+        gem_pack_row *row = &scan->pack.rows[channel_of(hit)];
+        row->events++;
+        if (allowed) {
+            row->charge += charge_of(hit);
+            row->last = time_of(t, t->keys[events[i]]);
+        }
+    }
+}
+
+/* Events are told apart by a glance at their rows. A channel with more than max_size events dooms
+ * its cluster whatever else arrives there, so in a very long pack nearly all are dropped. */
 static void fold_pack(tile *t, gem_scan *scan, int32_t pack) {
+    enum { GLANCE = 128 }; /* events that see the same table */
     const int32_t *row_events = (const int32_t *)&scan->pack.rows[0].events;
     const vec row_words = v_all(sizeof(gem_pack_row) / sizeof *row_events);
     const vec doomed = v_all((int32_t)scan->rule.max_size + 1);
     const int32_t end = t->pack_starts[pack + 1];
-    int32_t *wanted = t->crowd.places;
-    enum { GLANCE = 256 }; /* events between two looks at the table */
     for (int32_t i = t->pack_starts[pack]; i < end;) {
-        int32_t count = 0;
+        int32_t news[GLANCE], repeats[GLANCE], new_count = 0, repeat_count = 0;
         for (const int32_t stop = GEM_MIN(i + GLANCE, end); i < stop; i += LANES) {
             const vec held = v_gather(row_events, v_mul(high_half(v_load(t->hits + i)), row_words));
-            count += v_compress(wanted + count, indices_from(i),
-                                m_bits(v_greater(doomed, held)) & first_lanes(end - i));
+            const unsigned wanted = m_bits(v_greater(doomed, held)) & first_lanes(end - i);
+            const unsigned fired = m_bits(v_greater(held, v_all(0)));
+            new_count += v_compress(news + new_count, indices_from(i), wanted & ~fired);
+            repeat_count += v_compress(repeats + repeat_count, indices_from(i), wanted & fired);
             fetch_ahead(&t->ahead, 1);
         }
-        for (int32_t j = 0; j < count; j++) {
-            const int32_t hit = t->hits[wanted[j]];
-            gem_pack_add(&scan->pack, (gem_event){time_of(t, t->keys[wanted[j]]), channel_of(hit),
-                                                  charge_of(hit)});
-        }
+        fold_new_channels(t, &scan->pack, news, new_count);
+        fold_repeats(t, scan, repeats, repeat_count);
     }
     scan->last_time = time_of(t, t->keys[end - 1]);
 }

@@ -42,7 +42,12 @@ GEM_INLINE vec count_earlier_larger(vec count, const int32_t *order, vec own) {
     return count;
 }
 
-static void place_by_neighbours(crowd *c, lookahead *ahead, int32_t begin, int32_t end) {
+GEM_INLINE void move_event(crowd *c, ptrdiff_t from, ptrdiff_t to) {
+    c->sorted_keys[to] = c->keys[from];
+    c->sorted_hit_space[SLACK + to] = c->hits[from];
+}
+
+static void sort_by_neighbours(crowd *c, lookahead *ahead, int32_t begin, int32_t end) {
     const int32_t *order = c->order_space + SLACK;
     for (int32_t i = begin; i < end; i += LANES) {
         const vec own = v_load(order + i);
@@ -50,6 +55,9 @@ static void place_by_neighbours(crowd *c, lookahead *ahead, int32_t begin, int32
         v_store(c->places + i, v_sub(forward, count_earlier_larger(v_all(0), order + i, own)));
         fetch_ahead(ahead, 2);
     }
+#pragma GCC unroll 4
+    for (ptrdiff_t i = begin; i < end; i++)
+        move_event(c, i, c->places[i]);
 }
 
 /* Replaces each count by `first` plus the sum of those before it. */
@@ -62,24 +70,22 @@ GEM_INLINE void sum_cells(int32_t *cells, int32_t count, int32_t first) {
     }
 }
 
-static void place_by_cells(crowd *c, lookahead *ahead, int32_t first_pack, int32_t end_pack) {
+static void sort_by_cells(crowd *c, lookahead *ahead, int32_t first_pack, int32_t end_pack) {
     const int32_t begin = c->pack_starts[first_pack], end = c->pack_starts[end_pack];
     const int32_t cells = (end_pack - first_pack) * c->channels;
     const vec origin = v_all(first_pack << 16 | c->lowest_channel), channels = v_all(c->channels);
     for (int32_t i = begin; i < end; i += LANES) {
         const vec order = v_sub(v_load(c->order_space + SLACK + i), origin);
         v_store(c->event_cells + i, v_add(v_mul(high_half(order), channels), low_half(order)));
-    }
-    v_store(c->event_cells + end, v_all(0));
-#pragma GCC unroll 4
-    for (ptrdiff_t i = begin; i < end; i++)
-        c->places[i] = c->cells[c->event_cells[i]]++;
-    sum_cells(c->cells, cells, begin);
-    for (int32_t i = begin; i < end; i += LANES) {
-        const vec first_of_cell = v_gather(c->cells, v_load(c->event_cells + i));
-        v_store(c->places + i, v_add(first_of_cell, v_load(c->places + i)));
         fetch_ahead(ahead, 1);
     }
+#pragma GCC unroll 4
+    for (ptrdiff_t i = begin; i < end; i++)
+        c->cells[c->event_cells[i]]++;
+    sum_cells(c->cells, cells, begin);
+#pragma GCC unroll 4
+    for (ptrdiff_t i = begin; i < end; i++)
+        move_event(c, i, c->cells[c->event_cells[i]]++);
     memset(c->cells, 0, (size_t)(cells + LANES) * sizeof *c->cells);
 }
 
@@ -99,16 +105,9 @@ static void sort_crowd(crowd *c, lookahead *ahead) {
     for (int32_t first = 0; first < c->packs; first += packs_at_once) {
         const int32_t end = GEM_MIN(first + packs_at_once, c->packs);
         if (cells_are_cheaper(c, first, end))
-            place_by_cells(c, ahead, first, end);
+            sort_by_cells(c, ahead, first, end);
         else
-            place_by_neighbours(c, ahead, c->pack_starts[first], c->pack_starts[end]);
-    }
-    const ptrdiff_t events = c->events;
-#pragma GCC unroll 4
-    for (ptrdiff_t i = 0; i < events; i++) {
-        const ptrdiff_t place = c->places[i];
-        c->sorted_keys[place] = c->keys[i];
-        c->sorted_hit_space[SLACK + place] = c->hits[i];
+            sort_by_neighbours(c, ahead, c->pack_starts[first], c->pack_starts[end]);
     }
 }
 

@@ -36,7 +36,7 @@ static bool squeeze_tile(tile *t, const gem_rule *rule, const gem_streams *strea
     gem_merge merge;
     gem_merge_start(&merge, &rest);
 
-    int32_t *keys = t->run_space[0] + LANES, events = 0;
+    int32_t *keys = t->run_space[0] + STEP, events = 0;
     uint64_t previous = t->start, tick = 0;
     stretch now = stretch_at(rule, first_slice, previous);
     int64_t last_slice = now.slice;
@@ -61,7 +61,7 @@ static bool squeeze_tile(tile *t, const gem_rule *rule, const gem_streams *strea
     }
     for (size_t s = 0; s < rest.count; s++)
         t->end.before[s] = streams->span[s].events - rest.span[s].events;
-    fence_run(t->run_space[0], (run){LANES, events});
+    fence_run(t->run_space[0], (run){STEP, events});
     t->keys = keys;
     t->events = events;
     t->max_gap = (int32_t)longest;

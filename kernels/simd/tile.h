@@ -25,8 +25,9 @@ enum {
     TILE_TICKS = (1 << (31 - SLOT_BITS)) - 1, /* keeps every key below ABOVE_KEYS */
     SLACK = 64,
     TILE_SPACE = TILE_EVENTS + SLACK,
-    /* Each run lies between a vector of BELOW_KEYS and one of ABOVE_KEYS. */
-    RUN_SPACE = TILE_SPACE + 2 * LANES * GEM_MAX_STREAMS,
+    STEP = 2 * LANES, /* of the merge */
+    /* Each run lies between a step of BELOW_KEYS and one of ABOVE_KEYS. */
+    RUN_SPACE = TILE_SPACE + 2 * STEP * GEM_MAX_STREAMS,
     BELOW_KEYS = -1,
     ABOVE_KEYS = INT32_MAX,
     SORT_CELLS = GEM_MAX_CHANNELS, /* any one pack fits */
