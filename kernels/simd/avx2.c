@@ -14,6 +14,7 @@ GEM_INLINE vec v_all(int32_t value)             { return _mm256_set1_epi32(value
 GEM_INLINE vec v_lanes(void)                    { return _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7); }
 GEM_INLINE vec v_load(const int32_t *from)      { return _mm256_loadu_si256((const void *)from); }
 GEM_INLINE void v_store(int32_t *to, vec a)     { _mm256_storeu_si256((void *)to, a); }
+GEM_INLINE void v_stream(uint32_t *to, vec a)   { _mm256_stream_si256((void *)to, a); } /* aligned */
 GEM_INLINE vec v_gather(const int32_t *from, vec at) { return _mm256_i32gather_epi32(from, at, 4); }
 GEM_INLINE vec v_add(vec a, vec b)              { return _mm256_add_epi32(a, b); }
 GEM_INLINE vec v_sub(vec a, vec b)              { return _mm256_sub_epi32(a, b); }

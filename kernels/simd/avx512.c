@@ -13,6 +13,7 @@ typedef __m512 divisor;
 GEM_INLINE vec v_all(int32_t value)             { return _mm512_set1_epi32(value); }
 GEM_INLINE vec v_load(const int32_t *from)      { return _mm512_loadu_si512(from); }
 GEM_INLINE void v_store(int32_t *to, vec a)     { _mm512_storeu_si512(to, a); }
+GEM_INLINE void v_stream(uint32_t *to, vec a)   { _mm512_stream_si512((void *)to, a); }
 GEM_INLINE vec v_gather(const int32_t *from, vec at) { return _mm512_i32gather_epi32(at, from, 4); }
 GEM_INLINE vec v_add(vec a, vec b)              { return _mm512_add_epi32(a, b); }
 GEM_INLINE vec v_sub(vec a, vec b)              { return _mm512_sub_epi32(a, b); }
@@ -100,7 +101,10 @@ GEM_INLINE void transpose(const vec rows[4], vec columns[4]) {
     columns[3] = _mm512_unpackhi_epi64(high01, high23);
 }
 
-GEM_INLINE void v_load_columns(const int32_t *from, const int32_t *starts, vec columns[8]) {
+/* Without `volatile`, GCC keeps the starts for the next call, in vector registers, at a high price.
+ */
+GEM_INLINE void v_load_columns(const int32_t *from, const volatile int32_t *starts,
+                               vec columns[8]) {
     vec halves[2][4]; /* of eight lanes each; a quarter holds four lanes of column j, or of j + 4 */
 #pragma GCC unroll 2
     for (int half = 0; half < 2; half++, starts += 8) {
@@ -123,9 +127,8 @@ GEM_INLINE void v_load_columns(const int32_t *from, const int32_t *starts, vec c
  * so the first two hold all of lanes 0 to 10, and the third, loaded from record 11, the rest. */
 GEM_INLINE vec pick_field(const vec bytes[3], int32_t field) {
     enum { SPLIT = 11 };
-    const vec record =
-        v_select(v_greater(v_all(SPLIT), v_lanes()), v_lanes(), v_sub(v_lanes(), v_all(SPLIT)));
-    const vec at = v_add(v_mul(record, v_all(GEM_RECORD_BYTES * 0x01010101)), v_all(field));
+    const __v16si record = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 0, 1, 2, 3, 4};
+    const vec at = (vec)(record * (GEM_RECORD_BYTES * 0x01010101) + field);
     return _mm512_mask_permutexvar_epi8(_mm512_permutex2var_epi8(bytes[0], at, bytes[1]),
                                         ~UINT64_C(0) << 4 * SPLIT, at, bytes[2]);
 }

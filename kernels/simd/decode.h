@@ -64,7 +64,8 @@ GEM_INLINE void fence_run(int32_t *space, run fenced) {
 
 /* Decodes the `ticks` ticks from t->start, which all have the same upper 32 bits. Returns false if
  * they hold too many events. */
-static bool decode_tile(tile *t, const gem_streams *streams, int32_t ticks) {
+static __attribute__((noinline)) bool decode_tile(tile *t, const gem_streams *streams,
+                                                  int32_t ticks) {
     decoder d = {.start_low = v_all((int32_t)t->start),
                  .start_high = v_all((int32_t)(t->start >> 32)),
                  .last_tick = v_all(ticks - 1),

@@ -163,18 +163,4 @@ GEM_INLINE void add_tally(tile *t, gem_scan *scan, const tally *sum) {
     t->accepted += sum->of[GEM_ACCEPTED];
 }
 
-static void count_accepted(const tile *t, gem_scan *scan) {
-    const size_t first_bin = t->axis.first_bin;
-    const ptrdiff_t accepted = t->accepted;
-    uint32_t *bins = accepted ? gem_scan_claim(scan, first_bin, (size_t)t->axis.slices) : NULL;
-    if (bins) {
-#pragma GCC unroll 4
-        for (ptrdiff_t i = 0; i < accepted; i++)
-            bins[t->bins[i]]++;
-    } else {
-        for (ptrdiff_t i = 0; i < accepted; i++)
-            gem_scan_count(scan, first_bin + (size_t)t->bins[i]);
-    }
-}
-
 #endif

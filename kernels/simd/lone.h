@@ -29,15 +29,18 @@ GEM_INLINE int32_t judge_lone_in_columns(tile *t, gem_scan *scan, int32_t first,
                                          int columns) {
     const vector_rule rule = spread_rule(&scan->rule, &t->axis);
     const int32_t *keys = t->keys;
+    vec first_keys = v_all(keys[t->pack_starts[first]]);
     tally sum = {0};
     int32_t crowded = 0;
     for (int32_t p = first; p < end; p += LANES) {
-        const vec start = v_load(t->pack_starts + p), next = v_load(t->pack_starts + p + 1);
-        clusters c = {.size = v_sub(next, start),
-                      .first_key = v_gather(keys, start),
-                      .last_key = v_gather(keys - 1, next)};
-        vec hits[COLUMNS];
-        v_load_columns(t->hits, t->pack_starts + p, hits);
+        const int32_t *starts = t->pack_starts + p;
+        vec ends[COLUMNS], hits[COLUMNS];
+        v_load_columns(keys - 1, starts + 1, ends); /* the pack's last key, and the next's first */
+        clusters c = {.size = v_sub(v_load(starts + 1), v_load(starts)),
+                      .first_key = v_shift_in(first_keys, ends[1]),
+                      .last_key = ends[0]};
+        first_keys = ends[1];
+        v_load_columns(t->hits, starts, hits);
 #pragma GCC unroll 8
         for (int j = 1; j < columns; j++)
             hits[j] = v_select(has_column(&c, j), hits[j], v_all(-1));

@@ -3,6 +3,7 @@
 #ifndef GEM_KERNELS_SIMD_STAGES_H
 #define GEM_KERNELS_SIMD_STAGES_H
 
+#include "kernels/simd/count.h"
 #include "kernels/simd/crowded.h"
 #include "kernels/simd/lone.h"
 #include "kernels/simd/merge.h"
@@ -81,6 +82,7 @@ static bool ends_with_pack(const tile *t, const gem_rule *rule, const gem_stream
 }
 
 static void judge_packs(tile *t, gem_scan *scan, int32_t first, int32_t end) {
+    clear_empty_slices(t, scan);
     t->accepted = 0;
     const int32_t crowded = judge_lone_packs(t, scan, first, end);
     if (crowded)

@@ -8,7 +8,8 @@
  *   lone.h     judges the packs that are one small cluster, as most are, a vector at a time
  *   sort.h     sorts the other, crowded packs by channel
  *   crowded.h  cuts those into clusters, and judges them
- *   judge.h    the rule in vectors, for both kinds, and the counting of what it accepts
+ *   judge.h    the rule in vectors, for both kinds
+ *   count.h    counts what it accepts
  *   ahead.h    meanwhile fetches the next tile's records
  *   stages.h   chooses the tiles, and runs the stages
  *
