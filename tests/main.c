@@ -13,6 +13,7 @@ static const struct {
               {test_examples, ORDINARY | GPU},
               {test_differential, ORDINARY | GPU},
               {test_extremes, ORDINARY | GPU},
+              {test_cpu, ORDINARY},
               {test_api, ORDINARY},
               {test_generator, ORDINARY},
               {test_profiles, ORDINARY},
