@@ -50,17 +50,15 @@ static bool scalar_pass(void *scratch, gem_scan *scan, gem_streams *streams, gem
     gem_merge merge;
     gem_merge_start(&merge, streams);
     scan->counters[GEM_PACKS]++;
-    for (;;) {
-        const gem_event event = gem_merge_take(&merge);
-        gem_pack_add(&scan->pack, event);
-        scan->last_time = event.time;
-        if (!merge.heads)
-            return true;
-        if (gem_merge_next_time(&merge) < event.time)
-            return false;
-        if (!gem_rule_joins(&scan->rule, event.time, gem_merge_next_time(&merge)))
-            return true;
+    for (bool first = true; merge.heads; first = false) {
+        const uint64_t time = gem_merge_next_time(&merge);
+        if (!first &&
+            (time < scan->last_time || !gem_rule_joins(&scan->rule, scan->last_time, time)))
+            return time >= scan->last_time;
+        gem_pack_add(&scan->pack, gem_merge_take(&merge));
+        scan->last_time = time;
     }
+    return true;
 }
 
 static const gem_pass pass_scalar = {0, scalar_pass};
@@ -115,7 +113,7 @@ typedef struct division {
 } division;
 
 static division divide(size_t threads, size_t events) {
-    division d = {events, GEM_MIN(threads, events / MIN_PIECE_EVENTS + 1), 1};
+    division d = {events, GEM_MIN(threads - 1, events / MIN_PIECE_EVENTS) + 1, 1};
     while (d.threads > 1 && d.rounds < ROUNDS && events / d.threads >> d.rounds >= MIN_PIECE_EVENTS)
         d.rounds++;
     return d;

@@ -26,8 +26,8 @@ static void skip_unless_available(void **state) {
     seed_random(1);
 }
 
-/* Peaks of up to 9 channels, fired in any order. A misplaced hit would open a valley or a hole. The
- * last channel at full charge looks like the filling of an unused column. */
+/* Peaks of up to 9 channels, fired in any order. The last channel at full charge looks like the
+ * filling of an unused column. */
 static void lone_packs_in_any_order(void **state) {
     skip_unless_available(state);
     scene s = {0};
@@ -159,38 +159,54 @@ static void packs_that_end_at_a_seam(void **state) {
     scene_free(&s);
 }
 
-static void disorder_within_long_packs(void **state) {
+/* Spoils the first stream in one place after another, and then expects the first result again. */
+static void check_disorder(scene *s, void **state) {
     gem_options options = variant_options(state);
-    const gem_settings settings = make_settings(NULL, "histogram.charge_bins=2");
+    const gem_settings settings =
+        make_settings(NULL, "histogram.charge_bins=2 histogram.time_width=1e9");
     const gem_config config = resolve(&settings);
-    seed_random(1);
-    scene s = {0};
-    add_long_packs(&s);
-    scene_trim(&s);
+    scene_trim(s);
     gem_rule rule;
     gem_driver *driver;
     uint64_t expected[GEM_COUNTERS], counters[GEM_COUNTERS];
     options.threads = 3;
-    assert_ok(gem_histogram_fit(&config, &s.streams, &rule));
-    assert_ok(gem_driver_open(&s.streams, &rule, &options, UINT64_MAX, NULL, &driver));
+    assert_ok(gem_histogram_fit(&config, &s->streams, &rule));
+    assert_ok(gem_driver_open(&s->streams, &rule, &options, UINT64_MAX, NULL, &driver));
     assert_ok(gem_driver_run(driver, NULL, expected));
     for (int round = 0; round < 20; round++) {
-        const size_t index = 100 + random_below(s.streams.span[0].events - 100);
-        const uint64_t time = gem_span_time(&s.streams.span[0], index);
-        scene_set_time(&s, 0, index, gem_span_time(&s.streams.span[0], index - 1) - 1);
+        const size_t index = 100 + random_below(s->streams.span[0].events - 100);
+        const uint64_t time = gem_span_time(&s->streams.span[0], index);
+        scene_set_time(s, 0, index, gem_span_time(&s->streams.span[0], index - 1) - 1);
         assert_fails(gem_driver_run(driver, NULL, counters), GEM_FAILED, "backwards");
-        scene_set_time(&s, 0, index, time);
+        scene_set_time(s, 0, index, time);
     }
     assert_ok(gem_driver_run(driver, NULL, counters));
     assert_memory_equal(counters, expected, sizeof counters);
     gem_driver_close(driver);
+}
+
+static void disorder_within_long_packs(void **state) {
+    skip_unless_available(state);
+    scene s = {0};
+    add_long_packs(&s);
+    check_disorder(&s, state);
+    scene_free(&s);
+}
+
+static void disorder_among_sparse_events(void **state) {
+    skip_unless_available(state);
+    scene s = {0};
+    add_cards(&s, 2);
+    for (uint64_t i = 1; i < 30000; i++)
+        add_event(&s, i << 20, random_below(512), 100);
+    check_disorder(&s, state);
     scene_free(&s);
 }
 
 static void add_steady_events(scene *s, uint64_t events) {
     add_cards(s, 1);
     for (uint64_t i = 0; i < events; i++)
-        add_event(s, 10 * i, random_below(101), random_below(4000));
+        add_event(s, 10 * i, random_of(0, random_below(101)), random_below(4000));
 }
 
 /* Small slices are counted in copies, of one stripe or several, and large ones atomically. */
@@ -231,6 +247,7 @@ int test_cpu(void) {
                                        ON_EACH_ISA(packs_across_tiles_and_pieces),
                                        ON_EACH_ISA(packs_that_end_at_a_seam),
                                        ON_EACH_ISA(disorder_within_long_packs),
+                                       ON_EACH_ISA(disorder_among_sparse_events),
                                        ON_EACH_ISA(threads_that_share_slices),
                                        ON_EACH_ISA(slices_that_stay_nearly_empty)};
     return cmocka_run_group_tests_name("cpu", tests, NULL, NULL);
