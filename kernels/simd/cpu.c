@@ -113,16 +113,16 @@ typedef struct division {
 } division;
 
 static division divide(size_t threads, size_t events) {
-    division d = {events, GEM_MIN(threads - 1, events / MIN_PIECE_EVENTS) + 1, 1};
+    division d = {events, GEM_MIN(threads, events / MIN_PIECE_EVENTS + 1), 1};
     while (d.threads > 1 && d.rounds < ROUNDS && events / d.threads >> d.rounds >= MIN_PIECE_EVENTS)
         d.rounds++;
     return d;
 }
 
-static size_t events_up_to_end(const division *d, size_t p) {
-    const size_t round = p / d->threads, left = d->events >> round;
+static size_t events_up_to_end(const division *d, size_t round, size_t turn) {
+    const size_t left = d->events >> round;
     const size_t taken = round + 1 < d->rounds ? left - left / 2 : left;
-    return d->events - left + taken * (p % d->threads + 1) / d->threads;
+    return d->events - left + taken * (turn + 1) / d->threads;
 }
 
 static void *scratch_of(worker *w) {
@@ -298,20 +298,21 @@ static gem_status cpu_add(void *state, const gem_batch *batch, uint64_t counters
     cpu *self = state;
     gem_phase_begin(GEM_PHASE_ANALYSE);
     const division d = divide(self->threads, gem_streams_events(&batch->streams));
-    const size_t edges = d.threads * d.rounds, slice_bins = self->window.slice_bins;
+    const size_t slice_bins = self->window.slice_bins;
     /* Returning a copy costs about as much a bin as counting atomically does an event. */
     const bool use_copies =
         d.threads > 1 && slice_bins <= GEM_MIN(MAX_COPY_BINS, d.events / d.threads);
-    size_t pieces = edges;
+    size_t pieces = d.threads * d.rounds;
     bool between_packs = true, cut_in_order = true, ordered = true;
     self->seam.rule = &batch->rule;
     memset(self->seam.counters, 0, sizeof self->seam.counters);
 #pragma omp parallel num_threads((int)d.threads) reduction(&& : ordered) reduction(+ : counters[:GEM_COUNTERS])
     {
-#pragma omp for reduction(&& : between_packs)
-        for (size_t p = 0; p < edges; p++)
-            between_packs =
-                place_edge(batch, events_up_to_end(&d, p), &self->pieces[p].end) && between_packs;
+#pragma omp for collapse(2) reduction(& : between_packs)
+        for (size_t round = 0; round < d.rounds; round++)
+            for (size_t turn = 0; turn < d.threads; turn++)
+                between_packs &= place_edge(batch, events_up_to_end(&d, round, turn),
+                                            &self->pieces[round * d.threads + turn].end);
 #pragma omp single
         cut_in_order = cut_pieces(batch, self->pieces, &pieces);
         if (cut_in_order) {
