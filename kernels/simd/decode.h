@@ -93,16 +93,14 @@ static __attribute__((noinline)) bool decode_tile(tile *t, const gem_streams *st
     return true;
 }
 
-/* Whether each stream was decoded up to the tile's end. */
-static bool tile_is_ordered(const tile *t, const gem_streams *streams, int32_t ticks) {
-    bool ordered = true;
+/* Whether no stream goes on, after the tile, with a time before `time`. */
+static bool none_left_before(const tile *t, const gem_streams *streams, gem_u128 time) {
+    bool none = true;
     for (size_t s = 0; s < streams->count; s++) {
         const gem_span *span = &streams->span[s];
-        const size_t next = t->end.before[s];
-        ordered &=
-            next == span->events || gem_span_time(span, next) > t->start + (uint64_t)(ticks - 1);
+        none &= t->end.before[s] == span->events || gem_span_time(span, t->end.before[s]) >= time;
     }
-    return ordered;
+    return none;
 }
 
 #endif

@@ -1,11 +1,11 @@
-/* Where events are so far apart that a key's ticks would span only a few, the scalar merge makes
+/* Where events are so far apart that a key's ticks would span only a few, a scalar merge makes
  * the tile. It shortens each gap to the least that the rule cannot tell from the true one, so the
  * later stages run unchanged, but for looking up the slice by slot. */
 #ifndef GEM_KERNELS_SIMD_SQUEEZE_H
 #define GEM_KERNELS_SIMD_SQUEEZE_H
 
-#include "core/merge.h"
 #include "kernels/simd/decode.h"
+#include "kernels/simd/tournament.h"
 
 /* A stretch of time within one slice, or off the axis. */
 typedef struct stretch {
@@ -30,18 +30,16 @@ static bool squeeze_tile(tile *t, const gem_rule *rule, const gem_streams *strea
     const uint64_t longest = GEM_MIN(GEM_MIN(max_gap, rule->max_span + UINT64_C(1)), TILE_TICKS);
     const uint64_t first_slice = gem_rule_nearest_slice(rule, t->start);
     const int64_t most_slices = (int64_t)GEM_MIN(INT32_MAX / slice_bins, TILE_TICKS);
-    gem_streams rest;
-    rest.count = streams->count;
-    memcpy(rest.span, streams->span, rest.count * sizeof *rest.span);
-    gem_merge merge;
-    gem_merge_start(&merge, &rest);
+    tournament tree;
+    uint64_t winner = start_tournament(&tree, streams, t->start);
+    memset(t->end.before, 0, streams->count * sizeof *t->end.before);
 
     int32_t *keys = t->run_space[0] + STEP, events = 0;
     uint64_t previous = t->start, tick = 0;
     stretch now = stretch_at(rule, first_slice, previous);
     int64_t last_slice = now.slice;
-    for (; merge.heads; events++) {
-        const uint64_t time = gem_merge_next_time(&merge), gap = time - previous;
+    for (; winner >> STREAM_BITS < OUT_OF_REACH; events++) {
+        const uint64_t time = tree.start + (winner >> STREAM_BITS), gap = time - previous;
         if (time < previous)
             return false;
         tick += GEM_MIN(gap, longest) + (gap > max_gap);
@@ -53,21 +51,23 @@ static bool squeeze_tile(tile *t, const gem_rule *rule, const gem_streams *strea
                 break;
             last_slice = GEM_MAX(last_slice, now.slice);
         }
-        const gem_event event = gem_merge_take(&merge);
+        const size_t s = winner % GEM_MAX_STREAMS, index = t->end.before[s]++;
+        const gem_span *span = &streams->span[s];
+        const gem_event event =
+            gem_record_read(span->records + index * GEM_RECORD_BYTES, span->first_channel);
+        winner = replace_winner(&tree, s, entry_of(&tree, span, s, index + 2));
         keys[events] = (int32_t)tick << SLOT_BITS | events;
         t->slot_hits[events] = (int32_t)(event.channel << 16 | event.charge);
         t->slot_times[events] = previous = time;
         t->slot_slices[events] = (int32_t)now.slice;
     }
-    for (size_t s = 0; s < rest.count; s++)
-        t->end.before[s] = streams->span[s].events - rest.span[s].events;
     fence_run(t->run_space[0], (run){STEP, events});
     t->keys = keys;
     t->events = events;
     t->max_gap = (int32_t)longest;
     t->squeezed = true;
     t->axis = (tile_axis){0, 1, (int32_t)last_slice + 1, first_slice * slice_bins};
-    return true;
+    return none_left_before(t, streams, previous); /* what is before the start seems out of reach */
 }
 
 #endif

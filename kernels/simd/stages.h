@@ -12,7 +12,6 @@
 
 enum {
     TARGET_EVENTS = TILE_EVENTS * 13 / 16, /* leaves room for the rate to fluctuate */
-    SPARSE_EVENTS = 96,                    /* with fewer in TILE_TICKS, squeezing is faster */
     FEW_EVENTS = 32,                       /* a tile with fewer does not pay for itself */
     SCALAR_EVENTS = 8 * TILE_EVENTS /* taken by the scalar scan before tiles are tried again */
 };
@@ -31,6 +30,8 @@ static int32_t adapt_ticks(int32_t ticks, int32_t events) {
 
 /* Fills the tile from t->start on, with at least one event. Returns false on disorder. */
 static bool load_tile(tile *t, const gem_rule *rule, const gem_streams *streams, pace *next) {
+    /* With fewer in TILE_TICKS, squeezing is faster than a visit to each stream. */
+    const int32_t sparse_events = FEW_EVENTS + (int32_t)streams->count;
     const uint64_t ticks_to_carry = (uint64_t)UINT32_MAX - (uint32_t)t->start + 1;
     while (!next->squeeze) {
         const int32_t ticks = (int32_t)GEM_MIN((uint64_t)next->ticks, ticks_to_carry);
@@ -38,21 +39,22 @@ static bool load_tile(tile *t, const gem_rule *rule, const gem_streams *streams,
             *next = (pace){(ticks + 1) / 2, .squeeze = ticks == 1};
             continue;
         }
-        if (!tile_is_ordered(t, streams, ticks))
+        if (!none_left_before(t, streams, (gem_u128)t->start + (uint32_t)ticks))
             return false;
         list_next_tile(t, streams);
         merge_tile(t);
         t->max_gap = (int32_t)GEM_MIN(rule->max_gap, TILE_TICKS);
         t->squeezed = false;
         *next = (pace){adapt_ticks(ticks, t->events),
-                       .squeeze = t->events < SPARSE_EVENTS && ticks == TILE_TICKS};
+                       .squeeze = t->events < sparse_events && ticks == TILE_TICKS};
         return true;
     }
     if (!squeeze_tile(t, rule, streams))
         return false;
     list_next_tile(t, streams);
     const uint64_t ticks_an_event = (t->slot_times[t->events - 1] - t->start) / (uint64_t)t->events;
-    next->squeeze = ticks_an_event > TILE_TICKS / (2 * SPARSE_EVENTS) || t->events < FEW_EVENTS;
+    next->squeeze =
+        ticks_an_event > TILE_TICKS / (2 * (uint32_t)sparse_events) || t->events < FEW_EVENTS;
     return true;
 }
 

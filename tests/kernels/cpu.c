@@ -176,7 +176,8 @@ static void check_disorder(scene *s, void **state) {
     for (int round = 0; round < 20; round++) {
         const size_t index = 100 + random_below(s->streams.span[0].events - 100);
         const uint64_t time = gem_span_time(&s->streams.span[0], index);
-        scene_set_time(s, 0, index, gem_span_time(&s->streams.span[0], index - 1) - 1);
+        scene_set_time(s, 0, index,
+                       round % 2 ? gem_span_time(&s->streams.span[0], index - 1) - 1 : 0);
         assert_fails(gem_driver_run(driver, NULL, counters), GEM_FAILED, "backwards");
         scene_set_time(s, 0, index, time);
     }
