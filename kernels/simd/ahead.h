@@ -24,7 +24,7 @@ static void fetch_the_rest(lookahead *ahead) {
 
 /* Expects each stream to give the next tile a little more than it gives this one. */
 static void list_next_tile(tile *t, const gem_streams *streams) {
-    enum { MARGIN_BYTES = 6 * LINE_BYTES, MOST_LINES = AHEAD_LINES - SLACK };
+    enum { MARGIN_BYTES = 6 * LINE_BYTES, MOST_LINES = AHEAD_LINES - SLACK, AT_ONCE = 4 };
     lookahead *ahead = &t->ahead;
     size_t count = 0;
     for (size_t s = 0; s < streams->count; s++) {
@@ -32,8 +32,10 @@ static void list_next_tile(tile *t, const gem_streams *streams) {
         const uintptr_t begin = (uintptr_t)streams->span[s].records + bytes;
         const uintptr_t end = begin + bytes + bytes / 8 + MARGIN_BYTES;
         uintptr_t line = GEM_MAX(ahead->listed_to[s], begin);
-        for (; line < end && count < MOST_LINES; line += LINE_BYTES)
-            ahead->lines[count++] = line;
+        for (; line < end && count < MOST_LINES; count += AT_ONCE)
+#pragma GCC unroll 4
+            for (size_t i = 0; i < AT_ONCE; i++, line += LINE_BYTES)
+                ahead->lines[count + i] = line;
         ahead->listed_to[s] = line;
     }
     ahead->next = 0;
