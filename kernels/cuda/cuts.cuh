@@ -29,9 +29,11 @@ __device__ __forceinline__ uint32_t events_between(const Batch &batch, ConstCut 
 struct Team {
     uint32_t bits, size, member;
 
-    __device__ explicit Team(const Batch &batch)
-        : bits(max(0, __clz(batch.streams - 1) - __clz(WARP - 1))), size(1 << bits),
-          member(lane() & (size - 1)) {}
+    __device__ explicit Team(const Batch &batch) {
+        bits = max(0, __clz(batch.streams - 1) - __clz(WARP - 1));
+        size = 1 << bits;
+        member = lane() & (size - 1);
+    }
 
     /* Of the WARP streams from `first` on. There may be no such stream. */
     __device__ uint32_t stream(uint32_t first) const {

@@ -16,7 +16,8 @@ template <typename Key> gem_status FusedPass::fit_to_device(const Kernel &kernel
     CUDA_TRY(cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                   most_bytes));
     for (const bool loads_ahead : {false, true}) {
-        const Layout layout = lay_out<Key>(uint32_t(job_.input->count), loads_ahead);
+        const Layout layout =
+            lay_out<Key>(uint32_t(job_.input->count), gem_rule_slice_bins(&job_.rule), loads_ahead);
         int each = 0;
         if (layout.size <= uint32_t(most_bytes))
             CUDA_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel.function,

@@ -70,8 +70,8 @@ template <uint32_t NUMBER, uint32_t THREADS> struct Barrier {
 };
 
 /* atomicAdd would wait for an answer here, as it does in any kernel that has a fence. */
-__device__ __forceinline__ void count_in(uint32_t *bin) {
-    asm volatile("red.global.add.u32 [%0], 1;" ::"l"(bin));
+__device__ __forceinline__ void count_in(uint32_t *bin, uint32_t count) {
+    asm volatile("red.global.add.u32 [%0], %1;" ::"l"(bin), "r"(count));
 }
 
 /* Hides from the optimiser how a value came about, where it would rearrange that for the worse. */

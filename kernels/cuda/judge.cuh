@@ -9,10 +9,37 @@ namespace gem {
 /* This many events of every cluster are read at once, with no branch. Few clusters have more. */
 constexpr uint32_t COLUMNS = 4;
 
-/* Where a tile lies in time. */
-struct Frame {
-    uint64_t start;
-    uint32_t *slice; // that holds all its events, if one does and SliceAxes suit it
+/* The slice that a block counts in. One of few bins is counted in shared memory first, since
+ * atomics from all blocks would queue up at the few cache lines that hold it. */
+template <uint32_t THREADS> class Slice {
+  public:
+    /* With no bins, all counts go straight to device memory. */
+    __device__ Slice(uint32_t *counts, uint32_t bins) : counts_(counts), bins_(bins) {
+        for (uint32_t bin = threadIdx.x; bin < bins_; bin += THREADS)
+            counts_[bin] = 0;
+    }
+
+    /* By all, when none is counting: adds up the last slice if this is another, or null. */
+    __device__ void move_to(uint32_t *slice) {
+        if (bins_ && slice_ && slice != slice_) {
+            for (uint32_t bin = threadIdx.x; bin < bins_; bin += THREADS)
+                if (const uint32_t count = atomicExch(&counts_[bin], 0))
+                    count_in(slice_ + bin, count);
+            Barrier<1, THREADS>::wait();
+        }
+        slice_ = slice;
+    }
+
+    __device__ void count(uint32_t bin) const {
+        if (bins_)
+            atomicAdd(&counts_[bin], 1);
+        else
+            count_in(slice_ + bin, 1);
+    }
+
+  private:
+    uint32_t *const counts_, *slice_ = nullptr;
+    const uint32_t bins_;
 };
 
 /* Measures a cluster of the tile, one event after the other. */
@@ -145,28 +172,28 @@ struct alignas(16) Criteria {
 };
 
 template <bool in_one_slice, typename Key>
-__device__ __forceinline__ void judge_clusters(const Batch &batch, const Criteria criteria,
-                                               const Tile<Key> &tile, uint32_t count, Frame frame,
-                                               Tally &tally) {
+__device__ __forceinline__ void
+judge_clusters(const Batch &batch, const Criteria criteria, const Tile<Key> &tile, uint32_t count,
+               uint64_t start, const Slice<Shape<Key>::WORKERS> &slice, Tally &tally) {
     const uint16_t *starts = tile.cluster_starts + threadIdx.x;
 #pragma unroll 1
     for (int32_t left = count - threadIdx.x; left > 0;
          left -= Shape<Key>::WORKERS, starts += Shape<Key>::WORKERS) {
         const gem_cluster cluster =
-            measure(criteria.rule, tile, starts[0], starts[1] - starts[0], frame.start);
+            measure(criteria.rule, tile, starts[0], starts[1] - starts[0], start);
         gem_counter outcome;
         if constexpr (in_one_slice) {
             uint32_t bin;
             const bool inside = criteria.axes.place(cluster, bin);
             outcome = gem_rule_cut(&criteria.rule, &cluster);
             if (outcome == GEM_ACCEPTED && inside)
-                count_in(frame.slice + bin);
+                slice.count(bin);
             outcome = outcome == GEM_ACCEPTED && !inside ? GEM_OUT_OF_RANGE : outcome;
         } else {
             uint64_t bin;
             outcome = gem_rule_judge(&batch.rule, &cluster, &bin);
             if (outcome == GEM_ACCEPTED)
-                count_in(batch.bins + bin);
+                count_in(batch.bins + bin, 1);
         }
         tally.add(outcome, 1);
     }

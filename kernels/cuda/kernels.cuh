@@ -27,14 +27,15 @@ namespace { // two files compile these kernels
 template <typename Key> struct Block {
     Copier<Shape<Key>::WORKERS> copier;
     Ends ends;
-    uint32_t *slices[2]; // from the cleaner, for each plan
+    uint32_t *slices[2]; // for each plan: the one that holds its tile, if SliceAxes suit it
     Exchange exchange;
     Criteria criteria;
     Tally tally;
     Tile<Key> tile;
 };
 
-template <typename Key> Layout lay_out(uint32_t streams, bool loads_ahead) {
+template <typename Key> Layout lay_out(uint32_t streams, uint64_t slice_bins, bool loads_ahead) {
+    constexpr uint32_t MOST_COUNTED_BINS = 2048;
     Layout layout = {};
     layout.loads_ahead = loads_ahead;
     layout.records = sizeof(Block<Key>) - (loads_ahead ? 0 : sizeof(Tile<Key>));
@@ -43,7 +44,9 @@ template <typename Key> Layout lay_out(uint32_t streams, bool loads_ahead) {
     layout.plans[0] = GEM_MAX(layout.records + records, sizeof(Block<Key>));
     layout.plans[1] = layout.plans[0] + plan;
     layout.cuts = layout.plans[1] + plan;
-    layout.size = layout.cuts + Walk::CUTS * streams * sizeof(uint32_t);
+    layout.counts = layout.cuts + Walk::CUTS * streams * sizeof(uint32_t);
+    layout.counted_bins = sizeof(Key) == 4 && slice_bins <= MOST_COUNTED_BINS ? slice_bins : 0;
+    layout.size = layout.counts + layout.counted_bins * sizeof(uint32_t);
     return layout;
 }
 
@@ -146,6 +149,8 @@ __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratc
     const bool loads_ahead = scratch.layout.loads_ahead;
     Open open = block.ends.first.is_open ? Open::foreign : Open::none;
     Share share = {};
+    Slice<S::WORKERS> slice(shared_at<uint32_t>(scratch.layout.counts),
+                            scratch.layout.counted_bins);
     const auto load = [&](const Plan &plan) {
         if (plan.events)
             share =
@@ -169,22 +174,24 @@ __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratc
         // Afterwards the bins and the next plan are ready, and the scout writes over this one.
         if (meet<Key>(disorder))
             break;
-        const Frame frame = {start, block.slices[turn]};
+        slice.move_to(block.slices[turn]);
         if (loads_ahead)
             load(plan_of(scratch, turn ^ 1));
-        if (sizeof(Key) == 4 && frame.slice)
-            judge_clusters<true>(batch, block.criteria, block.tile, clusters, frame, block.tally);
+        if (sizeof(Key) == 4 && block.slices[turn])
+            judge_clusters<true>(batch, block.criteria, block.tile, clusters, start, slice,
+                                 block.tally);
         else
-            judge_clusters<false>(batch, block.criteria, block.tile, clusters, frame, block.tally);
+            judge_clusters<false>(batch, block.criteria, block.tile, clusters, start, slice,
+                                  block.tally);
         if (open != Open::none || ends_open)
-            open =
-                fold_open_packs(batch, scratch, block, frame.start, events, whole, open, ends_open);
+            open = fold_open_packs(batch, scratch, block, start, events, whole, open, ends_open);
         if (!loads_ahead) {
             S::Workers::wait();
             load(plan_of(scratch, turn ^ 1));
         }
     }
     S::Workers::wait();
+    slice.move_to(nullptr);
     block.tally.flush(scratch.ledger);
     if (threadIdx.x == 0)
         scratch.segments[blockIdx.x].is_all_foreign = open == Open::foreign;
