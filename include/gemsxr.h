@@ -79,6 +79,7 @@ gem_status gem_options_new(gem_options **options);
  * "isa"      "scalar", "avx2" or "avx512"; by default, the best that the host has
  * "transfer" "pageable" (the default), or "pinned" or "resident", which copy the input to pinned
  *            or GPU memory when the analyser is opened
+ * "launch"   "graph" (the default), "stream" or "device": how "cuda" starts its kernels
  * A back end ignores the options that mean nothing to it. */
 gem_status gem_options_set(gem_options *options, const char *key, const char *value);
 

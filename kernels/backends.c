@@ -145,6 +145,7 @@ gem_options gem_options_default(void) {
                          .threads = (unsigned)GEM_MIN(cores, GEM_MAX_THREADS),
                          .isa = GEM_ISA_BEST,
                          .transfer = GEM_PAGEABLE,
+                         .launch = GEM_LAUNCH_GRAPH,
                          .block = 128,
                          .events_per_thread = 1};
 }

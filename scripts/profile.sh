@@ -22,7 +22,7 @@ else
     # A CPU back end never starts the CUDA profiler, so its capture goes by the range of the sample.
     case $backend in
     cuda*)
-        set -- --trace=cuda,nvtx --capture-range=cudaProfilerApi "$@"
+        set -- --trace=cuda,nvtx --cuda-graph-trace=node --capture-range=cudaProfilerApi "$@"
         tables=nvtx_sum,nvtx_gpu_proj_sum,cuda_gpu_kern_sum,cuda_gpu_mem_time_sum
         ;;
     *)

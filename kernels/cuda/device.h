@@ -39,6 +39,7 @@ gem_status gem_device_profile(bool on);
     "cuda-cub", "assembled from CUB: DeviceMerge, then a thread for each pack",                    \
         GEM_USES_CHUNK | GEM_USES_GPU | GEM_USES_BLOCK
 #define GEM_CUDA                                                                                   \
-    "cuda", "tuned: one fused pass, transfers overlapped", GEM_USES_CHUNK | GEM_USES_GPU | GEM_USES_LAUNCH
+    "cuda", "tuned: one fused pass, transfers overlapped",                                         \
+        GEM_USES_CHUNK | GEM_USES_GPU | GEM_USES_LAUNCH
 
 #endif

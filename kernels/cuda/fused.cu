@@ -7,7 +7,8 @@
 
 namespace gem {
 
-/* Loading ahead takes more shared memory, and is worth that unless it costs a block. */
+/* Loading ahead takes more shared memory, and so does counting a small slice there. Each is worth
+ * that unless it costs a block, and the second is worth more. */
 template <typename Key> gem_status FusedPass::fit_to_device(const Kernel &kernel, Fit &fit) const {
     int device, multiprocessors, most_bytes;
     CUDA_TRY(cudaGetDevice(&device));
@@ -15,16 +16,19 @@ template <typename Key> gem_status FusedPass::fit_to_device(const Kernel &kernel
     CUDA_TRY(cudaDeviceGetAttribute(&most_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
     CUDA_TRY(cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                   most_bytes));
-    for (const bool loads_ahead : {false, true}) {
-        const Layout layout =
-            lay_out<Key>(uint32_t(job_.input->count), gem_rule_slice_bins(&job_.rule), loads_ahead);
-        int each = 0;
-        if (layout.size <= uint32_t(most_bytes))
-            CUDA_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel.function,
-                                                                   kernel.threads, layout.size));
-        if (uint32_t(multiprocessors * each) >= fit.blocks)
-            fit = {layout, uint32_t(multiprocessors * each)};
-    }
+    const uint64_t slice_bins = gem_rule_slice_bins(&job_.rule);
+    const uint32_t countable = sizeof(Key) == 4 && slice_bins <= 8192 ? uint32_t(slice_bins) : 0;
+    for (const uint32_t counted_bins : {0u, countable})
+        for (const bool loads_ahead : {false, true}) {
+            const Layout layout =
+                lay_out<Key>(uint32_t(job_.input->count), counted_bins, loads_ahead);
+            int each = 0;
+            if (layout.size <= uint32_t(most_bytes))
+                CUDA_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+                    &each, kernel.function, kernel.threads, layout.size));
+            if (uint32_t(multiprocessors * each) >= fit.blocks)
+                fit = {layout, uint32_t(multiprocessors * each)};
+        }
     return fit.blocks ? GEM_OK : gem_fail(GEM_UNAVAILABLE, "this GPU has too little shared memory");
 }
 

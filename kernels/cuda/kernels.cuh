@@ -34,8 +34,7 @@ template <typename Key> struct Block {
     Tile<Key> tile;
 };
 
-template <typename Key> Layout lay_out(uint32_t streams, uint64_t slice_bins, bool loads_ahead) {
-    constexpr uint32_t MOST_COUNTED_BINS = 2048;
+template <typename Key> Layout lay_out(uint32_t streams, uint32_t counted_bins, bool loads_ahead) {
     Layout layout = {};
     layout.loads_ahead = loads_ahead;
     layout.records = sizeof(Block<Key>) - (loads_ahead ? 0 : sizeof(Tile<Key>));
@@ -45,7 +44,7 @@ template <typename Key> Layout lay_out(uint32_t streams, uint64_t slice_bins, bo
     layout.plans[1] = layout.plans[0] + plan;
     layout.cuts = layout.plans[1] + plan;
     layout.counts = layout.cuts + Walk::CUTS * streams * sizeof(uint32_t);
-    layout.counted_bins = sizeof(Key) == 4 && slice_bins <= MOST_COUNTED_BINS ? slice_bins : 0;
+    layout.counted_bins = counted_bins;
     layout.size = layout.counts + layout.counted_bins * sizeof(uint32_t);
     return layout;
 }

@@ -112,7 +112,7 @@ class Pipeline {
         size_t &chunk = job_.options.chunk;
         if (!chunk)
             chunk =
-                input_.is_resident() ? SIZE_MAX : 16 * GEM_MIB + job_.input->count * GEM_MIB / 2;
+                input_.is_resident() ? SIZE_MAX : 32 * GEM_MIB + job_.input->count * GEM_MIB / 2;
         chunk = GEM_MIN(chunk, MAX_RECORDS * GEM_RECORD_BYTES);
     }
 

@@ -219,5 +219,5 @@ int test_bench(void) {
                                        cmocka_unit_test(each_row_has_the_ceiling_that_binds_it),
                                        cmocka_unit_test(every_shipped_sweep_makes_a_plan),
                                        cmocka_unit_test(speedups_compare_like_with_like)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_of(tests);
 }

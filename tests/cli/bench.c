@@ -272,5 +272,5 @@ int test_cli_bench(void) {
                                        scratch_test(compare_fails_only_on_a_regression),
                                        scratch_test(an_interrupt_keeps_the_finished_rows),
                                        scratch_test(phases_are_nvtx_ranges)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_of(tests);
 }

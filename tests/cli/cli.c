@@ -231,5 +231,5 @@ int test_cli(void) {
                                        scratch_test(what_cannot_run_exits_with_3),
                                        scratch_test(a_failed_write_leaves_earlier_files),
                                        scratch_test(an_interrupt_leaves_nothing)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_of(tests);
 }

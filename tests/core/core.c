@@ -151,5 +151,5 @@ int test_core(void) {
                                        cmocka_unit_test(position_follows_the_formula),
                                        cmocka_unit_test(cuts_go_by_time_then_stream),
                                        cmocka_unit_test(auto_axes_fit_the_data)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_of(tests);
 }

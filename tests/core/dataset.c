@@ -111,5 +111,5 @@ int test_dataset(void) {
         scratch_test(opens_a_hand_written_set), scratch_test(names_what_is_wrong_with_a_set),
         scratch_test(a_half_edited_section_gets_a_warning),
         scratch_test(truncated_files_need_consent), scratch_test(bare_files_take_a_first_channel)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_of(tests);
 }

@@ -102,5 +102,5 @@ int test_driver(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_wrapped_bin_fails_the_run),
                                        cmocka_unit_test(batches_are_whole_packs_within_the_chunk),
                                        cmocka_unit_test(a_failing_sink_stops_the_run)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_of(tests);
 }

@@ -95,5 +95,5 @@ int test_settings(void) {
                                        cmocka_unit_test(durations_follow_the_last_clock),
                                        cmocka_unit_test(keys_are_checked_together),
                                        cmocka_unit_test(every_limit_survives_writing_back)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_of(tests);
 }

@@ -219,5 +219,5 @@ int test_generator(void) {
                                        cmocka_unit_test(bytes_depend_on_the_seed_alone),
                                        cmocka_unit_test(a_shorter_set_is_a_prefix),
                                        cmocka_unit_test(impossible_settings_are_refused)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_of(tests);
 }

@@ -59,5 +59,5 @@ static void other_profiles_are_as_described(void **state) {
 int test_profiles(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(reference_has_the_published_size),
                                        cmocka_unit_test(other_profiles_are_as_described)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_of(tests);
 }

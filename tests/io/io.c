@@ -75,5 +75,5 @@ int test_io(void) {
     const struct CMUnitTest tests[] = {scratch_test(output_appears_only_when_committed),
                                        scratch_test(npy_is_what_numpy_writes),
                                        cmocka_unit_test(any_bytes_become_json)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_of(tests);
 }

@@ -90,5 +90,5 @@ int test_api(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(analyses_wrapped_records),
                                        cmocka_unit_test(refuses_bad_arguments),
                                        cmocka_unit_test(warning_names_the_axis)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_of(tests);
 }

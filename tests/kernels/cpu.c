@@ -251,5 +251,5 @@ int test_cpu(void) {
                                        ON_EACH_ISA(disorder_among_sparse_events),
                                        ON_EACH_ISA(threads_that_share_slices),
                                        ON_EACH_ISA(slices_that_stay_nearly_empty)};
-    return cmocka_run_group_tests_name("cpu", tests, NULL, NULL);
+    return run_tests_of(tests);
 }

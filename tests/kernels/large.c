@@ -63,6 +63,5 @@ int test_large(void) {
     static const variant_test on_each[] = {VARIANT_TEST(offsets_past_4_gib)};
     const struct CMUnitTest once[] = {cmocka_unit_test(input_larger_than_the_gpu),
                                       scratch_test(files_past_4_gib)};
-    return run_on_variants("large", on_each, GEM_COUNT(on_each)) +
-           cmocka_run_group_tests(once, NULL, NULL);
+    return run_on_variants("large", on_each, GEM_COUNT(on_each)) + run_tests_of(once);
 }

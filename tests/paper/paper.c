@@ -151,5 +151,5 @@ int test_paper(void) {
     const struct CMUnitTest tests[] = {scratch_test(the_script_runs_alone),
                                        scratch_test(the_script_refuses_what_is_not_exact),
                                        scratch_test(verdicts_follow_the_data)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_tests_of(tests);
 }

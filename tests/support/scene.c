@@ -19,7 +19,7 @@ static const variant variants[] = {
     {"cuda", "transfer=pageable", true},
     {"cuda", "transfer=pinned buffers=fresh", true},
     {"cuda", "transfer=resident", true},
-    {"cuda", "launch=graph transfer=resident", true},
+    {"cuda", "launch=stream transfer=resident", true},
     {"cuda", "launch=device transfer=resident", true}};
 
 bool gpu_required;
@@ -60,7 +60,7 @@ int run_on_variants(const char *group, const variant_test *tests, size_t count) 
             all[used] = (struct CMUnitTest){names[used], tests[t].run, NULL, NULL, (void *)v};
             used++;
         }
-    const int failed = _cmocka_run_group_tests(group, all, used, NULL, NULL);
+    const int failed = run_matching(group, all, used);
     free(all);
     free(names);
     return failed;
