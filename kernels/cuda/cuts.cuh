@@ -87,8 +87,8 @@ __device__ __forceinline__ void cut_near_rank(const Batch &batch, uint32_t rank,
     while (min(rank - below, above - rank) > tolerance) {
         uint64_t widest = 0;
         for (uint32_t s = lane(); s < batch.streams; s += WARP)
-            widest = max(widest, uint64_t(high[s] - low[s]) << 32 | s);
-        const uint32_t s = uint32_t(warp_max(widest));
+            widest = max(widest, uint64_t(high[s] - low[s]) << 32 | __brev(s));
+        const uint32_t s = __brev(uint32_t(warp_max(widest))); // reversed, so that ties bisect
         const uint32_t pivot =
             low[s] + uint64_t(high[s] - low[s]) * (rank - below) / (above - below);
         const uint32_t old_low = low[s], old_high = high[s];

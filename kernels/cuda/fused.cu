@@ -1,7 +1,5 @@
 #include "kernels/cuda/fused.cuh"
 
-#include <utility>
-
 #include "kernels/cuda/kernels.cuh"
 #include "kernels/cuda/memory.cuh"
 
@@ -9,7 +7,7 @@ namespace gem {
 
 /* Loading ahead takes more shared memory, and so does counting a small slice there. Each is worth
  * that unless it costs a block, and the second is worth more. */
-template <typename Key> gem_status FusedPass::fit_to_device(const Kernel &kernel, Fit &fit) const {
+gem_status FusedPass::fit_to_device(const Kernel &kernel) {
     int device, multiprocessors, most_bytes;
     CUDA_TRY(cudaGetDevice(&device));
     CUDA_TRY(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device));
@@ -17,26 +15,27 @@ template <typename Key> gem_status FusedPass::fit_to_device(const Kernel &kernel
     CUDA_TRY(cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                   most_bytes));
     const uint64_t slice_bins = gem_rule_slice_bins(&job_.rule);
-    const uint32_t countable = sizeof(Key) == 4 && slice_bins <= 8192 ? uint32_t(slice_bins) : 0;
+    const uint32_t countable = slice_bins <= 8192 ? uint32_t(slice_bins) : 0;
     for (const uint32_t counted_bins : {0u, countable})
         for (const bool loads_ahead : {false, true}) {
-            const Layout layout =
-                lay_out<Key>(uint32_t(job_.input->count), counted_bins, loads_ahead);
+            const Layout layout = lay_out(uint32_t(job_.input->count), counted_bins, loads_ahead);
             int each = 0;
             if (layout.size <= uint32_t(most_bytes))
                 CUDA_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
                     &each, kernel.function, kernel.threads, layout.size));
-            if (uint32_t(multiprocessors * each) >= fit.blocks)
-                fit = {layout, uint32_t(multiprocessors * each)};
+            if (uint32_t(multiprocessors * each) >= resident_blocks_) {
+                layout_ = layout;
+                resident_blocks_ = multiprocessors * each;
+            }
         }
-    return fit.blocks ? GEM_OK : gem_fail(GEM_UNAVAILABLE, "this GPU has too little shared memory");
+    return resident_blocks_ ? GEM_OK
+                            : gem_fail(GEM_UNAVAILABLE, "this GPU has too little shared memory");
 }
 
 gem_status FusedPass::open() {
     const Kernels kernels =
         job_.options.launch == GEM_LAUNCH_DEVICE ? nested_kernels() : list_kernels();
-    GEM_TRY(fit_to_device<int32_t>(kernels.analyse[false], fits_[false]));
-    GEM_TRY(fit_to_device<int64_t>(kernels.analyse[true], fits_[true]));
+    GEM_TRY(fit_to_device(kernels.analyse));
     channels_ = GEM_CARD_CHANNELS;
     for (size_t s = 0; s < job_.input->count; s++)
         channels_ = GEM_MAX(channels_, job_.input->span[s].first_channel + GEM_CARD_CHANNELS);
@@ -44,12 +43,12 @@ gem_status FusedPass::open() {
     return launcher_.open(job_.options.launch, kernels);
 }
 
-uint32_t FusedPass::blocks_for(size_t events, bool wide_keys) const {
-    return uint32_t(GEM_MIN(GEM_MAX(events / LEAST_SEGMENT, 1), fits_[wide_keys].blocks));
+uint32_t FusedPass::blocks_for(size_t events) const {
+    return uint32_t(GEM_MIN(GEM_MAX(events / LEAST_SEGMENT, 1), resident_blocks_));
 }
 
 uint32_t FusedPass::most_blocks() const {
-    return blocks_for(batch_capacity(job_), fits_[true].blocks > fits_[false].blocks);
+    return blocks_for(batch_capacity(job_));
 }
 
 size_t FusedPass::pages() const {
@@ -79,24 +78,16 @@ gem_status FusedPass::reset(cudaStream_t stream) {
     return GEM_OK;
 }
 
-void FusedPass::queue(const gem_batch &source, const Batch &batch) {
-    // Narrow keys do as long as their ticks, on average, hold half a tile of events.
-    const uint64_t duration =
-        gem_streams_latest(&source.streams) - gem_streams_earliest(&source.streams);
-    const bool is_sparse =
-        duration / Shape<int32_t>::TICKS > 2 * uint64_t(batch.events) / Shape<int32_t>::PLACES;
-    const bool wide_keys = is_sparse || channels_ > PACK_UNIT<int32_t> >> SLOT_BITS;
-    const Clearing clearing = {source.clear_begin, source.clear_end, page_states_, ++epoch_};
-    queue_[queued_++] = {
-        batch,
-        {ledger_, report_, segments_, rows_, channels_, clearing, fits_[wide_keys].layout},
-        blocks_for(batch.events, wide_keys),
-        wide_keys};
+void FusedPass::queue(const Batch &batch, size_t clear_begin, size_t clear_end) {
+    const Clearing clearing = {clear_begin, clear_end, page_states_, ++epoch_};
+    queue_[queued_++] = {batch,
+                         {ledger_, report_, segments_, rows_, channels_, clearing, layout_},
+                         blocks_for(batch.events)};
 }
 
 gem_status FusedPass::launch(cudaStream_t stream) {
     queue_limit_ = GEM_MIN(2 * queue_limit_, GEM_COUNT(queue_));
-    return launcher_.start(queue_, std::exchange(queued_, 0), stream);
+    return launcher_.start(queue_, queued_, stream);
 }
 
 gem_status FusedPass::collect(uint64_t *counters, cudaStream_t stream) {

@@ -15,8 +15,11 @@ class FusedPass {
     gem_status acquire(cudaStream_t stream);
     void release();
 
-    /* Queues a batch with events, for which `batch` has the place of the records and bins. */
-    void queue(const gem_batch &source, const Batch &batch);
+    /* Queues a batch that has events, and bins for it to zero. */
+    void queue(const Batch &batch, size_t clear_begin, size_t clear_end);
+    void empty_queue() {
+        queued_ = 0;
+    }
     bool has_queued() const {
         return queued_ > 0;
     }
@@ -31,20 +34,15 @@ class FusedPass {
     gem_status collect(uint64_t *counters, cudaStream_t stream);
 
   private:
-    struct Fit {
-        Layout layout;
-        uint32_t blocks; // that the GPU holds at once
-    };
-
-    template <typename Key> gem_status fit_to_device(const Kernel &kernel, Fit &fit) const;
-    uint32_t blocks_for(size_t events, bool wide_keys) const;
+    gem_status fit_to_device(const Kernel &kernel);
+    uint32_t blocks_for(size_t events) const;
     uint32_t most_blocks() const;
     size_t pages() const;
     gem_status reset(cudaStream_t stream);
 
     const gem_job &job_;
-    uint32_t channels_ = 0;
-    Fit fits_[2] = {}; // by Launch::wide_keys
+    uint32_t channels_ = 0, resident_blocks_ = 0;
+    Layout layout_ = {};
     unsigned long long epoch_ = 0;
     DeviceArray<Ledger> ledger_;
     DeviceArray<Segment> segments_;

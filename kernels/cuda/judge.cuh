@@ -9,37 +9,32 @@ namespace gem {
 /* This many events of every cluster are read at once, with no branch. Few clusters have more. */
 constexpr uint32_t COLUMNS = 4;
 
-/* The slice that a block counts in. One of few bins is counted in shared memory first, since
- * atomics from all blocks would queue up at the few cache lines that hold it. */
-template <uint32_t THREADS> class Slice {
-  public:
-    /* With no bins, all counts go straight to device memory. */
-    __device__ Slice(uint32_t *counts, uint32_t bins) : counts_(counts), bins_(bins) {
-        for (uint32_t bin = threadIdx.x; bin < bins_; bin += THREADS)
-            counts_[bin] = 0;
+/* A slice of few bins is counted in shared memory first, since atomics from all blocks would queue
+ * up at the few cache lines that hold it. With no `bins`, counts go straight to the slice. */
+struct Counts {
+    uint32_t *of, bins;
+
+    __device__ void clear() const {
+        for (uint32_t bin = threadIdx.x; bin < bins; bin += blockDim.x)
+            of[bin] = 0;
     }
 
-    /* By all, when none is counting: adds up the last slice if this is another, or null. */
-    __device__ void move_to(uint32_t *slice) {
-        if (bins_ && slice_ && slice != slice_) {
-            for (uint32_t bin = threadIdx.x; bin < bins_; bin += THREADS)
-                if (const uint32_t count = atomicExch(&counts_[bin], 0))
-                    count_in(slice_ + bin, count);
-            Barrier<1, THREADS>::wait();
-        }
-        slice_ = slice;
-    }
-
-    __device__ void count(uint32_t bin) const {
-        if (bins_)
-            atomicAdd(&counts_[bin], 1);
+    __device__ void add(uint32_t *slice, uint32_t bin) const {
+        if (bins)
+            atomicAdd(&of[bin], 1);
         else
-            count_in(slice_ + bin, 1);
+            count_in(slice + bin, 1);
     }
 
-  private:
-    uint32_t *const counts_, *slice_ = nullptr;
-    const uint32_t bins_;
+    /* By the block's first THREADS, when none is counting. */
+    template <uint32_t THREADS> __device__ void flush(uint32_t *slice) const {
+        if (!bins || !slice)
+            return;
+        for (uint32_t bin = threadIdx.x; bin < bins; bin += THREADS)
+            if (const uint32_t count = atomicExch(&of[bin], 0))
+                count_in(slice + bin, count);
+        Barrier<1, THREADS>::wait();
+    }
 };
 
 /* Measures a cluster of the tile, one event after the other. */
@@ -174,7 +169,7 @@ struct alignas(16) Criteria {
 template <bool in_one_slice, typename Key>
 __device__ __forceinline__ void
 judge_clusters(const Batch &batch, const Criteria criteria, const Tile<Key> &tile, uint32_t count,
-               uint64_t start, const Slice<Shape<Key>::WORKERS> &slice, Tally &tally) {
+               uint64_t start, uint32_t *slice, Counts counts, Tally &tally) {
     const uint16_t *starts = tile.cluster_starts + threadIdx.x;
 #pragma unroll 1
     for (int32_t left = count - threadIdx.x; left > 0;
@@ -187,7 +182,7 @@ judge_clusters(const Batch &batch, const Criteria criteria, const Tile<Key> &til
             const bool inside = criteria.axes.place(cluster, bin);
             outcome = gem_rule_cut(&criteria.rule, &cluster);
             if (outcome == GEM_ACCEPTED && inside)
-                slice.count(bin);
+                counts.add(slice, bin);
             outcome = outcome == GEM_ACCEPTED && !inside ? GEM_OUT_OF_RANGE : outcome;
         } else {
             uint64_t bin;

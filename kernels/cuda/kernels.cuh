@@ -23,29 +23,40 @@
 namespace gem {
 namespace { // two files compile these kernels
 
-/* The start of a block's shared memory. The Layout has the rest. */
-template <typename Key> struct Block {
-    Copier<Shape<Key>::WORKERS> copier;
+/* A block's shared memory starts with this, and then has what the Layout says. */
+struct Header {
     Ends ends;
     uint32_t *slices[2]; // for each plan: the one that holds its tile, if SliceAxes suit it
     Exchange exchange;
     Criteria criteria;
     Tally tally;
+};
+
+template <typename Key> struct Block : Header {
+    Copier<Shape<Key>::WORKERS> copier;
     Tile<Key> tile;
 };
 
-template <typename Key> Layout lay_out(uint32_t streams, uint32_t counted_bins, bool loads_ahead) {
+template <typename Key> __host__ __device__ uint32_t records_start(bool loads_ahead) {
+    return sizeof(Block<Key>) - (loads_ahead ? 0 : sizeof(Tile<Key>));
+}
+
+template <typename Key> size_t records_end(uint32_t streams, bool loads_ahead) {
+    const size_t bytes = records_offset(Shape<Key>::WORKERS, streams) * sizeof(uint4);
+    return GEM_MAX(records_start<Key>(loads_ahead) + bytes, sizeof(Block<Key>));
+}
+
+inline Layout lay_out(uint32_t streams, uint32_t counted_bins, bool loads_ahead) {
+    const size_t plan = sizeof(Plan) + (streams + 1) * sizeof(Run);
     Layout layout = {};
     layout.loads_ahead = loads_ahead;
-    layout.records = sizeof(Block<Key>) - (loads_ahead ? 0 : sizeof(Tile<Key>));
-    const size_t records = records_offset(Shape<Key>::WORKERS, streams) * sizeof(uint4);
-    const size_t plan = sizeof(Plan) + (streams + 1) * sizeof(Run);
-    layout.plans[0] = GEM_MAX(layout.records + records, sizeof(Block<Key>));
+    layout.counted_bins = counted_bins;
+    layout.plans[0] =
+        GEM_MAX(records_end<Narrow>(streams, loads_ahead), records_end<Wide>(streams, loads_ahead));
     layout.plans[1] = layout.plans[0] + plan;
     layout.cuts = layout.plans[1] + plan;
     layout.counts = layout.cuts + Walk::CUTS * streams * sizeof(uint32_t);
-    layout.counted_bins = counted_bins;
-    layout.size = layout.counts + layout.counted_bins * sizeof(uint32_t);
+    layout.size = layout.counts + counted_bins * sizeof(uint32_t);
     return layout;
 }
 
@@ -56,6 +67,10 @@ __device__ __forceinline__ Plan &plan_of(const Scratch &scratch, uint32_t turn) 
 
 __device__ __forceinline__ Walk walk_of(const Batch &batch, const Scratch &scratch) {
     return {shared_at<uint32_t>(scratch.layout.cuts), batch.streams};
+}
+
+__device__ __forceinline__ Counts counts_of(const Scratch &scratch) {
+    return {shared_at<uint32_t>(scratch.layout.counts), scratch.layout.counted_bins};
 }
 
 __device__ Table table_of(const Scratch &scratch, uint32_t segment) {
@@ -148,22 +163,23 @@ __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratc
     const bool loads_ahead = scratch.layout.loads_ahead;
     Open open = block.ends.first.is_open ? Open::foreign : Open::none;
     Share share = {};
-    Slice<S::WORKERS> slice(shared_at<uint32_t>(scratch.layout.counts),
-                            scratch.layout.counted_bins);
+    const Counts counts = counts_of(scratch);
     const auto load = [&](const Plan &plan) {
         if (plan.events)
-            share =
-                start_loading(batch, plan, shared_at<uint4>(scratch.layout.records), block.copier);
+            share = start_loading(batch, plan, shared_at<uint4>(records_start<Key>(loads_ahead)),
+                                  block.copier);
     };
     meet<Key>(false);
     load(plan_of(scratch, 0));
-    for (uint32_t turn = 0; plan_of(scratch, turn).events; turn ^= 1) {
+    uint32_t turn = 0;
+    for (; plan_of(scratch, turn).events; turn ^= 1) {
         const Plan &plan = plan_of(scratch, turn);
         block.copier.finish(turn);
         const bool disorder = decode(plan, share, block.tile);
         Whole whole = {};
         const uint32_t clusters =
             disorder ? 0 : find_clusters(batch.rule, plan, share.run, block, whole);
+        uint32_t *const last_slice = block.slices[turn ^ 1];
         const uint64_t start = plan.start;
         const uint32_t events = plan.events;
         const bool ends_open = plan.ends_open;
@@ -173,14 +189,16 @@ __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratc
         // Afterwards the bins and the next plan are ready, and the scout writes over this one.
         if (meet<Key>(disorder))
             break;
-        slice.move_to(block.slices[turn]);
+        uint32_t *const slice = block.slices[turn];
+        if (slice != last_slice)
+            counts.flush<S::WORKERS>(last_slice);
         if (loads_ahead)
             load(plan_of(scratch, turn ^ 1));
-        if (sizeof(Key) == 4 && block.slices[turn])
-            judge_clusters<true>(batch, block.criteria, block.tile, clusters, start, slice,
+        if (sizeof(Key) == 4 && slice)
+            judge_clusters<true>(batch, block.criteria, block.tile, clusters, start, slice, counts,
                                  block.tally);
         else
-            judge_clusters<false>(batch, block.criteria, block.tile, clusters, start, slice,
+            judge_clusters<false>(batch, block.criteria, block.tile, clusters, start, slice, counts,
                                   block.tally);
         if (open != Open::none || ends_open)
             open = fold_open_packs(batch, scratch, block, start, events, whole, open, ends_open);
@@ -190,16 +208,15 @@ __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratc
         }
     }
     S::Workers::wait();
-    slice.move_to(nullptr);
+    counts.flush<S::WORKERS>(block.slices[turn ^ 1]);
     block.tally.flush(scratch.ledger);
     if (threadIdx.x == 0)
         scratch.segments[blockIdx.x].is_all_foreign = open == Open::foreign;
 }
 
 /* By two warps, one for each end. The tile's memory is still free for their searches. */
-template <typename Key>
 __device__ __forceinline__ void find_segment(const Batch &batch, const Scratch &scratch,
-                                             bool at_end, Block<Key> &block) {
+                                             bool at_end, Block<Narrow> &block) {
     const Walk walk = walk_of(batch, scratch);
     Segment &segment = scratch.segments[blockIdx.x];
     const Cut cut = at_end ? walk.end : walk.cursor,
@@ -219,27 +236,55 @@ __device__ __forceinline__ void find_segment(const Batch &batch, const Scratch &
 }
 
 template <typename Key>
-__global__ void __launch_bounds__(Shape<Key>::THREADS, 3)
-    analyse_segments(const __grid_constant__ Batch batch, const __grid_constant__ Scratch scratch) {
+__device__ __forceinline__ void take_role(const Batch &batch, const Scratch &scratch,
+                                          uint32_t warp) {
     constexpr uint32_t WORKERS = Shape<Key>::WORKERS;
     Block<Key> &block = *shared_at<Block<Key>>(0);
-    const uint32_t warp = warp_number();
-    if (warp < 2)
-        find_segment(batch, scratch, warp, block);
-    if (threadIdx.x == WORKERS) {
+    if (threadIdx.x == 0)
         block.copier.open();
-        block.criteria.rule = batch.rule;
-        block.criteria.axes.set(batch.rule);
-    }
-    block.tally.clear();
     block.copier.release();
-    __syncthreads();
     if (warp < WORKERS / WARP)
         work_on_segment(batch, scratch, block);
     else if (warp == WORKERS / WARP)
         scout_segment(batch, scratch, block);
-    else
+    else if (warp == WORKERS / WARP + 1)
         clean_segment(batch, scratch, block);
+}
+
+/* Out of line, or its want of registers would slow the narrow form too. */
+__device__ __noinline__ void take_wide_role(const Batch &batch, const Scratch &scratch) {
+    take_role<Wide>(batch, scratch, warp_number());
+}
+
+/* Narrow keys do as long as their ticks, on average, hold half a tile of the segment's events. */
+__device__ __forceinline__ bool needs_wide_keys(const Batch &batch, const Scratch &scratch,
+                                                const Ends &ends) {
+    const uint64_t duration = ends.last.previous - ends.first.next;
+    return duration / Shape<Narrow>::TICKS >
+               batch.events / gridDim.x / (Shape<Narrow>::PLACES / 2) ||
+           scratch.channels > PACK_UNIT<Narrow> >> SLOT_BITS;
+}
+
+constexpr uint32_t ANALYSERS = Shape<Narrow>::THREADS;
+
+__global__ void __launch_bounds__(ANALYSERS, 3)
+    analyse_segments(const __grid_constant__ Batch batch, const __grid_constant__ Scratch scratch) {
+    Block<Narrow> &block = *shared_at<Block<Narrow>>(0);
+    const uint32_t warp = warp_number();
+    if (warp < 2)
+        find_segment(batch, scratch, warp, block);
+    if (threadIdx.x == ANALYSERS - 1) {
+        block.slices[1] = nullptr;
+        block.criteria.rule = batch.rule;
+        block.criteria.axes.set(batch.rule);
+    }
+    block.tally.clear();
+    counts_of(scratch).clear();
+    __syncthreads();
+    if (needs_wide_keys(batch, scratch, block.ends))
+        take_wide_role(batch, scratch);
+    else
+        take_role<Narrow>(batch, scratch, warp);
 }
 
 constexpr uint32_t FINISHERS = 256;
@@ -305,12 +350,8 @@ __global__ void __launch_bounds__(FINISHERS)
         scratch.report->disorder = disorder;
 }
 
-template <typename Key> Kernel analysis_kernel() {
-    return {reinterpret_cast<const void *>(analyse_segments<Key>), Shape<Key>::THREADS};
-}
-
 Kernels list_kernels() {
-    return {{analysis_kernel<int32_t>(), analysis_kernel<int64_t>()},
+    return {{reinterpret_cast<const void *>(analyse_segments), ANALYSERS},
             {reinterpret_cast<const void *>(finish_segments), FINISHERS}};
 }
 

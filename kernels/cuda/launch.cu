@@ -8,7 +8,7 @@ template <typename Use>
 gem_status for_each_kernel(const Kernels &kernels, const Launch *launches, size_t count, Use use) {
     for (size_t i = 0; i < 2 * count; i++) {
         Launch &launch = const_cast<Launch &>(launches[i / 2]);
-        const Kernel &kernel = i % 2 ? kernels.finish : kernels.analyse[launch.wide_keys];
+        const Kernel &kernel = i % 2 ? kernels.finish : kernels.analyse;
         void *arguments[] = {&launch.batch, &launch.scratch};
         GEM_TRY(use(cudaKernelNodeParams{const_cast<void *>(kernel.function), launch.blocks,
                                          kernel.threads, i % 2 ? 0 : launch.scratch.layout.size,

@@ -9,7 +9,6 @@ struct Launch {
     Batch batch;
     Scratch scratch;
     uint32_t blocks;
-    bool wide_keys;
 };
 
 /* A kernel as the host launches it. */
@@ -19,7 +18,7 @@ struct Kernel {
 };
 
 struct Kernels {
-    Kernel analyse[2], finish; // the first by Launch::wide_keys
+    Kernel analyse, finish;
 };
 
 class Launcher {

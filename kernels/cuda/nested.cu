@@ -5,12 +5,6 @@
 namespace gem {
 namespace {
 
-template <typename Key> __device__ void launch_analysis(const Launch &launch) {
-    analyse_segments<Key>
-        <<<launch.blocks, Shape<Key>::THREADS, launch.scratch.layout.size, cudaStreamTailLaunch>>>(
-            launch.batch, launch.scratch);
-}
-
 /* The block fetches each launch from host memory, and one thread starts it. They run in that order,
  * once this kernel has ended and left them the whole GPU. */
 __global__ void launch_batches(const Launch *launches, size_t count) {
@@ -22,7 +16,8 @@ __global__ void launch_batches(const Launch *launches, size_t count) {
                 reinterpret_cast<const uint64_t *>(launches + i)[word];
         __syncthreads();
         if (threadIdx.x == 0) {
-            launch.wide_keys ? launch_analysis<int64_t>(launch) : launch_analysis<int32_t>(launch);
+            analyse_segments<<<launch.blocks, ANALYSERS, launch.scratch.layout.size,
+                               cudaStreamTailLaunch>>>(launch.batch, launch.scratch);
             cudaError_t error = cudaGetLastError();
             if (error == cudaSuccess) {
                 finish_segments<<<launch.blocks, FINISHERS, 0, cudaStreamTailLaunch>>>(

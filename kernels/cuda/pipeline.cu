@@ -51,22 +51,26 @@ class Pipeline {
         Slot &slot = slots_[next_slot_];
         Batch batch;
         input_.describe(source.streams, slot.records, batch);
-        if (!batch.events) {
+        // The kernel zeroes bins on the side, which suits it only while they are few for its
+        // events.
+        const bool clears_apart = source.clear_end - source.clear_begin > 4 * size_t(batch.events);
+        if (clears_apart) {
             GEM_TRY(launch_queued());
-            return timer_.run(GEM_PHASE_ANALYSE, compute_,
-                              [&] { return window_.clear(source, compute_); });
+            GEM_TRY(timer_.run(GEM_PHASE_ANALYSE, compute_,
+                               [&] { return window_.clear(source, compute_); }));
         }
+        if (!batch.events)
+            return GEM_OK;
         batch.bins = window_.bins();
         batch.rule = source.rule;
-        if (input_.is_resident()) {
-            pass_.queue(source, batch);
+        if (!input_.is_resident())
+            GEM_TRY(upload(source.streams, slot));
+        pass_.queue(batch, clears_apart ? source.clear_end : source.clear_begin, source.clear_end);
+        if (input_.is_resident())
             return pass_.is_full() ? launch_queued() : GEM_OK;
-        }
-        next_slot_ = (next_slot_ + 1) % GEM_COUNT(slots_);
-        GEM_TRY(upload(source.streams, slot));
-        pass_.queue(source, batch);
         GEM_TRY(launch_queued());
         CUDA_TRY(cudaEventRecord(slot.analysed, compute_));
+        next_slot_ = (next_slot_ + 1) % GEM_COUNT(slots_);
         return GEM_OK;
     }
 
@@ -104,7 +108,10 @@ class Pipeline {
     gem_status launch_queued() {
         if (!pass_.has_queued())
             return GEM_OK;
-        return timer_.run(GEM_PHASE_ANALYSE, compute_, [&] { return pass_.launch(compute_); });
+        const gem_status status =
+            timer_.run(GEM_PHASE_ANALYSE, compute_, [&] { return pass_.launch(compute_); });
+        pass_.empty_queue();
+        return status;
     }
 
     /* Small chunks shorten the pipeline's start and end, but each stream's part is its own copy. */

@@ -9,8 +9,10 @@ namespace gem {
 /* A thread's events. Twelve records are 33 words, so neighbouring threads use different banks. */
 constexpr uint32_t ITEMS = 12, GRAIN = 4; // every fourth record starts a word
 
-/* A key is a number of ticks above an event's slot in the tile. 32 bits are enough unless the data
- * are sparse or the channels very many (packs.cuh); then the same code runs on 64. */
+/* A key is a number of ticks above an event's slot in the tile. 32 bits are enough unless a segment
+ * is sparse or the channels very many (packs.cuh); then the same code runs on 64. */
+using Narrow = int32_t;
+using Wide = int64_t;
 constexpr uint32_t SLOT_BITS = 12, SLOT_MASK = (1 << SLOT_BITS) - 1;
 
 template <typename Key> struct Shape {

@@ -78,7 +78,7 @@ template <typename Key> class Scout {
 
   private:
     __device__ void aim(float ticks) {
-        ticks_ = Key(fminf(ticks + 1, float(S::TICKS - 1)));
+        ticks_ = min(Key(fminf(ticks + 1, float(S::TICKS))), S::TICKS - 1); // a float rounds up
     }
 
     __device__ uint32_t threads_to_cut() const {

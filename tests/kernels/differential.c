@@ -145,8 +145,8 @@ static void random_cases(void **state) {
 
 /* Vectors, warps, the 4 KiB chunk, the GPU's and the CPU's tile, and the least piece of a thread.
  */
-static const size_t edges[] = {1,    8,    16,   32,   128,  248,  256, 372,
-                               1568, 1664, 1792, 2048, 3584, 4096, 8192};
+static const size_t edges[] = {1,   8,    12,   16,   32,   128,  256,  372,
+                               384, 1664, 2048, 2304, 2880, 3072, 4096, 8192};
 
 /* Streams of just these lengths; then packs of just these lengths, on one tick or drawn out. */
 static void sizes_around_tile_edges(void **state) {
