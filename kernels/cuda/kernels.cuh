@@ -26,7 +26,6 @@ namespace { // two files compile these kernels
 /* A block's shared memory starts with this, and then has what the Layout says. */
 struct Header {
     Ends ends;
-    uint32_t *slices[2]; // for each plan: the one that holds its tile, if SliceAxes suit it
     Exchange exchange;
     Criteria criteria;
     Tally tally;
@@ -46,23 +45,24 @@ template <typename Key> size_t records_end(uint32_t streams, bool loads_ahead) {
     return GEM_MAX(records_start<Key>(loads_ahead) + bytes, sizeof(Block<Key>));
 }
 
+/* One for the tile being judged, one for that being loaded, and one for the scout to write. */
+constexpr uint32_t PLANS = 3;
+
 inline Layout lay_out(uint32_t streams, uint32_t counted_bins, bool loads_ahead) {
-    const size_t plan = sizeof(Plan) + (streams + 1) * sizeof(Run);
     Layout layout = {};
     layout.loads_ahead = loads_ahead;
     layout.counted_bins = counted_bins;
-    layout.plans[0] =
+    layout.plans =
         GEM_MAX(records_end<Narrow>(streams, loads_ahead), records_end<Wide>(streams, loads_ahead));
-    layout.plans[1] = layout.plans[0] + plan;
-    layout.cuts = layout.plans[1] + plan;
+    layout.plan_size = sizeof(Plan) + (streams + 1) * sizeof(Run);
+    layout.cuts = layout.plans + PLANS * layout.plan_size;
     layout.counts = layout.cuts + Walk::CUTS * streams * sizeof(uint32_t);
     layout.size = layout.counts + counted_bins * sizeof(uint32_t);
     return layout;
 }
 
-/* The scout writes one plan while the workers follow the other. */
-__device__ __forceinline__ Plan &plan_of(const Scratch &scratch, uint32_t turn) {
-    return *shared_at<Plan>(scratch.layout.plans[turn]);
+__device__ __forceinline__ Plan &plan_of(const Scratch &scratch, uint32_t tile) {
+    return *shared_at<Plan>(scratch.layout.plans + tile % PLANS * scratch.layout.plan_size);
 }
 
 __device__ __forceinline__ Walk walk_of(const Batch &batch, const Scratch &scratch) {
@@ -77,7 +77,8 @@ __device__ Table table_of(const Scratch &scratch, uint32_t segment) {
     return {scratch.rows + size_t(segment) * scratch.channels, scratch.channels};
 }
 
-/* The meeting. Disorder ends the block's work, and so does a plan with no events. */
+/* The meeting, after which this tile's bins and the next tile's plan are ready. Disorder ends the
+ * block's work, and so does a plan with no events. */
 template <typename Key> __device__ __forceinline__ bool meet(bool saw_disorder) {
     return Shape<Key>::Everyone::any(saw_disorder);
 }
@@ -86,25 +87,24 @@ template <typename Key>
 __device__ __forceinline__ void scout_segment(const Batch &batch, const Scratch &scratch,
                                               Block<Key> &block) {
     Scout<Key> scout(batch, walk_of(batch, scratch), block.ends);
-    for (uint32_t turn = 0;; turn ^= 1) {
-        scout.plan_tile(plan_of(scratch, turn));
+    for (uint32_t tile = 0;; tile++) {
+        scout.plan_tile(plan_of(scratch, tile));
         const bool disorder = meet<Key>(scout.saw_disorder());
         if (disorder)
             scratch.ledger->disorder = 1;
-        if (disorder || !plan_of(scratch, turn).events)
+        if (disorder || !plan_of(scratch, tile).events)
             return;
     }
 }
 
 template <typename Key>
-__device__ __forceinline__ void clean_segment(const Batch &batch, const Scratch &scratch,
-                                              Block<Key> &block) {
+__device__ __forceinline__ void clean_segment(const Batch &batch, const Scratch &scratch) {
     Cleaner cleaner(batch, scratch.clearing);
-    for (uint32_t turn = 0; !meet<Key>(false) && plan_of(scratch, turn).events; turn ^= 1) {
-        uint32_t *slice =
-            cleaner.prepare(plan_of(scratch, turn).start, plan_of(scratch, turn).last);
+    for (uint32_t tile = 0; !meet<Key>(false) && plan_of(scratch, tile).events; tile++) {
+        Plan &plan = plan_of(scratch, tile);
+        uint32_t *slice = cleaner.prepare(plan.start, plan.last);
         if (lane() == 0)
-            block.slices[turn] = SliceAxes::suit<Key>(batch.rule) ? slice : nullptr;
+            plan.slice = SliceAxes::suit<Key>(batch.rule) ? slice : nullptr;
     }
     cleaner.finish();
 }
@@ -115,25 +115,25 @@ enum class Open { none, foreign, own };
 /* Deals with the packs at a tile's ends, and returns what that leaves open. */
 template <typename Key>
 __device__ __forceinline__ Open fold_open_packs(const Batch &batch, const Scratch &scratch,
-                                                Block<Key> &block, uint64_t start, uint32_t events,
-                                                Whole whole, Open open, bool ends_open) {
+                                                Block<Key> &block, const Plan &plan, Whole whole,
+                                                Open open) {
     using S = Shape<Key>;
     const Table table = table_of(scratch, blockIdx.x);
     const auto fold = [&](uint32_t begin, uint32_t end) {
         for (uint32_t place = begin + threadIdx.x; place < end; place += S::WORKERS)
-            table.add(batch.rule, event_at(block.tile, start, place));
+            table.add(batch.rule, event_at(block.tile, plan.start, place));
     };
     if (open == Open::own)
         fold(0, whole.begin);
     if (open == Open::foreign && threadIdx.x == 0)
         scratch.segments[blockIdx.x].foreign_end =
-            event_at(block.tile, start, whole.begin - 1).time;
-    if (whole.begin == events && ends_open)
+            event_at(block.tile, plan.start, whole.begin - 1).time;
+    if (whole.begin == plan.events && plan.ends_open)
         return open;
     if (open == Open::own)
         table.close<S::WORKERS>(batch, block.tally);
-    fold(whole.end, events);
-    return ends_open ? Open::own : Open::none;
+    fold(whole.end, plan.events);
+    return plan.ends_open ? Open::own : Open::none;
 }
 
 /* Takes a decoded tile as far as its list of clusters, and returns their number. */
@@ -156,6 +156,23 @@ __device__ __forceinline__ uint32_t find_clusters(const gem_rule &rule, const Pl
            1;
 }
 
+/* Counts the tile's clusters, once the bins are ready. */
+template <typename Key>
+__device__ __forceinline__ void count_clusters(const Batch &batch, const Scratch &scratch,
+                                               uint32_t tile, uint32_t clusters,
+                                               Block<Key> &block) {
+    const Plan &plan = plan_of(scratch, tile);
+    const Counts counts = counts_of(scratch);
+    if (counts.bins && tile > 0 && plan_of(scratch, tile - 1).slice != plan.slice)
+        counts.flush<Shape<Key>::WORKERS>(plan_of(scratch, tile - 1).slice);
+    if (sizeof(Key) == 4 && plan.slice)
+        judge_clusters<true>(batch, block.criteria, block.tile, clusters, plan.start, plan.slice,
+                             counts, block.tally);
+    else
+        judge_clusters<false>(batch, block.criteria, block.tile, clusters, plan.start, nullptr,
+                              counts, block.tally);
+}
+
 template <typename Key>
 __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratch &scratch,
                                                 Block<Key> &block) {
@@ -163,52 +180,39 @@ __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratc
     const bool loads_ahead = scratch.layout.loads_ahead;
     Open open = block.ends.first.is_open ? Open::foreign : Open::none;
     Share share = {};
-    const Counts counts = counts_of(scratch);
     const auto load = [&](const Plan &plan) {
         if (plan.events)
             share = start_loading(batch, plan, shared_at<uint4>(records_start<Key>(loads_ahead)),
                                   block.copier);
     };
-    meet<Key>(false);
+    if (meet<Key>(false))
+        return;
     load(plan_of(scratch, 0));
-    uint32_t turn = 0;
-    for (; plan_of(scratch, turn).events; turn ^= 1) {
-        const Plan &plan = plan_of(scratch, turn);
-        block.copier.finish(turn);
+    uint32_t tile = 0;
+    for (; plan_of(scratch, tile).events; tile++) {
+        const Plan &plan = plan_of(scratch, tile);
+        block.copier.finish(tile % 2);
         const bool disorder = decode(plan, share, block.tile);
         Whole whole = {};
         const uint32_t clusters =
             disorder ? 0 : find_clusters(batch.rule, plan, share.run, block, whole);
-        uint32_t *const last_slice = block.slices[turn ^ 1];
-        const uint64_t start = plan.start;
-        const uint32_t events = plan.events;
-        const bool ends_open = plan.ends_open;
         if (!loads_ahead)
             block.copier.release();
-
-        // Afterwards the bins and the next plan are ready, and the scout writes over this one.
         if (meet<Key>(disorder))
-            break;
-        uint32_t *const slice = block.slices[turn];
-        if (slice != last_slice)
-            counts.flush<S::WORKERS>(last_slice);
+            return;
         if (loads_ahead)
-            load(plan_of(scratch, turn ^ 1));
-        if (sizeof(Key) == 4 && slice)
-            judge_clusters<true>(batch, block.criteria, block.tile, clusters, start, slice, counts,
-                                 block.tally);
-        else
-            judge_clusters<false>(batch, block.criteria, block.tile, clusters, start, slice, counts,
-                                  block.tally);
-        if (open != Open::none || ends_open)
-            open = fold_open_packs(batch, scratch, block, start, events, whole, open, ends_open);
+            load(plan_of(scratch, tile + 1));
+        count_clusters(batch, scratch, tile, clusters, block);
+        if (open != Open::none || plan.ends_open)
+            open = fold_open_packs(batch, scratch, block, plan, whole, open);
         if (!loads_ahead) {
             S::Workers::wait();
-            load(plan_of(scratch, turn ^ 1));
+            load(plan_of(scratch, tile + 1));
         }
     }
     S::Workers::wait();
-    counts.flush<S::WORKERS>(block.slices[turn ^ 1]);
+    if (tile > 0)
+        counts_of(scratch).flush<S::WORKERS>(plan_of(scratch, tile - 1).slice);
     block.tally.flush(scratch.ledger);
     if (threadIdx.x == 0)
         scratch.segments[blockIdx.x].is_all_foreign = open == Open::foreign;
@@ -248,7 +252,7 @@ __device__ __forceinline__ void take_role(const Batch &batch, const Scratch &scr
     else if (warp == WORKERS / WARP)
         scout_segment(batch, scratch, block);
     else if (warp == WORKERS / WARP + 1)
-        clean_segment(batch, scratch, block);
+        clean_segment<Key>(batch, scratch);
 }
 
 /* Out of line, or its want of registers would slow the narrow form too. */
@@ -274,7 +278,6 @@ __global__ void __launch_bounds__(ANALYSERS, 3)
     if (warp < 2)
         find_segment(batch, scratch, warp, block);
     if (threadIdx.x == ANALYSERS - 1) {
-        block.slices[1] = nullptr;
         block.criteria.rule = batch.rule;
         block.criteria.axes.set(batch.rule);
     }

@@ -1,5 +1,5 @@
 /* A tile is all events of a stretch of time. Its plan says where they are, and which thread takes
- * which; the scout writes it, and the workers read it. */
+ * which; the scout writes it, and the others read it. */
 #pragma once
 
 #include "kernels/cuda/cuts.cuh"
@@ -37,6 +37,7 @@ struct alignas(16) Run {
 
 struct Plan {
     uint64_t start, last; // the times of the first and the last event
+    uint32_t *slice;      // from the cleaner: the one that holds all events, if SliceAxes suit it
     uint32_t runs, events;
     bool begins_open, ends_open; // in the middle of a pack
     Run run[];                   // and one more, for its events_before

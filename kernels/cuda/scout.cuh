@@ -85,6 +85,7 @@ template <typename Key> class Scout {
         uint32_t threads = 0;
         for (uint32_t s = lane(); s < batch_.streams; s += WARP)
             threads += threads_for(walk_.cursor[s], walk_.cut[s] - walk_.cursor[s]);
+        __syncwarp(); // before the cut moves again
         return warp_sum(threads);
     }
 

@@ -41,7 +41,7 @@ struct Clearing {
 
 /* A block's shared memory, in bytes. Much of it depends on the number of streams. */
 struct Layout {
-    uint32_t plans[2], cuts, counts, size;
+    uint32_t plans, plan_size, cuts, counts, size;
     uint32_t counted_bins; // a slice, if it is small enough to be counted here
     bool loads_ahead;      // the records have a place of their own, and not the tile's
 };
