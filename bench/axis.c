@@ -14,6 +14,9 @@ static gem_status identify(const char *name, gem_axis *axis) {
     } else if (!strcasecmp(name, "fraction")) {
         axis->name = "fraction";
         axis->kind = GEM_AXIS_FRACTION;
+    } else if (!strcasecmp(name, "profile")) {
+        axis->name = "profile";
+        axis->kind = GEM_AXIS_PROFILE;
     } else if (strchr(name, '.')) {
         const gem_key *key;
         GEM_TRY(gem_key_find(name, &key));
@@ -23,7 +26,8 @@ static gem_status identify(const char *name, gem_axis *axis) {
         gem_error_set("unknown axis; the axes are");
         for (const gem_option *option = gem_option_table; option->name; option++)
             gem_error_set("%s %s,", gem_error_message(), option->name);
-        return gem_fail(GEM_INVALID, "%s fraction and any section.key", gem_error_message());
+        return gem_fail(GEM_INVALID, "%s fraction, profile and any section.key",
+                        gem_error_message());
     }
     return GEM_OK;
 }
@@ -42,6 +46,11 @@ static gem_status normalise(const gem_axis *axis, gem_short_text *value) {
         if (!fraction.digits || !gem_decimal_times(fraction, 1, &whole, &exact) || whole > exact)
             return gem_fail(GEM_INVALID, "'%s' is not above 0 and at most 1", value->text);
         *value = gem_format_decimal(fraction);
+    } else if (axis->kind == GEM_AXIS_PROFILE) {
+        /* A file would be missing when the result is rerun elsewhere. */
+        if (!gem_embedded_find(gem_profiles, value->text))
+            return gem_fail(GEM_INVALID, "'%s' is no built-in profile; `gemsxr info` lists them",
+                            value->text);
     } else {
         gem_settings settings;
         return gem_settings_set(&settings, axis->name, value->text);

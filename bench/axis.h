@@ -1,4 +1,5 @@
-/* Axes: what a benchmark varies. An axis is one of the options, `fraction`, or any setting. */
+/* Axes: what a benchmark varies. An axis is one of the options, `fraction`, `profile` or any
+ * setting. */
 #ifndef GEM_BENCH_AXIS_H
 #define GEM_BENCH_AXIS_H
 
@@ -9,6 +10,7 @@ enum { GEM_MAX_AXES = 8, GEM_MAX_AXIS_VALUES = 1024 };
 
 /* From the one that is dearest to change to the cheapest. */
 typedef enum gem_axis_kind {
+    GEM_AXIS_PROFILE,
     GEM_AXIS_GENERATOR,
     GEM_AXIS_SETTING,
     GEM_AXIS_FRACTION,

@@ -63,7 +63,9 @@ gem_status gem_point_settings(const gem_experiment *experiment, const gem_point 
                               gem_settings *settings) {
     *settings = experiment->settings;
     for (size_t a = 0; a < experiment->axis_count; a++)
-        if (experiment->axes[a].kind <= GEM_AXIS_SETTING)
+        if (experiment->axes[a].kind == GEM_AXIS_PROFILE)
+            GEM_TRY(gem_settings_load(settings, point->value[a]));
+        else if (experiment->axes[a].kind <= GEM_AXIS_SETTING)
             GEM_TRY(gem_settings_set(settings, experiment->axes[a].name, point->value[a]));
     return GEM_OK;
 }
@@ -143,7 +145,7 @@ gem_status gem_plan_make(const gem_experiment *experiment, gem_plan *plan) {
     size_t points = 1, option_points = 1;
     for (const gem_axis *axis = experiment->axes; axis < experiment->axes + experiment->axis_count;
          axis++) {
-        if (axis->kind == GEM_AXIS_GENERATOR && experiment->data)
+        if (axis->kind <= GEM_AXIS_GENERATOR && experiment->data)
             return gem_fail(GEM_INVALID, "axis %s makes new data for each value, so give no DATA",
                             axis->name);
         points *= axis->count;

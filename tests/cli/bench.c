@@ -166,6 +166,22 @@ static void trace_holds_the_same_ranges(void **state) {
     json_decref(trace);
 }
 
+static void profiles_are_an_axis(void **state) {
+    assert_runs("bench", "--backend", "seq", "--samples", "1", "--axis", "source.events=3000",
+                "--axis", "profile=reference,wide", "-o", "a.json");
+    assert_runs("bench", "--rerun", "a.json", "-o", "b.json");
+    json_t *result = json_load_file("b.json", 0, NULL);
+    for (size_t i = 0; i < 2; i++) {
+        const json_t *row = json_array_get(json_object_get(result, "benchmarks"), i);
+        assert_int_equal(json_integer_value(json_array_get(json_object_get(row, "shape"), 1)),
+                         i ? 1024 : 85);
+        assert_int_equal(
+            json_integer_value(json_object_get(json_object_get(row, "counters"), "events")), 3000);
+    }
+    json_decref(result);
+    assert_exits(2, "no built-in profile", "bench", "--axis", "profile=a.ini");
+}
+
 static void a_sweep_file_and_its_rerun(void **state) {
     write_text(
         "s.ini",
@@ -269,6 +285,7 @@ int test_cli_bench(void) {
                                        scratch_test(text_stays_text_in_gnuplot_and_csv),
                                        scratch_test(trace_holds_the_same_ranges),
                                        scratch_test(a_sweep_file_and_its_rerun),
+                                       scratch_test(profiles_are_an_axis),
                                        scratch_test(compare_fails_only_on_a_regression),
                                        scratch_test(an_interrupt_keeps_the_finished_rows),
                                        scratch_test(phases_are_nvtx_ranges)};

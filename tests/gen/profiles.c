@@ -54,6 +54,12 @@ static void other_profiles_are_as_described(void **state) {
     assert_int_equal(o.rule.time_width, 80000);
     free(o.bins);
     gem_data_free(data);
+
+    data = generate("endless", "source.events=2e6");
+    o = analyse_on_cpu(data);
+    assert_int_equal(o.counters[GEM_PACKS], 1);
+    free(o.bins);
+    gem_data_free(data);
 }
 
 int test_profiles(void) {
