@@ -1,5 +1,6 @@
 /* The rule: how a cluster is measured, cut and binned (docs/rule.md). C and CUDA both compile this
- * one copy; kernels/simd/judge.h holds its vector form. */
+ * one copy; kernels/simd/judge.h holds its vector form, and kernels/cuda/judge.cuh a faster
+ * binning. */
 #ifndef GEM_CORE_RULE_H
 #define GEM_CORE_RULE_H
 

@@ -15,7 +15,14 @@ if (x_base > 0) { set logscale x x_base }
 if (y_base > 0) { set logscale y y_base } else { set yrange [0:*] }
 set format y '%h'
 set xtics ()
-set for [i=1:|tick|] xtics add (tick[i] real(tick_at[i]))
+# A mark too near the last label goes without one.
+along(x) = x_base > 0 ? log(x / STATS_min) / log(STATS_max / STATS_min) : (x - STATS_min) / (STATS_max - STATS_min)
+labelled = -1
+do for [i=1:|tick|] {
+    has_room = along(real(tick_at[i])) - labelled > 0.012 * (strlen(tick[i]) + 1)
+    set xtics add (''.(has_room ? tick[i] : '') real(tick_at[i]))
+    if (has_room) { labelled = along(real(tick_at[i])) }
+}
 unset mxtics
 set key outside right top Left reverse
 plot for [i=1:|name|] data index i - 1 using 1:3:4 with filledcurves \
