@@ -16,8 +16,11 @@ ALL_CPPFLAGS := -I. -Iinclude -D_GNU_SOURCE $(CPPFLAGS) \
     $(if $(NVTX_HEADER),-DGEM_HAVE_NVTX $(if $(filter /usr/include/%,$(NVTX_HEADER)),,-isystem $(CUDA_HOME)/include))
 # Without contraction, the generator's arithmetic is the same on every processor.
 ALL_CFLAGS := -std=c11 -fopenmp -ffp-contract=off $(SANITIZERS) $(CFLAGS)
-LIBRARY_LIBS := -linih -lxxhash -ldl -lm
-TOOL_LIBS := -lgsl -lgslcblas -ljansson -lcsv
+LIBRARY_LIBS := -linih -lcsv -lxxhash -ldl -lm
+GSL_LIBS := -lgsl -lgslcblas
+# These ask pkg-config only when a recipe runs.
+HDF5_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags hdf5))
+TOOL_LIBS = $(GSL_LIBS) -ljansson $(shell pkg-config --libs hdf5) -lhdf5_hl
 
 FLAGS_kernels/simd/avx2.c := -mavx2 -mbmi -mbmi2 -mpopcnt
 FLAGS_kernels/simd/avx512.c := $(FLAGS_kernels/simd/avx2.c) -mavx512f -mavx512bw -mavx512vbmi
@@ -136,7 +139,7 @@ lint: $(addprefix tidy/,$(TIDIED)) | deps-lint ## clang-format, clang-tidy, shel
 	$(MAKE) BUILD=$(BUILD)/lint WERROR=1 CUDA_ARCH=$(firstword $(ARCHITECTURES)) all
 
 tidy/%: FORCE | deps-lint
-	@clang-tidy --quiet $* -- -std=c11 -fopenmp -fno-caret-diagnostics $(ALL_CPPFLAGS) $(FLAGS_$*)
+	@clang-tidy --quiet $* -- -std=c11 -fopenmp -fno-caret-diagnostics $(ALL_CPPFLAGS) $(HDF5_FLAGS) $(FLAGS_$*)
 
 format: | deps-lint ## lay the code out as `make lint` wants it
 	clang-format -i $(CODE)
@@ -171,7 +174,7 @@ $(BUILD)/nvtx-recorder.so: tests/plugins/nvtx_recorder.c $(BUILD)/flags
 $(TEST_OBJECTS): private WARNINGS := -Wall
 $(BUILD)/obj/%.c.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D) && echo 'CC   $<'
-	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(WARNINGS) $(FLAGS_$<) -MMD -MP -c -o $@ $<
+	@$(CC) $(ALL_CPPFLAGS) $(HDF5_FLAGS) $(ALL_CFLAGS) $(WARNINGS) $(FLAGS_$<) -MMD -MP -c -o $@ $<
 
 $(BUILD)/obj/%.cu.o: %.cu $(BUILD)/flags
 	@mkdir -p $(@D) && echo 'NVCC $<'

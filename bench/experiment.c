@@ -78,8 +78,7 @@ bool gem_points_agree(const gem_experiment *experiment, const gem_point *a, cons
     return true;
 }
 
-/* The last axis runs fastest. */
-static gem_point point_at(const gem_experiment *experiment, size_t number) {
+gem_point gem_point_at(const gem_experiment *experiment, size_t number) {
     gem_point point = {{NULL}};
     for (size_t a = experiment->axis_count; a-- > 0;) {
         const gem_axis *axis = &experiment->axes[a];
@@ -140,32 +139,48 @@ static gem_status choose_backends(const gem_experiment *experiment, const gem_ba
     return plan->left_out ? GEM_OK : gem_fail_memory();
 }
 
-gem_status gem_plan_make(const gem_experiment *experiment, gem_plan *plan) {
-    *plan = (gem_plan){.left_out = json_object()};
-    size_t points = 1, option_points = 1;
+static size_t count_option_points(const gem_experiment *experiment) {
+    size_t points = 1;
+    for (size_t a = 0; a < experiment->axis_count; a++)
+        points *= experiment->axes[a].kind == GEM_AXIS_OPTION ? experiment->axes[a].count : 1;
+    return points;
+}
+
+gem_status gem_experiment_check_points(const gem_experiment *experiment, size_t *points) {
+    *points = 1;
     for (const gem_axis *axis = experiment->axes; axis < experiment->axes + experiment->axis_count;
          axis++) {
         if (axis->kind <= GEM_AXIS_GENERATOR && experiment->data)
-            return gem_fail(GEM_INVALID, "axis %s makes new data for each value, so give no DATA",
+            return gem_fail(GEM_INVALID,
+                            "axis %s makes new data for each value, so give no DATA; --profile "
+                            "DATA/dataset.ini starts from its settings",
                             axis->name);
-        points *= axis->count;
-        option_points *= axis->kind == GEM_AXIS_OPTION ? axis->count : 1;
-        if (points > MAX_POINTS)
+        *points *= axis->count;
+        if (*points > MAX_POINTS)
             return gem_fail(GEM_INVALID, "the axes make more than %d combinations", MAX_POINTS);
     }
+    for (size_t first = 0; first < *points; first += count_option_points(experiment)) {
+        const gem_point point = gem_point_at(experiment, first);
+        GEM_TRY(check_settings(experiment, &point));
+    }
+    return GEM_OK;
+}
+
+gem_status gem_plan_make(const gem_experiment *experiment, gem_plan *plan) {
+    *plan = (gem_plan){.left_out = json_object()};
+    size_t points;
+    GEM_TRY(gem_experiment_check_points(experiment, &points));
+    const size_t option_points = count_option_points(experiment);
     const gem_backend *backends[GEM_MAX_BACKENDS + 1];
     GEM_TRY(choose_backends(experiment, backends, plan));
     plan->configurations = calloc(points * GEM_MAX_BACKENDS, sizeof *plan->configurations);
     if (!plan->configurations)
         return gem_fail_memory();
-    for (size_t first = 0; first < points; first += option_points) {
-        const gem_point workload = point_at(experiment, first);
-        GEM_TRY(check_settings(experiment, &workload));
+    for (size_t first = 0; first < points; first += option_points)
         for (const gem_backend **backend = backends; *backend; backend++)
             for (size_t number = first; number < first + option_points; number++)
-                GEM_TRY(
-                    add_configuration(experiment, *backend, point_at(experiment, number), plan));
-    }
+                GEM_TRY(add_configuration(experiment, *backend, gem_point_at(experiment, number),
+                                          plan));
     return GEM_OK;
 }
 

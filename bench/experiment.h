@@ -65,6 +65,12 @@ gem_status gem_plan_make(const gem_experiment *experiment, gem_plan *plan);
 void gem_plan_release(gem_plan *plan);
 
 /* The experiment's settings, with the point's values on top. */
+/* Counts the combinations of the axes, and checks the settings of each. */
+gem_status gem_experiment_check_points(const gem_experiment *experiment, size_t *points);
+
+/* The last axis runs fastest. */
+gem_point gem_point_at(const gem_experiment *experiment, size_t number);
+
 gem_status gem_point_settings(const gem_experiment *experiment, const gem_point *point,
                               gem_settings *settings);
 

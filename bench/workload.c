@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/histogram.h"
+#include "gen/in_memory.h"
 
 size_t gem_workload_bytes(const gem_workload *workload) {
     return gem_streams_events(&workload->streams) * GEM_RECORD_BYTES;
@@ -22,7 +23,7 @@ gem_status gem_workload_digest(const gem_workload *workload, gem_driver *driver,
 }
 
 static gem_status take_fraction(const gem_experiment *experiment, gem_workload *workload) {
-    gem_streams all = workload->data->streams;
+    gem_streams all = workload->input.streams;
     uint64_t events = gem_streams_events(&all);
     for (size_t a = 0; a < experiment->axis_count; a++)
         if (experiment->axes[a].kind == GEM_AXIS_FRACTION) {
@@ -53,6 +54,7 @@ static gem_status prepare(const gem_experiment *experiment, const gem_settings *
                           gem_workload *workload) {
     gem_config config;
     GEM_TRY(gem_settings_resolve(settings, &config));
+    GEM_TRY(gem_input_open(&workload->data->streams, config.dataset.calibration, &workload->input));
     GEM_TRY(take_fraction(experiment, workload));
     GEM_TRY(gem_histogram_fit(&config, &workload->streams, &workload->rule));
     workload->input_digest = gem_streams_digest(&workload->streams);
@@ -105,6 +107,7 @@ gem_status gem_workload_get(const gem_experiment *experiment, const gem_point *p
 void gem_workload_release(gem_workload *workload) {
     while (workload && --workload->users == 0) {
         gem_workload *lender = workload->lender;
+        gem_input_close(&workload->input);
         gem_data_free(workload->generated);
         free(workload);
         workload = lender;

@@ -4,6 +4,7 @@
 #define GEM_BENCH_WORKLOAD_H
 
 #include "bench/experiment.h"
+#include "core/calibration.h"
 #include "core/driver.h"
 #include "core/histogram.h"
 
@@ -18,7 +19,8 @@ typedef struct gem_workload {
     gem_data *generated;
     gem_point point;
     const gem_data *data;
-    gem_streams streams; /* the fraction of the data that is used */
+    gem_input input;
+    gem_streams streams; /* the fraction of the input that is used */
     uint64_t input_digest;
     gem_rule rule;
     gem_answer expected;

@@ -76,6 +76,7 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &self->layers;
         state->child_inputs[1] = &self->named;
+        state->child_inputs[2] = &self->layers;
         break;
     case 'o':
         parse_output(self, argument, state);
@@ -228,7 +229,7 @@ static gem_status measure(bench *self) {
 
 gem_status cli_bench(int argc, char **argv) {
     static const struct argp_child children[] = {
-        {.argp = &cli_layers_argp}, {.argp = &cli_data_argp}, {0}};
+        {.argp = &cli_layers_argp}, {.argp = &cli_data_argp}, {.argp = &cli_calibration_argp}, {0}};
     static const struct argp argp = {
         .options = options,
         .parser = parse,

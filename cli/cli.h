@@ -11,6 +11,7 @@
  * for main to print. */
 typedef gem_status cli_command(int argc, char **argv);
 cli_command cli_gen, cli_run, cli_bench, cli_plot, cli_compare, cli_info;
+cli_command cli_import, cli_export, cli_score, cli_calibrate;
 
 /* As the user typed it; ends with NULL. */
 extern char *const *cli_command_line;
@@ -29,6 +30,9 @@ typedef struct cli_layers {
     const char *keys[CLI_MAX_LAYERS], *values[CLI_MAX_LAYERS];
 } cli_layers;
 extern const struct argp cli_layers_argp;
+
+/* --calibration, as another child with the same input. */
+extern const struct argp cli_calibration_argp;
 
 /* Splits the argument of an option such as --set at its '=', and returns what follows. */
 const char *cli_split_pair(struct argp_state *state, const char *form, char *argument);

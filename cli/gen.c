@@ -2,18 +2,22 @@
 
 #include "cli/cli.h"
 #include "gen/generate.h"
-#include "io/dataset_writer.h"
+#include "gen/overlay.h"
 #include "kernels/backends.h"
 
-enum { EVENTS = CLI_OWN_KEYS, SIZE, DURATION, SEED, THREADS, FORCE };
+enum { EVENTS = CLI_OWN_KEYS, SIZE, DURATION, SEED, THREADS, FORCE, TRUTH, OVERLAY };
 
 typedef struct arguments {
     cli_layers layers;
     gem_options options;
     int extent; /* which of EVENTS, SIZE and DURATION was given */
     gem_short_text events;
-    const char *duration, *seed, *folder;
-    bool force;
+    const char *duration, *seed, *folder, *overlay;
+    bool force, truth;
+
+    gem_data *base; /* of an overlay */
+    gem_settings *settings;
+    gem_dataset_writer writer;
 } arguments;
 
 static const struct argp_option options[] = {
@@ -22,6 +26,10 @@ static const struct argp_option options[] = {
     {"size", SIZE, "SIZE", 0, "As many events as fit in this size, such as 2GiB", 0},
     {"duration", DURATION, "TIME", 0, "All events before this time, such as 10s", 0},
     {"seed", SEED, "N", 0, "Any 64-bit number; the same seed gives the same bytes", 0},
+    {"truth", TRUTH, 0, 0,
+     "Also write each photon, and which one made each event; it does not change the streams", 0},
+    {"overlay", OVERLAY, "DATA", 0,
+     "Inject the photons, with their truth, into a copy of this data set, over its whole time", 0},
     {"threads", THREADS, "N", 0, "Default: every core; it does not change the bytes", 0},
     {"force", FORCE, 0, 0, "Replace a data set that is in DIR already", 0},
     {0}};
@@ -62,6 +70,13 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case THREADS:
         cli_require(state, "", gem_options_set(&given->options, "threads", argument));
         break;
+    case OVERLAY:
+        given->overlay = argument;
+        given->truth = true;
+        break;
+    case TRUTH:
+        given->truth = true;
+        break;
     case FORCE:
         given->force = true;
         break;
@@ -75,8 +90,13 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     return 0;
 }
 
-static gem_status configure(const arguments *given, gem_settings *settings, gem_config *config,
-                            gem_generation *generation) {
+static gem_status configure(arguments *given, gem_config *config, gem_generation *generation) {
+    GEM_TRY(cli_open_data(&(cli_data){&given->overlay, given->overlay != NULL, 0}, &given->base));
+    GEM_TRY(cli_settings(&(cli_layers){0}, NULL, "reference", &given->settings));
+    gem_settings *settings = given->settings;
+    if (given->base)
+        GEM_TRY(gem_overlay_settings(given->base, settings));
+    GEM_TRY(cli_apply_layers(&given->layers, settings));
     if (given->seed)
         GEM_TRY(gem_settings_set(settings, "source.seed", given->seed));
     if (given->extent == EVENTS || given->extent == SIZE)
@@ -88,42 +108,65 @@ static gem_status configure(const arguments *given, gem_settings *settings, gem_
     if (given->duration && gem_parse_ticks(given->duration, &config->dataset.clock_hz, 0,
                                            UINT64_MAX, &generation->end_time.value) != GEM_OK)
         return gem_fail(GEM_INVALID, "--duration: %s", gem_error_message());
+    if (given->base && !given->extent) {
+        const uint64_t latest = gem_streams_latest(&given->base->streams);
+        generation->end_time = (gem_optional){true, latest - GEM_MIN(config->source.start, latest)};
+    }
     return GEM_OK;
 }
 
-static gem_status generate(gem_config *config, const gem_generation *generation,
-                           gem_dataset_writer *writer) {
-    const double bytes = (double)config->source.events * GEM_RECORD_BYTES;
-    if (!generation->end_time.given && !gem_output_has_room(writer->outputs[0], bytes))
-        return gem_fail(GEM_FAILED, "%s do not fit on the disk of %s", gem_format_bytes(bytes).text,
-                        writer->path);
-    const uint64_t began = gem_now_ns();
-    GEM_TRY(gem_generate(config, generation, writer->descriptors, writer->files));
-    config->source.events = 0;
-    for (size_t s = 0; s < writer->streams; s++)
-        config->source.events += writer->files[s].events.value;
-    GEM_TRY(gem_dataset_writer_commit(writer, config));
-    const double seconds = (double)(gem_now_ns() - began) * 1e-9;
-    const double events = (double)config->source.events;
-    cli_progress_end();
-    printf("%s: %" PRIu64 " events (%s) in %zu stream%s, made in %.2f s (%.1f M events/s)\n",
-           writer->path, config->source.events, gem_format_bytes(events * GEM_RECORD_BYTES).text,
-           writer->streams, writer->streams == 1 ? "" : "s", seconds, events / seconds * 1e-6);
+static gem_status open_files(arguments *given, const gem_config *config, FILE **streams,
+                             gem_truth_files *truth) {
+    gem_dataset_writer *writer = &given->writer;
+    size_t cards;
+    GEM_TRY(gem_generate_count_cards(config, &cards));
+    GEM_TRY(gem_dataset_writer_open(writer, given->folder, config, given->force));
+    if (given->base)
+        GEM_TRY(gem_overlay_copy_streams(given->base, writer));
+    for (size_t card = 0; card < cards; card++) {
+        GEM_TRY(gem_dataset_writer_add_stream(
+            writer, (uint32_t)(card * config->detector.channels_per_card), &streams[card]));
+        if (given->truth)
+            GEM_TRY(gem_dataset_writer_add_photons(writer, &truth->origins[card]));
+    }
+    if (given->truth)
+        GEM_TRY(gem_dataset_writer_add_file(writer, GEM_TRUTH_FILE, &truth->photons));
+    if (given->truth && (config->detector.gain_spread.digits || *config->detector.hot_channels))
+        GEM_TRY(
+            gem_dataset_writer_add_file(writer, GEM_TRUE_CALIBRATION_FILE, &truth->calibration));
     return GEM_OK;
 }
 
-static gem_status write_data_set(const arguments *given, gem_settings *settings) {
+static gem_status generate(arguments *given) {
+    gem_dataset_writer *writer = &given->writer;
     gem_config config;
     gem_generation generation;
-    size_t cards;
-    GEM_TRY(configure(given, settings, &config, &generation));
-    GEM_TRY(gem_generate_count_cards(&config, &cards));
-    gem_dataset_writer writer;
-    gem_status status = gem_dataset_writer_open(&writer, given->folder, cards, given->force);
-    if (status == GEM_OK)
-        status = generate(&config, &generation, &writer);
-    gem_dataset_writer_close(&writer);
-    return status;
+    FILE *streams[GEM_MAX_STREAMS];
+    gem_truth_files truth = {0};
+    GEM_TRY(configure(given, &config, &generation));
+    GEM_TRY(open_files(given, &config, streams, &truth));
+    generation.truth = given->truth ? &truth : NULL;
+    const double bytes = (double)config.source.events * GEM_RECORD_BYTES;
+    if (!generation.end_time.given && !gem_output_has_room(writer->index, bytes))
+        return gem_fail(GEM_FAILED, "%s do not fit on the disk of %s", gem_format_bytes(bytes).text,
+                        writer->path);
+
+    const size_t first = given->base ? given->base->streams.count : 0,
+                 cards = writer->streams - first;
+    const uint64_t began = gem_now_ns();
+    GEM_TRY(gem_generate(&config, &generation, streams, writer->files + first));
+    config.source.events = 0;
+    for (size_t s = first; s < writer->streams; s++)
+        config.source.events += writer->files[s].events.value;
+    GEM_TRY(gem_dataset_writer_commit(writer, &config, true));
+    const double seconds = (double)(gem_now_ns() - began) * 1e-9;
+    const double events = (double)config.source.events;
+    cli_progress_end();
+    printf("%s: %" PRIu64 " events (%s) in %zu %sstream%s, made in %.2f s (%.1f M events/s)\n",
+           writer->path, config.source.events, gem_format_bytes(events * GEM_RECORD_BYTES).text,
+           cards, given->base ? "new " : "", cards == 1 ? "" : "s", seconds,
+           events / seconds * 1e-6);
+    return GEM_OK;
 }
 
 gem_status cli_gen(int argc, char **argv) {
@@ -135,12 +178,10 @@ gem_status cli_gen(int argc, char **argv) {
         .doc = "Generate a data set. The settings start from the profile `reference`.",
         .children = children};
     arguments given = {.options = gem_options_default()};
-    if (argp_parse(&argp, argc, argv, 0, NULL, &given) != 0)
-        return gem_fail_memory();
-    gem_settings *settings;
-    gem_status status = cli_settings(&given.layers, NULL, "reference", &settings);
-    if (status == GEM_OK)
-        status = write_data_set(&given, settings);
-    gem_settings_free(settings);
+    const gem_status status =
+        argp_parse(&argp, argc, argv, 0, NULL, &given) == 0 ? generate(&given) : gem_fail_memory();
+    gem_dataset_writer_close(&given.writer);
+    gem_settings_free(given.settings);
+    gem_data_free(given.base);
     return status;
 }

@@ -1,11 +1,13 @@
 /* Each description is made as JSON, and the text for people is printed from that. */
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "bench/host.h"
 #include "bench/sweep.h"
 #include "cli/cli.h"
 #include "core/data.h"
 #include "core/histogram.h"
+#include "core/occupancy.h"
 #include "kernels/backends.h"
 
 enum { VERIFY = CLI_OWN_KEYS, KEYS, JSON };
@@ -116,17 +118,49 @@ static void print_host(const json_t *host) {
     print_list(host, "sweeps", "Sweeps");
 }
 
-static json_t *describe_streams(const gem_data *data, bool verified) {
+/* Over the whole set's `ticks`. Occupancy is the chance that a channel which ever fires does so in
+ * any one tick. */
+static json_t *describe_streams(const info *self, const gem_occupancy *occupancy, double ticks,
+                                double clock_hz) {
+    const gem_data *data = self->data;
     json_t *streams = json_array();
     for (size_t s = 0; s < data->streams.count; s++) {
         const gem_span *span = &data->streams.span[s];
+        const double events = (double)span->events, fired = occupancy->fired[s];
+        const uint64_t lasts =
+            span->events ? gem_span_time(span, span->events - 1) - gem_span_time(span, 0) : 0;
         gem_json_append(&streams,
-                        json_pack("{so sI sI sb}", "file", gem_json_text(data->source[s].name),
-                                  "first_channel", (json_int_t)span->first_channel, "events",
-                                  (json_int_t)span->events, "checksum_verified",
-                                  verified && data->source[s].xxh3.given));
+                        json_pack("{so sI sI sf sf si sf sb}", "file",
+                                  gem_json_text(data->source[s].name), "first_channel",
+                                  (json_int_t)span->first_channel, "events",
+                                  (json_int_t)span->events, "seconds", (double)lasts / clock_hz,
+                                  "rate", events / ticks * clock_hz, "channels", (int)fired,
+                                  "occupancy", fired > 0 ? events / fired / ticks : 0,
+                                  "checksum_verified", self->verify && data->source[s].xxh3.given));
     }
     return streams;
+}
+
+static json_t *list_channels(const gem_occupancy *occupancy, gem_health health) {
+    json_t *channels = json_array();
+    for (uint32_t channel = 0; channel < occupancy->channels; channel++)
+        if (occupancy->health[channel] == health)
+            gem_json_append(&channels, json_integer(channel));
+    return channels;
+}
+
+static gem_status describe_channels(info *self, const gem_config *config, double ticks) {
+    const double clock_hz = gem_decimal_to_double(config->dataset.clock_hz);
+    json_t **data = &self->description;
+    gem_occupancy *occupancy;
+    GEM_TRY(gem_occupancy_measure(&self->data->streams, config, &occupancy));
+    gem_json_put(data, "rate",
+                 json_real((double)gem_streams_events(&self->data->streams) / ticks * clock_hz));
+    gem_json_put(data, "streams", describe_streams(self, occupancy, ticks, clock_hz));
+    gem_json_put(data, "dead_channels", list_channels(occupancy, GEM_DEAD));
+    gem_json_put(data, "hot_channels", list_channels(occupancy, GEM_HOT));
+    free(occupancy);
+    return GEM_OK;
 }
 
 static gem_status describe_data(info *self, const gem_config *config) {
@@ -153,11 +187,26 @@ static gem_status describe_data(info *self, const gem_config *config) {
         data, "seconds",
         json_real((double)(latest - earliest) / gem_decimal_to_double(config->dataset.clock_hz)));
     gem_json_put(data, "shape", gem_json_shape(shape));
-    gem_json_put(data, "streams", describe_streams(self->data, self->verify));
+    GEM_TRY(describe_channels(self, config, (double)(latest - earliest) + 1));
     gem_json_put(data, "verified", json_boolean(self->verify));
     if (self->verify)
         gem_json_put(data, "digest", gem_json_digest(gem_streams_digest(streams)));
     return GEM_OK;
+}
+
+/* In the form that detector.dead_channels takes. */
+static void print_channels(const char *heading, const json_t *channels) {
+    printf("%-10s%s", heading, json_array_size(channels) ? "" : " none");
+    for (size_t first = 0, last = 0; first < json_array_size(channels); first = ++last) {
+        const json_int_t from = json_integer_value(json_array_get(channels, first));
+        while (json_integer_value(json_array_get(channels, last + 1)) ==
+               from + (json_int_t)(last + 1 - first))
+            last++;
+        printf(" %lld", from);
+        if (last > first)
+            printf("-%lld", from + (json_int_t)(last - first));
+    }
+    putchar('\n');
 }
 
 static void print_data(const json_t *data) {
@@ -170,16 +219,22 @@ static void print_data(const json_t *data) {
            gem_format_bytes(gem_json_number_at(data, "bytes")).text);
     printf("duration   %.6g s (ticks %s to %s)\n", gem_json_number_at(data, "seconds"),
            gem_json_string_at(data, "first_time"), gem_json_string_at(data, "last_time"));
+    printf("rate       %.4g events a second\n", gem_json_number_at(data, "rate"));
+    print_channels("dead", json_object_get(data, "dead_channels"));
+    print_channels("hot", json_object_get(data, "hot_channels"));
     printf("histogram  %.0f x %.0f x %.0f (%s)\n", time, position, charge,
            gem_format_bytes(time * position * charge * sizeof(uint32_t)).text);
     if (json_is_true(json_object_get(data, "verified")))
         printf("digest     %s; every stream is in time order\n",
                gem_json_string_at(data, "digest"));
-    printf("\nfirst channel       events  file\n");
+    printf("\nfirst channel       events    seconds   events/s channels  occupancy  file\n");
     for (size_t s = 0; s < json_array_size(streams); s++) {
         const json_t *stream = json_array_get(streams, s);
-        printf("%13.0f %12.0f  %s%s\n", gem_json_number_at(stream, "first_channel"),
-               gem_json_number_at(stream, "events"), gem_json_string_at(stream, "file"),
+        printf("%13.0f %12.0f %10.4g %10.4g %8.0f %10.3g  %s%s\n",
+               gem_json_number_at(stream, "first_channel"), gem_json_number_at(stream, "events"),
+               gem_json_number_at(stream, "seconds"), gem_json_number_at(stream, "rate"),
+               gem_json_number_at(stream, "channels"), gem_json_number_at(stream, "occupancy"),
+               gem_json_string_at(stream, "file"),
                json_is_true(json_object_get(stream, "checksum_verified")) ? " (checksum matches)"
                                                                           : "");
     }

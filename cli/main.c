@@ -12,9 +12,13 @@ static const struct {
     const char *name, *summary;
     cli_command *run;
 } commands[] = {{"gen", "Generate a data set", cli_gen},
+                {"import", "Make a data set of hits in another format", cli_import},
+                {"export", "Write the events in another format", cli_export},
+                {"calibrate", "Find each channel's gain from a run with one line", cli_calibrate},
                 {"run", "Analyse data: merge, packs, clusters, histogram", cli_run},
+                {"score", "Hold clusters against the true photons", cli_score},
                 {"bench", "Time back ends, and check that they agree", cli_bench},
-                {"plot", "Draw a benchmark result or a histogram", cli_plot},
+                {"plot", "Draw a benchmark result, a histogram or lists of clusters", cli_plot},
                 {"compare", "Say what changed between two benchmark results", cli_compare},
                 {"info", "Describe data, or this host", cli_info}};
 
@@ -23,7 +27,7 @@ static void print_usage(FILE *file) {
           "Generates, analyses and benchmarks the data of a GEM soft X-ray diagnostic.\n\n",
           file);
     for (size_t i = 0; i < GEM_COUNT(commands); i++)
-        fprintf(file, "  %-8s %s\n", commands[i].name, commands[i].summary);
+        fprintf(file, "  %-10s %s\n", commands[i].name, commands[i].summary);
     fputs(
         "\n`gemsxr COMMAND --help` tells more. The exit status is 1 for bad data or a failed run,\n"
         "2 for wrong usage or settings, and 3 for a back end that cannot run here.\n",

@@ -1,14 +1,19 @@
+#include <math.h>
+
 #include "bench/result_figure.h"
 #include "cli/cli.h"
-#include "core/settings.h"
+#include "io/cluster_figure.h"
 #include "io/histogram_figure.h"
 
-enum { KEEP = CLI_OWN_KEYS, KIND };
+enum { KEEP = CLI_OWN_KEYS, KIND, TIME, POSITION, ENERGY };
 
 typedef struct arguments {
     cli_layers layers;
-    const char *input, *path;
-    bool keep;
+    const char *const *inputs;
+    size_t input_count;
+    const char *path;
+    gem_range ranges[GEM_AXES];
+    bool keep, selects;
     unsigned kind;
 } arguments;
 
@@ -16,9 +21,54 @@ static const struct argp_option options[] = {
     {"output", 'o', "FIGURE", 0, "Write the figure: .svg, .png or .pdf", 0},
     {"kind", KIND, "KIND", 0,
      "Of a result: bars, lines, phases or timeline; by default, what suits it", 0},
+    {"time", TIME, "FROM:TO", 0, "Of a histogram: only these seconds; either end may be left out",
+     0},
+    {"position", POSITION, "FROM:TO", 0, "Only these channels", 0},
+    {"energy", ENERGY, "FROM:TO", 0, "Only these keV, or ADC counts if the settings give no keV",
+     0},
+    {"charge", ENERGY, 0, OPTION_ALIAS, 0, 0},
     {"keep", KEEP, 0, 0,
      "Leave the gnuplot script and its data beside it, as FIGURE.gp and FIGURE.dat", 0},
     {0}};
+
+static gem_status parse_limit(const char *text, double *limit) {
+    gem_decimal value;
+    if (!*text)
+        return GEM_OK;
+    if (gem_parse_seconds(text, &value) != GEM_OK)
+        GEM_TRY(gem_parse_decimal(text, &value));
+    *limit = gem_decimal_to_double(value);
+    return GEM_OK;
+}
+
+static gem_status parse_range(char *text, gem_range *range) {
+    if (!strchr(text, ':'))
+        return gem_fail(GEM_INVALID, "'%s' is not a range, as FROM:TO", text);
+    GEM_TRY(parse_limit(strsep(&text, ":"), &range->from));
+    return parse_limit(text, &range->to);
+}
+
+static bool is_histogram(const char *path) {
+    return gem_path_has_extension(path, ".npy") || gem_path_is_hdf5(path);
+}
+
+static void check_inputs(const arguments *given, struct argp_state *state) {
+    for (size_t i = 0; i < given->input_count; i++) {
+        const char *input = given->inputs[i];
+        if (!gem_path_has_extension(input, ".csv") && given->input_count > 1)
+            argp_error(state, "%s: only lists of clusters (.csv) can be drawn together", input);
+        if (!gem_path_has_extension(input, ".csv") && !gem_path_has_extension(input, ".json") &&
+            !is_histogram(input))
+            argp_error(state,
+                       "%s is neither a result (.json), a histogram (.npy, .h5) nor a list of "
+                       "clusters (.csv)",
+                       input);
+        if (given->selects && !is_histogram(input))
+            argp_error(state, "a range selects from a histogram, and %s is none", input);
+    }
+    if (!given->input_count || !given->path)
+        argp_error(state, "an input and -o FIGURE are needed");
+}
 
 static error_t parse(int key, char *argument, struct argp_state *state) {
     arguments *given = state->input;
@@ -35,16 +85,18 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case KEEP:
         given->keep = true;
         break;
-    case ARGP_KEY_ARG:
-        if (given->input)
-            return ARGP_ERR_UNKNOWN;
-        if (!gem_path_has_extension(argument, ".json") && !gem_path_has_extension(argument, ".npy"))
-            argp_error(state, "%s is neither a result (.json) nor a histogram (.npy)", argument);
-        given->input = argument;
+    case TIME:
+    case POSITION:
+    case ENERGY:
+        cli_require(state, "", parse_range(argument, &given->ranges[key - TIME]));
+        given->selects = true;
+        break;
+    case ARGP_KEY_ARGS:
+        given->inputs = (const char *const *)state->argv + state->next;
+        given->input_count = (size_t)(state->argc - state->next);
         break;
     case ARGP_KEY_END:
-        if (!given->input || !given->path)
-            argp_error(state, "an input and -o FIGURE are needed");
+        check_inputs(given, state);
         break;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -52,23 +104,32 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     return 0;
 }
 
-static gem_status plot_histogram(const arguments *given, gem_figure *figure) {
-    const bool described = given->layers.profile_count || given->layers.set_count;
-    gem_settings *settings;
+static gem_status plot_open_histogram(const arguments *given, const gem_histogram_file *file,
+                                      gem_settings *settings, gem_figure *figure) {
+    const bool described = given->layers.profile_count || given->layers.set_count ||
+                           gem_path_is_hdf5(given->inputs[0]);
     gem_config config;
-    gem_status status = cli_settings(&given->layers, NULL, NULL, &settings);
+    GEM_TRY(cli_apply_layers(&given->layers, settings));
+    GEM_TRY(gem_settings_resolve(settings, &config));
+    return gem_histogram_figure_draw(file, described ? &config : NULL, given->ranges, figure);
+}
+
+static gem_status plot_histogram(const arguments *given, gem_figure *figure) {
+    gem_settings settings;
+    gem_histogram_file file;
+    gem_settings_init(&settings);
+    gem_status status = gem_histogram_file_open(&file, given->inputs[0], &settings);
     if (status == GEM_OK)
-        status = gem_settings_resolve(settings, &config);
-    gem_settings_free(settings);
-    GEM_TRY(status);
-    return gem_histogram_figure_draw(given->input, described ? &config : NULL, figure);
+        status = plot_open_histogram(given, &file, &settings, figure);
+    gem_histogram_file_close(&file);
+    return status;
 }
 
 static gem_status plot_result(const arguments *given, gem_figure *figure) {
     if (given->layers.profile_count || given->layers.set_count)
         return gem_fail(GEM_INVALID, "a result holds its own settings; drop --profile and --set");
     gem_summary summary;
-    gem_status status = gem_summary_read(given->input, &summary);
+    gem_status status = gem_summary_read(given->inputs[0], &summary);
     if (status == GEM_OK)
         status = gem_result_figure_draw(&summary, (gem_figure_kind)given->kind, figure);
     gem_summary_release(&summary);
@@ -80,20 +141,24 @@ gem_status cli_plot(int argc, char **argv) {
     static const struct argp argp = {
         .options = options,
         .parser = parse,
-        .args_doc = "RESULT.json|HIST.npy -o FIGURE",
-        .doc =
-            "Draw a benchmark result or a histogram with gnuplot.\vA .npy file holds no axes. They "
-            "are shown in bins, unless --profile and --set give the settings that it was made "
-            "with, as in --profile DATA/dataset.ini.",
+        .args_doc = "RESULT.json|HIST.h5|HIST.npy|CLUSTERS.csv... -o FIGURE",
+        .doc = "Draw a benchmark result, a histogram, or the sizes and spectra of lists of "
+               "clusters, with gnuplot.\vA .npy file holds no axes. They "
+               "are shown in bins, unless --profile and --set give the settings that it was made "
+               "with, as in --profile DATA/dataset.ini.",
         .children = children};
     arguments given = {0};
+    for (int axis = 0; axis < GEM_AXES; axis++)
+        given.ranges[axis] = (gem_range){-INFINITY, INFINITY};
     if (argp_parse(&argp, argc, argv, 0, NULL, &given) != 0)
         return gem_fail_memory();
     gem_figure *figure;
     GEM_TRY(gem_figure_open(given.path, given.keep, &figure));
-    const gem_status status = gem_path_has_extension(given.input, ".npy")
-                                  ? plot_histogram(&given, figure)
-                                  : plot_result(&given, figure);
+    const gem_status status =
+        is_histogram(given.inputs[0]) ? plot_histogram(&given, figure)
+        : gem_path_has_extension(given.inputs[0], ".json")
+            ? plot_result(&given, figure)
+            : gem_cluster_figure_draw(given.inputs, given.input_count, figure);
     gem_figure_close(figure);
     return status;
 }

@@ -3,7 +3,7 @@
 
 #include "cli/cli.h"
 
-enum { PROFILE = CLI_SHARED_KEYS, SET, ALLOW_TRUNCATED };
+enum { PROFILE = CLI_SHARED_KEYS, SET, CALIBRATION, ALLOW_TRUNCATED };
 
 void cli_require(struct argp_state *state, const char *option, gem_status status) {
     if (status != GEM_OK)
@@ -25,12 +25,15 @@ const char *cli_split_pair(struct argp_state *state, const char *form, char *arg
 
 static error_t parse_layer(int key, char *argument, struct argp_state *state) {
     cli_layers *layers = state->input;
-    if (key != PROFILE && key != SET)
+    if (key != PROFILE && key != SET && key != CALIBRATION)
         return ARGP_ERR_UNKNOWN;
     if (layers->profile_count + layers->set_count == CLI_MAX_LAYERS) {
         argp_error(state, "more than %d of --profile and --set", CLI_MAX_LAYERS);
     } else if (key == PROFILE) {
         layers->profiles[layers->profile_count++] = argument;
+    } else if (key == CALIBRATION) {
+        layers->values[layers->set_count] = argument;
+        layers->keys[layers->set_count++] = "dataset.calibration";
     } else {
         layers->values[layers->set_count] = cli_split_pair(state, "section.key=value", argument);
         layers->keys[layers->set_count++] = argument;
@@ -43,6 +46,12 @@ static const struct argp_option layer_options[] = {
     {"set", SET, "KEY=VALUE", 0, "Then set one key; `gemsxr info --keys` lists them", 0},
     {0}};
 const struct argp cli_layers_argp = {.options = layer_options, .parser = parse_layer};
+
+static const struct argp_option calibration_options[] = {
+    {"calibration", CALIBRATION, "GAINS.csv", 0,
+     "Apply each channel's gain and mask first; it sets dataset.calibration", 0},
+    {0}};
+const struct argp cli_calibration_argp = {.options = calibration_options, .parser = parse_layer};
 
 gem_status cli_settings(const cli_layers *layers, const gem_data *data, const char *base,
                         gem_settings **settings) {

@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "core/error.h"
+#include "core/record.h"
 #include "core/util.h"
 
 #define U32 "4294967295"
@@ -18,6 +19,7 @@ const gem_key gem_keys[] = {
     {KEY(dataset.clock_hz, REAL), "80000000", "1", "1e15", "ticks a second"},
     {KEY(dataset.counts_per_kev, REAL), "", "0.001", "1e9", "ADC counts for 1 keV"},
     {KEY(dataset.title, TEXT), "", "", "", "shown in results and figures"},
+    {KEY(dataset.calibration, FILE), "", "", "", "CSV file of channel, gain and mask, applied before the rule"},
 
     {KEY(packs.max_gap, TICKS), "3", "0", U32, "longest step in time within a pack"},
 
@@ -46,6 +48,19 @@ const gem_key gem_keys[] = {
     {KEY(detector.threshold, WHOLE), "40", "0", "65535", "least charge that makes an event"},
     {KEY(detector.adc_max, WHOLE), "2047", "1", "65535", "charge at which the ADC saturates"},
     {KEY(detector.jitter, REAL), "1", "0", "1000", "sigma of an event's time, in ticks"},
+    {KEY(detector.window, REAL), "0", "0", "1e5", "micrometres of beryllium that photons must pass"},
+    {KEY(detector.escape, REAL), "0", "0", "1", "share of photons above argon's edge that leave 2.96 keV less"},
+    {KEY(detector.resolution_at, REAL), "0", "0", "1000", "keV at which resolution holds, going as 1/sqrt(E); 0: at all"},
+    {KEY(detector.seed, WHOLE), "1", "0", U64, "selects the channels' gains"},
+    {KEY(detector.gain_spread, REAL), "0", "0", "0.3", "sigma of the channels' gains, as a share of their mean"},
+    {KEY(detector.dead_channels, CHANNELS), "", "", "", "channels that never fire, as in 3 40-42"},
+    {KEY(detector.hot_channels, CHANNELS), "", "", "", "channels that also fire at hot_rate"},
+    {KEY(detector.hot_rate, REAL), "100000", "0", "1e12", "noise hits a second on each hot channel"},
+    {KEY(detector.noise_rate, REAL), "0", "0", "1e12", "noise hits a second on every channel"},
+    {KEY(detector.noise_charge, REAL), "20", "0", "65535", "mean charge of a noise hit above the threshold"},
+    {KEY(detector.dead_time, TICKS), "0", "0", U32, "time after an event in which its channel gives no other"},
+    {KEY(detector.spark_rate, REAL), "0", "0", "1e9", "sparks a second"},
+    {KEY(detector.spark_width, WHOLE), "24", "1", "4096", "neighbouring channels that a spark saturates"},
 
     {KEY(source.events, WHOLE), "1000000", "0", "1e18", "events to generate"},
     {KEY(source.seed, WHOLE), "1", "0", U64, "selects the random numbers"},
@@ -56,6 +71,22 @@ const gem_key gem_keys[] = {
     {KEY(source.centre, REAL), "0.5", "0", "1", "peak of the position profile, as a share of the row"},
     {KEY(source.width, REAL), "0.22", "0.0001", "10", "sigma of that peak, as a share of the row"},
     {KEY(source.background, REAL), "0.1", "0", "1", "share of photons spread evenly instead"},
+    {KEY(source.start, TICKS), "0", "0", U64, "time at which the source starts; its other times count from there"},
+    {KEY(source.bremsstrahlung, FLAG), "false", "", "", "the continuum falls as 1/E too"},
+    {KEY(source.spectrum, FILE), "", "", "", "CSV file of energy and intensity, in place of the continuum"},
+    {KEY(source.lines, LINES), "", "", "", "lines as keV:weight, as in 5.9:88 6.49:12"},
+    {KEY(source.line_share, REAL), "1", "0", "1", "share of photons in those lines, if there are any"},
+    {KEY(source.rates, FILE), "", "", "", "CSV file of time in seconds and rate, in place of photon_rate"},
+    {KEY(source.sawtooth_period, TICKS), "0", "0", U64, "from one crash to the next; 0: no sawteeth"},
+    {KEY(source.sawtooth_depth, REAL), "0.3", "0", "1", "swing of the rate in the core, as a share of its mean"},
+    {KEY(source.sawtooth_crash, REAL), "0.02", "0", "1", "duration of a crash, as a share of the period"},
+    {KEY(source.sawtooth_radius, REAL), "0.15", "0.0001", "10", "from the centre to where they invert, as a share of the row"},
+    {KEY(source.influx_rate, REAL), "0", "0", "1e12", "photons a second from an impurity, at its peak"},
+    {KEY(source.influx_start, TICKS), "0", "0", U64, "time at which it enters"},
+    {KEY(source.influx_rise, TICKS), "0", "0", U64, "time that it takes to reach its peak"},
+    {KEY(source.influx_decay, TICKS), "0", "0", U64, "time over which it then falls by e; 0: it stays"},
+    {KEY(source.influx_width, REAL), "0.08", "0.0001", "10", "sigma of its profile, as a share of the row"},
+    {KEY(source.influx_lines, LINES), "1.8:2 2:5 2.2:3", "", "", "its lines; by default, a rough likeness of tungsten's"},
 };
 /* clang-format on */
 
@@ -140,23 +171,20 @@ static gem_status parse_real(const gem_key *key, const char *text, gem_decimal *
     return GEM_OK;
 }
 
-static gem_status parse_flag(const char *text, bool *field) {
-    static const char *const names[] = {"false", "true", "no", "yes", "off", "on", "0", "1", NULL};
-    unsigned index;
-    GEM_TRY(gem_parse_choice(text, names, &index));
-    *field = index % 2;
-    return GEM_OK;
-}
-
 /* Refuses what an INI file could not give back. */
-static gem_status parse_text(const char *text, char *field) {
+static gem_status parse_text(const gem_key *key, const char *text, char *field) {
+    gem_lines lines;
+    if (key->kind == GEM_KEY_LINES)
+        GEM_TRY(gem_parse_lines(text, &lines));
+    if (key->kind == GEM_KEY_CHANNELS)
+        GEM_TRY(gem_parse_channels(text, GEM_MAX_CHANNELS, NULL));
     for (const char *at = text; *at; at++) {
         if (iscntrl((unsigned char)*at) && *at != '\t')
             return gem_fail(GEM_INVALID, "it must be one line of text");
         if (*at == ';' && (at == text || isspace((unsigned char)at[-1])))
             return gem_fail(GEM_INVALID, "in an INI file, ';' after a space starts a comment");
     }
-    snprintf(field, GEM_VALUE_BYTES, "%s", text);
+    snprintf(field, gem_key_bytes(key), "%s", text);
     return GEM_OK;
 }
 
@@ -164,18 +192,18 @@ gem_status gem_key_parse(const gem_key *key, const char *text, const gem_decimal
                          gem_config *config) {
     void *field = (char *)config + key->offset;
     const gem_status status = key->kind == GEM_KEY_REAL   ? parse_real(key, text, field)
-                              : key->kind == GEM_KEY_FLAG ? parse_flag(text, field)
-                              : key->kind == GEM_KEY_TEXT ? parse_text(text, field)
+                              : key->kind == GEM_KEY_FLAG ? gem_parse_flag(text, field)
+                              : key->kind >= GEM_KEY_TEXT ? parse_text(key, text, field)
                                                           : parse_count(key, text, clock_hz, field);
     return status == GEM_OK ? GEM_OK : gem_fail(status, "%s: %s", key->name, gem_error_message());
 }
 
-void gem_key_format(const gem_key *key, const gem_config *config, char text[GEM_VALUE_BYTES]) {
+void gem_key_format(const gem_key *key, const gem_config *config, char text[GEM_PATH_BYTES]) {
     const void *field = (const char *)config + key->offset;
     const gem_optional *optional = field;
     const gem_decimal *real = field;
-    if (key->kind == GEM_KEY_TEXT)
-        snprintf(text, GEM_VALUE_BYTES, "%s", (const char *)field);
+    if (key->kind >= GEM_KEY_TEXT)
+        snprintf(text, GEM_PATH_BYTES, "%s", (const char *)field);
     else if (key->kind == GEM_KEY_FLAG)
         snprintf(text, GEM_VALUE_BYTES, "%s", *(const bool *)field ? "true" : "false");
     else if (key->kind == GEM_KEY_REAL)

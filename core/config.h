@@ -2,9 +2,9 @@
 #ifndef GEM_CORE_CONFIG_H
 #define GEM_CORE_CONFIG_H
 
-#include "core/number.h"
+#include "core/lists.h"
 
-enum { GEM_DATASET_FORMAT = 1, GEM_VALUE_BYTES = 181 };
+enum { GEM_DATASET_FORMAT = 1, GEM_VALUE_BYTES = 181, GEM_PATH_BYTES = 1024 };
 
 typedef struct gem_optional {
     bool given;
@@ -16,6 +16,7 @@ typedef struct gem_config {
         gem_decimal clock_hz;
         gem_decimal counts_per_kev; /* 0 when not given */
         char title[GEM_VALUE_BYTES];
+        char calibration[GEM_PATH_BYTES];
     } dataset;
     struct {
         uint64_t max_gap;
@@ -32,19 +33,35 @@ typedef struct gem_config {
         gem_optional channels;
         uint64_t channels_per_card, threshold, adc_max;
         gem_decimal resolution, cloud_width, noise, jitter;
+        gem_decimal window, escape, resolution_at;
+        uint64_t seed, dead_time, spark_width;
+        gem_decimal gain_spread, hot_rate, noise_rate, noise_charge, spark_rate;
+        char dead_channels[GEM_VALUE_BYTES], hot_channels[GEM_VALUE_BYTES];
     } detector;
     struct {
         uint64_t events, seed;
         gem_decimal photon_rate, temperature, energy_min, energy_max, centre, width, background;
+        uint64_t start;
+        bool bremsstrahlung;
+        gem_decimal line_share;
+        char lines[GEM_VALUE_BYTES], spectrum[GEM_PATH_BYTES], rates[GEM_PATH_BYTES];
+        uint64_t sawtooth_period;
+        gem_decimal sawtooth_depth, sawtooth_crash, sawtooth_radius;
+        uint64_t influx_start, influx_rise, influx_decay;
+        gem_decimal influx_rate, influx_width;
+        char influx_lines[GEM_VALUE_BYTES];
     } source;
 } gem_config;
 
 typedef enum gem_key_kind {
-    GEM_KEY_WHOLE, /* uint64_t, or gem_optional where the default is "auto" */
-    GEM_KEY_TICKS, /* the same, and may be written as a duration */
-    GEM_KEY_REAL,  /* gem_decimal */
-    GEM_KEY_FLAG,  /* bool */
-    GEM_KEY_TEXT   /* char[GEM_VALUE_BYTES] */
+    GEM_KEY_WHOLE,    /* uint64_t, or gem_optional where the default is "auto" */
+    GEM_KEY_TICKS,    /* the same, and may be written as a duration */
+    GEM_KEY_REAL,     /* gem_decimal */
+    GEM_KEY_FLAG,     /* bool */
+    GEM_KEY_TEXT,     /* char[GEM_VALUE_BYTES], like the next two */
+    GEM_KEY_CHANNELS, /* for gem_parse_channels */
+    GEM_KEY_LINES,    /* for gem_parse_lines */
+    GEM_KEY_FILE      /* char[GEM_PATH_BYTES]; in an INI file, from that file's folder */
 } gem_key_kind;
 
 typedef struct gem_key {
@@ -56,11 +73,16 @@ typedef struct gem_key {
     const char *help;
 } gem_key;
 
-enum { GEM_KEYS = 36 };
+enum { GEM_KEYS = 66 };
 extern const gem_key gem_keys[GEM_KEYS];
 
 /* Finds a key in any letter case, or fails with the nearest known one. */
 gem_status gem_key_find(const char *name, const gem_key **key);
+
+/* The room for its text. */
+static inline size_t gem_key_bytes(const gem_key *key) {
+    return key->kind == GEM_KEY_FILE ? GEM_PATH_BYTES : GEM_VALUE_BYTES;
+}
 
 /* Whether the generator's output depends on the key. */
 bool gem_key_shapes_data(const gem_key *key);
@@ -70,6 +92,6 @@ gem_status gem_key_parse(const gem_key *key, const char *text, const gem_decimal
                          gem_config *config);
 
 /* The key's value in its plainest form, which parses back to the same; "" if it is absent. */
-void gem_key_format(const gem_key *key, const gem_config *config, char text[GEM_VALUE_BYTES]);
+void gem_key_format(const gem_key *key, const gem_config *config, char text[GEM_PATH_BYTES]);
 
 #endif

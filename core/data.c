@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <xxhash.h>
 
 #include "core/error.h"
@@ -20,8 +18,8 @@ void gem_data_free(gem_data *data) {
     if (!data)
         return;
     for (size_t s = 0; s < data->streams.count; s++) {
-        if (data->source[s].mapped_bytes)
-            munmap((void *)data->streams.span[s].records, data->source[s].mapped_bytes);
+        gem_unmap(&data->source[s].mapping);
+        free(data->source[s].photons);
         free(data->source[s].name);
     }
     for (size_t w = 0; w < data->warnings; w++)
@@ -71,14 +69,18 @@ static gem_status check_channels(const char *name, const uint8_t *records, size_
 }
 
 static gem_status add_stream(gem_data *data, const gem_stream_file *file, const uint8_t *records,
-                             size_t events, size_t mapped_bytes) {
+                             size_t events, gem_mapping mapping) {
     const size_t s = data->streams.count;
     if (s == GEM_MAX_STREAMS)
         return gem_fail(GEM_FAILED, "%s: more than %d streams", file->path, GEM_MAX_STREAMS);
     GEM_TRY(check_channels(file->path, records, events, file->first_channel));
-    data->source[s] = (gem_source){strdup(file->path), mapped_bytes, file->xxh3};
-    if (!data->source[s].name)
+    char *name = strdup(file->path), *photons = file->photons ? strdup(file->photons) : NULL;
+    if (!name || (file->photons && !photons)) {
+        free(name);
+        free(photons);
         return gem_fail_memory();
+    }
+    data->source[s] = (gem_source){name, mapping, photons, file->xxh3};
     /* An empty stream still needs an address to do arithmetic on. */
     static const uint8_t nothing[1];
     data->streams.span[s] =
@@ -94,7 +96,7 @@ gem_status gem_data_wrap(gem_data *data, const void *records, size_t events,
     if (events && !records)
         return gem_fail(GEM_INVALID, "%s: the records are NULL", name);
     const gem_stream_file file = {.path = name, .first_channel = first_channel};
-    return add_stream(data, &file, records, events, 0);
+    return add_stream(data, &file, records, events, (gem_mapping){NULL, 0});
 }
 
 /* Fails on a file of the wrong length, and says whether it may just have been cut short. */
@@ -113,30 +115,27 @@ static gem_status check_length(const gem_stream_file *file, size_t bytes, bool *
     return GEM_FAILED;
 }
 
-gem_status gem_data_map(gem_data *data, int descriptor, const gem_stream_file *file,
-                        unsigned flags) {
-    struct stat status;
-    if (fstat(descriptor, &status) != 0)
-        return gem_fail(GEM_FAILED, "cannot read %s: %m", file->path);
-    if (!S_ISREG(status.st_mode))
-        return gem_fail(GEM_FAILED, "%s is not a regular file", file->path);
-    const size_t bytes = (size_t)status.st_size;
+static gem_status accept_length(gem_data *data, const gem_stream_file *file, size_t bytes,
+                                unsigned flags) {
     bool truncated;
-    if (check_length(file, bytes, &truncated) != GEM_OK) {
-        if (!truncated)
-            return GEM_FAILED;
-        if (!(flags & GEM_ALLOW_TRUNCATED))
-            return gem_fail(GEM_FAILED, "%s; --allow-truncated uses the whole records",
-                            gem_error_message());
-        GEM_TRY(gem_data_warn(data));
-    }
-    void *records = bytes ? mmap(NULL, bytes, PROT_READ, MAP_SHARED, descriptor, 0) : NULL;
-    if (records == MAP_FAILED)
-        return gem_fail(GEM_FAILED, "cannot map %s: %m", file->path);
-    const gem_status added = add_stream(data, file, records, bytes / GEM_RECORD_BYTES, bytes);
-    if (added != GEM_OK && bytes)
-        munmap(records, bytes);
-    return added;
+    if (check_length(file, bytes, &truncated) == GEM_OK)
+        return GEM_OK;
+    if (!truncated)
+        return GEM_FAILED;
+    if (!(flags & GEM_ALLOW_TRUNCATED))
+        return gem_fail(GEM_FAILED, "%s; --allow-truncated uses the whole records",
+                        gem_error_message());
+    return gem_data_warn(data);
+}
+
+gem_status gem_data_adopt(gem_data *data, gem_mapping mapping, const gem_stream_file *file,
+                          unsigned flags) {
+    gem_status status = accept_length(data, file, mapping.size, flags);
+    if (status == GEM_OK)
+        status = add_stream(data, file, mapping.bytes, mapping.size / GEM_RECORD_BYTES, mapping);
+    if (status != GEM_OK)
+        gem_unmap(&mapping);
+    return status;
 }
 
 gem_status gem_data_check_order(const gem_data *data) {

@@ -2,12 +2,14 @@
 #ifndef GEM_CORE_DATA_H
 #define GEM_CORE_DATA_H
 
+#include "core/file.h"
 #include "core/settings.h"
 #include "core/streams.h"
 
 typedef struct gem_source {
     char *name;          /* the file's path, or "stream N" */
-    size_t mapped_bytes; /* 0 if the memory is not ours */
+    gem_mapping mapping; /* empty if the memory is not ours */
+    char *photons;       /* the path of its part of the truth, or NULL */
     gem_optional xxh3;   /* as dataset.ini gives it */
 } gem_source;
 
@@ -24,11 +26,12 @@ typedef struct gem_stream_file {
     const char *path;
     uint64_t first_channel;
     gem_optional events, xxh3;
+    const char *photons; /* may be NULL */
 } gem_stream_file;
 
-/* Maps an open file as one more stream. The descriptor stays the caller's. */
-gem_status gem_data_map(gem_data *data, int descriptor, const gem_stream_file *file,
-                        unsigned flags);
+/* Adds a mapped file as one more stream. It takes the mapping over, even if it fails. */
+gem_status gem_data_adopt(gem_data *data, gem_mapping mapping, const gem_stream_file *file,
+                          unsigned flags);
 
 /* Adds the current error message to the warnings, unless there are hundreds already. */
 gem_status gem_data_warn(gem_data *data);

@@ -1,17 +1,15 @@
 #include "core/dataset.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/error.h"
 
 typedef struct listed_stream {
     bool listed;
-    char *path;
+    char *path, *photons;
     gem_stream_file file;
 } listed_stream;
 
@@ -22,23 +20,16 @@ typedef struct index_reader {
 } index_reader;
 
 static gem_status add_file(gem_data *data, const gem_stream_file *file, unsigned flags) {
-    /* O_NONBLOCK, so that a named pipe is refused and not waited for. */
-    const int descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0)
-        return gem_fail(GEM_FAILED, "cannot open %s: %m", file->path);
-    const gem_status status = gem_data_map(data, descriptor, file, flags);
-    close(descriptor);
-    return status;
+    gem_mapping mapping;
+    GEM_TRY(gem_map_path(file->path, &mapping));
+    return gem_data_adopt(data, mapping, file, flags);
 }
 
 /* A section that was copied and only half edited loses a card, or counts one twice. */
 static gem_status set_file(index_reader *reader, listed_stream *stream,
                            const gem_ini_entry *entry) {
-    const char *slash = strrchr(reader->path, '/');
-    const int folder = slash && entry->text[0] != '/' ? (int)(slash + 1 - reader->path) : 0;
     char *path;
-    if (asprintf(&path, "%.*s%s", folder, reader->path, entry->text) < 0)
-        return gem_fail_memory();
+    GEM_TRY(gem_ini_path(entry, &path));
     bool suspect = stream->path && strcmp(stream->path, path) != 0;
     if (suspect)
         gem_error_set("%s: [%s] had the file %s already, which is now left out", entry->origin,
@@ -63,8 +54,8 @@ static gem_status parse_checksum(const char *text, gem_optional *checksum) {
 
 static gem_status apply_stream_key(index_reader *reader, listed_stream *stream,
                                    const gem_ini_entry *entry) {
-    enum { FILE_KEY, FIRST_CHANNEL_KEY, EVENTS_KEY, XXH3_KEY };
-    static const char *const keys[] = {"file", "first_channel", "events", "xxh3", NULL};
+    enum { FILE_KEY, FIRST_CHANNEL_KEY, EVENTS_KEY, PHOTONS_KEY, XXH3_KEY };
+    static const char *const keys[] = {"file", "first_channel", "events", "photons", "xxh3", NULL};
     unsigned key;
     GEM_TRY(gem_parse_choice(entry->key, keys, &key));
     stream->listed = true;
@@ -76,6 +67,11 @@ static gem_status apply_stream_key(index_reader *reader, listed_stream *stream,
     case EVENTS_KEY:
         stream->file.events.given = true;
         return gem_parse_whole(entry->value, 0, UINT64_MAX, &stream->file.events.value);
+    case PHOTONS_KEY:
+        free(stream->photons);
+        GEM_TRY(gem_ini_path(entry, &stream->photons));
+        stream->file.photons = stream->photons;
+        return GEM_OK;
     default:
         return parse_checksum(entry->value, &stream->file.xxh3);
     }
@@ -128,41 +124,44 @@ static gem_status open_listed(index_reader *reader, unsigned flags) {
     return GEM_OK;
 }
 
-static bool is_folder(const char *path) {
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
-static bool is_data_set(const char *path) {
+bool gem_is_data_set(const char *path) {
     const char *extension = strrchr(path, '.');
-    return is_folder(path) || (extension && !strcasecmp(extension, ".ini"));
+    return gem_path_is_folder(path) || (extension && !strcasecmp(extension, ".ini"));
 }
 
 static gem_status open_data_set(gem_data *data, const char *path, unsigned flags) {
     char *index_path;
     const char *separator = path[strlen(path) - 1] == '/' ? "" : "/";
-    if ((is_folder(path) ? asprintf(&index_path, "%s%s" GEM_DATASET_INDEX, path, separator)
-                         : asprintf(&index_path, "%s", path)) < 0)
+    if ((gem_path_is_folder(path) ? asprintf(&index_path, "%s%s" GEM_DATASET_INDEX, path, separator)
+                                  : asprintf(&index_path, "%s", path)) < 0)
         return gem_fail_memory();
     index_reader reader = {.path = index_path, .data = data};
     const gem_status status = open_listed(&reader, flags);
-    for (size_t s = 0; s < GEM_MAX_STREAMS; s++)
+    for (size_t s = 0; s < GEM_MAX_STREAMS; s++) {
         free(reader.stream[s].path);
+        free(reader.stream[s].photons);
+    }
     free(index_path);
     return status;
 }
 
-static gem_status open_bare_file(gem_data *data, const char *argument, unsigned flags) {
-    gem_stream_file file = {.path = argument};
-    char path[PATH_MAX];
+gem_status gem_split_file_argument(const char *argument, char path[PATH_MAX],
+                                   uint64_t *first_channel) {
     const char *at = strrchr(argument, '@');
-    if (at && !strchr(at, '/') && access(argument, F_OK) != 0) {
-        if (gem_parse_whole(at + 1, 0, UINT64_MAX, &file.first_channel) != GEM_OK)
-            return gem_fail(GEM_INVALID, "%s is neither a file nor FILE@FIRST_CHANNEL: %s",
-                            argument, gem_error_message());
-        snprintf(path, sizeof path, "%.*s", (int)(at - argument), argument);
-        file.path = path;
-    }
+    *first_channel = 0;
+    if (!at || strchr(at, '/') || access(argument, F_OK) == 0)
+        at = argument + strlen(argument);
+    else if (gem_parse_whole(at + 1, 0, UINT64_MAX, first_channel) != GEM_OK)
+        return gem_fail(GEM_INVALID, "%s is neither a file nor FILE@FIRST_CHANNEL: %s", argument,
+                        gem_error_message());
+    snprintf(path, PATH_MAX, "%.*s", (int)(at - argument), argument);
+    return GEM_OK;
+}
+
+static gem_status open_bare_file(gem_data *data, const char *argument, unsigned flags) {
+    char path[PATH_MAX];
+    gem_stream_file file = {.path = path};
+    GEM_TRY(gem_split_file_argument(argument, path, &file.first_channel));
     return add_file(data, &file, flags);
 }
 
@@ -195,10 +194,10 @@ static gem_status open_paths(gem_data *data, const char *const *paths, size_t co
         return gem_fail(GEM_INVALID, "no data given");
     if (count > GEM_MAX_STREAMS)
         return gem_fail(GEM_FAILED, "%zu files are more than %d streams", count, GEM_MAX_STREAMS);
-    if (count == 1 && is_data_set(paths[0]))
+    if (count == 1 && gem_is_data_set(paths[0]))
         return open_data_set(data, paths[0], flags);
     for (size_t i = 0; i < count; i++) {
-        if (is_data_set(paths[i]))
+        if (gem_is_data_set(paths[i]))
             return gem_fail(GEM_INVALID, "%s is a data set, which must be given alone", paths[i]);
         GEM_TRY(open_bare_file(data, paths[i], flags));
     }
@@ -215,22 +214,34 @@ gem_status gem_data_open(const char *const *paths, size_t count, unsigned flags,
     return status;
 }
 
-void gem_dataset_write_index(FILE *file, const gem_config *config, const gem_stream_file *streams,
-                             size_t count) {
-    fprintf(file, "[dataset]\nformat = %d\n", GEM_DATASET_FORMAT);
+static void write_settings(FILE *file, const gem_config *config, bool is_generated) {
+    const gem_key *last = gem_keys;
     for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++) {
-        const size_t section = strcspn(key->name, ".");
-        if (key > gem_keys && strncmp(key->name, key[-1].name, section + 1) != 0)
-            fprintf(file, "\n[%.*s]\n", (int)section, key->name);
-        char text[GEM_VALUE_BYTES];
+        char text[GEM_PATH_BYTES];
         gem_key_format(key, config, text);
-        if (*text)
-            fprintf(file, "%s = %s\n", key->name + section + 1, text);
+        const bool is_default = !strcmp(text, key->fallback);
+        if (is_default &&
+            (!*text || (!is_generated && key->offset >= offsetof(gem_config, detector))))
+            continue;
+        const size_t section = strcspn(key->name, ".");
+        if (strncmp(key->name, last->name, section + 1) != 0)
+            fprintf(file, "\n[%.*s]\n", (int)section, key->name);
+        fprintf(file, "%s = %s\n", key->name + section + 1, text);
+        last = key;
     }
-    for (size_t s = 0; s < count; s++)
+}
+
+void gem_dataset_write_index(FILE *file, const gem_config *config, bool is_generated,
+                             const gem_stream_file *streams, size_t count) {
+    fprintf(file, "[dataset]\nformat = %d\n", GEM_DATASET_FORMAT);
+    write_settings(file, config, is_generated);
+    for (size_t s = 0; s < count; s++) {
         fprintf(file,
                 "\n[stream %zu]\nfile = %s\nfirst_channel = %" PRIu64 "\nevents = %" PRIu64
                 "\nxxh3 = %016" PRIx64 "\n",
                 s, streams[s].path, streams[s].first_channel, streams[s].events.value,
                 streams[s].xxh3.value);
+        if (streams[s].photons)
+            fprintf(file, "photons = %s\n", streams[s].photons);
+    }
 }

@@ -71,8 +71,8 @@ static int on_entry(void *context, const char *section, const char *key, const c
     char name[INI_MAX_LINE], value[INI_MAX_LINE];
     copy_trimmed(section, "", name);
     copy_trimmed(text, ";#", value);
-    self->status =
-        self->handle(self->context, &(gem_ini_entry){name, key, value, text, self->origin});
+    self->status = self->handle(self->context,
+                                &(gem_ini_entry){name, key, value, text, self->name, self->origin});
     if (self->status != GEM_OK)
         gem_error_set("%s: %s", self->origin, gem_error_message());
     return 1;
@@ -106,4 +106,13 @@ gem_status gem_ini_load(const char *kind, const gem_embedded *built_in, const ch
     const gem_status result = gem_ini_read(file, name, handle, context);
     fclose(file);
     return result;
+}
+
+gem_status gem_ini_path(const gem_ini_entry *entry, char **path) {
+    const char *slash = strrchr(entry->file, '/');
+    const int folder = slash && entry->text[0] != '/' ? (int)(slash + 1 - entry->file) : 0;
+    if (asprintf(path, "%.*s%s", folder, entry->file, entry->text) >= 0)
+        return GEM_OK;
+    *path = NULL;
+    return gem_fail_memory();
 }

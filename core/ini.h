@@ -9,10 +9,13 @@
 
 typedef struct gem_ini_entry {
     const char *section, *key;
-    const char *value;  /* up to the first ';' or '#' */
-    const char *text;   /* for titles and paths: up to the first ';' after a blank */
-    const char *origin; /* "FILE:LINE" */
+    const char *value;         /* up to the first ';' or '#' */
+    const char *text;          /* for titles and paths: up to the first ';' after a blank */
+    const char *file, *origin; /* the second is "FILE:LINE" */
 } gem_ini_entry;
+
+/* The entry's text as a path from its file's folder; free() it. */
+gem_status gem_ini_path(const gem_ini_entry *entry, char **path);
 
 typedef gem_status gem_ini_handler(void *context, const gem_ini_entry *entry);
 

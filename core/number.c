@@ -141,28 +141,35 @@ gem_status gem_parse_bytes(const char *text, uint64_t *bytes) {
     return gem_fail(GEM_INVALID, "'%s' is not a size such as 4096, 64MiB or 2GB", text);
 }
 
-gem_status gem_parse_ticks(const char *text, const gem_decimal *clock_hz, uint64_t min,
-                           uint64_t max, uint64_t *ticks) {
+gem_status gem_parse_seconds(const char *text, gem_decimal *seconds) {
     static const struct {
         const char *name;
         int exponent;
     } units[] = {{"s", 0}, {"ms", -3}, {"us", -6}, {"µs", -6}, {"μs", -6}, {"ns", -9}, {"ps", -12}};
+    const char *unit;
+    GEM_TRY(scan_decimal(text, seconds, &unit));
+    for (size_t i = 0; i < GEM_COUNT(units); i++)
+        if (!strcasecmp(unit, units[i].name)) {
+            seconds->exponent += units[i].exponent;
+            return GEM_OK;
+        }
+    return gem_fail(GEM_INVALID, "'%s' is neither ticks nor a duration in s, ms, us, ns or ps",
+                    text);
+}
+
+gem_status gem_parse_ticks(const char *text, const gem_decimal *clock_hz, uint64_t min,
+                           uint64_t max, uint64_t *ticks) {
     gem_decimal number;
     const char *unit;
     GEM_TRY(scan_decimal(text, &number, &unit));
     if (!*unit || !strcasecmp(unit, "ticks"))
         return to_whole(text, number, 1, " of ticks", min, max, ticks);
-    for (size_t i = 0; i < GEM_COUNT(units); i++) {
-        if (strcasecmp(unit, units[i].name) != 0)
-            continue;
-        if (!clock_hz)
-            return GEM_OK;
-        number.exponent += units[i].exponent + clock_hz->exponent;
-        return to_whole(text, number, clock_hz->digits, " of ticks at this dataset.clock_hz", min,
-                        max, ticks);
-    }
-    return gem_fail(GEM_INVALID, "'%s' is neither ticks nor a duration in s, ms, us, ns or ps",
-                    text);
+    GEM_TRY(gem_parse_seconds(text, &number));
+    if (!clock_hz)
+        return GEM_OK;
+    number.exponent += clock_hz->exponent;
+    return to_whole(text, number, clock_hz->digits, " of ticks at this dataset.clock_hz", min, max,
+                    ticks);
 }
 
 gem_status gem_parse_choice(const char *text, const char *const *names, unsigned *index) {
@@ -175,6 +182,31 @@ gem_status gem_parse_choice(const char *text, const char *const *names, unsigned
     for (unsigned i = 1; names[i]; i++)
         gem_error_set("%s, %s", gem_error_message(), names[i]);
     return GEM_INVALID;
+}
+
+gem_status gem_parse_flag(const char *text, bool *value) {
+    static const char *const names[] = {"false", "true", "no", "yes", "off", "on", "0", "1", NULL};
+    unsigned index;
+    GEM_TRY(gem_parse_choice(text, names, &index));
+    *value = index % 2;
+    return GEM_OK;
+}
+
+gem_status gem_parse_clock(const char *text, gem_decimal *hertz) {
+    static const char *const units[] = {"", "Hz", "kHz", "MHz", "GHz", "THz", NULL};
+    const char *unit;
+    unsigned index;
+    GEM_TRY(scan_decimal(text, hertz, &unit));
+    if (gem_parse_choice(unit, units, &index) == GEM_OK) {
+        hertz->exponent += index ? 3 * (int)(index - 1) : 0;
+        return GEM_OK;
+    }
+    if (gem_parse_seconds(text, hertz) != GEM_OK || !hertz->digits)
+        return gem_fail(GEM_INVALID, "'%s' is neither a frequency, as 40MHz, nor a period, as 25ns",
+                        text);
+    char inverse[32];
+    snprintf(inverse, sizeof inverse, "%.14e", 1 / gem_decimal_to_double(*hertz));
+    return gem_parse_decimal(inverse, hertz);
 }
 
 gem_short_text gem_format_decimal(gem_decimal value) {

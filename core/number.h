@@ -20,6 +20,9 @@ gem_status gem_parse_whole(const char *text, uint64_t min, uint64_t max, uint64_
 /* "4096", "64MiB", "1.5 GB"; rounds down to whole bytes. */
 gem_status gem_parse_bytes(const char *text, uint64_t *bytes);
 
+/* "10ms" */
+gem_status gem_parse_seconds(const char *text, gem_decimal *seconds);
+
 /* "800000" or "10ms". A duration must come to whole ticks; with no clock, only its form is checked
  * and `ticks` is left alone. */
 gem_status gem_parse_ticks(const char *text, const gem_decimal *clock_hz, uint64_t min,
@@ -27,6 +30,12 @@ gem_status gem_parse_ticks(const char *text, const gem_decimal *clock_hz, uint64
 
 /* The index of `text`, in any letter case, among NULL-terminated names. */
 gem_status gem_parse_choice(const char *text, const char *const *names, unsigned *index);
+
+/* "true", "yes", "on", "1", or their opposites. */
+gem_status gem_parse_flag(const char *text, bool *value);
+
+/* "40MHz", or a period such as "22.5ns", whose inverse is taken to 15 digits. */
+gem_status gem_parse_clock(const char *text, gem_decimal *hertz);
 
 /* Sets `product` to value x factor, rounded down. Returns false if that passes 2^64 - 1. */
 bool gem_decimal_times(gem_decimal value, uint64_t factor, uint64_t *product, bool *exact);

@@ -23,10 +23,11 @@ static gem_status store(gem_settings *settings, const gem_key *key, const char *
     size_t length = strlen(value);
     while (length > 0 && isblank((unsigned char)value[length - 1]))
         length--;
-    if (length >= GEM_VALUE_BYTES)
-        return gem_fail(GEM_INVALID, "%s: longer than %d bytes", key->name, GEM_VALUE_BYTES - 1);
+    if (length >= gem_key_bytes(key))
+        return gem_fail(GEM_INVALID, "%s: longer than %zu bytes", key->name,
+                        gem_key_bytes(key) - 1);
 
-    char text[GEM_VALUE_BYTES];
+    char text[GEM_PATH_BYTES];
     gem_config unused;
     snprintf(text, sizeof text, "%.*s", (int)length, value);
     GEM_TRY(gem_key_parse(key, text, NULL, &unused));
@@ -67,6 +68,13 @@ gem_status gem_settings_apply(void *settings, const gem_ini_entry *entry) {
         return check_format(entry->value);
     const gem_key *key;
     GEM_TRY(gem_key_find(name, &key));
+    if (key->kind == GEM_KEY_FILE && *entry->text) {
+        char *path;
+        GEM_TRY(gem_ini_path(entry, &path));
+        const gem_status status = store(settings, key, path, entry->origin);
+        free(path);
+        return status;
+    }
     return store(settings, key, key->kind == GEM_KEY_TEXT ? entry->text : entry->value,
                  entry->origin);
 }

@@ -9,7 +9,7 @@
 
 struct gem_settings {
     struct {
-        char text[GEM_VALUE_BYTES];
+        char text[GEM_PATH_BYTES];
         char origin[256]; /* "FILE:LINE: ", or empty */
     } value[GEM_KEYS];
 };

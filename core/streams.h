@@ -29,6 +29,10 @@ static inline uint64_t gem_span_time(const gem_span *span, size_t index) {
     return gem_record_time(span->records + index * GEM_RECORD_BYTES);
 }
 
+static inline gem_event gem_span_event(const gem_span *span, size_t index) {
+    return gem_record_read(span->records + index * GEM_RECORD_BYTES, span->first_channel);
+}
+
 static inline void gem_span_skip(gem_span *span, size_t events) {
     span->records += events * GEM_RECORD_BYTES;
     span->events -= events;

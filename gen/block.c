@@ -5,12 +5,24 @@
 #include <stdlib.h>
 
 #include "core/error.h"
-#include "core/util.h"
 
 /* Part of the data's definition: another value gives other bytes. */
 enum { PHOTONS_A_BLOCK = 8192 };
 
-gem_status gem_model_open(const gem_config *config, gem_model *model) {
+/* The highest rate from this tick on, in photons a tick. Faults count as the photons that would
+ * take as much room. */
+static double highest_rate(const gem_model *model, double from) {
+    double rate = 0;
+    for (gem_emitter emitter = 0; emitter < GEM_EMITTERS; emitter++)
+        rate += gem_photon_bound(&model->source, emitter, from, INFINITY);
+    for (gem_fault fault = 0; fault < GEM_FAULTS; fault++)
+        rate += model->faults.per_tick[fault] *
+                (double)gem_fault_max_events(&model->faults, fault) /
+                (double)gem_detector_max_events(&model->detector);
+    return rate;
+}
+
+gem_status gem_model_open(const gem_config *config, bool keeps_truth, gem_model *model) {
     if (!config->detector.channels.given)
         return gem_fail(GEM_INVALID, "the generator needs a number for detector.channels");
     if (!config->dataset.counts_per_kev.digits)
@@ -18,90 +30,172 @@ gem_status gem_model_open(const gem_config *config, gem_model *model) {
     gsl_set_error_handler_off(); /* it would abort; results are checked instead */
     GEM_TRY(gem_photon_source_open(config, &model->source));
     GEM_TRY(gem_detector_open(config, &model->detector));
-    const double ticks = fmin(ceil(PHOTONS_A_BLOCK / model->source.photons_per_tick), 0x1p56);
+    GEM_TRY(gem_faults_open(config, &model->faults));
+    const double ticks = fmin(ceil(PHOTONS_A_BLOCK / highest_rate(model, 0)), 0x1p56);
     model->block_ticks = (uint64_t)fmax(ticks, model->detector.max_delay);
     model->seed = config->source.seed;
+    model->keeps_truth = keeps_truth;
     return GEM_OK;
 }
 
 void gem_model_close(gem_model *model) {
     gem_photon_source_close(&model->source);
     gem_detector_close(&model->detector);
+    gem_faults_close(&model->faults);
 }
 
 double gem_model_block_bytes(const gem_model *model) {
     const double ticks = (double)(model->block_ticks + model->detector.max_delay);
-    return ticks * model->source.photons_per_tick *
-           (double)(gem_detector_max_events(&model->detector) * 2 * sizeof(gem_event));
+    const size_t bytes = gem_detector_max_events(&model->detector) * 2 * sizeof(gem_hit) +
+                         (model->keeps_truth ? 2 * sizeof(gem_true_photon) : 0);
+    return ticks * highest_rate(model, 0) * (double)bytes;
 }
 
-static bool grow(gem_event **events, size_t capacity) {
-    gem_event *grown = realloc(*events, capacity * sizeof *grown);
+bool gem_model_goes_on(const gem_model *model, uint64_t tick) {
+    const double least_a_second = 1e-6;
+    return highest_rate(model, (double)tick) * model->source.clock_hz > least_a_second;
+}
+
+static bool grow(void *array, size_t count, size_t size) {
+    void *grown = reallocarray(*(void **)array, count, size);
     if (grown)
-        *events = grown;
+        *(void **)array = grown;
     return grown != NULL;
 }
 
-static bool reserve(gem_block *block, size_t events) {
-    if (events <= block->capacity)
+static bool reserve_hits(gem_block *block, size_t more) {
+    const size_t wanted = block->count + more, capacity = wanted + wanted / 16;
+    if (wanted <= block->capacity)
         return true;
-    const size_t capacity = events + events / 16;
-    if (!grow(&block->events, capacity) || !grow(&block->spare, capacity))
+    if (!grow(&block->hits, capacity, sizeof(gem_hit)) ||
+        !grow(&block->spare, capacity, sizeof(gem_hit)))
         return false;
     block->capacity = capacity;
     return true;
 }
 
-/* Appends those of the cell's events that fall in the block that begins at `block_start`. */
-static bool add_cell(gem_block *block, const gem_model *model, uint64_t cell,
-                     uint64_t block_start) {
-    const uint64_t margin = model->detector.max_delay, body = model->block_ticks - margin;
-    const uint64_t start = cell / 2 * model->block_ticks + cell % 2 * body;
-    const uint64_t ticks = cell % 2 ? margin : body;
-    gem_random random;
-    gem_random_start(&random, model->seed, cell);
-    const size_t photons = gem_photon_count(&model->source, &random, ticks);
-    if (!reserve(block, block->count + photons * gem_detector_max_events(&model->detector)))
+static bool reserve_photons(gem_block *block, size_t more) {
+    const size_t wanted = block->photon_count + more, capacity = wanted + wanted / 16;
+    if (wanted <= block->photon_capacity)
+        return true;
+    if (!grow(&block->photons, capacity, sizeof *block->photons))
         return false;
-    size_t end = block->count;
-    for (size_t p = 0; p < photons; p++) {
-        const gem_photon photon = gem_photon_draw(&model->source, &random, start, ticks);
-        end += gem_detector_respond(&model->detector, &random, &photon, block->events + end);
-    }
-    for (size_t i = block->count; i < end; i++)
-        if (block->events[i].time - block_start < model->block_ticks)
-            block->events[block->count++] = block->events[i];
+    block->photon_capacity = capacity;
     return true;
 }
 
-/* A radix sort: stable, so that the order of equal times is defined, and fast. */
-static void sort_by_time(gem_block *block, uint64_t start, uint64_t ticks) {
-    enum { DIGIT_BITS = 10, DIGITS = 1 << DIGIT_BITS };
-    for (unsigned shift = 0; (ticks - 1) >> shift; shift += DIGIT_BITS) {
-        gem_event *from = block->events, *to = block->spare;
-        uint32_t place[DIGITS + 1] = {0};
-        for (size_t i = 0; i < block->count; i++)
-            place[((from[i].time - start) >> shift) % DIGITS + 1]++;
-        for (size_t digit = 1; digit < DIGITS; digit++)
-            place[digit] += place[digit - 1];
-        for (size_t i = 0; i < block->count; i++)
-            to[place[((from[i].time - start) >> shift) % DIGITS]++] = from[i];
-        block->events = to;
-        block->spare = from;
+typedef struct cell {
+    uint64_t number, start, ticks;
+} cell;
+
+/* Until the photons are sorted, `events` holds each one's first place. */
+static void keep_photon(gem_block *block, const gem_photon *photon, size_t events) {
+    const uint32_t tag = (uint32_t)block->photon_count++;
+    block->photons[tag] = (gem_true_photon){
+        photon->tick, photon->strip + photon->within_strip - 0.5, photon->energy, tag};
+    for (size_t i = 0; i < events; i++)
+        block->hits[block->count + i].tag = tag;
+}
+
+static bool add_photons(gem_block *block, const gem_model *model, gem_emitter emitter, cell at) {
+    const double bound =
+        gem_photon_bound(&model->source, emitter, (double)at.start, (double)(at.start + at.ticks));
+    if (bound == 0)
+        return true;
+    gem_random random;
+    gem_random_start(&random, model->seed, emitter, at.number);
+    const size_t photons =
+        gsl_ran_poisson(&random.effect[GEM_EFFECT_ARRIVAL], bound * (double)at.ticks);
+    if (!reserve_hits(block, photons * gem_detector_max_events(&model->detector)) ||
+        (model->keeps_truth && !reserve_photons(block, photons)))
+        return false;
+    for (size_t p = 0; p < photons; p++) {
+        gem_photon photon;
+        if (!gem_photon_draw(&model->source, emitter, bound, &random, at.start, at.ticks, &photon))
+            continue;
+        block->drawn++;
+        if (!gem_detector_admits(&model->detector, &random, &photon))
+            continue;
+        const size_t events =
+            gem_detector_respond(&model->detector, &random, &photon, block->hits + block->count);
+        if (model->keeps_truth)
+            keep_photon(block, &photon, events);
+        block->count += events;
     }
+    return true;
+}
+
+static bool add_faults(gem_block *block, const gem_model *model, gem_fault fault, cell at) {
+    if (model->faults.per_tick[fault] == 0)
+        return true;
+    gem_random random;
+    gem_random_start(&random, model->seed, GEM_FAULT_PROCESSES + fault, at.number);
+    const size_t count = gsl_ran_poisson(&random.effect[GEM_EFFECT_ARRIVAL],
+                                         model->faults.per_tick[fault] * (double)at.ticks);
+    if (!reserve_hits(block, count * gem_fault_max_events(&model->faults, fault)))
+        return false;
+    block->drawn += count;
+    for (size_t i = 0; i < count; i++)
+        block->count += gem_fault_draw(&model->faults, fault, &model->detector, &random, at.start,
+                                       at.ticks, block->hits + block->count);
+    return true;
+}
+
+static bool add_cell(gem_block *block, const gem_model *model, uint64_t number) {
+    const uint64_t margin = model->detector.max_delay, body = model->block_ticks - margin;
+    const cell at = {number, number / 2 * model->block_ticks + number % 2 * body,
+                     number % 2 ? margin : body};
+    bool added = true;
+    for (gem_emitter emitter = 0; emitter < GEM_EMITTERS; emitter++)
+        added = added && add_photons(block, model, emitter, at);
+    for (gem_fault fault = 0; fault < GEM_FAULTS; fault++)
+        added = added && add_faults(block, model, fault, at);
+    return added;
+}
+
+static int by_time(const void *left, const void *right) {
+    const gem_true_photon *a = left, *b = right;
+    if (a->time != b->time)
+        return a->time < b->time ? -1 : 1;
+    return a->events < b->events ? -1 : 1;
+}
+
+/* The spare buffer has a place for each photon, to note where it went. */
+static bool sort_photons(gem_block *block) {
+    if (!block->photon_count)
+        return true;
+    if (!reserve_hits(block, block->photon_count))
+        return false;
+    qsort(block->photons, block->photon_count, sizeof *block->photons, by_time);
+    for (size_t p = 0; p < block->photon_count; p++) {
+        block->spare[block->photons[p].events].tag = (uint32_t)p;
+        block->photons[p].events = 0;
+    }
+    for (gem_hit *hit = block->hits; hit < block->hits + block->count; hit++)
+        if (hit->tag != GEM_NO_PHOTON)
+            hit->tag = block->spare[hit->tag].tag;
+    return true;
 }
 
 bool gem_block_fill(gem_block *block, const gem_model *model, uint64_t number) {
     const uint64_t start = number * model->block_ticks;
-    block->count = 0;
-    for (uint64_t cell = number ? 2 * number - 1 : 0; cell <= 2 * number + 1; cell++)
-        if (!add_cell(block, model, cell, start))
+    block->count = block->drawn = block->photon_count = 0;
+    if (!reserve_hits(block, 1))
+        return false;
+    for (uint64_t i = number ? 2 * number - 1 : 0; i <= 2 * number + 1; i++)
+        if (!add_cell(block, model, i))
             return false;
-    sort_by_time(block, start, model->block_ticks);
-    return true;
+    size_t kept = 0;
+    for (size_t i = 0; i < block->count; i++)
+        if (block->hits[i].time - start < model->block_ticks)
+            block->hits[kept++] = block->hits[i];
+    block->count = kept;
+    gem_hits_sort(&block->hits, &block->spare, block->count);
+    return sort_photons(block);
 }
 
 void gem_block_release(gem_block *block) {
-    free(block->events);
+    free(block->hits);
     free(block->spare);
+    free(block->photons);
 }

@@ -6,27 +6,38 @@
 #ifndef GEM_GEN_BLOCK_H
 #define GEM_GEN_BLOCK_H
 
-#include "gen/detector.h"
+#include "gen/faults.h"
+#include "gen/truth.h"
 
 typedef struct gem_model {
     gem_photon_source source;
     gem_detector detector;
+    gem_faults faults;
     uint64_t seed, block_ticks;
+    bool keeps_truth;
 } gem_model;
 
 /* A thread's buffers. They start zeroed, and grow as needed. */
 typedef struct gem_block {
-    gem_event *events; /* in time order */
-    gem_event *spare;
+    gem_hit *hits; /* in time order; with truth, a tag is an index of `photons`, or GEM_NO_PHOTON */
+    gem_hit *spare;
     size_t count, capacity;
+    size_t drawn; /* photons, whatever became of them */
+
+    /* With truth: those of its three cells, by time. */
+    gem_true_photon *photons;
+    size_t photon_count, photon_capacity;
 } gem_block;
 
 /* `model` starts zeroed, and is closed even after a failure. */
-gem_status gem_model_open(const gem_config *config, gem_model *model);
+gem_status gem_model_open(const gem_config *config, bool keeps_truth, gem_model *model);
 void gem_model_close(gem_model *model);
 
-/* The bytes of a gem_block if every photon fires every strip that it can. */
+/* The bytes of a gem_block at the highest rate, if every photon fires every strip that it can. */
 double gem_model_block_bytes(const gem_model *model);
+
+/* Whether events can still be expected after this tick. */
+bool gem_model_goes_on(const gem_model *model, uint64_t tick);
 
 /* Returns false if memory ran out. */
 bool gem_block_fill(gem_block *block, const gem_model *model, uint64_t number);

@@ -15,19 +15,55 @@ enum {
 
 static const double fwhm_per_sigma = 2.3548200450309493;
 
+static const double argon_edge = 3.21, argon_line = 2.96; /* keV */
+
+/* Beryllium's photoabsorption, 604 cm^2/g at 1 keV and falling as the cube, at 1.848 g/cm^3. */
+static const double opacity_a_micrometre = 604 * 1.848e-4;
+
+static double gaussian(gem_random *random, gem_effect effect, double sigma) {
+    return gsl_ran_gaussian_ziggurat(&random->effect[effect], sigma);
+}
+
+uint32_t gem_detector_max_delay(const gem_config *config) {
+    return 2 * (uint32_t)ceil(CUT_SIGMAS * gem_decimal_to_double(config->detector.jitter));
+}
+
+static gem_status open_strips(const gem_config *config, gem_detector *detector) {
+    const double spread = gem_decimal_to_double(config->detector.gain_spread), most_sigmas = 3;
+    detector->responses = calloc(detector->strips, sizeof *detector->responses);
+    detector->is_dead = calloc(detector->strips, sizeof *detector->is_dead);
+    if (!detector->responses || !detector->is_dead)
+        return gem_fail_memory();
+    gem_random random;
+    gem_random_start(&random, config->detector.seed, GEM_DETECTOR_PROCESS, 0);
+    double sum = 0;
+    for (uint32_t strip = 0; strip < detector->strips; strip++)
+        sum += detector->responses[strip] =
+            (float)(1 + spread * fmax(fmin(gaussian(&random, GEM_EFFECT_GAIN, 1), most_sigmas),
+                                      -most_sigmas));
+    for (uint32_t strip = 0; strip < detector->strips; strip++)
+        detector->responses[strip] /= (float)(sum / detector->strips);
+    if (gem_parse_channels(config->detector.dead_channels, detector->strips, detector->is_dead) !=
+        GEM_OK)
+        return gem_fail(GEM_INVALID, "detector.dead_channels: %s", gem_error_message());
+    return GEM_OK;
+}
+
 gem_status gem_detector_open(const gem_config *config, gem_detector *detector) {
     const double cloud = gem_decimal_to_double(config->detector.cloud_width);
-    const double jitter = gem_decimal_to_double(config->detector.jitter);
     *detector = (gem_detector){
         .strips = (uint32_t)config->detector.channels.value,
         .reach = (uint32_t)ceil(CUT_SIGMAS * cloud),
-        .max_delay = 2 * (uint32_t)ceil(CUT_SIGMAS * jitter),
+        .max_delay = gem_detector_max_delay(config),
+        .opacity = opacity_a_micrometre * gem_decimal_to_double(config->detector.window),
+        .escape = gem_decimal_to_double(config->detector.escape),
+        .resolution_at = gem_decimal_to_double(config->detector.resolution_at),
         .gain = gem_decimal_to_double(config->dataset.counts_per_kev),
         .gain_sigma = gem_decimal_to_double(config->detector.resolution) / fwhm_per_sigma,
         .noise = gem_decimal_to_double(config->detector.noise),
         .threshold = (double)config->detector.threshold,
         .adc_max = (double)config->detector.adc_max,
-        .jitter = jitter,
+        .jitter = gem_decimal_to_double(config->detector.jitter),
     };
     const size_t width = gem_detector_max_events(detector);
     detector->shares = malloc(PLACES * width * sizeof *detector->shares);
@@ -41,15 +77,21 @@ gem_status gem_detector_open(const gem_config *config, gem_detector *detector) {
                 gsl_cdf_gaussian_P(edge + 1, cloud) - gsl_cdf_gaussian_P(edge, cloud);
             detector->shares[place * width + i] = (float)(rint(share * 0x1p20) * 0x1p-20);
         }
-    return GEM_OK;
+    return open_strips(config, detector);
 }
 
 void gem_detector_close(gem_detector *detector) {
     free(detector->shares);
+    free(detector->responses);
+    free(detector->is_dead);
 }
 
-static double gaussian(gem_random *random, gem_effect effect, double sigma) {
-    return gsl_ran_gaussian_ziggurat(&random->effect[effect], sigma);
+bool gem_detector_admits(const gem_detector *detector, gem_random *random,
+                         const gem_photon *photon) {
+    const double energy = photon->energy;
+    return detector->opacity == 0 ||
+           gem_random_chance(random, GEM_EFFECT_WINDOW,
+                             (float)exp(-detector->opacity / (energy * energy * energy)));
 }
 
 static uint64_t event_time(const gem_detector *detector, gem_random *random,
@@ -61,23 +103,40 @@ static uint64_t event_time(const gem_detector *detector, gem_random *random,
     return photon->tick + (uint32_t)(photon->within_tick + delay);
 }
 
+bool gem_detector_fire(const gem_detector *detector, gem_random *random, const gem_photon *photon,
+                       uint32_t strip, double charge, gem_hit *hit) {
+    *hit = (gem_hit){event_time(detector, random, photon), (uint16_t)strip,
+                     (uint16_t)GEM_MIN(charge, detector->adc_max), GEM_NO_PHOTON};
+    return !detector->is_dead[strip];
+}
+
+/* In ADC counts. */
+static double cloud_charge(const gem_detector *detector, gem_random *random, double energy) {
+    if (energy > argon_edge && gem_random_chance(random, GEM_EFFECT_ESCAPE, detector->escape))
+        energy -= argon_line;
+    const double scale =
+        detector->resolution_at > 0 && energy > 0 ? sqrt(detector->resolution_at / energy) : 1;
+    return energy * detector->gain *
+           (1 + gaussian(random, GEM_EFFECT_GAIN, detector->gain_sigma * scale));
+}
+
 size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
-                            const gem_photon *photon, gem_event *events) {
+                            const gem_photon *photon, gem_hit *hits) {
     const size_t width = gem_detector_max_events(detector);
     const float *shares = detector->shares + (size_t)(photon->within_strip * PLACES) * width;
-    const double cloud = photon->energy * detector->gain *
-                         (1 + gaussian(random, GEM_EFFECT_GAIN, detector->gain_sigma));
+    const double cloud = cloud_charge(detector, random, photon->energy);
     size_t count = 0;
     for (uint32_t i = 0; i < width; i++) {
         const uint32_t strip = photon->strip + i - detector->reach; /* wraps below strip 0 */
-        const double signal = cloud * shares[i] + 0.5;              /* so that the ADC rounds */
-        if (strip >= detector->strips ||
-            signal + NOISE_SIGMAS * detector->noise < detector->threshold)
+        if (strip >= detector->strips)
+            continue;
+        const double signal =
+            cloud * shares[i] * detector->responses[strip] + 0.5; /* the ADC rounds */
+        if (signal + NOISE_SIGMAS * detector->noise < detector->threshold)
             continue;
         const double charge = signal + gaussian(random, GEM_EFFECT_NOISE, detector->noise);
         if (charge >= detector->threshold)
-            events[count++] = (gem_event){event_time(detector, random, photon), strip,
-                                          (uint32_t)GEM_MIN(charge, detector->adc_max)};
+            count += gem_detector_fire(detector, random, photon, strip, charge, hits + count);
     }
     return count;
 }

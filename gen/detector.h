@@ -1,28 +1,45 @@
-/* The detector's answer to one photon: gain, cloud, noise, threshold, saturation and jitter. */
+/* The detector's answer to one photon: window, escape, gain, cloud, noise, threshold, saturation
+ * and jitter. */
 #ifndef GEM_GEN_DETECTOR_H
 #define GEM_GEN_DETECTOR_H
 
-#include "core/record.h"
+#include "core/sort.h"
 #include "gen/source.h"
+
+#define GEM_NO_PHOTON UINT32_MAX /* as a hit's tag */
 
 typedef struct gem_detector {
     uint32_t strips;
     uint32_t reach; /* a cloud covers this many strips on either side of the photon's */
-    uint32_t
-        max_delay; /* no event comes earlier than its photon's tick, or later than this after */
-    double gain, gain_sigma, noise, threshold, adc_max, jitter;
-    float *shares; /* of the cloud on each strip, for each place within the photon's strip */
+    uint32_t max_delay;
+    double opacity; /* the window passes exp(-opacity / keV^3) */
+    double escape, gain, gain_sigma, resolution_at, noise, threshold, adc_max, jitter;
+    float *shares;    /* of the cloud on each strip, for each place within the photon's strip */
+    float *responses; /* of the strips; their mean is 1 */
+    bool *is_dead;
 } gem_detector;
 
+/* `detector` starts zeroed, and is closed even after a failure. */
 gem_status gem_detector_open(const gem_config *config, gem_detector *detector);
 void gem_detector_close(gem_detector *detector);
+
+/* No event comes earlier than its photon's tick, or later than this after. */
+uint32_t gem_detector_max_delay(const gem_config *config);
 
 static inline size_t gem_detector_max_events(const gem_detector *detector) {
     return 2 * (size_t)detector->reach + 1;
 }
 
+/* Whether the photon passes the window. */
+bool gem_detector_admits(const gem_detector *detector, gem_random *random,
+                         const gem_photon *photon);
+
 /* Writes the photon's events by rising channel, and returns their number. */
 size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
-                            const gem_photon *photon, gem_event *events);
+                            const gem_photon *photon, gem_hit *hits);
+
+/* Writes the event of a charge that came at the photon's time. Returns false on a dead strip. */
+bool gem_detector_fire(const gem_detector *detector, gem_random *random, const gem_photon *photon,
+                       uint32_t strip, double charge, gem_hit *hit);
 
 #endif

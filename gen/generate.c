@@ -2,36 +2,33 @@
  * turn; the writes do not. */
 #include "gen/generate.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "core/error.h"
-#include "core/system.h"
-#include "gen/block.h"
 
 enum {
     BLOCK_MEMORY = 160 << 20, /* for all threads together */
     BLOCKS_A_ROUND = 4096,
-    MAX_EMPTY_BLOCKS = 256 /* two million photons with no event: the detector is blind */
+    MOST_UNSEEN = 1 << 21 /* photons in a row with no event: the detector is blind */
 };
 
 typedef struct generator {
     gem_model model;
     const gem_generation *generation;
-    const int *descriptors;
+    FILE *const *streams;
     gem_stream_file *files;
     size_t cards;
     uint32_t channels_per_card;
-    uint64_t wanted_events, end_time;
+    uint64_t wanted_events, start, end_time, dead_time;
 
     /* Changed only in turn. */
     XXH3_state_t *hashes[GEM_MAX_STREAMS];
-    uint64_t events, empty_blocks;
+    uint64_t events, unseen;
+    uint64_t *live_from; /* for each channel, with a dead time */
+    gem_truth_writer truth;
     atomic_bool finished;
 
     gem_status status;
@@ -54,11 +51,22 @@ static void stop_with(generator *self, gem_status status) {
     self->finished = true;
 }
 
+/* An event that comes while its channel is dead is lost, and does not prolong that. */
+static void apply_dead_time(generator *self, gem_block *block) {
+    size_t kept = 0;
+    for (const gem_hit *hit = block->hits; hit < block->hits + block->count; hit++)
+        if (hit->time >= self->live_from[hit->channel]) {
+            self->live_from[hit->channel] = hit->time + self->dead_time;
+            block->hits[kept++] = *hit;
+        }
+    block->count = kept;
+}
+
 static void deal(const generator *self, const gem_block *block, gem_streams *streams) {
     size_t counts[GEM_MAX_STREAMS] = {0};
     uint8_t *next[GEM_MAX_STREAMS], *records = (uint8_t *)block->spare;
     for (size_t i = 0; i < block->count; i++)
-        counts[block->events[i].channel / self->channels_per_card]++;
+        counts[block->hits[i].channel / self->channels_per_card]++;
     streams->count = self->cards;
     for (uint32_t card = 0; card < self->cards; card++) {
         streams->span[card] = (gem_span){records, counts[card], card * self->channels_per_card};
@@ -66,18 +74,61 @@ static void deal(const generator *self, const gem_block *block, gem_streams *str
         records += counts[card] * GEM_RECORD_BYTES;
     }
     for (size_t i = 0; i < block->count; i++) {
-        const uint32_t card = block->events[i].channel / self->channels_per_card;
-        gem_record_write(next[card], block->events[i], card * self->channels_per_card);
+        gem_event event = gem_hit_event(block->hits[i]);
+        const uint32_t card = event.channel / self->channels_per_card;
+        event.time += self->start;
+        gem_record_write(next[card], event, card * self->channels_per_card);
         next[card] += GEM_RECORD_BYTES;
     }
 }
 
-static gem_status book(generator *self, uint64_t number, dealt_block *dealt) {
+static gem_status refuse_late(void) {
+    return gem_fail(GEM_INVALID,
+                    "time would pass 2^64 ticks; raise source.photon_rate, or lower source.start");
+}
+
+/* Says whether the set is complete after the block that ends at this tick, or never will be. */
+static gem_status check_end(generator *self, uint64_t reached) {
+    const bool by_time = self->generation->end_time.given;
+    if (self->generation->progress)
+        self->generation->progress(by_time ? (double)reached / (double)self->end_time
+                                           : (double)self->events / (double)self->wanted_events);
+    const bool has_ended =
+        !gem_model_goes_on(&self->model, reached - self->model.detector.max_delay);
+    if (by_time ? reached >= self->end_time || has_ended : self->events == self->wanted_events)
+        self->finished = true;
+    else if (reached > UINT64_MAX - 2 * self->model.block_ticks - self->start)
+        return refuse_late();
+    else if (has_ended)
+        return gem_fail(GEM_INVALID,
+                        "the source ends after %" PRIu64
+                        " events; ask for fewer, or for a --duration",
+                        self->events);
+    else if (!by_time && self->unseen >= MOST_UNSEEN)
+        return gem_fail(GEM_INVALID,
+                        "no charge reaches detector.threshold, so there are no events");
+    return GEM_OK;
+}
+
+/* The tick before which the photons are complete, or belong to the finished set. */
+static uint64_t truth_until(const generator *self, uint64_t reached, const gem_streams *kept) {
+    if (!self->finished)
+        return reached - self->model.detector.max_delay;
+    return self->generation->end_time.given ? self->end_time
+                                            : gem_streams_latest(kept) - self->start + 1;
+}
+
+static gem_status book(generator *self, uint64_t number, gem_block *block, dealt_block *dealt) {
     gem_streams *streams = &dealt->streams;
-    self->empty_blocks = gem_streams_events(streams) ? 0 : self->empty_blocks + 1;
+    const uint64_t reached = (number + 1) * self->model.block_ticks;
+    self->unseen = block->count ? 0 : self->unseen + block->drawn;
+    if (self->dead_time) {
+        apply_dead_time(self, block);
+        deal(self, block, streams);
+    }
     gem_cut cut;
     gem_cut_at_rank(streams, self->wanted_events - self->events, &cut);
-    gem_cut_limit_time(streams, self->end_time, &cut);
+    gem_cut_limit_time(streams, self->start + self->end_time, &cut);
     for (size_t card = 0; card < self->cards; card++) {
         gem_span *span = &streams->span[card];
         span->events = cut.before[card];
@@ -86,34 +137,18 @@ static gem_status book(generator *self, uint64_t number, dealt_block *dealt) {
         self->events += span->events;
         XXH3_64bits_update(self->hashes[card], span->records, span->events * GEM_RECORD_BYTES);
     }
-
-    const uint64_t ticks = self->model.block_ticks, reached = (number + 1) * ticks;
-    const bool by_time = self->generation->end_time.given;
-    if (self->generation->progress)
-        self->generation->progress(by_time ? (double)reached / (double)self->end_time
-                                           : (double)self->events / (double)self->wanted_events);
-    if (by_time ? reached >= self->end_time : self->events == self->wanted_events)
-        self->finished = true;
-    else if (reached > UINT64_MAX - 2 * ticks)
-        return gem_fail(GEM_INVALID, "time would pass 2^64 ticks; raise source.photon_rate");
-    else if (!by_time && self->empty_blocks == MAX_EMPTY_BLOCKS)
-        return gem_fail(GEM_INVALID,
-                        "no charge reaches detector.threshold, so there are no events");
-    return GEM_OK;
+    GEM_TRY(check_end(self, reached));
+    return self->truth.files ? gem_truth_writer_add(&self->truth, block, streams,
+                                                    truth_until(self, reached, streams))
+                             : GEM_OK;
 }
 
 static gem_status write_block(const generator *self, const dealt_block *dealt) {
     for (size_t card = 0; card < dealt->streams.count; card++) {
         const gem_span *span = &dealt->streams.span[card];
-        const size_t bytes = span->events * GEM_RECORD_BYTES;
-        for (size_t done = 0; done < bytes;) {
-            const off_t offset = (off_t)(dealt->first_event[card] * GEM_RECORD_BYTES + done);
-            const ssize_t written =
-                pwrite(self->descriptors[card], span->records + done, bytes - done, offset);
-            if (written < 0 && errno != EINTR)
-                return gem_fail(GEM_FAILED, "cannot write %s: %m", self->files[card].path);
-            done += (size_t)GEM_MAX(written, 0);
-        }
+        GEM_TRY(gem_write_at(fileno(self->streams[card]), self->files[card].path, span->records,
+                             span->events * GEM_RECORD_BYTES,
+                             dealt->first_event[card] * GEM_RECORD_BYTES));
     }
     return GEM_OK;
 }
@@ -129,11 +164,12 @@ static void work_through_round(generator *self, uint64_t first) {
             stop_with(self, gem_fail_memory());
             continue;
         }
-        deal(self, &block, &dealt.streams);
+        if (!self->dead_time) /* which has to go in turn, and before this */
+            deal(self, &block, &dealt.streams);
         bool booked = false;
 #pragma omp ordered
         if (!self->finished) {
-            const gem_status status = book(self, number, &dealt);
+            const gem_status status = book(self, number, &block, &dealt);
             booked = status == GEM_OK;
             if (!booked)
                 stop_with(self, status);
@@ -145,7 +181,14 @@ static void work_through_round(generator *self, uint64_t first) {
 }
 
 static gem_status run(generator *self, const gem_config *config) {
-    GEM_TRY(gem_model_open(config, &self->model));
+    GEM_TRY(gem_model_open(config, self->truth.files != NULL, &self->model));
+    if (self->start > UINT64_MAX - 2 * self->model.block_ticks ||
+        self->end_time > UINT64_MAX - self->start)
+        return refuse_late();
+    if (self->dead_time && !(self->live_from = calloc(GEM_MAX_CHANNELS, sizeof *self->live_from)))
+        return gem_fail_memory();
+    if (self->truth.files)
+        GEM_TRY(gem_truth_writer_open(&self->truth));
     const double blocks_that_fit = BLOCK_MEMORY / gem_model_block_bytes(&self->model);
     if (blocks_that_fit < 1)
         return gem_fail(GEM_INVALID, "too many photons within the jitter of one event; lower "
@@ -166,7 +209,7 @@ static gem_status run(generator *self, const gem_config *config) {
         return gem_fail(self->status, "%s", self->message);
     for (size_t card = 0; card < self->cards; card++)
         self->files[card].xxh3 = (gem_optional){true, XXH3_64bits_digest(self->hashes[card])};
-    return GEM_OK;
+    return self->truth.files ? gem_truth_writer_finish(&self->truth) : GEM_OK;
 }
 
 gem_status gem_generate_count_cards(const gem_config *config, size_t *cards) {
@@ -182,56 +225,28 @@ gem_status gem_generate_count_cards(const gem_config *config, size_t *cards) {
 }
 
 gem_status gem_generate(const gem_config *config, const gem_generation *generation,
-                        const int *descriptors, gem_stream_file *files) {
+                        FILE *const *streams, gem_stream_file *files) {
     const gem_optional end_time = generation->end_time;
     generator self = {.generation = generation,
-                      .descriptors = descriptors,
+                      .streams = streams,
                       .files = files,
                       .channels_per_card = (uint32_t)config->detector.channels_per_card,
                       .wanted_events = end_time.given ? UINT64_MAX : config->source.events,
-                      .end_time = end_time.given ? end_time.value : UINT64_MAX};
+                      .start = config->source.start,
+                      .end_time =
+                          end_time.given ? end_time.value : UINT64_MAX - config->source.start,
+                      .dead_time = config->detector.dead_time};
     GEM_TRY(gem_generate_count_cards(config, &self.cards));
+    self.truth = (gem_truth_writer){.files = generation->truth,
+                                    .model = &self.model,
+                                    .cards = self.cards,
+                                    .channels_per_card = self.channels_per_card,
+                                    .start = self.start};
     const gem_status status = run(&self, config);
+    gem_truth_writer_close(&self.truth);
+    free(self.live_from);
     for (size_t card = 0; card < self.cards; card++)
         XXH3_freeState(self.hashes[card]);
     gem_model_close(&self.model);
-    return status;
-}
-
-static gem_status generate_and_map(const gem_config *config, unsigned threads, size_t cards,
-                                   int *descriptors, gem_data *data) {
-    gem_stream_file files[GEM_MAX_STREAMS];
-    for (size_t card = 0; card < cards; card++) {
-        files[card] = (gem_stream_file){.path = "a generated stream"};
-        descriptors[card] = memfd_create("gemsxr", MFD_CLOEXEC);
-        if (descriptors[card] < 0)
-            return gem_fail(GEM_FAILED, "cannot create a stream in memory: %m");
-    }
-    GEM_TRY(gem_generate(config, &(gem_generation){.threads = threads}, descriptors, files));
-    for (size_t card = 0; card < cards; card++)
-        GEM_TRY(gem_data_map(data, descriptors[card], &files[card], 0));
-    return GEM_OK;
-}
-
-gem_status gem_generate_data(const gem_settings *settings, unsigned threads, gem_data **data) {
-    gem_config config;
-    size_t cards;
-    *data = NULL;
-    GEM_TRY(gem_settings_resolve(settings, &config));
-    GEM_TRY(gem_generate_count_cards(&config, &cards));
-    if (config.source.events > gem_host_memory_available() / GEM_RECORD_BYTES)
-        return gem_fail(GEM_INVALID, "%s of events do not fit in memory; lower source.events",
-                        gem_format_bytes((double)config.source.events * GEM_RECORD_BYTES).text);
-    GEM_TRY(gem_data_new(data));
-    (*data)->settings = *settings;
-    int descriptors[GEM_MAX_STREAMS];
-    memset(descriptors, -1, sizeof descriptors);
-    const gem_status status = generate_and_map(&config, threads, cards, descriptors, *data);
-    for (size_t card = 0; card < cards && descriptors[card] >= 0; card++)
-        close(descriptors[card]);
-    if (status != GEM_OK) {
-        gem_data_free(*data);
-        *data = NULL;
-    }
     return status;
 }

@@ -3,26 +3,25 @@
 #ifndef GEM_GEN_GENERATE_H
 #define GEM_GEN_GENERATE_H
 
-#include "core/data.h"
+#include "gen/truth_writer.h"
 
 /* Called now and then, by one thread at a time, with the share of the work that is done. */
 typedef void gem_progress(double done);
 
 typedef struct gem_generation {
-    gem_optional end_time; /* if given, stop before this tick and not after source.events events */
+    gem_optional end_time; /* if given, stop so many ticks after source.start, and not after
+                              source.events events */
     unsigned threads;
-    gem_progress *progress; /* may be NULL */
+    gem_progress *progress; /* may be NULL, like the next */
+    const gem_truth_files *truth;
 } gem_generation;
 
 /* Checks the generator's settings, and tells the number of streams that they make. */
 gem_status gem_generate_count_cards(const gem_config *config, size_t *cards);
 
-/* Writes each card's records to its descriptor, and fills in its `files` entry; of that, only the
+/* Writes each card's records to its empty file, and fills in its `files` entry; of that, only the
  * path must be set beforehand, for messages. */
 gem_status gem_generate(const gem_config *config, const gem_generation *generation,
-                        const int *descriptors, gem_stream_file *files);
-
-/* Generates source.events events into memory. */
-gem_status gem_generate_data(const gem_settings *settings, unsigned threads, gem_data **data);
+                        FILE *const *streams, gem_stream_file *files);
 
 #endif

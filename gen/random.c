@@ -1,5 +1,8 @@
 #include "gen/random.h"
 
+#include "core/error.h"
+#include "core/util.h"
+
 /* SplitMix64 (Steele, Lea and Flood, 2014): a counter in odd steps, through a bijective mix. */
 static const uint64_t step = 0x9E3779B97F4A7C15;
 
@@ -28,14 +31,25 @@ static const gsl_rng_type counter_type = {.name = "splitmix64",
                                           .get = next_word,
                                           .get_double = next_uniform};
 
-void gem_random_start(gem_random *random, uint64_t seed, uint64_t cell) {
+void gem_random_start(gem_random *random, uint64_t seed, unsigned process, uint64_t cell) {
+    enum { EFFECTS_A_PROCESS = 256 };
     const uint64_t key = mix(mix(seed + step) + cell * step);
     for (uint64_t effect = 0; effect < GEM_EFFECTS; effect++) {
-        random->counter[effect] = mix(key + (effect + 1) * step);
+        random->counter[effect] =
+            mix(key + ((uint64_t)process * EFFECTS_A_PROCESS + effect + 1) * step);
         random->effect[effect] = (gsl_rng){&counter_type, &random->counter[effect]};
     }
 }
 
-uint64_t gem_random_bits(const gsl_rng *effect) {
-    return next(effect->state);
+uint64_t gem_random_tick(gem_random *random, uint64_t ticks, double *within_tick) {
+    const gem_u128 time = (gem_u128)next(&random->counter[GEM_EFFECT_ARRIVAL]) * ticks;
+    *within_tick = (double)((uint64_t)time >> 32) * 0x1p-32;
+    return (uint64_t)(time >> 64);
+}
+
+gem_status gem_random_tabulate(double *weights, size_t count, gsl_ran_discrete_t **table) {
+    for (size_t i = 0; i < count; i++)
+        weights[i] = (float)weights[i];
+    *table = gsl_ran_discrete_preproc(count, weights);
+    return *table ? GEM_OK : gem_fail_memory();
 }

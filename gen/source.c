@@ -7,35 +7,12 @@
 #include "core/error.h"
 #include "core/util.h"
 
-enum { ENERGY_BINS = 4096 };
-
-/* Rounding to a float hides the last bits of libm, which differ from host to host. */
-static gem_status tabulate(double *weights, size_t count, gsl_ran_discrete_t **table) {
-    for (size_t i = 0; i < count; i++)
-        weights[i] = (float)weights[i];
-    *table = gsl_ran_discrete_preproc(count, weights);
-    return *table ? GEM_OK : gem_fail_memory();
-}
-
-static gem_status tabulate_spectrum(const gem_config *config, gem_photon_source *source) {
-    const double temperature = gem_decimal_to_double(config->source.temperature);
-    const double energy_max = gem_decimal_to_double(config->source.energy_max);
-    source->energy_min = gem_decimal_to_double(config->source.energy_min);
-    if (source->energy_min > energy_max)
-        return gem_fail(GEM_INVALID, "source.energy_min is above source.energy_max");
-    source->energy_step = (energy_max - source->energy_min) / ENERGY_BINS;
-    double weights[ENERGY_BINS];
-    for (int i = 0; i < ENERGY_BINS; i++)
-        weights[i] = exp(-i * source->energy_step / temperature);
-    return tabulate(weights, ENERGY_BINS, &source->spectrum);
-}
-
-static gem_status tabulate_profile(const gem_config *config, gem_photon_source *source) {
+static gem_status tabulate_profile(const gem_config *config, gem_decimal width, double background,
+                                   gsl_ran_discrete_t **profile) {
     const size_t strips = config->detector.channels.value;
     const double row = (double)strips;
     const double centre = gem_decimal_to_double(config->source.centre) * row;
-    const double sigma = gem_decimal_to_double(config->source.width) * row;
-    const double background = gem_decimal_to_double(config->source.background);
+    const double sigma = gem_decimal_to_double(width) * row;
     double *weights = malloc(strips * sizeof *weights);
     if (!weights)
         return gem_fail_memory();
@@ -46,40 +23,114 @@ static gem_status tabulate_profile(const gem_config *config, gem_photon_source *
         const double peak = gsl_cdf_gaussian_P(edge + 1, sigma) - gsl_cdf_gaussian_P(edge, sigma);
         weights[i] = (1 - background) * fmax(peak, 0) / on_row + background / row;
     }
-    const gem_status status = tabulate(weights, strips, &source->profile);
+    const gem_status status = gem_random_tabulate(weights, strips, profile);
     free(weights);
     return status;
 }
 
+static gem_status open_sawtooth(const gem_config *config, gem_photon_source *source) {
+    const size_t strips = config->detector.channels.value;
+    const double centre = gem_decimal_to_double(config->source.centre);
+    const double radius = gem_decimal_to_double(config->source.sawtooth_radius);
+    source->sawtooth.period = config->source.sawtooth_period;
+    source->sawtooth.depth = gem_decimal_to_double(config->source.sawtooth_depth);
+    source->sawtooth.crash = gem_decimal_to_double(config->source.sawtooth_crash);
+    source->sawtooth.shape = malloc(strips * sizeof *source->sawtooth.shape);
+    if (!source->sawtooth.shape)
+        return gem_fail_memory();
+    for (size_t i = 0; i < strips; i++) {
+        const double u = (((double)i + 0.5) / (double)strips - centre) / radius;
+        source->sawtooth.shape[i] = (float)((1 - u * u) * exp(-u * u / 2));
+    }
+    return GEM_OK;
+}
+
+static gem_status open_influx(const gem_config *config, gem_photon_source *source) {
+    source->per_tick[GEM_IMPURITY] =
+        gem_decimal_to_double(config->source.influx_rate) / source->clock_hz;
+    source->influx.start = (double)config->source.influx_start;
+    source->influx.rise = (double)config->source.influx_rise;
+    source->influx.decay =
+        config->source.influx_decay ? (double)config->source.influx_decay : INFINITY;
+    GEM_TRY(gem_spectrum_open_lines(config->source.influx_lines, &source->spectra[GEM_IMPURITY]));
+    if (!source->spectra[GEM_IMPURITY].lines.count)
+        return gem_fail(GEM_INVALID, "source.influx_rate needs source.influx_lines");
+    return tabulate_profile(config, config->source.influx_width, 0,
+                            &source->profiles[GEM_IMPURITY]);
+}
+
 gem_status gem_photon_source_open(const gem_config *config, gem_photon_source *source) {
-    source->photons_per_tick = gem_decimal_to_double(config->source.photon_rate) /
-                               gem_decimal_to_double(config->dataset.clock_hz);
-    GEM_TRY(tabulate_spectrum(config, source));
-    return tabulate_profile(config, source);
+    source->clock_hz = gem_decimal_to_double(config->dataset.clock_hz);
+    source->per_tick[GEM_PLASMA] =
+        gem_decimal_to_double(config->source.photon_rate) / source->clock_hz;
+    if (*config->source.rates)
+        GEM_TRY(gem_curve_read(config->source.rates, (gem_curve_column){"time", 1e18},
+                               (gem_curve_column){"rate", 1e12}, &source->rates));
+    if (config->source.sawtooth_period)
+        GEM_TRY(open_sawtooth(config, source));
+    if (config->source.influx_rate.digits)
+        GEM_TRY(open_influx(config, source));
+    GEM_TRY(gem_spectrum_open(config, &source->spectra[GEM_PLASMA]));
+    return tabulate_profile(config, config->source.width,
+                            gem_decimal_to_double(config->source.background),
+                            &source->profiles[GEM_PLASMA]);
 }
 
 void gem_photon_source_close(gem_photon_source *source) {
-    if (source->spectrum)
-        gsl_ran_discrete_free(source->spectrum);
-    if (source->profile)
-        gsl_ran_discrete_free(source->profile);
+    for (int emitter = 0; emitter < GEM_EMITTERS; emitter++) {
+        gem_spectrum_close(&source->spectra[emitter]);
+        gsl_ran_discrete_free(source->profiles[emitter]);
+    }
+    gem_curve_release(&source->rates);
+    free(source->sawtooth.shape);
 }
 
-size_t gem_photon_count(const gem_photon_source *source, gem_random *random, uint64_t ticks) {
-    return gsl_ran_poisson(&random->effect[GEM_EFFECT_ARRIVAL],
-                           source->photons_per_tick * (double)ticks);
+static double influx_at(const gem_photon_source *source, double tick) {
+    const double since = tick - source->influx.start, rise = source->influx.rise;
+    if (since < 0 || source->per_tick[GEM_IMPURITY] == 0)
+        return 0;
+    return source->per_tick[GEM_IMPURITY] *
+           (since < rise ? since / rise : (float)exp((rise - since) / source->influx.decay));
 }
 
-gem_photon gem_photon_draw(const gem_photon_source *source, gem_random *random, uint64_t start,
-                           uint64_t ticks) {
+double gem_photon_bound(const gem_photon_source *source, gem_emitter emitter, double from,
+                        double to) {
+    if (emitter == GEM_IMPURITY)
+        return influx_at(source, fmin(fmax(source->influx.start + source->influx.rise, from), to));
+    const double clock_hz = source->clock_hz;
+    return (1 + source->sawtooth.depth) *
+           (source->rates.count
+                ? gem_curve_max(&source->rates, from / clock_hz, to / clock_hz) / clock_hz
+                : source->per_tick[GEM_PLASMA]);
+}
+
+/* The core's rate climbs from 1 - depth to 1 + depth, and crashes back. */
+static double sawtooth_at(const gem_photon_source *source, const gem_photon *photon) {
+    const uint64_t period = source->sawtooth.period;
+    const double phase = ((double)(photon->tick % period) + photon->within_tick) / (double)period;
+    const double crash = source->sawtooth.crash;
+    const double height = phase < 1 - crash ? phase / (1 - crash) : (1 - phase) / crash;
+    return 1 + source->sawtooth.depth * (2 * height - 1) * source->sawtooth.shape[photon->strip];
+}
+
+static double rate_at(const gem_photon_source *source, gem_emitter emitter,
+                      const gem_photon *photon) {
+    const double tick = (double)photon->tick + photon->within_tick;
+    if (emitter == GEM_IMPURITY)
+        return influx_at(source, tick);
+    const double level =
+        source->rates.count
+            ? gem_curve_at(&source->rates, tick / source->clock_hz) / source->clock_hz
+            : source->per_tick[GEM_PLASMA];
+    return source->sawtooth.period ? level * sawtooth_at(source, photon) : level;
+}
+
+bool gem_photon_draw(const gem_photon_source *source, gem_emitter emitter, double bound,
+                     gem_random *random, uint64_t start, uint64_t ticks, gem_photon *photon) {
     const gsl_rng *position = &random->effect[GEM_EFFECT_POSITION];
-    const gsl_rng *energy = &random->effect[GEM_EFFECT_ENERGY];
-    const gem_u128 time = (gem_u128)gem_random_bits(&random->effect[GEM_EFFECT_ARRIVAL]) * ticks;
-    gem_photon photon = {.tick = start + (uint64_t)(time >> 64),
-                         .within_tick = (double)((uint64_t)time >> 32) * 0x1p-32};
-    photon.strip = (uint32_t)gsl_ran_discrete(position, source->profile);
-    photon.within_strip = gsl_rng_uniform(position);
-    const double bin = (double)gsl_ran_discrete(energy, source->spectrum);
-    photon.energy = source->energy_min + (bin + gsl_rng_uniform(energy)) * source->energy_step;
-    return photon;
+    photon->tick = start + gem_random_tick(random, ticks, &photon->within_tick);
+    photon->strip = (uint32_t)gsl_ran_discrete(position, source->profiles[emitter]);
+    photon->within_strip = gsl_rng_uniform(position);
+    photon->energy = gem_spectrum_draw(&source->spectra[emitter], random);
+    return gem_random_chance(random, GEM_EFFECT_THINNING, rate_at(source, emitter, photon) / bound);
 }

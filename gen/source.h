@@ -1,11 +1,9 @@
-/* The plasma as the detector sees it: when photons come, where, and with what energy. */
+/* The plasma as the detector sees it: when photons come, where, and with what energy. Times count
+ * from the source's start. */
 #ifndef GEM_GEN_SOURCE_H
 #define GEM_GEN_SOURCE_H
 
-#include <gsl/gsl_randist.h>
-
-#include "core/config.h"
-#include "gen/random.h"
+#include "gen/spectrum.h"
 
 typedef struct gem_photon {
     uint64_t tick;
@@ -15,20 +13,36 @@ typedef struct gem_photon {
     double energy;       /* keV */
 } gem_photon;
 
+/* The values select random streams. */
+typedef enum gem_emitter { GEM_PLASMA, GEM_IMPURITY, GEM_EMITTERS } gem_emitter;
+
 typedef struct gem_photon_source {
-    double photons_per_tick;
-    double energy_min, energy_step;
-    gsl_ran_discrete_t *spectrum, *profile;
+    gem_spectrum spectra[GEM_EMITTERS];
+    gsl_ran_discrete_t *profiles[GEM_EMITTERS];
+    double clock_hz, per_tick[GEM_EMITTERS];
+    gem_curve rates; /* a second, against seconds; if it has points, in place of the plasma's */
+    struct {
+        uint64_t period;
+        double depth, crash;
+        float *shape; /* for each strip: 1 at the centre, and below 0 outside the core */
+    } sawtooth;
+    struct {
+        double start, rise, decay;
+    } influx;
 } gem_photon_source;
 
 /* `source` starts zeroed, and is closed even after a failure. */
 gem_status gem_photon_source_open(const gem_config *config, gem_photon_source *source);
 void gem_photon_source_close(gem_photon_source *source);
 
+/* A rate, in photons a tick, that the emitter does not pass between these two ticks. */
+double gem_photon_bound(const gem_photon_source *source, gem_emitter emitter, double from,
+                        double to);
+
 /* A Poisson process is a Poisson number of photons, each at a uniform time. Drawing it so keeps
- * time in integers, where summed exponential gaps would pile up libm's last bits. */
-size_t gem_photon_count(const gem_photon_source *source, gem_random *random, uint64_t ticks);
-gem_photon gem_photon_draw(const gem_photon_source *source, gem_random *random, uint64_t start,
-                           uint64_t ticks);
+ * time in integers, where summed exponential gaps would pile up libm's last bits. A rate that
+ * varies is drawn at its `bound` and thinned: this returns false for a photon that is dropped. */
+bool gem_photon_draw(const gem_photon_source *source, gem_emitter emitter, double bound,
+                     gem_random *random, uint64_t start, uint64_t ticks, gem_photon *photon);
 
 #endif

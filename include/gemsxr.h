@@ -90,9 +90,9 @@ void gem_options_free(gem_options *options);
 typedef struct gem_analyser gem_analyser;
 typedef struct gem_result gem_result;
 
-/* Fits the `auto` axes to the data and allocates all that a run needs. NULL settings stand for the
- * data's own, NULL options for the defaults; both are copied. The data must outlive the analyser,
- * and gain no streams meanwhile. */
+/* Applies any calibration, fits the `auto` axes to the data and allocates all that a run needs.
+ * NULL settings stand for the data's own, NULL options for the defaults; both are copied. The data
+ * must outlive the analyser, and gain no streams meanwhile. */
 gem_status gem_analyser_open(const gem_data *data, const gem_settings *settings,
                              const gem_options *options, gem_analyser **analyser);
 
@@ -124,6 +124,9 @@ typedef enum gem_counter {
 const char *gem_counter_name(gem_counter counter);
 
 uint64_t gem_result_counter(const gem_result *result, gem_counter counter);
+
+/* The events that "dataset.calibration" masked. No counter includes them. */
+uint64_t gem_result_masked(const gem_result *result);
 
 /* The histogram, in C order. */
 const uint32_t *gem_result_bins(const gem_result *result);

@@ -1,19 +1,22 @@
 #include "io/histogram_figure.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
-#include "core/error.h"
-#include "core/util.h"
-#include "io/npy.h"
-
-enum { TIME, POSITION, CHARGE, AXES, MAX_CELLS = 512 };
+enum {
+    TIME = GEM_TIME,
+    POSITION = GEM_POSITION,
+    CHARGE = GEM_CHARGE,
+    AXES = GEM_AXES,
+    MAX_CELLS = 512
+};
 
 /* A long axis is shown in cells of several bins, as the mean of each cell. */
 typedef struct axis {
-    const char *label;
-    double origin, bin_width;
-    uint64_t bins, bins_a_cell, cells;
+    gem_short_text label;
+    double origin, bin_width; /* the origin is that of the first bin shown */
+    uint64_t first, bins, bins_a_cell, cells;
 } axis;
 
 typedef struct projections {
@@ -30,9 +33,6 @@ static gem_status check_length(const char *name, uint64_t set, uint64_t found) {
 }
 
 static gem_status apply_units(const gem_config *config, axis axes[AXES]) {
-    const double clock_hz = gem_decimal_to_double(config->dataset.clock_hz);
-    const double per_kev = gem_decimal_to_double(config->dataset.counts_per_kev);
-    const double per_unit = per_kev > 0 ? per_kev : 1;
     GEM_TRY(check_length("charge", config->histogram.charge_bins, axes[CHARGE].bins));
     const uint64_t top = config->detector.channels.value, first = config->histogram.first_channel;
     const uint64_t channels = config->histogram.channels.given ? config->histogram.channels.value
@@ -41,36 +41,63 @@ static gem_status apply_units(const gem_config *config, axis axes[AXES]) {
     if (channels)
         GEM_TRY(check_length("position", channels * config->histogram.subdivisions,
                              axes[POSITION].bins));
-    axes[TIME].label = config->histogram.time_start.value || !config->histogram.time_start.given
-                           ? "time from the first bin (s)"
-                           : "time (s)";
-    axes[TIME].bin_width = (double)config->histogram.time_width / clock_hz;
-    axes[POSITION].label = "position (channel)";
-    axes[POSITION].origin = (double)config->histogram.first_channel - 0.5;
-    axes[POSITION].bin_width = 1 / (double)config->histogram.subdivisions;
-    axes[CHARGE].label = per_kev > 0 ? "energy (keV)" : "charge (ADC counts)";
-    axes[CHARGE].origin = (double)config->histogram.charge_min / per_unit;
-    axes[CHARGE].bin_width = (double)config->histogram.charge_width / per_unit;
+    gem_scale scales[AXES];
+    gem_histogram_scales(config, scales);
+    for (int a = 0; a < AXES; a++) {
+        const bool is_relative = a == TIME && !config->histogram.time_start.given;
+        snprintf(axes[a].label.text, sizeof axes[a].label.text, "%s%s (%s)", scales[a].name,
+                 is_relative ? " from the first bin" : "", scales[a].unit);
+        axes[a].origin = scales[a].origin;
+        axes[a].bin_width = scales[a].bin_width;
+    }
     return GEM_OK;
 }
 
-static gem_status project(FILE *file, const char *path, projections *p) {
-    const axis *axes = p->axes;
-    uint32_t bins[4096];
-    for (uint64_t t = 0; t < axes[TIME].bins; t++)
-        for (uint64_t x = 0; x < axes[POSITION].bins; x++) {
-            const uint64_t position = x / axes[POSITION].bins_a_cell;
-            uint64_t sum = 0;
-            for (uint64_t q = 0; q < axes[CHARGE].bins; q++) {
-                const size_t wanted = GEM_MIN(axes[CHARGE].bins - q, GEM_COUNT(bins));
-                if (q % GEM_COUNT(bins) == 0 && fread(bins, sizeof *bins, wanted, file) != wanted)
-                    return gem_fail(GEM_FAILED, "cannot read %s: %m", path);
-                sum += bins[q % GEM_COUNT(bins)];
-                p->by_charge[q / axes[CHARGE].bins_a_cell][position] += bins[q % GEM_COUNT(bins)];
-            }
-            p->by_time[t / axes[TIME].bins_a_cell][position] += sum;
-        }
+static gem_status select_bins(gem_range range, axis *a) {
+    const double slack = 1e-6; /* for a limit that is typed as a bin's very centre */
+    const double first = fmax(ceil((range.from - a->origin) / a->bin_width - 0.5 - slack), 0);
+    const double last =
+        fmin(floor((range.to - a->origin) / a->bin_width - 0.5 + slack), (double)a->bins - 1);
+    if (first > last)
+        return gem_fail(
+            GEM_INVALID,
+            "no bin lies in that range of %s; the axis runs from %.10g to %.10g, in bins of %g",
+            a->label.text, a->origin, a->origin + (double)a->bins * a->bin_width, a->bin_width);
+    a->first = (uint64_t)first;
+    a->bins = (uint64_t)(last - first) + 1;
+    a->origin += first * a->bin_width;
+    a->bins_a_cell = (a->bins - 1) / MAX_CELLS + 1;
+    a->cells = (a->bins - 1) / a->bins_a_cell + 1;
     return GEM_OK;
+}
+
+static void add_row(projections *p, uint64_t t, uint64_t x, const uint32_t *bins) {
+    const axis *axes = p->axes;
+    const uint64_t position = x / axes[POSITION].bins_a_cell;
+    uint64_t sum = 0;
+    for (uint64_t q = 0; q < axes[CHARGE].bins; q++) {
+        const uint32_t count = bins[axes[CHARGE].first + q];
+        sum += count;
+        p->by_charge[q / axes[CHARGE].bins_a_cell][position] += count;
+    }
+    p->by_time[t / axes[TIME].bins_a_cell][position] += sum;
+}
+
+static gem_status project(const gem_histogram_file *file, projections *p) {
+    const axis *axes = p->axes;
+    const uint64_t levels = file->shape[CHARGE], at_once = GEM_MIB / levels + 1;
+    uint32_t *bins = calloc(at_once * levels, sizeof *bins);
+    gem_status status = bins ? GEM_OK : gem_fail_memory();
+    for (uint64_t t = 0; t < axes[TIME].bins && status == GEM_OK; t++)
+        for (uint64_t x = 0; x < axes[POSITION].bins && status == GEM_OK; x += at_once) {
+            const uint64_t rows = GEM_MIN(at_once, axes[POSITION].bins - x);
+            status = gem_histogram_file_read(file, axes[TIME].first + t, axes[POSITION].first + x,
+                                             rows, bins);
+            for (uint64_t row = 0; row < rows; row++)
+                add_row(p, t, x + row, bins + row * levels);
+        }
+    free(bins);
+    return status;
 }
 
 static double bins_in(const axis *a, uint64_t cell) {
@@ -109,26 +136,23 @@ static void describe_axes(const axis axes[AXES], gem_figure *figure) {
                                                {"position_label", "position_from", "position_to"},
                                                {"charge_label", "charge_from", "charge_to"}};
     for (int a = 0; a < AXES; a++) {
-        gem_figure_text(figure, names[a][0], axes[a].label);
+        gem_figure_text(figure, names[a][0], axes[a].label.text);
         gem_figure_number(figure, names[a][1], axes[a].origin);
         gem_figure_number(figure, names[a][2],
                           axes[a].origin + (double)axes[a].bins * axes[a].bin_width);
     }
 }
 
-static gem_status draw(FILE *file, const char *path, const gem_config *config, projections *p,
-                       gem_figure *figure) {
-    static const char *const labels[AXES] = {"time bin", "position bin", "charge bin"};
-    uint64_t shape[AXES];
-    GEM_TRY(gem_npy_read_header(file, path, shape));
-    for (int a = 0; a < AXES; a++) {
-        const uint64_t bins_a_cell = (shape[a] - 1) / MAX_CELLS + 1;
-        p->axes[a] =
-            (axis){labels[a], 0, 1, shape[a], bins_a_cell, (shape[a] - 1) / bins_a_cell + 1};
-    }
+static gem_status draw(const gem_histogram_file *file, const gem_config *config,
+                       const gem_range *ranges, projections *p, gem_figure *figure) {
+    static const gem_short_text labels[AXES] = {{"time bin"}, {"position bin"}, {"charge bin"}};
+    for (int a = 0; a < AXES; a++)
+        p->axes[a] = (axis){.label = labels[a], .bin_width = 1, .bins = file->shape[a]};
     if (config)
         GEM_TRY(apply_units(config, p->axes));
-    GEM_TRY(project(file, path, p));
+    for (int a = 0; a < AXES; a++)
+        GEM_TRY(select_bins(ranges[a], &p->axes[a]));
+    GEM_TRY(project(file, p));
     FILE *data = gem_figure_data(figure);
     write_projection(data, &p->axes[TIME], &p->axes[POSITION], p->by_time, p->axes[TIME].bin_width);
     write_projection(data, &p->axes[CHARGE], &p->axes[POSITION], p->by_charge, 1);
@@ -138,14 +162,10 @@ static gem_status draw(FILE *file, const char *path, const gem_config *config, p
     return gem_figure_draw(figure, "histogram", 1000, 680);
 }
 
-gem_status gem_histogram_figure_draw(const char *npy_path, const gem_config *config,
-                                     gem_figure *figure) {
-    FILE *file = fopen(npy_path, "re");
-    if (!file)
-        return gem_fail(GEM_FAILED, "cannot open %s: %m", npy_path);
+gem_status gem_histogram_figure_draw(const gem_histogram_file *file, const gem_config *config,
+                                     const gem_range ranges[GEM_AXES], gem_figure *figure) {
     projections *p = calloc(1, sizeof *p);
-    const gem_status status = p ? draw(file, npy_path, config, p, figure) : gem_fail_memory();
+    const gem_status status = p ? draw(file, config, ranges, p, figure) : gem_fail_memory();
     free(p);
-    fclose(file);
     return status;
 }

@@ -2,11 +2,16 @@
 #ifndef GEM_IO_HISTOGRAM_FIGURE_H
 #define GEM_IO_HISTOGRAM_FIGURE_H
 
-#include "core/config.h"
 #include "io/figure.h"
+#include "io/histogram_file.h"
 
-/* A .npy file has no axes, so they come from `config`, or are in bins if that is NULL. */
-gem_status gem_histogram_figure_draw(const char *npy_path, const gem_config *config,
-                                     gem_figure *figure);
+/* The bins whose centres lie in it are shown. It is in the axis's unit, and may be infinite. */
+typedef struct gem_range {
+    double from, to;
+} gem_range;
+
+/* The axes come from `config`, or are in bins if that is NULL. */
+gem_status gem_histogram_figure_draw(const gem_histogram_file *file, const gem_config *config,
+                                     const gem_range ranges[GEM_AXES], gem_figure *figure);
 
 #endif

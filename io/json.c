@@ -39,7 +39,7 @@ json_t *gem_json_counters(const uint64_t counters[GEM_COUNTERS]) {
 json_t *gem_json_settings(const gem_config *config) {
     json_t *object = json_object();
     for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++) {
-        char text[GEM_VALUE_BYTES];
+        char text[GEM_PATH_BYTES];
         gem_key_format(key, config, text);
         if (*text)
             gem_json_put(&object, key->name, gem_json_text(text));

@@ -147,6 +147,10 @@ const char *gem_output_path(const gem_output *output) {
     return output->path;
 }
 
+const char *gem_output_unfinished_path(const gem_output *output) {
+    return output->unfinished;
+}
+
 bool gem_output_has_room(const gem_output *output, double bytes) {
     struct statvfs disk;
     /* A disk that does not tell its size gets the benefit of the doubt; writes are checked too. */
@@ -195,4 +199,8 @@ void gem_output_close(gem_output *output) {
 bool gem_path_has_extension(const char *path, const char *extension) {
     const char *dot = strrchr(path, '.');
     return dot && !strcasecmp(dot, extension);
+}
+
+bool gem_path_is_hdf5(const char *path) {
+    return gem_path_has_extension(path, ".h5") || gem_path_has_extension(path, ".hdf5");
 }

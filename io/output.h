@@ -27,6 +27,9 @@ gem_status gem_output_open_folder(const char *path, gem_output **output);
 FILE *gem_output_file(const gem_output *output);
 const char *gem_output_path(const gem_output *output);
 
+/* For a library that insists on opening the file itself. */
+const char *gem_output_unfinished_path(const gem_output *output);
+
 /* Whether the output's disk has room for this much more. */
 bool gem_output_has_room(const gem_output *output, double bytes);
 
@@ -38,5 +41,6 @@ void gem_output_close(gem_output *output);
 
 /* Whether the path ends in `extension` (".npy"), in any letter case. */
 bool gem_path_has_extension(const char *path, const char *extension);
+bool gem_path_is_hdf5(const char *path);
 
 #endif

@@ -6,17 +6,20 @@
 #include "core/driver.h"
 #include "core/error.h"
 #include "core/histogram.h"
+#include "kernels/analyser.h"
 #include "kernels/backends.h"
 
 struct gem_result {
     uint64_t counters[GEM_COUNTERS];
     const uint32_t *bins;
     size_t bin_count;
+    uint64_t masked;
     gem_warning warning;
 };
 
 struct gem_analyser {
     const gem_data *data;
+    gem_input input;
     gem_rule rule;
     gem_driver *driver;
     gem_result result;
@@ -24,7 +27,10 @@ struct gem_analyser {
 
 static gem_status prepare(gem_analyser *analyser, const gem_config *config,
                           const gem_options *options) {
-    const gem_streams *streams = &analyser->data->streams;
+    const gem_streams *streams = &analyser->input.streams;
+    GEM_TRY(
+        gem_input_open(&analyser->data->streams, config->dataset.calibration, &analyser->input));
+    analyser->result.masked = analyser->input.masked;
     GEM_TRY(gem_histogram_fit(config, streams, &analyser->rule));
     return gem_driver_open(streams, &analyser->rule, options, UINT64_MAX, NULL, &analyser->driver);
 }
@@ -42,7 +48,7 @@ gem_status gem_analyser_open(const gem_data *data, const gem_settings *settings,
     self->data = data;
     const gem_status status = prepare(self, &config, &chosen);
     if (status != GEM_OK) {
-        free(self);
+        gem_analyser_free(self);
         return gem_data_explain(data, status);
     }
     *analyser = self;
@@ -60,16 +66,26 @@ gem_status gem_analyser_run(gem_analyser *analyser, const gem_result **result) {
         gem_data_explain(analyser->data, gem_driver_run(analyser->driver, NULL, own->counters)));
     GEM_TRY(gem_driver_window(analyser->driver, &own->bins));
     own->bin_count = analyser->rule.time_bins * gem_rule_slice_bins(&analyser->rule);
-    GEM_TRY(gem_histogram_warn(&analyser->rule, &analyser->data->streams, own->counters,
+    GEM_TRY(gem_histogram_warn(&analyser->rule, &analyser->input.streams, own->counters,
                                &own->warning));
     *result = own;
     return GEM_OK;
 }
 
 void gem_analyser_free(gem_analyser *analyser) {
-    if (analyser)
-        gem_driver_close(analyser->driver);
+    if (!analyser)
+        return;
+    gem_driver_close(analyser->driver);
+    gem_input_close(&analyser->input);
     free(analyser);
+}
+
+const gem_rule *gem_analyser_rule(const gem_analyser *analyser) {
+    return &analyser->rule;
+}
+
+const gem_input *gem_analyser_input(const gem_analyser *analyser) {
+    return &analyser->input;
 }
 
 const char *gem_counter_name(gem_counter counter) {
@@ -81,6 +97,10 @@ const char *gem_counter_name(gem_counter counter) {
 
 uint64_t gem_result_counter(const gem_result *result, gem_counter counter) {
     return (unsigned)counter < GEM_COUNTERS ? result->counters[counter] : 0;
+}
+
+uint64_t gem_result_masked(const gem_result *result) {
+    return result->masked;
 }
 
 const uint32_t *gem_result_bins(const gem_result *result) {

@@ -11,6 +11,7 @@ do for [i=0:3] {
 unset key
 set format cb '%.7h'
 set format y '%.7h'
+set format x '%.10h'
 set multiplot title heading
 do for [side=0:1] {
     set lmargin at screen 0.095 + 0.5 * side
@@ -20,7 +21,7 @@ do for [side=0:1] {
 
     set tmargin at screen 0.9
     set bmargin at screen 0.52
-    set title (side ? 'Clusters a bin, over all time' : 'Clusters a bin, over all charges')
+    set title (side ? 'Clusters a bin, summed over time' : 'Clusters a bin, summed over charge')
     set ylabel position_label
     set yrange [position_from:position_to]
     set cbrange [0:top[2 * side + 1]]

@@ -31,6 +31,8 @@ build)
     need libjansson-dev 'Jansson' header jansson.h
     need libxxhash-dev 'xxHash 0.8' header xxhash.h
     need libcsv-dev 'libcsv' header csv.h
+    need pkg-config 'pkg-config' program pkg-config
+    need libhdf5-dev 'HDF5' pkg-config hdf5
     need libcmocka-dev 'cmocka' header cmocka.h
     need gnuplot-nox 'gnuplot 5.2 or later, with its cairo terminals' program gnuplot
     ;;

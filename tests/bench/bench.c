@@ -131,7 +131,7 @@ static double drift;
 
 static void count_verdicts(size_t count, double noise, double factor, int verdicts[GEM_VERDICTS]) {
     gem_random random;
-    gem_random_start(&random, count, 0);
+    gem_random_start(&random, count, 0, 0);
     memset(verdicts, 0, GEM_VERDICTS * sizeof *verdicts);
     for (int round = 0; round < 200; round++) {
         double ns[2][40];

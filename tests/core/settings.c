@@ -79,7 +79,7 @@ static void every_limit_survives_writing_back(void **state) {
         for (int end = 0; end < 2 && *key->min; end++) {
             gem_config config;
             gem_decimal written, limit;
-            char text[GEM_VALUE_BYTES];
+            char text[GEM_PATH_BYTES];
             assert_ok(gem_key_parse(key, end ? key->max : key->min, NULL, &config));
             gem_key_format(key, &config, text);
             assert_ok(gem_parse_decimal(text, &written));

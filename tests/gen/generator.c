@@ -3,7 +3,7 @@
 #include <gsl/gsl_statistics_double.h>
 #include <math.h>
 
-#include "gen/generate.h"
+#include "gen/in_memory.h"
 #include "tests/support/support.h"
 
 #define assert_near(value, expected, tolerance)                                                    \

@@ -1,7 +1,7 @@
 /* The shipped profiles keep their promises, and `reference` keeps its bytes. */
 #include <xxhash.h>
 
-#include "gen/generate.h"
+#include "gen/in_memory.h"
 #include "kernels/backends.h"
 #include "tests/support/scene.h"
 

@@ -1,8 +1,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "io/histogram_file.h"
 #include "io/json.h"
-#include "io/npy.h"
 #include "io/output.h"
 #include "tests/support/support.h"
 
@@ -30,10 +30,10 @@ static void output_appears_only_when_committed(void **state) {
 }
 
 static gem_status read_header(const char *path, uint64_t shape[3]) {
-    FILE *file = fopen(path, "r");
-    require(file);
-    const gem_status status = gem_npy_read_header(file, path, shape);
-    fclose(file);
+    gem_histogram_file file;
+    const gem_status status = gem_histogram_file_open(&file, path, NULL);
+    memcpy(shape, file.shape, sizeof file.shape);
+    gem_histogram_file_close(&file);
     return status;
 }
 

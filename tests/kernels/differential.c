@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "core/histogram.h"
-#include "gen/generate.h"
+#include "gen/in_memory.h"
 #include "tests/support/scene.h"
 
 /* GEMSXR_TEST_ROUNDS replaces the usual number of seeds: more to search, fewer under a slow tool.

@@ -19,11 +19,12 @@ void *allocate(size_t count, size_t size) {
 static gem_random numbers;
 
 void seed_random(uint64_t seed) {
-    gem_random_start(&numbers, seed, 0);
+    gem_random_start(&numbers, seed, 0, 0);
 }
 
 uint64_t random_below(uint64_t limit) {
-    return (uint64_t)((gem_u128)gem_random_bits(&numbers.effect[0]) * limit >> 64);
+    double unused;
+    return gem_random_tick(&numbers, limit, &unused);
 }
 
 gem_settings make_settings(const char *profile, const char *pairs, ...) {

@@ -1,0 +1,272 @@
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "cli/cli.h"
+#include "io/hdf5_file.h"
+#include "io/import.h"
+
+enum {
+    COLUMNS = CLI_OWN_KEYS,
+    WHERE,
+    LAYOUT,
+    CABLING,
+    CLOCK,
+    TIME_BITS,
+    TIME_SCALE,
+    TIME_OFFSET,
+    MEMORY,
+    FORCE
+};
+enum { MAX_OFFSETS = 4096 };
+
+typedef struct arguments {
+    cli_layers layers;
+    char **paths;
+    size_t path_count, offset_count;
+    const char *folder, *scale;
+    char *offsets[MAX_OFFSETS];
+    gem_decimal clock_hz;
+    uint64_t time_bits;
+    bool force;
+    gem_layout layout;
+    gem_import import;
+
+    gem_import_file *files;
+    gem_data *data; /* if the input is a data set */
+    gem_settings *settings;
+    gem_dataset_writer writer;
+} arguments;
+
+static const struct argp_option options[] = {
+    {"output", 'o', "DIR", 0, "Write the data set into this folder", 0},
+    {"columns", COLUMNS, "channel=A,...", 0, "What the input calls channel, charge, time or card",
+     0},
+    {"where", WHERE, "COLUMN=VALUE", 0, "Take only such rows; several must all hold", 0},
+    {"layout", LAYOUT, "FIELDS", 0,
+     "Read raw records, such as header:16,time:u48be,charge:u16le,channel:u16be,skip:1", 0},
+    {"cabling", CABLING, "FILE.csv", 0,
+     "A table of card, channel and strip. With no card column, a file's card is its place among "
+     "the files, from 0",
+     0},
+    {"clock", CLOCK, "RATE", 0, "Of the data set's ticks, such as 40MHz or 25ns", 0},
+    {"time-bits", TIME_BITS, "N", 0, "Unwrap a counter that rolls over at 2^N", 0},
+    {"time-scale", TIME_SCALE, "FACTOR", 0,
+     "Ticks for a unit of the input's time, as 0.25 or 1/4000; or that unit, as 1ps", 0},
+    {"time-offset", TIME_OFFSET, "[FILE=]TICKS", 0,
+     "Then add this, which may be negative, or a duration. With no FILE, give one for all files, "
+     "or one for each in turn",
+     0},
+    {"memory", MEMORY, "SIZE", 0, "For sorting; what does not fit goes through DIR. Default 256MiB",
+     0},
+    {"force", FORCE, 0, 0, "Replace a data set that is in DIR already", 0},
+    {0}};
+
+static void parse_columns(gem_import *import, char *list, struct argp_state *state) {
+    while (list) {
+        char *item = strsep(&list, ",");
+        const char *column = cli_split_pair(state, "such as channel=strip", item);
+        unsigned which = 0;
+        cli_require(state, "--columns",
+                    gem_parse_choice(item + strspn(item, " "), gem_import_column_names, &which));
+        import->columns[which] = column + strspn(column, " ");
+    }
+}
+
+static void parse_filter(gem_import *import, char *pair, struct argp_state *state) {
+    const char *value = cli_split_pair(state, "COLUMN=VALUE", pair);
+    if (import->filter_count == GEM_MAX_FILTERS) {
+        argp_error(state, "more than %d of --where", GEM_MAX_FILTERS);
+        return;
+    }
+    import->filter_columns[import->filter_count] = pair;
+    import->filter_values[import->filter_count++] = value + strspn(value, " ");
+}
+
+static void parse_offsets(arguments *given, char *list, struct argp_state *state) {
+    while (list && given->offset_count < MAX_OFFSETS)
+        given->offsets[given->offset_count++] = strsep(&list, strchr(list, '=') ? "" : ",");
+    if (list)
+        argp_error(state, "more than %d offsets", MAX_OFFSETS);
+}
+
+static error_t parse(int key, char *argument, struct argp_state *state) {
+    arguments *given = state->input;
+    uint64_t bytes = 0;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &given->layers;
+        break;
+    case 'o':
+        given->folder = argument;
+        break;
+    case COLUMNS:
+        parse_columns(&given->import, argument, state);
+        break;
+    case WHERE:
+        parse_filter(&given->import, argument, state);
+        break;
+    case LAYOUT:
+        cli_require(state, "--layout", gem_layout_parse(argument, &given->layout));
+        given->import.layout = &given->layout;
+        break;
+    case CABLING:
+        given->import.cabling = argument;
+        break;
+    case CLOCK:
+        cli_require(state, "--clock", gem_parse_clock(argument, &given->clock_hz));
+        if (!given->clock_hz.digits)
+            argp_error(state, "--clock: a clock cannot stand still");
+        break;
+    case TIME_BITS:
+        cli_require(state, "--time-bits", gem_parse_whole(argument, 2, 64, &given->time_bits));
+        break;
+    case TIME_SCALE:
+        given->scale = argument;
+        break;
+    case TIME_OFFSET:
+        parse_offsets(given, argument, state);
+        break;
+    case MEMORY:
+        cli_require(state, "--memory", gem_parse_bytes(argument, &bytes));
+        given->import.memory = bytes;
+        break;
+    case FORCE:
+        given->force = true;
+        break;
+    case ARGP_KEY_ARGS:
+        given->paths = state->argv + state->next;
+        given->path_count = (size_t)(state->argc - state->next);
+        break;
+    case ARGP_KEY_END:
+        if (!given->path_count || !given->folder)
+            argp_error(state, "FILE and -o DIR are needed");
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+/* A data set stands for its streams. */
+static gem_status list_files(arguments *given) {
+    for (size_t i = 0; i < given->path_count; i++)
+        if (gem_is_data_set(given->paths[i]) && !given->data)
+            GEM_TRY(
+                cli_open_data(&(cli_data){(const char *const *)given->paths, given->path_count, 0},
+                              &given->data));
+    const size_t count = given->import.file_count =
+        given->data ? given->data->streams.count : given->path_count;
+    given->import.files = given->files = calloc(GEM_MAX(count, 1), sizeof *given->files);
+    if (!given->files)
+        return gem_fail_memory();
+    for (size_t i = 0; i < count; i++) {
+        gem_import_file *file = &given->files[i];
+        file->is_stream = given->data != NULL;
+        if (!given->data) {
+            GEM_TRY(gem_split_file_argument(given->paths[i], file->path, &file->first_channel));
+            continue;
+        }
+        snprintf(file->path, sizeof file->path, "%s", given->data->source[i].name);
+        file->first_channel = given->data->streams.span[i].first_channel;
+    }
+    return GEM_OK;
+}
+
+/* Later wins: what an input of our own holds, --profile, --set, --clock. */
+static gem_status configure(arguments *given, gem_config *config) {
+    GEM_TRY(gem_settings_new(given->data, &given->settings));
+    gem_settings *settings = given->settings;
+    const gem_key *clock;
+    GEM_TRY(gem_key_find("dataset.clock_hz", &clock));
+    char *clock_text = settings->value[clock - gem_keys].text;
+    if (!given->data)
+        *clock_text = '\0'; /* to see whether any layer sets it */
+    if (!given->import.layout && gem_path_is_hdf5(given->files[0].path)) {
+        gem_hdf5 file = {0};
+        GEM_TRY(gem_hdf5_close(&file, gem_hdf5_open(&file, given->files[0].path, settings)));
+    }
+    GEM_TRY(cli_apply_layers(&given->layers, settings));
+    if (given->clock_hz.digits)
+        GEM_TRY(gem_settings_set(settings, clock->name, gem_format_decimal(given->clock_hz).text));
+    if (!*clock_text) {
+        cli_warn("no --clock is given, so times in seconds will assume %s ticks a second",
+                 clock->fallback);
+        GEM_TRY(gem_settings_set(settings, clock->name, clock->fallback));
+    }
+    return gem_settings_resolve(settings, config);
+}
+
+static gem_status apply_offset(const arguments *given, size_t number, gem_decimal clock_hz) {
+    const char *offset = given->offsets[number], *equals = strrchr(offset, '=');
+    const size_t count = given->import.file_count;
+    bool applies = false;
+    if (!equals && given->offset_count != 1 && given->offset_count != count)
+        return gem_fail(GEM_INVALID, "%zu offsets do not suit %zu files; name each as FILE=TICKS",
+                        given->offset_count, count);
+    for (size_t i = 0; i < count; i++) {
+        gem_import_file *file = &given->files[i];
+        if (equals ? strlen(file->path) == (size_t)(equals - offset) &&
+                         !strncmp(file->path, offset, (size_t)(equals - offset))
+                   : given->offset_count == 1 || i == number) {
+            GEM_TRY(
+                gem_timebase_set_offset(&file->timebase, equals ? equals + 1 : offset, clock_hz));
+            applies = true;
+        }
+    }
+    return applies ? GEM_OK : gem_fail(GEM_INVALID, "'%s' names none of the files", offset);
+}
+
+static gem_status set_timebases(const arguments *given, gem_decimal clock_hz) {
+    gem_timebase base = {(unsigned)given->time_bits, 1, 1, 0};
+    if (given->scale && gem_timebase_set_scale(&base, given->scale, clock_hz) != GEM_OK)
+        return gem_fail(GEM_INVALID, "--time-scale: %s", gem_error_message());
+    for (size_t i = 0; i < given->import.file_count; i++)
+        given->files[i].timebase = base;
+    for (size_t i = 0; i < given->offset_count; i++)
+        if (apply_offset(given, i, clock_hz) != GEM_OK)
+            return gem_fail(GEM_INVALID, "--time-offset: %s", gem_error_message());
+    return GEM_OK;
+}
+
+static void warn(const char *text) {
+    cli_warn("%s", text);
+}
+
+static gem_status run(arguments *given) {
+    gem_config config;
+    gem_import_counts counts;
+    GEM_TRY(list_files(given));
+    GEM_TRY(configure(given, &config));
+    GEM_TRY(set_timebases(given, config.dataset.clock_hz));
+    GEM_TRY(gem_dataset_writer_open(&given->writer, given->folder, &config, given->force));
+    GEM_TRY(gem_import_run(&given->import, &config, &given->writer, &counts));
+    GEM_TRY(gem_dataset_writer_commit(&given->writer, &config, false));
+    printf("%s: %" PRIu64 " events in %zu stream%s", given->folder, counts.events,
+           given->writer.streams, given->writer.streams == 1 ? "" : "s");
+    if (counts.filtered)
+        printf("; --where left out %" PRIu64, counts.filtered);
+    if (counts.unconnected)
+        printf("; %" PRIu64 " were on no strip", counts.unconnected);
+    putchar('\n');
+    return GEM_OK;
+}
+
+gem_status cli_import(int argc, char **argv) {
+    static const struct argp_child children[] = {{.argp = &cli_layers_argp}, {0}};
+    static const struct argp argp = {
+        .options = options,
+        .parser = parse,
+        .args_doc = "FILE[@FIRST_CHANNEL]... -o DIR",
+        .doc = "Make a data set of hits in any order.\vA FILE is .npy, .h5, a stream file (.bin), "
+               "or else CSV; - is standard input. "
+               "A data set in its place is sorted anew.",
+        .children = children};
+    static arguments given = {.import = {.memory = 256 * GEM_MIB, .warn = warn}};
+    const gem_status status =
+        argp_parse(&argp, argc, argv, 0, NULL, &given) == 0 ? run(&given) : gem_fail_memory();
+    gem_dataset_writer_close(&given.writer);
+    gem_settings_free(given.settings);
+    gem_data_free(given.data);
+    free(given.files);
+    return status;
+}

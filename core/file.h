@@ -1,0 +1,28 @@
+/* Files that are mapped whole, and scratch files. */
+#ifndef GEM_CORE_FILE_H
+#define GEM_CORE_FILE_H
+
+#include <stdbool.h>
+
+#include "gemsxr.h"
+
+typedef struct gem_mapping {
+    const uint8_t *bytes; /* NULL for an empty file */
+    size_t size;
+} gem_mapping;
+
+/* `name` is for messages. The descriptor stays the caller's. */
+gem_status gem_map_descriptor(int descriptor, const char *name, gem_mapping *mapping);
+gem_status gem_map_path(const char *path, gem_mapping *mapping);
+void gem_unmap(gem_mapping *mapping);
+
+bool gem_path_is_folder(const char *path);
+
+/* A file with no name, which goes when it is closed and unmapped. NULL stands for $TMPDIR or /tmp.
+ */
+gem_status gem_scratch_open(const char *folder, int *descriptor);
+
+gem_status gem_write_at(int descriptor, const char *name, const void *bytes, size_t size,
+                        uint64_t offset);
+
+#endif

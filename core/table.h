@@ -1,0 +1,47 @@
+/* Tables with named columns, and the reading of CSV as people save it (docs/import.md). */
+#ifndef GEM_CORE_TABLE_H
+#define GEM_CORE_TABLE_H
+
+#include "core/number.h"
+
+enum { GEM_MAX_COLUMNS = 16 };
+
+typedef struct gem_cell {
+    const char *column; /* NULL if the table has no such column */
+    const char *text;   /* NULL if the value is `whole` */
+    uint64_t whole;
+    char delimiter; /* of the text's file, which tells what a comma or a point may mean */
+} gem_cell;
+
+/* Gets a row's cells, in the order of the query's names. Its failure gains the row's place. */
+typedef gem_status gem_row_handler(void *context, const gem_cell *cells);
+
+typedef void gem_warner(const char *text);
+
+typedef struct gem_query {
+    size_t count;
+    const char *names[GEM_MAX_COLUMNS]; /* in any letter case */
+    unsigned optional;                  /* a bit for each name */
+    gem_row_handler *handle;
+    void *context;
+    gem_warner *warn; /* may be NULL */
+} gem_query;
+
+/* The path "-" is standard input. */
+gem_status gem_table_read(const char *path, const gem_query *query);
+
+/* These fail with GEM_FAILED, naming the column, on all but a number from 0 to `max`. */
+gem_status gem_cell_whole(const gem_cell *cell, uint64_t max, uint64_t *value);
+gem_status gem_cell_decimal(const gem_cell *cell, double max, gem_decimal *value);
+gem_status gem_cell_real(const gem_cell *cell, double max, double *value);
+
+/* The same, from -max on. */
+gem_status gem_cell_signed(const gem_cell *cell, double max, double *value);
+
+/* Whether the column is missing, or has nothing in this row. */
+bool gem_cell_is_empty(const gem_cell *cell);
+
+/* As numbers if both are, and otherwise as text in any letter case. */
+bool gem_cell_equals(const gem_cell *cell, const char *value);
+
+#endif

@@ -1,0 +1,29 @@
+/* Events that no photon made: noise, hot channels and sparks. */
+#ifndef GEM_GEN_FAULTS_H
+#define GEM_GEN_FAULTS_H
+
+#include "gen/detector.h"
+
+/* The values select random streams. */
+typedef enum gem_fault { GEM_NOISE_HIT, GEM_HOT_HIT, GEM_SPARK, GEM_FAULTS } gem_fault;
+
+typedef struct gem_faults {
+    double per_tick[GEM_FAULTS]; /* on the whole detector */
+    double noise_charge;
+    uint32_t spark_width, hot_count;
+    uint16_t *hot;
+} gem_faults;
+
+/* `faults` starts zeroed, and is closed even after a failure. */
+gem_status gem_faults_open(const gem_config *config, gem_faults *faults);
+void gem_faults_close(gem_faults *faults);
+
+static inline size_t gem_fault_max_events(const gem_faults *faults, gem_fault fault) {
+    return fault == GEM_SPARK ? faults->spark_width : 1;
+}
+
+/* Writes the events of one fault, somewhere in these ticks, and returns their number. */
+size_t gem_fault_draw(const gem_faults *faults, gem_fault fault, const gem_detector *detector,
+                      gem_random *random, uint64_t start, uint64_t ticks, gem_hit *hits);
+
+#endif

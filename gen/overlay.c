@@ -1,0 +1,66 @@
+#include "gen/overlay.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "core/occupancy.h"
+
+static gem_status set_whole(gem_settings *settings, const char *key, uint64_t value) {
+    return gem_settings_set(settings, key, gem_format_decimal((gem_decimal){value, 0}).text);
+}
+
+/* The generator's own keys stay as they are unless the data's file gives them. */
+static void take_over(const gem_settings *from, gem_settings *to) {
+    for (size_t k = 0; k < GEM_KEYS; k++) {
+        const size_t offset = gem_keys[k].offset;
+        if (*from->value[k].origin || (offset < offsetof(gem_config, detector) &&
+                                       offset != offsetof(gem_config, dataset.counts_per_kev)))
+            to->value[k] = from->value[k];
+    }
+}
+
+gem_status gem_overlay_settings(const gem_data *data, gem_settings *settings) {
+    enum { EVENTS_A_PHOTON = 300 }; /* of the data, so that about 1 % are added */
+    static const char *const quiet[][2] = {{"detector.noise_rate", "0"},
+                                           {"detector.hot_channels", ""},
+                                           {"detector.spark_rate", "0"},
+                                           {"source.rates", ""},
+                                           {"source.influx_rate", "0"}};
+    const gem_streams *streams = &data->streams;
+    gem_config config;
+    gem_occupancy *occupancy;
+    if (!gem_streams_events(streams))
+        return gem_fail(GEM_FAILED, "the data to overlay have no events");
+    GEM_TRY(gem_data_check_order(data));
+    GEM_TRY(gem_settings_resolve(&data->settings, &config));
+    GEM_TRY(gem_occupancy_measure(streams, &config, &occupancy));
+    const uint32_t channels = occupancy->channels;
+    free(occupancy);
+
+    take_over(&data->settings, settings);
+    for (size_t i = 0; i < GEM_COUNT(quiet); i++)
+        GEM_TRY(gem_settings_set(settings, quiet[i][0], quiet[i][1]));
+    const uint64_t start = gem_streams_earliest(streams);
+    const double seconds = ((double)(gem_streams_latest(streams) - start) + 1) /
+                           gem_decimal_to_double(config.dataset.clock_hz);
+    char rate[32];
+    snprintf(
+        rate, sizeof rate, "%.2e",
+        fmin(fmax((double)gem_streams_events(streams) / EVENTS_A_PHOTON / seconds, 1e-3), 1e12));
+    GEM_TRY(gem_settings_set(settings, "source.photon_rate", rate));
+    GEM_TRY(set_whole(settings, "source.start", start));
+    GEM_TRY(set_whole(settings, "source.seed", config.source.seed + 1));
+    return set_whole(settings, "detector.channels", channels);
+}
+
+gem_status gem_overlay_copy_streams(const gem_data *data, gem_dataset_writer *writer) {
+    for (const gem_span *span = data->streams.span; span < data->streams.span + data->streams.count;
+         span++) {
+        FILE *file;
+        GEM_TRY(gem_dataset_writer_add_stream(writer, span->first_channel, &file));
+        fwrite(span->records, GEM_RECORD_BYTES, span->events, file);
+        GEM_TRY(gem_dataset_writer_take_stock(writer, writer->streams - 1));
+    }
+    return GEM_OK;
+}

@@ -1,0 +1,13 @@
+/* Photons injected into an existing data set, as streams beside its own. */
+#ifndef GEM_GEN_OVERLAY_H
+#define GEM_GEN_OVERLAY_H
+
+#include "io/dataset_writer.h"
+
+/* Suits `settings`, which hold a generator's profile, to the data: their clock, rule, channels and
+ * start, a low rate, another seed, and no faults of its own. */
+gem_status gem_overlay_settings(const gem_data *data, gem_settings *settings);
+
+gem_status gem_overlay_copy_streams(const gem_data *data, gem_dataset_writer *writer);
+
+#endif

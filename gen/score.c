@@ -1,0 +1,250 @@
+/* Clusters and photons are matched by time and position alone, so that any program's are scored
+ * alike. Why a photon was lost is told by what became of its events. */
+#include "gen/score.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "core/calibration.h"
+#include "core/histogram.h"
+#include "gen/detector.h"
+#include "io/cluster_list.h"
+
+const char *const gem_loss_names[] = {"threshold", "mask",  "pileup",       "size", "repeat",
+                                      "span",      "shape", "out_of_range", "other"};
+
+enum { RATIO_BINS = 1 << 14, MOST_RATIO = 4, NO_ORIGIN = -2, MANY_ORIGINS = -3 };
+
+typedef struct fate {
+    bool is_found, has_events, is_piled_up;
+    uint8_t cut; /* a gem_loss, or 0 for none */
+} fate;
+
+typedef struct scorer {
+    const gem_data *data;
+    const gem_truth *truth;
+    const gem_scoring *scoring;
+    gem_score *score;
+    gem_input input;
+    uint64_t time_window;
+    double counts_per_kev;
+    fate *fates;
+
+    double offsets, squared_offsets;
+    uint64_t ratio_count, ratios[RATIO_BINS]; /* of the measured energy to the true */
+
+    size_t next_event[GEM_MAX_STREAMS];      /* before any mask */
+    int64_t origin_of[GEM_MAX_CHANNELS / 2]; /* for each cluster of a pack */
+} scorer;
+
+static size_t first_photon_from(const gem_truth *truth, uint64_t time) {
+    size_t low = 0, high = truth->count;
+    while (low < high) {
+        const size_t middle = (low + high) / 2;
+        if (truth->photons[middle].time < time)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* The nearest photon in the windows that has events and no cluster yet, or SIZE_MAX. */
+static size_t nearest_photon(const scorer *self, uint64_t time, double position) {
+    const gem_truth *truth = self->truth;
+    const uint64_t last = time + GEM_MIN(self->time_window, UINT64_MAX - time);
+    size_t nearest = SIZE_MAX;
+    double least = self->scoring->position_window;
+    for (size_t p = first_photon_from(truth, time - GEM_MIN(time, self->time_window));
+         p < truth->count && truth->photons[p].time <= last; p++) {
+        const double distance = fabs(position - truth->photons[p].position);
+        if (truth->photons[p].events && !self->fates[p].is_found && distance <= least) {
+            least = distance;
+            nearest = p;
+        }
+    }
+    return nearest;
+}
+
+static void match(scorer *self, uint64_t time, double position, double energy) {
+    const size_t p = nearest_photon(self, time, position);
+    self->score->accepted++;
+    if (p == SIZE_MAX) {
+        self->score->fakes++;
+        return;
+    }
+    const gem_true_photon photon = self->truth->photons[p];
+    self->fates[p].is_found = true;
+    self->offsets += position - photon.position;
+    self->squared_offsets += pow(position - photon.position, 2);
+    if (!isnan(energy) && photon.energy > 0) {
+        self->ratios[(size_t)fmin(energy / photon.energy * RATIO_BINS / MOST_RATIO,
+                                  RATIO_BINS - 1)]++;
+        self->ratio_count++;
+    }
+}
+
+static uint8_t loss_of(gem_counter outcome) {
+    return (uint8_t)(GEM_LOST_SIZE + (outcome - GEM_REJECTED_SIZE));
+}
+
+/* The origin of a stream's next event that no mask took. */
+static int64_t take_origin(const scorer *self, size_t stream, size_t *next) {
+    const gem_span *raw = &self->data->streams.span[stream];
+    while (self->input.calibration &&
+           self->input.calibration->masked[gem_span_event(raw, *next).channel])
+        ++*next;
+    const size_t event = (*next)++;
+    return self->truth->origins[stream] ? self->truth->origins[stream][event] : -1;
+}
+
+static void find_origins(scorer *self, const gem_found_pack *pack) {
+    for (size_t c = 0; c < pack->count; c++)
+        self->origin_of[c] = NO_ORIGIN;
+    for (size_t s = 0; s < pack->events.count; s++)
+        for (size_t i = 0, next = self->next_event[s]; i < pack->events.span[s].events; i++) {
+            const int64_t origin = take_origin(self, s, &next);
+            int64_t *known = &self->origin_of[gem_found_cluster_at(
+                pack, gem_span_event(&pack->events.span[s], i).channel)];
+            *known = *known == NO_ORIGIN || *known == origin ? origin : MANY_ORIGINS;
+        }
+}
+
+static void tell_fates(scorer *self, const gem_found_pack *pack) {
+    for (size_t s = 0; s < pack->events.count; s++)
+        for (size_t i = 0; i < pack->events.span[s].events; i++) {
+            const int64_t origin = take_origin(self, s, &self->next_event[s]);
+            if (origin < 0)
+                continue;
+            const size_t c =
+                gem_found_cluster_at(pack, gem_span_event(&pack->events.span[s], i).channel);
+            fate *own = &self->fates[origin];
+            own->has_events = true;
+            own->is_piled_up |= self->origin_of[c] == MANY_ORIGINS;
+            if (!own->cut && !self->scoring->clusters && pack->clusters[c].outcome != GEM_ACCEPTED)
+                own->cut = loss_of(pack->clusters[c].outcome);
+        }
+}
+
+static gem_status score_pack(void *context, const gem_found_pack *pack) {
+    scorer *self = context;
+    find_origins(self, pack);
+    tell_fates(self, pack);
+    for (const gem_found_cluster *cluster = pack->clusters; cluster < pack->clusters + pack->count;
+         cluster++)
+        if (!self->scoring->clusters && cluster->outcome == GEM_ACCEPTED)
+            match(self, cluster->measures.time, gem_found_position(cluster),
+                  (double)cluster->charge / self->counts_per_kev);
+    return GEM_OK;
+}
+
+enum { TIME, POSITION, CHARGE, ENERGY, OUTCOME };
+
+static gem_status score_row(void *context, const gem_cell *cells) {
+    scorer *self = context;
+    gem_counter outcome;
+    gem_decimal exact_time;
+    uint64_t time;
+    double position, energy = NAN;
+    bool is_whole;
+    GEM_TRY(gem_cluster_list_outcome(&cells[OUTCOME], &outcome));
+    if (outcome != GEM_ACCEPTED &&
+        (gem_cell_is_empty(&cells[POSITION]) || gem_cell_equals(&cells[POSITION], "nan")))
+        return GEM_OK;
+    GEM_TRY(gem_cell_decimal(&cells[TIME], 0x1p64, &exact_time));
+    gem_decimal_times(exact_time, 1, &time, &is_whole);
+    if (is_whole)
+        GEM_TRY(gem_cell_whole(&cells[TIME], UINT64_MAX, &time));
+    GEM_TRY(gem_cell_signed(&cells[POSITION], GEM_MAX_CHANNELS, &position));
+    if (cells[ENERGY].column) {
+        GEM_TRY(gem_cell_real(&cells[ENERGY], 1e12, &energy));
+    } else if (cells[CHARGE].column) {
+        GEM_TRY(gem_cell_real(&cells[CHARGE], 0x1p64, &energy));
+        energy /= self->counts_per_kev;
+    }
+    if (outcome == GEM_ACCEPTED) {
+        match(self, time, position, energy);
+        return GEM_OK;
+    }
+    const size_t p = nearest_photon(self, time, position);
+    if (p != SIZE_MAX && !self->fates[p].cut)
+        self->fates[p].cut = loss_of(outcome);
+    return GEM_OK;
+}
+
+static double ratio_quantile(const scorer *self, double share) {
+    double wanted = share * (double)self->ratio_count;
+    for (size_t bin = 0; bin < RATIO_BINS && self->ratio_count; bin++) {
+        const double count = (double)self->ratios[bin];
+        if (wanted <= count)
+            return ((double)bin + wanted / count) * MOST_RATIO / RATIO_BINS;
+        wanted -= count;
+    }
+    return NAN;
+}
+
+static void sum_up(const scorer *self, gem_score *score) {
+    const double fwhm_per_quartile_range = 1.74564; /* of a Gaussian; quartiles ignore the tails */
+    score->photons = self->truth->count;
+    for (size_t p = 0; p < self->truth->count; p++) {
+        const fate own = self->fates[p];
+        if (own.is_found)
+            score->found++;
+        else
+            score->lost[!self->truth->photons[p].events ? GEM_LOST_THRESHOLD
+                        : !own.has_events               ? GEM_LOST_MASK
+                        : own.is_piled_up               ? GEM_LOST_PILEUP
+                        : own.cut                       ? own.cut
+                                                        : GEM_LOST_OTHERWISE]++;
+    }
+    const double found = score->found ? (double)score->found : NAN,
+                 median = ratio_quantile(self, 0.5);
+    score->position_bias = self->offsets / found;
+    score->position_resolution =
+        sqrt(fabs(self->squared_offsets / found - pow(score->position_bias, 2)));
+    score->energy_bias = median - 1;
+    score->energy_resolution = fwhm_per_quartile_range *
+                               (ratio_quantile(self, 0.75) - ratio_quantile(self, 0.25)) / median;
+}
+
+static gem_status score_all(scorer *self, const gem_config *config) {
+    const gem_scoring *scoring = self->scoring;
+    gem_rule rule;
+    self->time_window = scoring->time_window.given ? scoring->time_window.value
+                                                   : gem_detector_max_delay(config) + 1;
+    self->counts_per_kev = config->dataset.counts_per_kev.digits
+                               ? gem_decimal_to_double(config->dataset.counts_per_kev)
+                               : NAN;
+    GEM_TRY(gem_input_open(&self->data->streams, config->dataset.calibration, &self->input));
+    GEM_TRY(gem_histogram_fit(config, &self->input.streams, &rule));
+    const gem_query query = {5,
+                             {"time", "position", "charge", "energy", "outcome"},
+                             1u << CHARGE | 1u << ENERGY | 1u << OUTCOME,
+                             score_row,
+                             self,
+                             NULL};
+    if (scoring->clusters)
+        GEM_TRY(gem_table_file_read(scoring->clusters, "clusters",
+                                    (const char *[]){"time", "position", "charge", NULL}, &query));
+    GEM_TRY(gem_clusters_find(&self->input.streams, &rule, score_pack, self));
+    sum_up(self, self->score);
+    return GEM_OK;
+}
+
+gem_status gem_score_make(const gem_data *data, const gem_truth *truth, const gem_config *config,
+                          const gem_scoring *scoring, gem_score *score) {
+    scorer *self = calloc(1, sizeof *self);
+    if (!self)
+        return gem_fail_memory();
+    *score = (gem_score){0};
+    self->data = data;
+    self->truth = truth;
+    self->scoring = scoring;
+    self->score = score;
+    self->fates = calloc(truth->count + 1, sizeof *self->fates);
+    const gem_status status = self->fates ? score_all(self, config) : gem_fail_memory();
+    gem_input_close(&self->input);
+    free(self->fates);
+    free(self);
+    return gem_data_explain(data, status);
+}

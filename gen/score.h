@@ -1,0 +1,39 @@
+/* Holds clusters against the truth (docs/truth.md has the matching rule). */
+#ifndef GEM_GEN_SCORE_H
+#define GEM_GEN_SCORE_H
+
+#include "gen/truth.h"
+
+typedef enum gem_loss {
+    GEM_LOST_THRESHOLD,
+    GEM_LOST_MASK,
+    GEM_LOST_PILEUP,
+    GEM_LOST_SIZE, /* this and the next four are in the order of gem_counter */
+    GEM_LOST_REPEAT,
+    GEM_LOST_SPAN,
+    GEM_LOST_SHAPE,
+    GEM_LOST_RANGE,
+    GEM_LOST_OTHERWISE,
+    GEM_LOSSES
+} gem_loss;
+
+extern const char *const gem_loss_names[GEM_LOSSES];
+
+typedef struct gem_scoring {
+    const char *clusters;     /* another program's list; NULL for ours */
+    gem_optional time_window; /* in ticks; by default, the longest delay of an event and one more */
+    double position_window;   /* in channels */
+} gem_scoring;
+
+/* What cannot be known, for want of a match or of a charge, is NaN. */
+typedef struct gem_score {
+    uint64_t photons, found, lost[GEM_LOSSES];
+    uint64_t accepted, fakes;
+    double position_bias, position_resolution; /* mean and sigma, in channels */
+    double energy_bias, energy_resolution;     /* median and FWHM, as shares of the true energy */
+} gem_score;
+
+gem_status gem_score_make(const gem_data *data, const gem_truth *truth, const gem_config *config,
+                          const gem_scoring *scoring, gem_score *score);
+
+#endif

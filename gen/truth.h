@@ -1,0 +1,37 @@
+/* What really happened: each photon, and which of them made each event (docs/truth.md). */
+#ifndef GEM_GEN_TRUTH_H
+#define GEM_GEN_TRUTH_H
+
+#include "core/data.h"
+
+/* A row of truth.npy. */
+typedef struct __attribute__((packed)) gem_true_photon {
+    uint64_t time;
+    double position, energy;
+    uint32_t events;
+} gem_true_photon;
+
+#define GEM_TRUTH_LAYOUT "time:u64le,position:f64le,energy:f64le,events:u32le"
+
+/* It starts zeroed, and is closed even after a failure. */
+typedef struct gem_truth {
+    const gem_true_photon *photons; /* by time */
+    size_t count;
+    /* For each event of a stream, its photon's row, or -1. NULL for a stream that has no truth. */
+    const int64_t *origins[GEM_MAX_STREAMS];
+    size_t mapped;
+    gem_mapping mappings[GEM_MAX_STREAMS + 1];
+} gem_truth;
+
+bool gem_data_has_truth(const gem_data *data);
+
+gem_status gem_truth_open(const gem_data *data, gem_truth *truth);
+
+/* These take a mapped .npy file over: the photons first, and then the origins of each stream. */
+gem_status gem_truth_adopt_photons(gem_truth *truth, gem_mapping file, const char *name);
+gem_status gem_truth_adopt_origins(gem_truth *truth, size_t stream, size_t events, gem_mapping file,
+                                   const char *name);
+
+void gem_truth_close(gem_truth *truth);
+
+#endif

@@ -1,0 +1,47 @@
+/* Histograms in files: .npy, which is the bins alone, and HDF5, which describes itself. */
+#ifndef GEM_IO_HISTOGRAM_FILE_H
+#define GEM_IO_HISTOGRAM_FILE_H
+
+#include "core/rule.h"
+#include "io/hdf5_file.h"
+#include "io/npy.h"
+
+enum { GEM_TIME, GEM_POSITION, GEM_CHARGE, GEM_AXES };
+
+/* An axis in physical units. */
+typedef struct gem_scale {
+    const char *name, *unit;
+    double origin, bin_width; /* the first is the lower edge of bin 0 */
+} gem_scale;
+
+void gem_histogram_scales(const gem_config *config, gem_scale scales[GEM_AXES]);
+
+typedef struct gem_histogram_record {
+    const gem_config *config;
+    const gem_rule *rule;
+    const gem_result *result;
+    const char *backend;
+    uint64_t input_digest;
+} gem_histogram_record;
+
+gem_status gem_histogram_write_hdf5(const gem_output *output, const gem_histogram_record *record);
+
+typedef struct gem_histogram_file {
+    uint64_t shape[GEM_AXES];
+    gem_mapping mapping;
+    gem_npy npy;
+    gem_hdf5 hdf5;
+    hid_t dataset;
+} gem_histogram_file;
+
+/* Overlays `settings` with the file's, if it has any. Close it even after a failure. */
+gem_status gem_histogram_file_open(gem_histogram_file *file, const char *path,
+                                   gem_settings *settings);
+
+/* Reads every charge bin of some positions in one slice. */
+gem_status gem_histogram_file_read(const gem_histogram_file *file, uint64_t slice, uint64_t first,
+                                   uint64_t positions, uint32_t *bins);
+
+void gem_histogram_file_close(gem_histogram_file *file);
+
+#endif

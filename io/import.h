@@ -1,0 +1,48 @@
+/* Makes a data set of other people's hits (docs/import.md). */
+#ifndef GEM_IO_IMPORT_H
+#define GEM_IO_IMPORT_H
+
+#include "io/dataset_writer.h"
+#include "io/layout.h"
+#include "io/timebase.h"
+
+typedef enum gem_import_column {
+    GEM_CHANNEL_COLUMN,
+    GEM_CHARGE_COLUMN,
+    GEM_TIME_COLUMN,
+    GEM_CARD_COLUMN,
+    GEM_IMPORT_COLUMNS
+} gem_import_column;
+enum { GEM_MAX_FILTERS = GEM_MAX_COLUMNS - GEM_IMPORT_COLUMNS };
+
+/* By gem_import_column, which is also what they are called by default; ends with NULL. */
+extern const char *const gem_import_column_names[];
+
+typedef struct gem_import_file {
+    char path[PATH_MAX];
+    uint64_t first_channel;
+    bool is_stream; /* of a data set, and so in its layout whatever its name */
+    gem_timebase timebase;
+} gem_import_file;
+
+typedef struct gem_import {
+    const gem_import_file *files;
+    size_t file_count;
+    const gem_layout *layout;                /* of raw files; may be NULL */
+    const char *columns[GEM_IMPORT_COLUMNS]; /* NULL for the default */
+    size_t filter_count;
+    const char *filter_columns[GEM_MAX_FILTERS], *filter_values[GEM_MAX_FILTERS];
+    const char *cabling; /* may be NULL */
+    size_t memory;
+    gem_warner *warn;
+} gem_import;
+
+typedef struct gem_import_counts {
+    uint64_t events, filtered, unconnected;
+} gem_import_counts;
+
+/* Adds the streams to the writer, ready to be committed. May raise config's channels_per_card. */
+gem_status gem_import_run(const gem_import *import, gem_config *config, gem_dataset_writer *writer,
+                          gem_import_counts *counts);
+
+#endif

@@ -1,0 +1,116 @@
+/* Each memory-full is sorted and written out as a run, and the runs are merged through a heap. */
+#include "io/sorter.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "core/error.h"
+#include "core/file.h"
+#include "core/sort.h"
+
+static const char scratch_name[] = "the scratch file for sorting";
+
+struct gem_sorter {
+    const char *folder;
+    gem_hit *hits, *spare;
+    size_t count, capacity;
+    int scratch;
+    size_t spilled; /* in runs of `capacity`, but for the last */
+};
+
+gem_status gem_sorter_open(size_t memory, const char *folder, gem_sorter **sorter) {
+    gem_sorter *self = *sorter = calloc(1, sizeof *self);
+    if (!self)
+        return gem_fail_memory();
+    self->folder = folder;
+    self->scratch = -1;
+    self->capacity = GEM_MAX(memory / (2 * sizeof(gem_hit)), 1024);
+    self->hits = calloc(self->capacity, sizeof(gem_hit));
+    self->spare = calloc(self->capacity, sizeof(gem_hit));
+    return self->hits && self->spare ? GEM_OK
+                                     : gem_fail(GEM_FAILED, "out of memory; lower --memory");
+}
+
+static gem_status spill(gem_sorter *self) {
+    if (self->scratch < 0)
+        GEM_TRY(gem_scratch_open(self->folder, &self->scratch));
+    gem_hits_sort(&self->hits, &self->spare, self->count);
+    GEM_TRY(gem_write_at(self->scratch, scratch_name, self->hits, self->count * sizeof(gem_hit),
+                         self->spilled * sizeof(gem_hit)));
+    self->spilled += self->count;
+    self->count = 0;
+    return GEM_OK;
+}
+
+gem_status gem_sorter_add(gem_sorter *sorter, gem_event event) {
+    if (sorter->count == sorter->capacity)
+        GEM_TRY(spill(sorter));
+    sorter->hits[sorter->count++] =
+        (gem_hit){event.time, (uint16_t)event.channel, (uint16_t)event.charge, 0};
+    return GEM_OK;
+}
+
+typedef struct run {
+    const gem_hit *next, *end;
+} run;
+
+/* Earlier runs lie lower in the file, which keeps equal times in order. */
+static bool comes_first(run a, run b) {
+    return a.next->time < b.next->time || (a.next->time == b.next->time && a.next < b.next);
+}
+
+static void sift(run *heap, size_t count, size_t hole, run moved) {
+    for (size_t child = 2 * hole + 1; child < count; child = 2 * hole + 1) {
+        child += child + 1 < count && comes_first(heap[child + 1], heap[child]);
+        if (!comes_first(heap[child], moved))
+            break;
+        heap[hole] = heap[child];
+        hole = child;
+    }
+    heap[hole] = moved;
+}
+
+static gem_status merge(const gem_hit *hits, size_t total, size_t run_length,
+                        gem_event_handler *handle, void *context) {
+    size_t count = (total + run_length - 1) / run_length;
+    run *heap = calloc(count + 1, sizeof *heap);
+    if (!heap)
+        return gem_fail_memory();
+    for (size_t i = count; i-- > 0;)
+        sift(heap, count, i,
+             (run){hits + i * run_length, hits + GEM_MIN((i + 1) * run_length, total)});
+    gem_status status = GEM_OK;
+    while (count && status == GEM_OK) {
+        run first = heap[0];
+        status = handle(context, gem_hit_event(*first.next++));
+        if (first.next == first.end)
+            first = heap[--count];
+        sift(heap, count, 0, first);
+    }
+    free(heap);
+    return status;
+}
+
+gem_status gem_sorter_drain(gem_sorter *sorter, gem_event_handler *handle, void *context) {
+    if (!sorter->spilled) {
+        gem_hits_sort(&sorter->hits, &sorter->spare, sorter->count);
+        return merge(sorter->hits, sorter->count, sorter->capacity, handle, context);
+    }
+    gem_mapping runs;
+    GEM_TRY(spill(sorter));
+    GEM_TRY(gem_map_descriptor(sorter->scratch, scratch_name, &runs));
+    const gem_status status =
+        merge((const gem_hit *)runs.bytes, sorter->spilled, sorter->capacity, handle, context);
+    gem_unmap(&runs);
+    return status;
+}
+
+void gem_sorter_close(gem_sorter *sorter) {
+    if (!sorter)
+        return;
+    if (sorter->scratch >= 0)
+        close(sorter->scratch);
+    free(sorter->hits);
+    free(sorter->spare);
+    free(sorter);
+}

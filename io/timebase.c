@@ -1,0 +1,113 @@
+#include "io/timebase.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "core/error.h"
+#include "core/util.h"
+
+static gem_u128 common_divisor(gem_u128 a, gem_u128 b) {
+    while (b) {
+        const gem_u128 rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* numerator / denominator x 10^exponent in its lowest terms, if they have 64 bits. */
+static bool set_ratio(gem_timebase *base, gem_u128 numerator, gem_u128 denominator, int exponent) {
+    for (; numerator && denominator; exponent += exponent < 0 ? 1 : -1) {
+        const gem_u128 divisor = common_divisor(numerator, denominator);
+        base->numerator = (uint64_t)(numerator /= divisor);
+        base->denominator = (uint64_t)(denominator /= divisor);
+        if (!exponent)
+            return numerator <= UINT64_MAX && denominator <= UINT64_MAX;
+        gem_u128 *grown = exponent < 0 ? &denominator : &numerator;
+        if (__builtin_mul_overflow(*grown, 10, grown))
+            break;
+    }
+    return false;
+}
+
+gem_status gem_timebase_set_scale(gem_timebase *base, const char *text, gem_decimal clock_hz) {
+    char first[64];
+    snprintf(first, sizeof first, "%.*s", (int)strcspn(text, "/"), text);
+    const char *second = strchr(text, '/');
+    gem_decimal factor, times = {1, 0}, over = {1, 0};
+    if (second)
+        GEM_TRY(gem_parse_decimal(second + 1, &over));
+    if (gem_parse_decimal(first, &factor) != GEM_OK) {
+        if (gem_parse_seconds(first, &factor) != GEM_OK)
+            return gem_fail(GEM_INVALID,
+                            "'%s' is not a factor, as 0.25 or 1/4000, or a unit's duration, as 1ps",
+                            text);
+        times = clock_hz;
+    }
+    if (!set_ratio(base, (gem_u128)factor.digits * times.digits, over.digits,
+                   factor.exponent + times.exponent - over.exponent))
+        return gem_fail(GEM_INVALID, "'%s' is no ratio of two numbers from 1 to 2^64 - 1", text);
+    return GEM_OK;
+}
+
+gem_status gem_timebase_set_offset(gem_timebase *base, const char *text, gem_decimal clock_hz) {
+    uint64_t ticks;
+    GEM_TRY(gem_parse_ticks(text + (*text == '-'), &clock_hz, 0, UINT64_MAX, &ticks));
+    base->offset = *text == '-' ? -(gem_i128)ticks : ticks;
+    return GEM_OK;
+}
+
+/* A time lies up to a quarter of a period before the latest one, or else after it. */
+static gem_i128 unwrap(unsigned bits, gem_rollover *counter, uint64_t reading) {
+    const gem_i128 period = (gem_i128)1 << bits, earliest = counter->latest - period / 4;
+    const gem_i128 time =
+        counter->has_begun ? earliest + (((gem_i128)reading - earliest) & (period - 1)) : reading;
+    *counter = (gem_rollover){true, GEM_MAX(counter->latest, time)};
+    return time;
+}
+
+static gem_status refuse_size(const gem_cell *cell) {
+    return gem_fail(GEM_FAILED, "%s passes 2^64 - 1 ticks", cell->column);
+}
+
+/* The time as units / parts. With a scale it may have decimals, as one in seconds does. */
+static gem_status read_units(const gem_timebase *base, gem_rollover *counter, const gem_cell *cell,
+                             gem_i128 *units, gem_i128 *parts) {
+    uint64_t whole;
+    gem_decimal decimal;
+    bool exact = true;
+    *parts = 1;
+    if (base->numerator != base->denominator && !base->bits && cell->text &&
+        strpbrk(cell->text, ".,eE")) {
+        GEM_TRY(gem_cell_decimal(cell, 0x1p64, &decimal));
+        gem_decimal_times(decimal, 1, &whole, &exact);
+        for (*units = decimal.digits; !exact && decimal.exponent < 0; decimal.exponent++)
+            if (__builtin_mul_overflow(*parts, 10, parts))
+                return gem_fail(GEM_FAILED, "%s has too many decimals", cell->column);
+    }
+    if (!exact)
+        return GEM_OK;
+    GEM_TRY(
+        gem_cell_whole(cell, base->bits ? UINT64_MAX >> (64 - base->bits) : UINT64_MAX, &whole));
+    *units = base->bits ? unwrap(base->bits, counter, whole) : whole;
+    return GEM_OK;
+}
+
+gem_status gem_timebase_ticks(const gem_timebase *base, gem_rollover *counter, const gem_cell *cell,
+                              uint64_t *ticks) {
+    gem_i128 time, parts;
+    GEM_TRY(read_units(base, counter, cell, &time, &parts));
+    if (base->numerator != base->denominator) {
+        if (__builtin_mul_overflow(time, base->numerator, &time) ||
+            __builtin_mul_overflow(parts, base->denominator, &parts))
+            return refuse_size(cell);
+        time = time / parts - (time % parts < 0);
+    }
+    if (__builtin_add_overflow(time, base->offset, &time) || time > UINT64_MAX)
+        return refuse_size(cell);
+    if (time < 0)
+        return gem_fail(GEM_FAILED, "%s comes to less than 0 ticks; a --time-offset can lift it",
+                        cell->column);
+    *ticks = (uint64_t)time;
+    return GEM_OK;
+}

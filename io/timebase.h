@@ -1,0 +1,31 @@
+/* From another system's times to ticks: unwrap, scale, offset. All in integers. */
+#ifndef GEM_IO_TIMEBASE_H
+#define GEM_IO_TIMEBASE_H
+
+#include "core/table.h"
+
+__extension__ typedef __int128 gem_i128;
+
+typedef struct gem_timebase {
+    unsigned bits;                   /* of a counter that rolls over; 0 if it does not */
+    uint64_t numerator, denominator; /* ticks for one of its units */
+    gem_i128 offset;                 /* in ticks */
+} gem_timebase;
+
+/* Where one rolling counter has got to. It starts zeroed. */
+typedef struct gem_rollover {
+    bool has_begun;
+    gem_i128 latest;
+} gem_rollover;
+
+/* "0.25", "1/4000", or the duration of a unit, as "1ps". */
+gem_status gem_timebase_set_scale(gem_timebase *base, const char *text, gem_decimal clock_hz);
+
+/* Ticks or a duration, with either sign. */
+gem_status gem_timebase_set_offset(gem_timebase *base, const char *text, gem_decimal clock_hz);
+
+/* A scale rounds down. */
+gem_status gem_timebase_ticks(const gem_timebase *base, gem_rollover *counter, const gem_cell *cell,
+                              uint64_t *ticks);
+
+#endif
