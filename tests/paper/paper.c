@@ -4,13 +4,10 @@
 #include "kernels/backends.h"
 #include "tests/support/scene.h"
 
-static int run_octave(const char *code) {
-    variant_options(&(void *){&(variant){"octave", "", false}});
+static int run_script(const char *code) {
     write_text("gemsxr_run.m", gem_embedded_find(gem_octave_scripts, "gemsxr_run")->text);
     write_text("gemsxr_analyse.m", gem_embedded_find(gem_octave_scripts, "gemsxr_analyse")->text);
-    return finish_program(
-        start_program("octave-cli", (const char *[]){"octave-cli", "--norc", "--no-history",
-                                                     "--eval", code, NULL}));
+    return run_octave(code);
 }
 
 static void the_script_runs_alone(void **state) {
@@ -23,7 +20,7 @@ static void the_script_runs_alone(void **state) {
     assert_runs("run", "set", "--set", "histogram.time_width=0.5ms", "--set",
                 "histogram.subdivisions=3", "-o", "h.npy");
     assert_int_equal(
-        run_octave(
+        run_script(
             "h = gemsxr_run('set', 'histogram.time_width', '0.5ms', 'histogram.subdivisions', 3);"
             "f = fopen('h.npy'); fseek(f, 128); assert(h(:), fread(f, Inf, '*uint32'));"
             "assert(size(h), [25, 255, 3]); assert(sum(h(:)) > 1000);"),
@@ -41,7 +38,7 @@ static void the_script_refuses_what_is_not_exact(void **state) {
     for (size_t i = 0; i < GEM_COUNT(cases); i++) {
         char code[128];
         snprintf(code, sizeof code, "gemsxr_run('set', %s);", cases[i][0]);
-        assert_int_equal(run_octave(code), 1);
+        assert_int_equal(run_script(code), 1);
         assert_contains(complained, cases[i][1]);
     }
 }

@@ -42,6 +42,13 @@ gem_options variant_options(void **state) {
     return options;
 }
 
+int run_octave(const char *code) {
+    variant_options(&(void *){&(variant){"octave", "", false}});
+    return finish_program(
+        start_program("octave-cli", (const char *[]){"octave-cli", "--norc", "--no-history",
+                                                     "--eval", code, NULL}));
+}
+
 bool checks_order_at_load(const gem_options *options) {
     return options->backend == &gem_backend_octave || options->backend == &gem_backend_cuda_paper ||
            options->backend == &gem_backend_cuda_cub;

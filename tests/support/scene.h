@@ -17,6 +17,9 @@ extern bool gpu_required;
 /* The options of the variant in a test's state. Skips the test if this host cannot run it. */
 gem_options variant_options(void **state);
 
+/* Gives its exit status, or skips the test if there is no Octave. */
+int run_octave(const char *code);
+
 /* The baselines that may do so. The others must check within the timed pass. */
 bool checks_order_at_load(const gem_options *options);
 
@@ -31,6 +34,7 @@ typedef struct variant_test {
 int run_on_variants(const char *group, const variant_test *tests, size_t count);
 
 int test_examples(void), test_differential(void), test_extremes(void), test_large(void);
+int test_inputs(void), test_readers(void), test_cli_detector(void);
 
 /* Starts zeroed. Each stream takes its events in the order in which they are added. */
 typedef struct scene {

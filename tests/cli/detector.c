@@ -1,0 +1,121 @@
+/* The commands that look at a detector: calibrate, info, and plot of histograms and clusters. */
+#include <math.h>
+
+#include "tests/support/support.h"
+
+enum { CHANNELS = 85 };
+
+static void read_gains(const char *path, double gains[CHANNELS], bool masks[CHANNELS]) {
+    const char *line = read_text(path);
+    for (long channel = 0; channel < CHANNELS; channel++) {
+        char *end;
+        require((line = strchr(line, '\n')) && strtol(++line, &end, 10) == channel);
+        gains[channel] = strtod(end + 1, &end);
+        masks[channel] = end[1] == '1';
+    }
+}
+
+static json_int_t printed_counter(const char *name) {
+    return json_integer_value(json_object_get(json_object_get(printed_json(), "counters"), name));
+}
+
+static void calibrate_recovers_the_gains(void **state) {
+    double found[CHANNELS], truth[CHANNELS], widest = 0;
+    bool masks[CHANNELS];
+    assert_runs("gen", "--profile", "fe55", "--set", "detector.gain_spread=0.15", "--events",
+                "600000", "--truth", "-o", "set");
+    assert_runs("calibrate", "set", "-o", "gains.csv");
+    read_gains("set/true-calibration.csv", truth, masks);
+    read_gains("gains.csv", found, masks);
+    for (int channel = 0; channel < CHANNELS; channel++) {
+        if (fabs(found[channel] / truth[channel] - 1) > 0.02 || masks[channel])
+            stop_test("channel %d: %f for %f", channel, found[channel], truth[channel]);
+        widest = fmax(widest, fabs(truth[channel] - 1));
+    }
+    assert_true(widest > 0.3);
+}
+
+static void calibrate_masks_hot_channels(void **state) {
+    double gains[CHANNELS];
+    bool masks[CHANNELS];
+    assert_runs("gen", "--profile", "fe55", "--set", "detector.hot_channels=30", "--set",
+                "detector.hot_rate=50000", "--events", "100000", "-o", "set");
+    assert_runs("calibrate", "set", "-o", "gains.csv");
+    read_gains("gains.csv", gains, masks);
+    for (int channel = 0; channel < CHANNELS; channel++)
+        assert_int_equal(masks[channel], channel == 30);
+    assert_runs("run", "set", "--calibration", "gains.csv", "--json");
+    const json_int_t masked = printed_counter("masked");
+    assert_true(masked > 10000);
+    assert_int_equal(printed_counter("events") + masked, 100000);
+    assert_runs("gen", "--profile", "fe55", "--events", "500", "-o", "short");
+    assert_exits(1, "take a longer run", "calibrate", "short", "-o", "gains.csv");
+}
+
+static void a_bad_calibration_is_named(void **state) {
+    static const char *const cases[][2] = {{"channel,gain\n3,1\n3,2\n", "3 is listed twice"},
+                                           {"channel,gain\n3,65536\n", "a gain is a factor"},
+                                           {"channel,gain\n3,-1\n", "a gain is a factor"},
+                                           {"channel,gain\n65536,1\n", "65536"},
+                                           {"channel,factor\n3,1\n", "neither a column"}};
+    assert_runs("gen", "--profile", "tiny", "--events", "100", "-o", "set");
+    for (size_t i = 0; i < GEM_COUNT(cases); i++) {
+        write_text("gains.csv", cases[i][0]);
+        assert_exits(1, cases[i][1], "run", "set", "--calibration", "gains.csv");
+        assert_contains(complained, "gains.csv");
+    }
+}
+
+static void info_names_dead_and_hot_channels(void **state) {
+    assert_runs("gen", "--profile", "faulty", "--events", "200000", "-o", "faulty");
+    assert_runs("info", "faulty");
+    assert_contains(printed, "dead       17 50-51\nhot        30\n");
+    assert_runs("gen", "--events", "200000", "-o", "sound");
+    assert_runs("info", "sound");
+    assert_contains(printed, "dead       none\nhot        none\n");
+}
+
+/* The drawn numbers, as --keep leaves them. */
+static char *drawn(const char *histogram, const char *option, const char *range) {
+    assert_runs("plot", histogram, option, range, "--keep", "-o", "page.svg");
+    return strdup(read_text("page.svg.dat"));
+}
+
+static void a_range_selects(void **state) {
+    /* Selecting in the figure must equal making a histogram of that range alone. */
+    static const char *const cases[][3] = {{"--time", ":0.02", "histogram.time_bins=2"},
+                                           {"--position", ":40", "histogram.channels=41"},
+                                           {"--energy", ":5", "histogram.charge_bins=50"}};
+    assert_runs("gen", "--events", "150000", "-o", "set");
+    assert_runs("run", "set", "-o", "whole.h5");
+    char *whole = drawn("whole.h5", "--time", "0:");
+    for (size_t i = 0; i < GEM_COUNT(cases); i++) {
+        assert_runs("run", "set", "--set", cases[i][2], "-o", "part.h5");
+        char *selected = drawn("whole.h5", cases[i][0], cases[i][1]);
+        char *part = drawn("part.h5", "--time", "0:");
+        assert_true(strcmp(selected, part) == 0);
+        assert_true(strcmp(selected, whole) != 0);
+        free(selected), free(part);
+    }
+    free(whole);
+    assert_exits(2, "time", "plot", "whole.h5", "--time", "5:6", "-o", "page.svg");
+}
+
+static void cluster_lists_are_drawn_side_by_side(void **state) {
+    assert_runs("gen", "--profile", "fe55", "--events", "5000", "-o", "set");
+    assert_runs("run", "set", "--clusters", "first.csv");
+    write_text("second.csv", "size,charge\n1,100\n2,100\n2,100\n2,100\n");
+    assert_runs("plot", "first.csv", "second.csv", "--keep", "-o", "both.svg");
+    assert_contains(read_text("both.svg"), "second.csv");
+    assert_contains(read_text("both.svg.dat"), "1 25\n2 75\n");
+}
+
+int test_cli_detector(void) {
+    const struct CMUnitTest tests[] = {scratch_test(calibrate_recovers_the_gains),
+                                       scratch_test(calibrate_masks_hot_channels),
+                                       scratch_test(a_bad_calibration_is_named),
+                                       scratch_test(info_names_dead_and_hot_channels),
+                                       scratch_test(a_range_selects),
+                                       scratch_test(cluster_lists_are_drawn_side_by_side)};
+    return run_tests_of(tests);
+}

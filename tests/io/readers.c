@@ -1,0 +1,76 @@
+/* Other people's tools read our files: the examples of docs/reading.md, and outputs.py. */
+#include <limits.h>
+#include <unistd.h>
+
+#include "tests/support/scene.h"
+
+static char project[PATH_MAX];
+
+static const char *project_text(const char *name) {
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", project, name);
+    if (access(path, R_OK))
+        stop_test("%s is missing; run the tests from the project's folder", path);
+    return read_text(path);
+}
+
+/* Debian's Python, for which `make deps` installs the modules. */
+static void run_python(const char *code) {
+    const char *python = "/usr/bin/python3";
+    if (finish_program(start_program(python, (const char *[]){python, "-c", code, NULL})))
+        stop_test("%s", complained);
+}
+
+static void run_matlab(const char *code) {
+    if (run_octave(code))
+        stop_test("%s", complained);
+}
+
+/* Two cards, and two photons of 2.5 keV beside one of 0.1. The last time is no double. */
+static void check_examples(const char *fence, void (*run)(const char *)) {
+    write_text("hits.csv", "channel,charge,time\n3,50,9007199254740001\n70,1000,9007199254740101\n"
+                           "71,1010,9007199254740993\n");
+    assert_runs("import", "hits.csv", "--clock", "80MHz", "--set", "dataset.counts_per_kev=400",
+                "--set", "histogram.charge_width=40", "-o", "shot");
+    assert_runs("run", "shot", "-o", "shot.h5");
+    assert_runs("run", "shot", "-o", "shot.npy");
+    const char *expected[] = {"2 71 1010 9007199254740993\n", "3 2.55\n"};
+    const char *at = project_text("docs/reading.md");
+    for (size_t i = 0; i < GEM_COUNT(expected); i++) {
+        char code[2048];
+        require((at = strstr(at, fence)));
+        at += strlen(fence);
+        const char *end = strstr(at, "```");
+        require(end);
+        snprintf(code, sizeof code, "%.*s", (int)(end - at), at);
+        run(code);
+        assert_string_equal(printed, expected[i]);
+    }
+}
+
+static void the_python_examples_run(void **state) {
+    check_examples("```python\n", run_python);
+}
+
+static void the_matlab_examples_run(void **state) {
+    check_examples("```matlab\n", run_matlab);
+}
+
+static void numpy_and_h5py_open_the_outputs(void **state) {
+    assert_runs("gen", "--events", "60000", "--truth", "-o", "shot");
+    assert_runs("info", "shot", "--verify", "--json");
+    write_text("info.json", printed);
+    assert_runs("run", "shot", "-o", "shot.h5", "--json");
+    write_text("run.json", printed);
+    assert_runs("run", "shot", "-o", "shot.npy", "--clusters", "clusters.npy");
+    assert_runs("export", "shot", "-o", "events.npy");
+    assert_runs("export", "shot", "-o", "events.h5");
+    run_python(project_text("tests/io/outputs.py"));
+}
+
+int test_readers(void) {
+    const struct CMUnitTest tests[] = {scratch_test(the_python_examples_run),
+                                       scratch_test(the_matlab_examples_run),
+                                       scratch_test(numpy_and_h5py_open_the_outputs)};
+    return getcwd(project, sizeof project) ? run_tests_of(tests) : 1;
+}
