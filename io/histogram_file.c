@@ -52,7 +52,8 @@ static gem_status write_bins(gem_hdf5 *file, const gem_config *config,
     gem_histogram_shape(record->rule, lengths);
     for (int axis = GEM_AXES - 1; axis >= 0; axis--) {
         shape[axis] = lengths[axis];
-        room /= chunk[axis] = GEM_MIN(shape[axis], room);
+        chunk[axis] = GEM_MAX(GEM_MIN(shape[axis], room), 1);
+        room /= chunk[axis];
     }
     hid_t space, properties, dataset;
     GEM_TRY(gem_hdf5_hold(file, H5Screate_simple(GEM_AXES, shape, NULL), &space));
