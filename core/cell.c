@@ -31,6 +31,8 @@ static bool may_be_thousands(const gem_cell *cell, double max) {
 static gem_status spell_plainly(const gem_cell *cell, double max, char text[NUMBER_BYTES]) {
     if (!*cell->text)
         return gem_fail(GEM_FAILED, "%s is empty", cell->column);
+    if (!strpbrk(cell->text, digits))
+        return gem_fail(GEM_FAILED, "%s: '%s' is not a number", cell->column, cell->text);
     if (may_be_thousands(cell, max))
         return gem_fail(GEM_FAILED,
                         "%s: '%s' may have decimals or thousands; save numbers with no "

@@ -23,9 +23,11 @@ typedef struct reader {
 /* inih would read an indented key as a continuation, and the tail of a long comment as a line of
  * its own, so it is shown neither. */
 static const char *content_of(char *line) {
-    static const char bom[] = "\xEF\xBB\xBF";
+    static const char bom[] = "\xEF\xBB\xBF", no_break_space[] = "\xC2\xA0";
     if (!strncmp(line, bom, strlen(bom)))
         line += strlen(bom);
+    for (char *at = line; (at = strstr(at, no_break_space)); *at = ' ')
+        memmove(at, at + 1, strlen(at));
     line += strspn(line, " \t");
     if (*line == ';' || *line == '#')
         return "";
@@ -71,6 +73,11 @@ static int on_entry(void *context, const char *section, const char *key, const c
     char name[INI_MAX_LINE], value[INI_MAX_LINE];
     copy_trimmed(section, "", name);
     copy_trimmed(text, ";#", value);
+    const size_t length = strlen(value);
+    if (length >= 2 && strchr("\"'", *value) && strchr(value + 1, *value) == value + length - 1) {
+        memmove(value, value + 1, length - 2);
+        value[length - 2] = '\0';
+    }
     self->status = self->handle(self->context,
                                 &(gem_ini_entry){name, key, value, text, self->name, self->origin});
     if (self->status != GEM_OK)

@@ -9,7 +9,7 @@
 
 typedef struct gem_ini_entry {
     const char *section, *key;
-    const char *value;         /* up to the first ';' or '#' */
+    const char *value;         /* up to the first ';' or '#', without quotes around it */
     const char *text;          /* for titles and paths: up to the first ';' after a blank */
     const char *file, *origin; /* the second is "FILE:LINE" */
 } gem_ini_entry;

@@ -1,6 +1,6 @@
-/* The header is the first line that, split at some delimiter, has the columns wanted. That settles
- * the delimiter, and skips any title. libcsv parses; this file feeds it by lines, to number them.
- */
+/* The header is the line before the rows that, split at some delimiter, has the columns wanted.
+ * That settles the delimiter, and skips any title. libcsv parses; this file feeds it by lines, to
+ * number them. */
 #include "core/table.h"
 
 #include <csv.h>
@@ -14,6 +14,11 @@
 
 enum { MAX_TITLE_LINES = 1000, CELL_BYTES = 256, NOWHERE = -1 };
 
+typedef struct header {
+    char delimiter;
+    long position[GEM_MAX_COLUMNS], columns;
+} header;
+
 typedef struct reader {
     const char *name;
     const gem_query *query;
@@ -21,9 +26,11 @@ typedef struct reader {
     char *line;
     size_t length, capacity;
     uint64_t line_number, row_line;
+    header header;
 
-    char delimiter;
-    long position[GEM_MAX_COLUMNS], columns;
+    /* While no header is found: what to say of the line that is most like one. */
+    char complaint[GEM_MESSAGE_BYTES / 2];
+    size_t likeness;
 
     /* Of the row being parsed. */
     long fields, filled_fields; /* the second counts up to the last that is not empty */
@@ -49,13 +56,14 @@ static gem_status read_line(reader *self) {
                 ungetc(next, self->file);
             c = '\n';
         }
-        if (self->length == self->capacity) {
+        if (self->length + 1 >= self->capacity) {
             char *grown = realloc(self->line, self->capacity = 2 * self->capacity + 256);
             if (!grown)
                 return gem_fail_memory();
             self->line = grown;
         }
         self->line[self->length++] = (char)c;
+        self->line[self->length] = '\0';
     }
     return ferror(self->file) ? gem_fail(GEM_FAILED, "cannot read %s: %m", self->name) : GEM_OK;
 }
@@ -66,7 +74,7 @@ static long take_field(reader *self, const char *field, size_t length, char text
         field++;
     while (length && (field[length - 1] == ' ' || field[length - 1] == '\t'))
         length--;
-    if (!length && self->delimiter == ' ')
+    if (!length && self->header.delimiter == ' ')
         return NOWHERE;
     const size_t kept = length < CELL_BYTES ? length : CELL_BYTES - 1;
     if (kept)
@@ -86,9 +94,9 @@ static void on_name(void *field, size_t length, void *context) {
     snprintf(self->listed + used, sizeof self->listed - used, "%s%s", number ? ", " : "", name);
     for (size_t i = 0; i < self->query->count; i++)
         if (!strcasecmp(name, self->query->names[i])) {
-            if (self->position[i] != NOWHERE)
+            if (self->header.position[i] != NOWHERE)
                 self->twice = self->query->names[i];
-            self->position[i] = number;
+            self->header.position[i] = number;
         }
 }
 
@@ -96,20 +104,23 @@ static gem_status start_parser(const reader *self, unsigned char options,
                                struct csv_parser *parser) {
     if (csv_init(parser, options) != 0)
         return gem_fail_memory();
-    csv_set_delim(parser, (unsigned char)self->delimiter);
+    csv_set_delim(parser, (unsigned char)self->header.delimiter);
     return GEM_OK;
+}
+
+static size_t bom_bytes(const reader *self) {
+    return strncmp(self->line, "\xEF\xBB\xBF", 3) ? 0 : 3;
 }
 
 /* Tries the line as a header. Gives the number of wanted columns in it, and one that is missing. */
 static gem_status try_header(reader *self, size_t *found, const char **missing) {
-    size_t skipped = self->length >= 3 && !memcmp(self->line, "\xEF\xBB\xBF", 3) ? 3 : 0;
-    skipped +=
-        skipped < self->length && self->line[skipped] == '#'; /* as numpy.savetxt writes it */
+    size_t skipped = bom_bytes(self);
+    skipped += self->line[skipped] == '#'; /* as numpy.savetxt writes it */
     self->fields = self->filled_fields = 0;
     self->twice = NULL;
     self->listed[0] = '\0';
     for (size_t i = 0; i < self->query->count; i++)
-        self->position[i] = NOWHERE;
+        self->header.position[i] = NOWHERE;
     struct csv_parser parser;
     GEM_TRY(start_parser(self, 0, &parser));
     csv_parse(&parser, self->line + skipped, self->length - skipped, on_name, NULL, self);
@@ -118,41 +129,81 @@ static gem_status try_header(reader *self, size_t *found, const char **missing) 
     *found = 0;
     *missing = NULL;
     for (size_t i = self->query->count; i-- > 0;)
-        if (self->position[i] != NOWHERE)
+        if (self->header.position[i] != NOWHERE)
             ++*found;
         else if (!(self->query->optional >> i & 1))
             *missing = self->query->names[i];
     return GEM_OK;
 }
 
-static gem_status find_header(reader *self) {
-    char complaint[GEM_MESSAGE_BYTES / 2] = " is empty";
-    size_t best = 0;
-    for (;;) {
-        GEM_TRY(read_line(self));
-        if (!self->length || self->line_number > MAX_TITLE_LINES)
-            return gem_fail(GEM_FAILED, "%s%s", self->name, complaint);
-        for (const char *delimiter = ",;\t| "; *delimiter; delimiter++) {
-            size_t found;
-            const char *missing;
-            self->delimiter = *delimiter;
-            GEM_TRY(try_header(self, &found, &missing));
-            self->columns = self->fields;
-            if (!missing && self->twice)
-                return gem_fail(GEM_FAILED, "%s:%" PRIu64 ": two columns are named '%s'",
-                                self->name, self->line_number, self->twice);
-            if (!missing)
-                return GEM_OK;
-            /* A title is easily split into words, so spaces count only where they find a column. */
-            const size_t likeness = 4 * found + (self->filled_fields > 0) +
-                                    (self->filled_fields > 1 && *delimiter != ' ');
-            if (likeness > best)
-                snprintf(complaint, sizeof complaint,
-                         " has no column '%s'; its header, at line %" PRIu64 ", seems to be: %s",
-                         missing, self->line_number, self->listed);
-            best = likeness > best ? likeness : best;
+/* Tries the line with each delimiter. */
+static gem_status match_header(reader *self, bool *matches) {
+    *matches = false;
+    for (const char *delimiter = ",;\t| "; *delimiter && !*matches; delimiter++) {
+        size_t found;
+        const char *missing;
+        self->header.delimiter = *delimiter;
+        GEM_TRY(try_header(self, &found, &missing));
+        self->header.columns = self->fields;
+        if (!missing && self->twice && *delimiter != ' ')
+            return gem_fail(GEM_FAILED, "%s:%" PRIu64 ": two columns are named '%s'", self->name,
+                            self->line_number, self->twice);
+        *matches = !missing && !self->twice;
+        /* A title is easily split into words, so spaces count only where they find a column. */
+        const size_t likeness =
+            4 * found + (self->filled_fields > 0) + (self->filled_fields > 1 && *delimiter != ' ');
+        if (missing && likeness > self->likeness) {
+            snprintf(self->complaint, sizeof self->complaint,
+                     " has no column '%s'; its header, at line %" PRIu64 ", seems to be: %s",
+                     missing, self->line_number, self->listed);
+            self->likeness = likeness;
         }
     }
+    return GEM_OK;
+}
+
+/* A row may begin with # too: #DIV/0!, #NAME?, #N/A and ##### are how spreadsheets save errors. */
+static bool is_comment(const reader *self) {
+    const char *line = self->line + bom_bytes(self);
+    if (*line != '#')
+        return false;
+    const size_t word = 1 + strspn(line + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0");
+    const char after_hashes = line[strspn(line, "#")];
+    return !(word > 1 && (line[word] == '!' || line[word] == '?')) &&
+           strncmp(line, "#N/A", 4) != 0 &&
+           !(line[1] == '#' && after_hashes && strchr(",;", after_hashes));
+}
+
+/* Leaves the first row as the line. A title may have the columns' names among its words, so a
+ * header with spaces holds only if that row has as many fields. */
+static gem_status find_header(reader *self) {
+    header found = {0};
+    bool is_commented = false, matches;
+    strcpy(self->complaint, " is empty");
+    for (;;) {
+        GEM_TRY(read_line(self));
+        if (!self->length || (!found.delimiter && self->line_number > MAX_TITLE_LINES))
+            break;
+        const bool is_remark = is_comment(self);
+        if (!self->line[strspn(self->line, " \t\n")] ||
+            (is_remark && found.delimiter && !is_commented))
+            continue;
+        GEM_TRY(match_header(self, &matches));
+        if (matches) {
+            found = self->header;
+            is_commented = is_remark;
+        } else if (found.delimiter && !is_remark) {
+            if (found.delimiter != ' ' || self->fields == found.columns)
+                break;
+            snprintf(self->complaint, sizeof self->complaint,
+                     ":%" PRIu64 ": %ld fields, under a header of %ld that spaces part",
+                     self->line_number, self->fields, found.columns);
+            self->likeness = SIZE_MAX;
+            found.delimiter = '\0';
+        }
+    }
+    self->header = found;
+    return found.delimiter ? GEM_OK : gem_fail(GEM_FAILED, "%s%s", self->name, self->complaint);
 }
 
 static void on_field(void *field, size_t length, void *context) {
@@ -160,7 +211,7 @@ static void on_field(void *field, size_t length, void *context) {
     char text[CELL_BYTES];
     const long number = take_field(self, field, length, text);
     for (size_t i = 0; i < self->query->count; i++)
-        if (number != NOWHERE && self->position[i] == number)
+        if (number != NOWHERE && self->header.position[i] == number)
             memcpy(self->text[i], text, strlen(text) + 1);
 }
 
@@ -169,19 +220,23 @@ static gem_status handle_row(reader *self) {
     gem_cell cells[GEM_MAX_COLUMNS] = {{0}};
     bool is_header = true; /* again, as in files that were joined */
     for (size_t i = 0; i < query->count; i++) {
-        if (self->position[i] == NOWHERE)
+        if (self->header.position[i] == NOWHERE)
             continue;
-        const bool present = self->position[i] < self->fields;
+        const bool present = self->header.position[i] < self->fields;
         if (!present && !(query->optional >> i & 1))
             return gem_fail(GEM_FAILED, "the row ends before its %s", query->names[i]);
-        cells[i] = (gem_cell){query->names[i], present ? self->text[i] : "", 0, self->delimiter};
+        cells[i] =
+            (gem_cell){query->names[i], present ? self->text[i] : "", 0, self->header.delimiter};
         is_header &= !strcasecmp(cells[i].text, query->names[i]);
     }
     /* CoMPASS appends waveforms after semicolons. Elsewhere the fields may have slipped. */
-    if (self->filled_fields > self->columns && self->delimiter != ';' && query->warn &&
+    if (self->filled_fields > self->header.columns && self->header.delimiter != ';' &&
         !self->warned) {
+        if (!query->warn)
+            return gem_fail(GEM_FAILED,
+                            "more fields than the header names; is a comma in a number?");
         gem_error_set("%s:%" PRIu64 ": more fields than the header names; the first %ld are used",
-                      self->name, self->row_line, self->columns);
+                      self->name, self->row_line, self->header.columns);
         query->warn(gem_error_message());
         self->warned = true;
     }
@@ -201,15 +256,15 @@ static void on_row(int terminator, void *context) {
 static gem_status parse_rows(reader *self, struct csv_parser *parser) {
     self->fields = self->filled_fields = 0;
     bool parsed = true;
-    while (parsed && self->status == GEM_OK) {
-        GEM_TRY(read_line(self));
-        if (!self->length)
-            break;
-        if (!self->row_line && (self->line[0] == '#' || self->line[0] == '\n'))
-            continue;
-        self->row_line = self->row_line ? self->row_line : self->line_number;
-        parsed =
-            csv_parse(parser, self->line, self->length, on_field, on_row, self) == self->length;
+    while (self->length && parsed && self->status == GEM_OK) {
+        if (self->row_line || !is_comment(self)) {
+            const size_t skipped = bom_bytes(self), length = self->length - skipped;
+            self->row_line = self->row_line ? self->row_line : self->line_number;
+            parsed =
+                csv_parse(parser, self->line + skipped, length, on_field, on_row, self) == length;
+        }
+        if (parsed && self->status == GEM_OK)
+            GEM_TRY(read_line(self));
     }
     if (self->status == GEM_OK && (!parsed || csv_fini(parser, on_field, on_row, self) != 0))
         self->status = csv_error(parser) == CSV_EPARSE

@@ -24,7 +24,7 @@ typedef struct gem_query {
     unsigned optional;                  /* a bit for each name */
     gem_row_handler *handle;
     void *context;
-    gem_warner *warn; /* may be NULL */
+    gem_warner *warn; /* if NULL, what would be a warning is a failure */
 } gem_query;
 
 /* The path "-" is standard input. */
