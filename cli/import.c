@@ -167,7 +167,8 @@ static gem_status list_files(arguments *given) {
             continue;
         }
         snprintf(file->path, sizeof file->path, "%s", given->data->source[i].name);
-        file->first_channel = given->data->streams.span[i].first_channel;
+        if (!given->import.cabling) /* which says anew where each channel lies */
+            file->first_channel = given->data->streams.span[i].first_channel;
     }
     return GEM_OK;
 }
@@ -217,7 +218,7 @@ static gem_status apply_offset(const arguments *given, size_t number, gem_decima
 }
 
 static gem_status set_timebases(const arguments *given, gem_decimal clock_hz) {
-    gem_timebase base = {(unsigned)given->time_bits, 1, 1, 0};
+    gem_timebase base = {.bits = (unsigned)given->time_bits};
     if (given->scale && gem_timebase_set_scale(&base, given->scale, clock_hz) != GEM_OK)
         return gem_fail(GEM_INVALID, "--time-scale: %s", gem_error_message());
     for (size_t i = 0; i < given->import.file_count; i++)

@@ -15,6 +15,8 @@ typedef struct importer {
     gem_cabling cabling;
     gem_sorter *sorter;
     bool fired[GEM_MAX_CHANNELS];
+    uint32_t card_of[GEM_MAX_CHANNELS]; /* of a channel that has fired */
+    bool warned;
 
     /* Of the file being read. Each card in it has a counter of its own. */
     size_t file;
@@ -38,6 +40,18 @@ static gem_status counter_of(importer *self, uint64_t card, gem_rollover **count
     }
     *counter = &self->counters[i];
     return GEM_OK;
+}
+
+/* Cards that each count their channels from 0 would pile up on the same strips. */
+static void check_card(importer *self, uint64_t channel, uint32_t card) {
+    if (self->fired[channel] && self->card_of[channel] != card && !self->warned) {
+        gem_error_set("cards %" PRIu32 " and %" PRIu32 " both have hits on channel %" PRIu64
+                      "; --cabling gives each its own strips",
+                      self->card_of[channel], card, channel);
+        self->given->warn(gem_error_message());
+        self->warned = true;
+    }
+    self->card_of[channel] = card;
 }
 
 static gem_status read_hit(void *context, const gem_cell *cells) {
@@ -68,6 +82,9 @@ static gem_status read_hit(void *context, const gem_cell *cells) {
     channel += file->first_channel;
     if (channel >= GEM_MAX_CHANNELS)
         return gem_fail(GEM_FAILED, "its channel comes to %" PRIu64 ", above 65535", channel);
+    if (cells[GEM_CARD_COLUMN].column && !given->cabling &&
+        gem_cell_whole(&cells[GEM_CARD_COLUMN], UINT32_MAX, &card) == GEM_OK)
+        check_card(self, channel, (uint32_t)card);
     self->fired[channel] = true;
     self->counts->events++;
     return gem_sorter_add(self->sorter, (gem_event){time, (uint32_t)channel, (uint32_t)charge});

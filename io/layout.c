@@ -1,5 +1,6 @@
 #include "io/layout.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -162,6 +163,15 @@ bool gem_field_put(const gem_field *field, uint64_t value, uint8_t *record) {
     return true;
 }
 
+/* With no more digits than tell it apart: 1e-6 s, spelt as 9.9999999999999995e-07, loses a tick. */
+static void spell_float(double value, unsigned bits, gem_short_text *text) {
+    for (int digits = bits == 64 ? DBL_DIG : FLT_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(text->text, sizeof text->text, "%.*g", digits, value);
+        if ((bits == 64 ? strtod(text->text, NULL) : strtof(text->text, NULL)) == value)
+            break;
+    }
+}
+
 /* What is not a plain whole number becomes text, as it would be in a CSV file. */
 static gem_status read_cell(const gem_field *field, const uint8_t *record, gem_short_text *text,
                             gem_cell *cell) {
@@ -179,7 +189,7 @@ static gem_status read_cell(const gem_field *field, const uint8_t *record, gem_s
         if (value >= 0 && value == floor(value)) {
             cell->whole = (uint64_t)value;
         } else {
-            snprintf(text->text, sizeof text->text, "%.17g", value);
+            spell_float(value, field->bits, text);
             cell->text = text->text;
         }
     }
@@ -238,6 +248,8 @@ static gem_status read_mapped(const gem_layout *layout, const char *path, gem_ma
 gem_status gem_layout_read_file(const gem_layout *layout, const char *path,
                                 const gem_query *query) {
     gem_mapping file;
+    if (!strcmp(path, "-"))
+        return gem_fail(GEM_INVALID, "only CSV can come from standard input; give a file");
     GEM_TRY(gem_map_path(path, &file));
     const gem_status status = read_mapped(layout, path, file, query);
     gem_unmap(&file);

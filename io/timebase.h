@@ -10,6 +10,7 @@ typedef struct gem_timebase {
     unsigned bits;                   /* of a counter that rolls over; 0 if it does not */
     uint64_t numerator, denominator; /* ticks for one of its units */
     gem_i128 offset;                 /* in ticks */
+    bool is_scaled;                  /* even if by 1 */
 } gem_timebase;
 
 /* Where one rolling counter has got to. It starts zeroed. */
