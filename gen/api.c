@@ -4,6 +4,7 @@
 #include "core/error.h"
 #include "gemsxr_gen.h"
 #include "gen/in_memory.h"
+#include "kernels/backends.h"
 
 struct gem_generator {
     gem_settings settings;
@@ -44,6 +45,10 @@ static void forget_run(gem_generator *self) {
 
 gem_status gem_generator_run(gem_generator *generator, unsigned flags, unsigned threads) {
     forget_run(generator);
+    if (flags & ~GEM_WITH_TRUTH)
+        return gem_fail(GEM_INVALID, "unknown flags %#x", flags);
+    if (threads > GEM_MAX_THREADS)
+        return gem_fail(GEM_INVALID, "%u threads are more than %d", threads, GEM_MAX_THREADS);
     const gem_status status = gem_generate_with_truth(
         &generator->settings, threads ? threads : (unsigned)omp_get_max_threads(), &generator->data,
         flags & GEM_WITH_TRUTH ? &generator->truth : NULL);

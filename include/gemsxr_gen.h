@@ -27,8 +27,9 @@ gem_status gem_generator_set(gem_generator *generator, const char *key, const ch
 /* A flag of gem_generator_run: keep the photons, and which of them made each event. */
 #define GEM_WITH_TRUTH 1u
 
-/* Makes in memory the same bytes as `gemsxr gen`, on every core if `threads` is 0. They last until
- * the next run, or until the generator is freed. It turns GSL's error handler off. */
+/* Makes in memory the same bytes as `gemsxr gen`. `threads` is at most 1024, or 0 for every core.
+ * The bytes last until the next run, or until the generator is freed. It turns GSL's error handler
+ * off. */
 gem_status gem_generator_run(gem_generator *generator, unsigned flags, unsigned threads);
 
 typedef struct gem_generated_stream {

@@ -1,4 +1,5 @@
 /* The public API, as an outside program would use it. */
+#include "gemsxr_gen.h"
 #include "tests/support/scene.h"
 
 static void analyses_wrapped_records(void **state) {
@@ -86,9 +87,60 @@ static void warning_names_the_axis(void **state) {
     scene_free(&s);
 }
 
+static void generates_with_truth(void **state) {
+    gem_generator *generator;
+    gem_generated_stream stream;
+    gem_generated_photon photon;
+    assert_ok(gem_generator_open("tiny", &generator));
+    assert_false(gem_generator_stream(generator, 0, &stream));
+    assert_ok(gem_generator_set(generator, "source.events", "5000"));
+    assert_ok(gem_generator_run(generator, GEM_WITH_TRUTH, 2));
+
+    size_t events = 0, from_photons = 0, claimed = 0;
+    for (size_t s = 0; gem_generator_stream(generator, s, &stream); s++) {
+        events += stream.events;
+        for (size_t i = 0; i < stream.events; i++)
+            if (stream.photons[i] >= 0) {
+                require(gem_generator_photon(generator, (size_t)stream.photons[i], &photon));
+                from_photons++;
+            }
+    }
+    for (size_t p = 0; gem_generator_photon(generator, p, &photon); p++)
+        claimed += photon.events;
+    assert_int_equal(events, 5000);
+    require(from_photons > 0);
+    assert_int_equal(claimed, from_photons);
+
+    assert_ok(gem_generator_run(generator, 0, 0));
+    require(gem_generator_stream(generator, 0, &stream));
+    assert_null(stream.photons);
+    assert_false(gem_generator_photon(generator, 0, &photon));
+    gem_generator_free(generator);
+}
+
+static void generator_refuses_bad_arguments(void **state) {
+    gem_generator *generator;
+    gem_generated_stream stream;
+    assert_int_not_equal(gem_generator_open("no-such-profile", &generator), GEM_OK);
+    assert_contains(gem_generator_error(), "no-such-profile");
+    assert_null(generator);
+    gem_generator_free(NULL);
+
+    assert_ok(gem_generator_open("tiny", &generator));
+    assert_fails(gem_generator_set(generator, "source.colour", "red"), GEM_INVALID, "colour");
+    assert_ok(gem_generator_run(generator, 0, 1));
+    assert_fails(gem_generator_run(generator, 2, 1), GEM_INVALID, "flags");
+    assert_false(gem_generator_stream(generator, 0, &stream));
+    assert_fails(gem_generator_run(generator, 0, 100000), GEM_INVALID, "threads");
+    assert_ok(gem_generator_set(generator, "source.events", "1e13"));
+    assert_fails(gem_generator_run(generator, 0, 1), GEM_INVALID, "do not fit in memory");
+    gem_generator_free(generator);
+}
+
 int test_api(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(analyses_wrapped_records),
-                                       cmocka_unit_test(refuses_bad_arguments),
-                                       cmocka_unit_test(warning_names_the_axis)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(analyses_wrapped_records), cmocka_unit_test(refuses_bad_arguments),
+        cmocka_unit_test(warning_names_the_axis), cmocka_unit_test(generates_with_truth),
+        cmocka_unit_test(generator_refuses_bad_arguments)};
     return run_tests_of(tests);
 }
