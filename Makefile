@@ -7,6 +7,12 @@ CUDA ?= $(if $(NVCC),1,0)
 CUDA_HOME ?= $(if $(NVCC),$(abspath $(dir $(realpath $(shell command -v $(NVCC))))..))
 CUDA_ARCH ?= $(filter $(shell $(NVCC) --list-gpu-arch | cut -d_ -f2),75 80 86 89 90 100 120)
 CORES := $(shell nproc)
+OBJCOPY ?= objcopy
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+VERSION := $(shell sed -n 's/^.define GEM_VERSION "\(.*\)"/\1/p' include/gemsxr.h)
+SOVERSION := 0
+TARBALL := $(BUILD)/gemsxr-$(VERSION).tar.gz
 
 # No library is looked for here: `make deps test` installs them after this file has been read.
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes $(if $(WERROR),-Werror)
@@ -14,10 +20,13 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sani
 NVTX_HEADER := $(firstword $(wildcard $(CUDA_HOME)/include/nvtx3/nvToolsExt.h /usr/include/nvtx3/nvToolsExt.h))
 ALL_CPPFLAGS := -I. -Iinclude -D_GNU_SOURCE $(CPPFLAGS) \
     $(if $(NVTX_HEADER),-DGEM_HAVE_NVTX $(if $(filter /usr/include/%,$(NVTX_HEADER)),,-isystem $(CUDA_HOME)/include))
+# One set of objects serves the program and the shared libraries, and inlines as if it did not.
+PIC := -fPIC -fno-semantic-interposition
 # Without contraction, the generator's arithmetic is the same on every processor.
-ALL_CFLAGS := -std=c11 -fopenmp -ffp-contract=off $(SANITIZERS) $(CFLAGS)
+ALL_CFLAGS := -std=c11 -fopenmp -ffp-contract=off $(PIC) $(SANITIZERS) $(CFLAGS)
 LIBRARY_LIBS := -linih -lcsv -lxxhash -ldl -lm
 GSL_LIBS := -lgsl -lgslcblas
+GENERATOR_LIBS := $(GSL_LIBS) $(LIBRARY_LIBS)
 # These ask pkg-config only when a recipe runs.
 HDF5_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags hdf5))
 TOOL_LIBS = $(GSL_LIBS) -ljansson $(shell pkg-config --libs hdf5) -lhdf5_hl
@@ -35,12 +44,14 @@ ifeq ($(CUDA),1)
 LIBRARY_SOURCES += $(wildcard kernels/cuda/*.cu)
 ARCHITECTURES := $(patsubst sm_%,%,$(CUDA_ARCH))
 # Machine code for each architecture, and PTX of the last for the cards that come after it.
-NVCC_FLAGS := -std=c++17 -O3 -lineinfo --threads 0 -Xcompiler -fopenmp,-Wall \
+NVCC_FLAGS := -std=c++17 -O3 -lineinfo --threads 0 -Xcompiler -fopenmp,-Wall,-fno-gnu-unique \
+    $(addprefix -Xcompiler ,$(PIC)) \
     $(if $(WERROR),-Werror all-warnings) \
     $(foreach a,$(ARCHITECTURES),-gencode arch=compute_$a,code=sm_$a) \
     $(foreach a,$(lastword $(ARCHITECTURES)),-gencode arch=compute_$a,code=compute_$a)
 # The static runtime loads the driver only when asked, so the program starts on any host.
-LIBRARY_LIBS := -L$(CUDA_HOME)/lib64 -lcudadevrt -lcudart_static -lstdc++ -lrt $(LIBRARY_LIBS)
+LIBRARY_LIBS := -L$(CUDA_HOME)/lib64 -lcudart_static -lstdc++ -lrt $(LIBRARY_LIBS)
+DEVICE_RUNTIME := -L$(CUDA_HOME)/lib64 -lcudadevrt
 else
 LIBRARY_SOURCES += kernels/cuda/absent.c
 endif
@@ -56,6 +67,7 @@ TOOL_OBJECTS := $(call objects,$(TOOL_SOURCES)) $(BUILD)/made/plots.o $(BUILD)/m
 CLI_OBJECTS := $(call objects,$(CLI_SOURCES))
 REPORTER_OBJECTS := $(call objects,$(REPORTER_SOURCES))
 TEST_OBJECTS := $(call objects,$(TEST_SOURCES))
+LIBRARIES := $(foreach l,gemsxr gemsxr-gen,$(BUILD)/lib$l.a $(BUILD)/lib$l.so.$(VERSION))
 TEST_PLUGINS := $(if $(NVTX_HEADER),$(BUILD)/nvtx-recorder.so)
 
 ifeq ($(MAKELEVEL)$(filter -j% clean,$(MAKEFLAGS) $(MAKECMDGOALS)),0)
@@ -64,9 +76,9 @@ endif
 .DELETE_ON_ERROR:
 .SECONDARY:
 .PHONY: all help deps deps-lint deps-octave test test-gpu test-slow tests demo lint format clean FORCE
-.PHONY: paper paper-measure paper-report nsys ncu bundle
+.PHONY: paper paper-measure paper-report nsys ncu bundle install uninstall dist test-install
 
-all: $(BUILD)/gemsxr $(BUILD)/libgemsxr.a $(BUILD)/paper-report ## build the program and the library (the default)
+all: $(BUILD)/gemsxr $(LIBRARIES) $(BUILD)/gemsxr.1 $(BUILD)/paper-report ## build the program and the libraries (the default)
 
 help: ## this list
 	@sed -n 's/^\([a-z%-]*\):.*## \(.*\)/\1\t\2/p' Makefile | sed 's/%/NAME/' | expand -t 15
@@ -74,6 +86,7 @@ help: ## this list
 	@echo 'CUDA=0        build without CUDA        CUDA_ARCH=86  build for these GPUs only'
 	@echo 'SANITIZE=1    with ASan and UBSan       WERROR=1      warnings are errors'
 	@echo 'BUILD=DIR     build there               NVCC=PATH     use that CUDA Toolkit'
+	@echo 'PREFIX=DIR    install there             DESTDIR=DIR   stage the installation there'
 
 deps: ## install the packages that are missing, or list them
 	@scripts/deps.sh build
@@ -94,6 +107,9 @@ test-gpu: tests ## run the GPU tests, and fail if there is no GPU
 
 test-slow: tests ## run the tests with large inputs (minutes; 6 GiB of memory)
 	$(BUILD)/gemsxr-tests --slow
+
+test-install: all dist ## install this build, the tarball and a clone, and use each without its source
+	+@packaging/check.sh $(TARBALL)
 
 # A measurement waits for all else that was asked for, and for the measurements before it, so that
 # nothing runs beside it.
@@ -129,13 +145,28 @@ ncu: all ## the same with Nsight Compute
 bundle: all ## pack the program with its libraries, for a host with no packages
 	@scripts/bundle.sh $(BUILD) $(BUILD)/bundle
 
+INSTALLER = DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' LIBDIR='$(LIBDIR)' BUILD='$(BUILD)' VERSION=$(VERSION) \
+    SOVERSION=$(SOVERSION) LIBRARY_LIBS='$(LIBRARY_LIBS)' GENERATOR_LIBS='$(GENERATOR_LIBS)' packaging/install.sh
+
+install: $(BUILD)/gemsxr $(LIBRARIES) $(BUILD)/gemsxr.1 ## install the program, the libraries and the manual in PREFIX
+	@$(INSTALLER) install
+
+uninstall: ## remove them
+	@$(INSTALLER) uninstall
+
+dist: ## pack the last commit as a source tarball
+	@test -e .git || { echo 'make dist needs a git checkout' >&2; exit 1; }
+	@git diff --quiet HEAD || echo 'The tarball leaves out the changes that are not committed.' >&2
+	@mkdir -p $(BUILD)
+	git archive --prefix=gemsxr-$(VERSION)/ -o $(TARBALL) HEAD
+
 CODE := $(wildcard include/*.h $(foreach d,core kernels kernels/* gen io bench cli paper/reporter tests tests/*,$(addprefix $d/*.,c h cu cuh)))
 TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_SOURCES) $(CLI_SOURCES) $(REPORTER_SOURCES) $(TEST_SOURCES) \
     $(if $(NVTX_HEADER),$(wildcard tests/plugins/*.c)))
 
 lint: $(addprefix tidy/,$(TIDIED)) | deps-lint ## clang-format, clang-tidy, shellcheck, strict warnings
 	clang-format --dry-run --Werror $(CODE)
-	shellcheck .ci/run scripts/*.sh paper/*.sh
+	shellcheck .ci/run scripts/*.sh paper/*.sh packaging/*.sh packaging/*.bash
 	$(MAKE) BUILD=$(BUILD)/lint WERROR=1 CUDA_ARCH=$(firstword $(ARCHITECTURES)) all
 
 tidy/%: FORCE | deps-lint
@@ -147,25 +178,58 @@ format: | deps-lint ## lay the code out as `make lint` wants it
 clean: ## remove the build folder
 	rm -rf $(BUILD)
 
-$(BUILD)/libgemsxr.a: $(LIBRARY_OBJECTS)
+$(BUILD)/made/library.a: $(LIBRARY_OBJECTS)
+$(BUILD)/made/tools.a: $(TOOL_OBJECTS)
+$(BUILD)/libgemsxr.a: $(BUILD)/public/gemsxr.o
+$(BUILD)/libgemsxr-gen.a: $(BUILD)/public/gemsxr-gen.o
+$(BUILD)/%.a:
 	@echo 'AR   $@' && rm -f $@
 	@$(AR) rcs $@ $^
 
-$(BUILD)/gemsxr: $(CLI_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/libgemsxr.a
-	@echo 'LINK $@'
-	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(TOOL_LIBS) $(LIBRARY_LIBS)
+$(BUILD)/public/gemsxr.symbols: include/gemsxr.h
+$(BUILD)/public/gemsxr-gen.symbols: include/gemsxr_gen.h
+$(BUILD)/public/%.symbols:
+	@mkdir -p $(@D)
+	@sed -n 's/^\([a-z][^(]*[ *]\)\?\(gem_[a-z0-9_]*\)(.*/\2/p' $^ >$@
 
-$(BUILD)/paper-report: $(REPORTER_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/libgemsxr.a
-	@echo 'LINK $@'
-	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(TOOL_LIBS) $(LIBRARY_LIBS)
+# A public library is one object: all that its header's functions reach, with every other name made
+# local, so that it clashes with nothing. CUDA's device runtime calls back into it, so it goes inside.
+$(BUILD)/public/gemsxr.o: private INSIDE := $(DEVICE_RUNTIME)
+$(BUILD)/public/gemsxr-gen.o: $(BUILD)/made/tools.a
+$(BUILD)/public/%.o: $(BUILD)/public/%.symbols $(BUILD)/made/library.a
+	@$(LD) -r -d --force-group-allocation $$(sed 's/^/--require-defined=/' $<) -o $@ \
+	    --start-group $(filter %.a,$^) $(INSIDE) --end-group
+	@$(OBJCOPY) --keep-global-symbols=$< $@
 
-$(BUILD)/gemsxr-tests: $(TEST_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/libgemsxr.a
+# The version script hides what static libraries bring, such as the CUDA runtime.
+$(BUILD)/public/%.map: $(BUILD)/public/%.symbols
+	@{ echo '{ global:'; sed 's/$$/;/' $<; echo 'local: *; };'; } >$@
+
+$(BUILD)/libgemsxr.so.$(VERSION): private NEEDED := $(LIBRARY_LIBS)
+$(BUILD)/libgemsxr-gen.so.$(VERSION): private NEEDED := $(GENERATOR_LIBS)
+$(BUILD)/lib%.so.$(VERSION): $(BUILD)/public/%.o $(BUILD)/public/%.map
 	@echo 'LINK $@'
-	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka $(TOOL_LIBS) $(LIBRARY_LIBS)
+	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared -o $@ $< $(NEEDED) \
+	    -Wl,-z,defs,-soname,lib$*.so.$(SOVERSION),--version-script,$(word 2,$^)
+
+$(BUILD)/gemsxr.1: packaging/man.sh $(BUILD)/gemsxr
+	@$^ >$@
+
+$(BUILD)/gemsxr: $(CLI_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/made/library.a
+	@echo 'LINK $@'
+	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(TOOL_LIBS) $(DEVICE_RUNTIME) $(LIBRARY_LIBS)
+
+$(BUILD)/paper-report: $(REPORTER_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/made/library.a
+	@echo 'LINK $@'
+	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(TOOL_LIBS) $(DEVICE_RUNTIME) $(LIBRARY_LIBS)
+
+$(BUILD)/gemsxr-tests: $(TEST_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/made/library.a
+	@echo 'LINK $@'
+	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka $(TOOL_LIBS) $(DEVICE_RUNTIME) $(LIBRARY_LIBS)
 
 # The manual's example sees only the public header, and links none of the tools' libraries.
 $(BUILD)/library-example: docs/library.md $(BUILD)/libgemsxr.a
-	@sed -n '/^```c$$/,/^```$$/{/^```/!p}' $< | \
+	@scripts/code-block.sh c 1 $< | \
 	    $(CC) -Iinclude $(ALL_CFLAGS) $(WARNINGS) $(LDFLAGS) -o $@ -x c - -x none $(BUILD)/libgemsxr.a $(LIBRARY_LIBS)
 
 $(BUILD)/nvtx-recorder.so: tests/plugins/nvtx_recorder.c $(BUILD)/flags

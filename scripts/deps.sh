@@ -35,6 +35,9 @@ build)
     need libhdf5-dev 'HDF5' pkg-config hdf5
     need libcmocka-dev 'cmocka' header cmocka.h
     need gnuplot-nox 'gnuplot 5.2 or later, with its cairo terminals' program gnuplot
+    need python3-numpy 'NumPy, for the tests' /usr/bin/python3 -c 'import numpy'
+    need python3-h5py 'h5py, for the tests' /usr/bin/python3 -c 'import h5py'
+    need groff-base 'groff, for the test of the man page' program groff
     ;;
 octave)
     need octave 'GNU Octave' program octave-cli

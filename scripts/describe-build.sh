@@ -6,6 +6,8 @@ dirty=false
 if [ -e .git ] && found=$(git rev-parse --verify --quiet HEAD); then
     commit=$found
     [ -z "$(git status --porcelain --untracked-files=no)" ] || dirty=true
+elif found=$(grep -sx '[0-9a-f]\{40,\}' packaging/commit); then
+    commit=$found # `git archive` wrote it there
 fi
 cat <<END
 #include "bench/host.h"

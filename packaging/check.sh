@@ -1,0 +1,101 @@
+#!/usr/bin/env bash
+# check.sh TARBALL: installs the current build, the tarball and a clone of the last commit, deletes the
+# two copies of the source, and uses each installation as a newcomer would.
+set -Eeuo pipefail
+unset DESTDIR LIBDIR
+tarball=$1 source=$PWD commit=$(git rev-parse HEAD)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+trap 'echo "$0: line $LINENO failed" >&2' ERR
+
+install_copy() { # FOLDER VARIABLE...
+    # Unoptimised and without CUDA, to be quick; the current build covers the rest.
+    MAKEFLAGS='' make -C "$1" -j"$(nproc)" BUILD=build CUDA=0 CFLAGS='-O0 -w' "${@:2}" install >/dev/null
+    rm -rf "$1"
+}
+
+check_program() {
+    gemsxr gen --profile tiny -o shot
+    gemsxr run shot -o shot.npy
+    gemsxr bench shot --backend seq,cpu --samples 3 -o shot.json
+    gemsxr plot shot.json -o timings.svg
+    gemsxr plot shot.npy --profile shot/dataset.ini -o shot.png
+    test -s timings.svg
+    test -s shot.png
+    grep -q "$commit" shot.json
+}
+
+# The compiler lists what the header declares, independently of the Makefile.
+check_exports() { # LIBRARY HEADER
+    cc -fsyntax-only -aux-info declarations -x c "$prefix/include/$2"
+    grep -F "/$2:" declarations | sed 's/ (.*//; s/.*[ *]//' | sort >declared
+    nm -gj --defined-only "$prefix/lib/$1.a" | sort | diff declared - >&2
+    nm -Dj --defined-only "$prefix/lib/$1.so" | sort | diff declared - >&2
+}
+
+# Both examples must find the histogram that the program does.
+check_examples() {
+    local page=$prefix/share/doc/gemsxr/docs/library.md block=$source/scripts/code-block.sh digest
+    digest=$(gemsxr run shot --set clusters.max_size=8 --json | sed -n 's/.*"digest": *"\([^"]*\)".*/\1/p')
+    "$block" c 1 "$page" >example.c
+    "$block" c 2 "$page" >generate.c
+
+    "$block" sh 1 "$page" | sh -e
+    [[ $(readelf -d generate) == *libgemsxr-gen.so.* ]]
+    [[ $(LD_LIBRARY_PATH=$prefix/lib ./example shot) == *"digest ${digest:?}" ]]
+    [[ $(LD_LIBRARY_PATH=$prefix/lib ./generate) == *"digest $digest" ]]
+
+    "$block" sh 2 "$page" | sh -e
+    [[ $(readelf -d example generate) != *libgemsxr* ]]
+    [[ $(./example shot) == *"digest $digest" ]]
+    [[ $(./generate) == *"digest $digest" ]]
+
+    # The analysis library is free of the GPL.
+    [[ $(readelf -d "$prefix/lib/libgemsxr.so" example) != *libgsl* ]]
+}
+
+completions() { # WORD...
+    # shellcheck source=/dev/null
+    . "$prefix/share/bash-completion/completions/gemsxr"
+    COMP_WORDS=(gemsxr "$@") COMP_CWORD=$#
+    _gemsxr gemsxr "${!#}"
+    echo "${COMPREPLY[*]}"
+}
+
+check_help() {
+    groff -man -ww -Tascii -P-cbou "$prefix/share/man/man1/gemsxr.1" >manual 2>warnings
+    diff /dev/null warnings >&2
+    grep -q 'gemsxr bench \[OPTION' manual
+    grep -qx ' *-o, --output=DIR' manual
+    [[ $(completions ben) == bench ]]
+    [[ $(completions gen --outp) == --output ]]
+    [[ $(completions bench --samp) == --samples ]]
+}
+
+check() ( # NAME
+    prefix=$scratch/$1
+    export PATH=$prefix/bin:$PATH PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+    cd "$(mktemp -d -p "$scratch")"
+    test -x "$prefix/bin/gemsxr"
+    check_program >/dev/null
+    check_exports libgemsxr gemsxr.h
+    check_exports libgemsxr-gen gemsxr_gen.h
+    check_examples
+    check_help
+    echo "The installation from the $1 works."
+)
+
+here=(PREFIX="$scratch/build" LIBDIR="$scratch/build/lib" DESTDIR=)
+make "${here[@]}" install >/dev/null
+check build
+make "${here[@]}" uninstall >/dev/null
+find "$scratch/build" ! -type d | diff /dev/null -
+
+tar -xzf "$tarball" -C "$scratch"
+install_copy "$scratch/$(basename "$tarball" .tar.gz)" PREFIX="$scratch/tarball" DESTDIR="$scratch/stage"
+mv -T "$scratch/stage$scratch/tarball" "$scratch/tarball"
+check tarball
+
+git -c advice.detachedHead=false clone --quiet . "$scratch/source"
+install_copy "$scratch/source" PREFIX="$scratch/clone"
+check clone
