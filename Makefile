@@ -164,9 +164,10 @@ CODE := $(wildcard include/*.h $(foreach d,core kernels kernels/* gen io bench c
 TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_SOURCES) $(CLI_SOURCES) $(REPORTER_SOURCES) $(TEST_SOURCES) \
     $(if $(NVTX_HEADER),$(wildcard tests/plugins/*.c)))
 
-lint: $(addprefix tidy/,$(TIDIED)) | deps-lint ## clang-format, clang-tidy, shellcheck, strict warnings
+lint: $(addprefix tidy/,$(TIDIED)) | deps-lint ## clang-format, clang-tidy, shellcheck, flake8, strict warnings
 	clang-format --dry-run --Werror $(CODE)
 	shellcheck .ci/run scripts/*.sh paper/*.sh packaging/*.sh packaging/*.bash
+	flake8 --max-line-length 100 tests
 	$(MAKE) BUILD=$(BUILD)/lint WERROR=1 CUDA_ARCH=$(firstword $(ARCHITECTURES)) all
 
 tidy/%: FORCE | deps-lint

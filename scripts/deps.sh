@@ -47,6 +47,7 @@ lint)
     need clang-tidy 'clang-tidy' program clang-tidy
     need libomp-dev "clang's OpenMP header" tidy_has_openmp
     need shellcheck 'ShellCheck' program shellcheck
+    need flake8 flake8 program flake8
     ;;
 *)
     echo "usage: $0 build|lint|octave" >&2

@@ -25,7 +25,8 @@ with h5py.File("shot.h5") as file:
     assert file.attrs["input_digest"] == info["digest"]
 
 events, truth, clusters = (np.load(f"{name}.npy") for name in ("events", "shot/truth", "clusters"))
-assert len(events) == run["counters"]["events"] and np.all(events["time"][1:] >= events["time"][:-1])
+assert len(events) == run["counters"]["events"]
+assert np.all(events["time"][1:] >= events["time"][:-1])
 assert truth.dtype.names == ("time", "position", "energy", "events")
 assert np.array_equal(np.bincount(events["photon"], minlength=len(truth)), truth["events"])
 assert len(clusters) == run["counters"]["clusters"] and clusters["size"].sum() == len(events)
