@@ -73,7 +73,7 @@ static void sift(run *heap, size_t count, size_t hole, run moved) {
 static gem_status merge(const gem_hit *hits, size_t total, size_t run_length,
                         gem_event_handler *handle, void *context) {
     size_t count = (total + run_length - 1) / run_length;
-    run *heap = calloc(count + 1, sizeof *heap);
+    run *heap = reallocarray(NULL, count + 1, sizeof *heap);
     if (!heap)
         return gem_fail_memory();
     for (size_t i = count; i-- > 0;)
