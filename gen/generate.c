@@ -153,11 +153,11 @@ static gem_status write_block(const generator *self, const dealt_block *dealt) {
     return GEM_OK;
 }
 
-static void work_through_round(generator *self, uint64_t first) {
+static void work_through_round(generator *self, uint64_t first, uint64_t blocks) {
     gem_block block = {0};
     dealt_block dealt;
 #pragma omp for ordered schedule(dynamic)
-    for (uint64_t number = first; number < first + BLOCKS_A_ROUND; number++) {
+    for (uint64_t number = first; number < first + blocks; number++) {
         if (self->finished)
             continue;
         if (!gem_block_fill(&block, &self->model, number)) {
@@ -201,9 +201,12 @@ static gem_status run(generator *self, const gem_config *config) {
         self->files[card].events = (gem_optional){true, 0};
     }
     self->finished = self->wanted_events == 0 || self->end_time == 0;
-    for (uint64_t first = 0; !self->finished; first += BLOCKS_A_ROUND) {
+    /* Rounds start short: once the set is finished, the threads still pass the rest of a round to
+     * one another in turn, which on a busy host takes a time slice a block. */
+    for (uint64_t first = 0, blocks; !self->finished; first += blocks) {
+        blocks = GEM_MIN(3 * first + 2 * (uint64_t)self->generation->threads, BLOCKS_A_ROUND);
 #pragma omp parallel num_threads((int)GEM_MIN(self->generation->threads, blocks_that_fit))
-        work_through_round(self, first);
+        work_through_round(self, first, blocks);
     }
     if (self->status != GEM_OK)
         return gem_fail(self->status, "%s", self->message);
