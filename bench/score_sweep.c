@@ -15,17 +15,19 @@ static json_t *share_of(uint64_t part, uint64_t whole) {
 
 static json_t *describe(const gem_experiment *experiment, const gem_point *point,
                         const gem_score *score) {
+    const gem_optional fakes = score->fakes;
     json_t *axes = json_object(), *losses = json_object();
     for (size_t a = 0; a < experiment->axis_count; a++)
         gem_json_put(&axes, experiment->axes[a].name, gem_json_text(point->value[a]));
     for (int loss = 0; loss < GEM_LOSSES; loss++)
         gem_json_put(&losses, gem_loss_names[loss], json_integer((json_int_t)score->lost[loss]));
     return json_pack(
-        "{so sI sI so sI sI so so so so so so}", "axes", axes, "photons",
+        "{so sI sI so sI so so so so so so so}", "axes", axes, "photons",
         (json_int_t)score->photons, "found", (json_int_t)score->found, "efficiency",
         share_of(score->found, score->photons), "accepted", (json_int_t)score->accepted, "fakes",
-        (json_int_t)score->fakes, "fake_share", share_of(score->fakes, score->accepted), "losses",
-        losses, "position_bias", real_or_null(score->position_bias), "position_resolution",
+        fakes.given ? json_integer((json_int_t)fakes.value) : json_null(), "fake_share",
+        share_of(fakes.value, fakes.given ? score->accepted : 0), "losses", losses, "position_bias",
+        real_or_null(score->position_bias), "position_resolution",
         real_or_null(score->position_resolution), "energy_bias", real_or_null(score->energy_bias),
         "energy_resolution", real_or_null(score->energy_resolution));
 }

@@ -103,12 +103,22 @@ static void print_point(const json_t *point) {
         printf("lost: %-14s %10.0f  %7.3f %%\n", gem_loss_names[loss], lost, scale * lost);
     }
     printf("\n%-20s %10.0f\n", "accepted clusters", gem_json_number_at(point, "accepted"));
-    printf("%-20s %10.0f  %7.3f %%\n\n", "fakes", gem_json_number_at(point, "fakes"),
-           100 * gem_json_number_at(point, "fake_share"));
+    if (json_is_null(json_object_get(point, "fakes")))
+        printf("%-20s %10s  (some streams have no truth)\n\n", "fakes", "unknown");
+    else
+        printf("%-20s %10.0f  %7.3f %%\n\n", "fakes", gem_json_number_at(point, "fakes"),
+               100 * gem_json_number_at(point, "fake_share"));
     print_measure(point, "position_bias", 1, "channels");
     print_measure(point, "position_resolution", 1, "channels (sigma)");
     print_measure(point, "energy_bias", 100, "%");
     print_measure(point, "energy_resolution", 100, "% (FWHM)");
+}
+
+static void print_cell(const json_t *point, const char *key, double scale, int width, int places) {
+    if (json_is_null(json_object_get(point, key)))
+        printf(" %*s", width, "-");
+    else
+        printf(" %*.*f", width, places, scale * gem_json_number_at(point, key));
 }
 
 static void print_table(const gem_experiment *experiment, const json_t *points) {
@@ -131,9 +141,10 @@ static void print_table(const gem_experiment *experiment, const json_t *points) 
             printf(" %*.2f", (int)GEM_MAX(strlen(gem_loss_names[loss]), 7),
                    scale *
                        gem_json_number_at(json_object_get(point, "losses"), gem_loss_names[loss]));
-        printf(" %8.2f %9.3f %9.1f\n", 100 * gem_json_number_at(point, "fake_share"),
-               gem_json_number_at(point, "position_resolution"),
-               100 * gem_json_number_at(point, "energy_resolution"));
+        print_cell(point, "fake_share", 100, 8, 2);
+        print_cell(point, "position_resolution", 1, 9, 3);
+        print_cell(point, "energy_resolution", 100, 9, 1);
+        putchar('\n');
     }
     printf("\nLosses are per cent of the photons. Position is a sigma in channels, and energy a "
            "FWHM.\n");
@@ -187,8 +198,8 @@ gem_status cli_score(int argc, char **argv) {
         .parser = parse,
         .args_doc = "[DATA]",
         .doc = "Match clusters with the true photons: efficiency, fakes, losses and resolution. "
-               "With no DATA, a million "
-               "events are generated in memory, starting from the profile `reference`.",
+               "With no DATA, a million events are generated in memory, starting from the profile "
+               "`reference`.",
         .children = children};
     static score self = {.scoring.position_window = 1.5};
     const gem_status status =

@@ -70,7 +70,7 @@ static void match(scorer *self, uint64_t time, double position, double energy) {
     const size_t p = nearest_photon(self, time, position);
     self->score->accepted++;
     if (p == SIZE_MAX) {
-        self->score->fakes++;
+        self->score->fakes.value++;
         return;
     }
     const gem_true_photon photon = self->truth->photons[p];
@@ -186,6 +186,9 @@ static double ratio_quantile(const scorer *self, double share) {
 static void sum_up(const scorer *self, gem_score *score) {
     const double fwhm_per_quartile_range = 1.74564; /* of a Gaussian; quartiles ignore the tails */
     score->photons = self->truth->count;
+    score->fakes.given = true;
+    for (size_t s = 0; s < self->data->streams.count; s++)
+        score->fakes.given &= self->truth->origins[s] != NULL;
     for (size_t p = 0; p < self->truth->count; p++) {
         const fate own = self->fates[p];
         if (own.is_found)

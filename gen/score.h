@@ -28,7 +28,8 @@ typedef struct gem_scoring {
 /* What cannot be known, for want of a match or of a charge, is NaN. */
 typedef struct gem_score {
     uint64_t photons, found, lost[GEM_LOSSES];
-    uint64_t accepted, fakes;
+    uint64_t accepted;
+    gem_optional fakes; /* not known in an overlay, whose other streams have photons of their own */
     double position_bias, position_resolution; /* mean and sigma, in channels */
     double energy_bias, energy_resolution;     /* median and FWHM, as shares of the true energy */
 } gem_score;
