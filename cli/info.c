@@ -173,8 +173,15 @@ static gem_status describe_data(info *self, const gem_config *config) {
     for (const gem_span *span = streams->span; span < streams->span + streams->count; span++)
         if (span->events && gem_span_time(span, 0) > gem_span_time(span, span->events - 1))
             return gem_data_check_order(self->data);
-    GEM_TRY(gem_data_explain(self->data, gem_histogram_fit(config, streams, &rule)));
-    gem_histogram_shape(&rule, shape);
+    /* Data that no histogram can hold are the very ones that need a look. */
+    const gem_status fitted =
+        gem_data_explain(self->data, gem_histogram_fit(config, streams, &rule));
+    if (fitted == GEM_OK)
+        gem_histogram_shape(&rule, shape);
+    else if (fitted == GEM_INVALID)
+        cli_warn("%s", gem_error_message());
+    else
+        return fitted;
 
     json_t **data = &self->description;
     *data = json_object();
@@ -186,7 +193,7 @@ static gem_status describe_data(info *self, const gem_config *config) {
     gem_json_put(
         data, "seconds",
         json_real((double)(latest - earliest) / gem_decimal_to_double(config->dataset.clock_hz)));
-    gem_json_put(data, "shape", gem_json_shape(shape));
+    gem_json_put(data, "shape", fitted == GEM_OK ? gem_json_shape(shape) : json_null());
     GEM_TRY(describe_channels(self, config, (double)(latest - earliest) + 1));
     gem_json_put(data, "verified", json_boolean(self->verify));
     if (self->verify)
@@ -222,8 +229,9 @@ static void print_data(const json_t *data) {
     printf("rate       %.4g events a second\n", gem_json_number_at(data, "rate"));
     print_channels("dead", json_object_get(data, "dead_channels"));
     print_channels("hot", json_object_get(data, "hot_channels"));
-    printf("histogram  %.0f x %.0f x %.0f (%s)\n", time, position, charge,
-           gem_format_bytes(time * position * charge * sizeof(uint32_t)).text);
+    if (time > 0)
+        printf("histogram  %.0f x %.0f x %.0f (%s)\n", time, position, charge,
+               gem_format_bytes(time * position * charge * sizeof(uint32_t)).text);
     if (json_is_true(json_object_get(data, "verified")))
         printf("digest     %s; every stream is in time order\n",
                gem_json_string_at(data, "digest"));

@@ -128,8 +128,12 @@ gem_status gem_input_open(const gem_streams *raw, const char *calibration_path, 
         return GEM_OK;
     GEM_TRY(gem_calibration_new(&input->calibration));
     reading self = {.calibration = input->calibration};
-    const gem_query query = {
-        3, {"channel", "gain", "mask"}, 1u << GAIN | 1u << MASK, read_row, &self, NULL};
+    const gem_query query = {.count = 3,
+                             .names = {"channel", "gain", "mask"},
+                             .optional = 1u << GAIN | 1u << MASK,
+                             .handle = read_row,
+                             .context = &self,
+                             .fears_misspelling = true};
     GEM_TRY(gem_table_read(calibration_path, &query));
     return gem_input_calibrate(raw, input->calibration, input);
 }

@@ -17,6 +17,7 @@ enum { MAX_TITLE_LINES = 1000, CELL_BYTES = 256, NOWHERE = -1 };
 typedef struct header {
     char delimiter;
     long position[GEM_MAX_COLUMNS], columns;
+    char other[CELL_BYTES]; /* a name that the query lacks, if there is one */
 } header;
 
 typedef struct reader {
@@ -92,12 +93,16 @@ static void on_name(void *field, size_t length, void *context) {
         return;
     const size_t used = strlen(self->listed);
     snprintf(self->listed + used, sizeof self->listed - used, "%s%s", number ? ", " : "", name);
+    bool is_wanted = false;
     for (size_t i = 0; i < self->query->count; i++)
         if (!strcasecmp(name, self->query->names[i])) {
+            is_wanted = true;
             if (self->header.position[i] != NOWHERE)
                 self->twice = self->query->names[i];
             self->header.position[i] = number;
         }
+    if (!is_wanted && *name)
+        memcpy(self->header.other, name, strlen(name) + 1);
 }
 
 static gem_status start_parser(const reader *self, unsigned char options,
@@ -118,7 +123,7 @@ static gem_status try_header(reader *self, size_t *found, const char **missing) 
     skipped += self->line[skipped] == '#'; /* as numpy.savetxt writes it */
     self->fields = self->filled_fields = 0;
     self->twice = NULL;
-    self->listed[0] = '\0';
+    self->listed[0] = self->header.other[0] = '\0';
     for (size_t i = 0; i < self->query->count; i++)
         self->header.position[i] = NOWHERE;
     struct csv_parser parser;
@@ -275,9 +280,20 @@ static gem_status parse_rows(reader *self, struct csv_parser *parser) {
                                              self->row_line, gem_error_message());
 }
 
+static gem_status check_spelling(const reader *self) {
+    for (size_t i = 0; i < self->query->count; i++)
+        if (self->header.position[i] == NOWHERE && *self->header.other)
+            return gem_fail(GEM_FAILED,
+                            "%s has a column '%s' but none '%s'; rename it, or add that",
+                            self->name, self->header.other, self->query->names[i]);
+    return GEM_OK;
+}
+
 static gem_status read_table(reader *self) {
     struct csv_parser parser;
     GEM_TRY(find_header(self));
+    if (self->query->fears_misspelling)
+        GEM_TRY(check_spelling(self));
     GEM_TRY(start_parser(self, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL, &parser));
     const gem_status status = parse_rows(self, &parser);
     csv_free(&parser);

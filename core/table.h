@@ -24,7 +24,8 @@ typedef struct gem_query {
     unsigned optional;                  /* a bit for each name */
     gem_row_handler *handle;
     void *context;
-    gem_warner *warn; /* if NULL, what would be a warning is a failure */
+    gem_warner *warn;       /* if NULL, what would be a warning is a failure */
+    bool fears_misspelling; /* refuses a table that lacks an optional column and has another */
 } gem_query;
 
 /* The path "-" is standard input. */

@@ -33,7 +33,9 @@ static gem_status read_point(void *context, const gem_cell *cells) {
 gem_status gem_curve_read(const char *path, gem_curve_column x, gem_curve_column y,
                           gem_curve *curve) {
     reading self = {curve, x, y};
-    GEM_TRY(gem_table_read(path, &(gem_query){2, {x.name, y.name}, 0, read_point, &self, NULL}));
+    GEM_TRY(gem_table_read(
+        path, &(gem_query){
+                  .count = 2, .names = {x.name, y.name}, .handle = read_point, .context = &self}));
     if (!curve->count || gem_curve_max(curve, -INFINITY, INFINITY) == 0)
         return gem_fail(GEM_FAILED, "%s has no %s above 0", path, y.name);
     return GEM_OK;

@@ -220,12 +220,11 @@ static gem_status score_all(scorer *self, const gem_config *config) {
                                : NAN;
     GEM_TRY(gem_input_open(&self->data->streams, config->dataset.calibration, &self->input));
     GEM_TRY(gem_histogram_fit(config, &self->input.streams, &rule));
-    const gem_query query = {5,
-                             {"time", "position", "charge", "energy", "outcome"},
-                             1u << CHARGE | 1u << ENERGY | 1u << OUTCOME,
-                             score_row,
-                             self,
-                             NULL};
+    const gem_query query = {.count = 5,
+                             .names = {"time", "position", "charge", "energy", "outcome"},
+                             .optional = 1u << CHARGE | 1u << ENERGY | 1u << OUTCOME,
+                             .handle = score_row,
+                             .context = self};
     if (scoring->clusters)
         GEM_TRY(gem_table_file_read(scoring->clusters, "clusters",
                                     (const char *[]){"time", "position", "charge", NULL}, &query));

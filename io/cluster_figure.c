@@ -55,7 +55,8 @@ static void write_blocks(const tally *self, FILE *data) {
 
 static gem_status add_list(const char *path, tally *self, FILE *data) {
     memset(self, 0, sizeof *self);
-    const gem_query query = {2, {"size", "charge"}, 0, count_cluster, self, NULL};
+    const gem_query query = {
+        .count = 2, .names = {"size", "charge"}, .handle = count_cluster, .context = self};
     GEM_TRY(gem_table_file_read(path, "clusters", (const char *[]){NULL}, &query));
     if (self->clusters == 0)
         return gem_fail(GEM_FAILED, "%s lists no cluster", path);

@@ -53,11 +53,14 @@ static void calibrate_masks_hot_channels(void **state) {
 }
 
 static void a_bad_calibration_is_named(void **state) {
-    static const char *const cases[][2] = {{"channel,gain\n3,1\n3,2\n", "3 is listed twice"},
-                                           {"channel,gain\n3,65536\n", "a gain is a factor"},
-                                           {"channel,gain\n3,-1\n", "a gain is a factor"},
-                                           {"channel,gain\n65536,1\n", "65536"},
-                                           {"channel,factor\n3,1\n", "neither a column"}};
+    static const char *const cases[][2] = {
+        {"channel,gain\n3,1\n3,2\n", "3 is listed twice"},
+        {"channel,gain\n3,65536\n", "a gain is a factor"},
+        {"channel,gain\n3,-1\n", "a gain is a factor"},
+        {"channel,gain\n65536,1\n", "65536"},
+        {"channel\n3\n", "neither a column"},
+        {"channel,factor,mask\n3,2,0\n", "'factor' but none 'gain'"},
+        {"channel,gain,masked\n3,1,1\n", "'masked' but none 'mask'"}};
     assert_runs("gen", "--profile", "tiny", "--events", "100", "-o", "set");
     for (size_t i = 0; i < GEM_COUNT(cases); i++) {
         write_text("gains.csv", cases[i][0]);
@@ -73,6 +76,14 @@ static void info_names_dead_and_hot_channels(void **state) {
     assert_runs("gen", "--events", "200000", "-o", "sound");
     assert_runs("info", "sound");
     assert_contains(printed, "dead       none\nhot        none\n");
+}
+
+static void info_describes_data_too_long_for_a_histogram(void **state) {
+    write_text("hits.csv", "channel,charge,time\n1,1,0\n1,1,18000000000000000000\n");
+    assert_runs("import", "hits.csv", "--clock", "40MHz", "-o", "set");
+    assert_exits(0, "histogram.time_width", "info", "set", "--json");
+    assert_true(json_is_null(json_object_get(printed_json(), "shape")));
+    assert_int_equal(json_integer_value(json_object_get(printed_json(), "events")), 2);
 }
 
 /* The drawn numbers, as --keep leaves them. */
@@ -115,6 +126,7 @@ int test_cli_detector(void) {
                                        scratch_test(calibrate_masks_hot_channels),
                                        scratch_test(a_bad_calibration_is_named),
                                        scratch_test(info_names_dead_and_hot_channels),
+                                       scratch_test(info_describes_data_too_long_for_a_histogram),
                                        scratch_test(a_range_selects),
                                        scratch_test(cluster_lists_are_drawn_side_by_side)};
     return run_tests_of(tests);

@@ -34,7 +34,6 @@ typedef struct variant_test {
 int run_on_variants(const char *group, const variant_test *tests, size_t count);
 
 int test_examples(void), test_differential(void), test_extremes(void), test_large(void);
-int test_inputs(void), test_readers(void), test_cli_detector(void);
 
 /* Starts zeroed. Each stream takes its events in the order in which they are added. */
 typedef struct scene {
