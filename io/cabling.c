@@ -36,8 +36,11 @@ static gem_status read_cable(void *context, const gem_cell *cells) {
 }
 
 gem_status gem_cabling_read(const char *path, gem_warner *warn, gem_cabling *cabling) {
-    GEM_TRY(gem_table_read(
-        path, &(gem_query){3, {"card", "channel", "strip"}, 0, read_cable, cabling, warn}));
+    GEM_TRY(gem_table_read(path, &(gem_query){.count = 3,
+                                              .names = {"card", "channel", "strip"},
+                                              .handle = read_cable,
+                                              .context = cabling,
+                                              .warn = warn}));
     if (!cabling->count)
         return gem_fail(GEM_FAILED, "%s lists no channel", path);
     qsort(cabling->cables, cabling->count, sizeof(gem_cable), by_input);
