@@ -54,6 +54,10 @@ typedef struct gem_configuration {
     gem_options options;
 } gem_configuration;
 
+static inline bool gem_configuration_uses_gpu(const gem_configuration *configuration) {
+    return configuration->options.backend->uses & GEM_USES_GPU;
+}
+
 typedef struct gem_plan {
     size_t count;
     gem_configuration *configurations; /* those on one input are next to each other */
@@ -64,13 +68,13 @@ typedef struct gem_plan {
 gem_status gem_plan_make(const gem_experiment *experiment, gem_plan *plan);
 void gem_plan_release(gem_plan *plan);
 
-/* The experiment's settings, with the point's values on top. */
 /* Counts the combinations of the axes, and checks the settings of each. */
 gem_status gem_experiment_check_points(const gem_experiment *experiment, size_t *points);
 
 /* The last axis runs fastest. */
 gem_point gem_point_at(const gem_experiment *experiment, size_t number);
 
+/* The experiment's settings, with the point's values on top. */
 gem_status gem_point_settings(const gem_experiment *experiment, const gem_point *point,
                               gem_settings *settings);
 

@@ -71,10 +71,6 @@ static gem_status close_wave(measurement *self, gem_status status) {
     return status;
 }
 
-static bool uses_gpu(const gem_configuration *configuration) {
-    return configuration->options.backend->uses & GEM_USES_GPU;
-}
-
 /* What is done once, as soon as there is an input. */
 static gem_status begin_with(measurement *self, const gem_workload *workload) {
     const gem_streams *all = &workload->data->streams;
@@ -92,7 +88,7 @@ static gem_status begin_with(measurement *self, const gem_workload *workload) {
                             gem_json_digest(digest));
     bool with_gpu = false;
     for (size_t i = 0; i < self->plan->count; i++)
-        with_gpu |= uses_gpu(&self->plan->configurations[i]);
+        with_gpu |= gem_configuration_uses_gpu(&self->plan->configurations[i]);
     if (!self->experiment->once)
         return gem_ceilings_measure(events * GEM_RECORD_BYTES, with_gpu, &self->ceilings);
     self->ceilings = json_object();
@@ -120,8 +116,9 @@ static gem_status fill_wave(measurement *self) {
             &self->plan->configurations[self->finished + self->wave_size];
         GEM_TRY(carry_on(self));
         GEM_TRY(move_to_workload(self, &next->point));
-        self->wave_bytes += gem_workload_histogram_bytes(self->workload) +
-                            (uses_gpu(next) ? gem_workload_bytes(self->workload) : 0);
+        self->wave_bytes +=
+            gem_workload_histogram_bytes(self->workload) +
+            (gem_configuration_uses_gpu(next) ? gem_workload_bytes(self->workload) : 0);
         if (self->wave_size > 0 && self->wave_bytes > budget)
             break;
         gem_trial *trial = &self->wave[self->wave_size];

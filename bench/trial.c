@@ -45,7 +45,7 @@ static gem_status describe(gem_trial *trial) {
 }
 
 static bool on_gpu(const gem_trial *trial) {
-    return trial->configuration->options.backend->uses & GEM_USES_GPU;
+    return gem_configuration_uses_gpu(trial->configuration);
 }
 
 gem_status gem_trial_open(gem_trial *trial, const gem_experiment *experiment,

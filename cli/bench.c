@@ -138,7 +138,7 @@ static gem_status check_inputs(const gem_summary *earlier, const gem_summary *no
 static gem_status design(bench *self) {
     gem_experiment *experiment = &self->experiment;
     GEM_TRY(cli_open_data(&self->named, &self->data));
-    GEM_TRY(cli_settings(&(cli_layers){0}, self->data, "reference", &self->settings));
+    GEM_TRY(cli_base_settings(self->data, &self->settings));
     experiment->data = self->data;
     experiment->settings = *self->settings;
     if (self->sweep)

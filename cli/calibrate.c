@@ -44,9 +44,8 @@ static gem_status run(calibrate *self) {
     const gem_gain_fit *fit = &self->fit;
     gem_config config;
     GEM_TRY(gem_output_open(self->path, &self->output));
-    GEM_TRY(cli_open_data(&self->named, &self->data));
-    GEM_TRY(cli_settings(&self->layers, self->data, NULL, &self->settings));
-    GEM_TRY(gem_settings_resolve(self->settings, &config));
+    GEM_TRY(
+        cli_open_configured(&self->named, &self->layers, &self->data, &self->settings, &config));
     GEM_TRY(
         gem_data_explain(self->data, gem_gain_fit_make(&self->data->streams, &config, &self->fit)));
     gem_calibration_write(gem_output_file(self->output), fit->calibration, fit->channels);

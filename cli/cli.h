@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "core/error.h"
+#include "core/settings.h"
 
 /* A subcommand gets its own arguments, with argv[0] as "gemsxr NAME". A failure leaves its message
  * for main to print. */
@@ -37,9 +38,8 @@ extern const struct argp cli_calibration_argp;
 /* Splits the argument of an option such as --set at its '=', and returns what follows. */
 const char *cli_split_pair(struct argp_state *state, const char *form, char *argument);
 
-/* The settings of `data`, or else the profile `base` (both may be NULL), with the layers on top. */
-gem_status cli_settings(const cli_layers *layers, const gem_data *data, const char *base,
-                        gem_settings **settings);
+/* The settings of `data`, or the profile `reference` where that is NULL and will be generated. */
+gem_status cli_base_settings(const gem_data *data, gem_settings **settings);
 
 gem_status cli_apply_layers(const cli_layers *layers, gem_settings *settings);
 
@@ -53,6 +53,10 @@ extern const struct argp cli_data_argp;
 
 /* Opens the data and prints its warnings; gives NULL if no DATA was named. */
 gem_status cli_open_data(const cli_data *named, gem_data **data);
+
+/* The same, and resolves its settings, or the defaults, with the layers on top. */
+gem_status cli_open_configured(const cli_data *named, const cli_layers *layers, gem_data **data,
+                               gem_settings **settings, gem_config *config);
 
 void cli_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

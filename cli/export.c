@@ -86,9 +86,8 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
 static gem_status run(arguments *given) {
     gem_config config;
     gem_export export = given->export;
-    GEM_TRY(cli_open_data(&given->named, &given->data));
-    GEM_TRY(cli_settings(&given->layers, given->data, NULL, &given->settings));
-    GEM_TRY(gem_settings_resolve(given->settings, &config));
+    GEM_TRY(cli_open_configured(&given->named, &given->layers, &given->data, &given->settings,
+                                &config));
     if (gem_data_has_truth(given->data)) {
         GEM_TRY(gem_truth_open(given->data, &given->truth));
         export.photons = given->truth.origins;

@@ -92,7 +92,7 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
 
 static gem_status configure(arguments *given, gem_config *config, gem_generation *generation) {
     GEM_TRY(cli_open_data(&(cli_data){&given->overlay, given->overlay != NULL, 0}, &given->base));
-    GEM_TRY(cli_settings(&(cli_layers){0}, NULL, "reference", &given->settings));
+    GEM_TRY(cli_base_settings(NULL, &given->settings));
     gem_settings *settings = given->settings;
     if (given->base)
         GEM_TRY(gem_overlay_settings(given->base, settings));

@@ -250,9 +250,8 @@ static void print_data(const json_t *data) {
 
 static gem_status describe(info *self) {
     gem_config config;
-    GEM_TRY(cli_open_data(&self->named, &self->data));
-    GEM_TRY(cli_settings(&self->layers, self->data, NULL, &self->settings));
-    GEM_TRY(gem_settings_resolve(self->settings, &config));
+    GEM_TRY(
+        cli_open_configured(&self->named, &self->layers, &self->data, &self->settings, &config));
     if (self->verify)
         GEM_TRY(gem_data_verify(self->data));
     if (self->keys)

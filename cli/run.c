@@ -135,9 +135,8 @@ static gem_status analyse(run *self) {
     GEM_TRY(gem_chrome_trace_start(self->trace));
     if (self->path)
         GEM_TRY(gem_output_open(self->path, &self->output));
-    GEM_TRY(cli_open_data(&self->named, &self->data));
-    GEM_TRY(cli_settings(&self->layers, self->data, NULL, &self->settings));
-    GEM_TRY(gem_settings_resolve(self->settings, &self->config));
+    GEM_TRY(cli_open_configured(&self->named, &self->layers, &self->data, &self->settings,
+                                &self->config));
     if (self->clusters)
         GEM_TRY(gem_cluster_list_open(&self->list, self->clusters, &self->config));
     GEM_TRY(gem_analyser_open(self->data, self->settings, self->options, &self->analyser));

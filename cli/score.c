@@ -151,14 +151,16 @@ static void print_table(const gem_experiment *experiment, const json_t *points) 
 }
 
 static gem_status print_points(const score *self) {
-    if (!self->json && self->experiment.axis_count)
-        print_table(&self->experiment, self->points);
-    else if (!self->json)
-        print_point(json_array_get(self->points, 0));
-    else if (!self->experiment.axis_count)
-        return gem_json_write(stdout, json_array_get(self->points, 0));
-    if (!self->json)
+    const json_t *first = json_array_get(self->points, 0);
+    if (!self->json) {
+        if (self->experiment.axis_count)
+            print_table(&self->experiment, self->points);
+        else
+            print_point(first);
         return GEM_OK;
+    }
+    if (!self->experiment.axis_count)
+        return gem_json_write(stdout, first);
     json_t *object = json_pack("{sO}", "points", self->points);
     const gem_status status = gem_json_write(stdout, object);
     json_decref(object);
@@ -171,7 +173,7 @@ static gem_status run(score *self) {
     if (self->path)
         GEM_TRY(gem_figure_open(self->path, false, &self->figure));
     GEM_TRY(cli_open_data(&self->named, &self->data));
-    GEM_TRY(cli_settings(&(cli_layers){0}, self->data, "reference", &self->settings));
+    GEM_TRY(cli_base_settings(self->data, &self->settings));
     if (!self->data)
         GEM_TRY(gem_settings_set(self->settings, "source.events", "1e6"));
     GEM_TRY(cli_apply_layers(&self->layers, self->settings));

@@ -53,12 +53,9 @@ static const struct argp_option calibration_options[] = {
     {0}};
 const struct argp cli_calibration_argp = {.options = calibration_options, .parser = parse_layer};
 
-gem_status cli_settings(const cli_layers *layers, const gem_data *data, const char *base,
-                        gem_settings **settings) {
+gem_status cli_base_settings(const gem_data *data, gem_settings **settings) {
     GEM_TRY(gem_settings_new(data, settings));
-    if (!data && base)
-        GEM_TRY(gem_settings_load(*settings, base));
-    return cli_apply_layers(layers, *settings);
+    return data ? GEM_OK : gem_settings_load(*settings, "reference");
 }
 
 gem_status cli_apply_layers(const cli_layers *layers, gem_settings *settings) {
@@ -110,4 +107,12 @@ void cli_warn(const char *format, ...) {
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);
     va_end(arguments);
+}
+
+gem_status cli_open_configured(const cli_data *named, const cli_layers *layers, gem_data **data,
+                               gem_settings **settings, gem_config *config) {
+    GEM_TRY(cli_open_data(named, data));
+    GEM_TRY(gem_settings_new(*data, settings));
+    GEM_TRY(cli_apply_layers(layers, *settings));
+    return gem_settings_resolve(*settings, config);
 }

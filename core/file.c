@@ -38,6 +38,12 @@ gem_status gem_map_path(const char *path, gem_mapping *mapping) {
     return status;
 }
 
+gem_status gem_map_written(FILE *file, const char *name, gem_mapping *mapping) {
+    if (fflush(file) != 0 || ferror(file))
+        return gem_fail(GEM_FAILED, "cannot write %s: %m", name);
+    return gem_map_descriptor(fileno(file), name, mapping);
+}
+
 void gem_unmap(gem_mapping *mapping) {
     if (mapping->size)
         munmap((void *)mapping->bytes, mapping->size);

@@ -3,6 +3,7 @@
 #define GEM_CORE_FILE_H
 
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "gemsxr.h"
 
@@ -15,6 +16,9 @@ typedef struct gem_mapping {
 gem_status gem_map_descriptor(int descriptor, const char *name, gem_mapping *mapping);
 gem_status gem_map_path(const char *path, gem_mapping *mapping);
 void gem_unmap(gem_mapping *mapping);
+
+/* Maps all that has been written to `file`, or fails if any of that could not be. */
+gem_status gem_map_written(FILE *file, const char *name, gem_mapping *mapping);
 
 bool gem_path_is_folder(const char *path);
 

@@ -4,9 +4,9 @@
 #include <ini.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "core/error.h"
+#include "core/file.h"
 
 typedef struct reader {
     FILE *file;
@@ -99,8 +99,7 @@ gem_status gem_ini_read(FILE *file, const char *name, gem_ini_handler *handle, v
 gem_status gem_ini_load(const char *kind, const gem_embedded *built_in, const char *name,
                         gem_ini_handler *handle, void *context) {
     const gem_embedded *found = gem_embedded_find(built_in, name);
-    struct stat status;
-    if (!found && stat(name, &status) == 0 && S_ISDIR(status.st_mode))
+    if (!found && gem_path_is_folder(name))
         return gem_fail(GEM_INVALID, "%s %s is a folder, not an INI file", kind, name);
     FILE *file =
         found ? fmemopen((void *)found->text, strlen(found->text), "r") : fopen(name, "re");

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "core/array.h"
 #include "core/error.h"
 
 enum { MAX_TITLE_LINES = 1000, CELL_BYTES = 256, NOWHERE = -1 };
@@ -57,12 +58,10 @@ static gem_status read_line(reader *self) {
                 ungetc(next, self->file);
             c = '\n';
         }
-        if (self->length + 1 >= self->capacity) {
-            char *grown = realloc(self->line, self->capacity = 2 * self->capacity + 256);
-            if (!grown)
-                return gem_fail_memory();
-            self->line = grown;
-        }
+        char *line = gem_array_with_room(self->line, self->length + 1, &self->capacity, 1);
+        if (!line)
+            return gem_fail_memory();
+        self->line = line;
         self->line[self->length++] = (char)c;
         self->line[self->length] = '\0';
     }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "core/array.h"
 #include "core/error.h"
 #include "core/table.h"
 
@@ -19,13 +20,11 @@ static gem_status read_point(void *context, const gem_cell *cells) {
     GEM_TRY(gem_cell_real(&cells[1], self->y.max, &point.y));
     if (curve->count && point.x < curve->points[curve->count - 1].x)
         return gem_fail(GEM_FAILED, "%s is less than in the row before", self->x.name);
-    if (curve->count == curve->capacity) {
-        gem_curve_point *grown =
-            reallocarray(curve->points, curve->capacity = 2 * curve->capacity + 64, sizeof point);
-        if (!grown)
-            return gem_fail_memory();
-        curve->points = grown;
-    }
+    gem_curve_point *points =
+        gem_array_with_room(curve->points, curve->count, &curve->capacity, sizeof point);
+    if (!points)
+        return gem_fail_memory();
+    curve->points = points;
     curve->points[curve->count++] = point;
     return GEM_OK;
 }

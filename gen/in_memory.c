@@ -27,19 +27,13 @@ static gem_status add_file(memory_files *files, FILE **file) {
     return GEM_FAILED;
 }
 
-static gem_status map_file(FILE *file, gem_mapping *mapping) {
-    if (fflush(file) != 0 || ferror(file))
-        return gem_fail(GEM_FAILED, "cannot write %s: %m", name);
-    return gem_map_descriptor(fileno(file), name, mapping);
-}
-
 static gem_status map_truth(const gem_truth_files *files, const gem_streams *streams,
                             gem_truth *truth) {
     gem_mapping mapping;
-    GEM_TRY(map_file(files->photons, &mapping));
+    GEM_TRY(gem_map_written(files->photons, name, &mapping));
     GEM_TRY(gem_truth_adopt_photons(truth, mapping, name));
     for (size_t s = 0; s < streams->count; s++) {
-        GEM_TRY(map_file(files->origins[s], &mapping));
+        GEM_TRY(gem_map_written(files->origins[s], name, &mapping));
         GEM_TRY(gem_truth_adopt_origins(truth, s, streams->span[s].events, mapping, name));
     }
     return GEM_OK;
@@ -65,7 +59,7 @@ static gem_status generate(const gem_config *config, unsigned threads, memory_fi
         streams, listed));
     for (size_t card = 0; card < cards; card++) {
         gem_mapping mapping;
-        GEM_TRY(map_file(streams[card], &mapping));
+        GEM_TRY(gem_map_written(streams[card], name, &mapping));
         GEM_TRY(gem_data_adopt(data, mapping, &listed[card], 0));
     }
     return truth ? map_truth(&truth_files, &data->streams, truth) : GEM_OK;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "core/array.h"
 #include "core/error.h"
 #include "core/record.h"
 
@@ -24,13 +25,11 @@ static gem_status read_cable(void *context, const gem_cell *cells) {
     GEM_TRY(gem_cell_whole(&cells[1], UINT32_MAX, &cable.channel));
     if (!gem_cell_equals(&cells[2], "none") && !gem_cell_equals(&cells[2], "-1"))
         GEM_TRY(gem_cell_whole(&cells[2], GEM_MAX_CHANNELS - 1, &cable.strip));
-    if (self->count == self->capacity) {
-        gem_cable *grown =
-            reallocarray(self->cables, self->capacity = 2 * self->capacity + 256, sizeof cable);
-        if (!grown)
-            return gem_fail_memory();
-        self->cables = grown;
-    }
+    gem_cable *cables =
+        gem_array_with_room(self->cables, self->count, &self->capacity, sizeof cable);
+    if (!cables)
+        return gem_fail_memory();
+    self->cables = cables;
     self->cables[self->count++] = cable;
     return GEM_OK;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/array.h"
 #include "core/error.h"
 #include "core/trace.h"
 #include "io/json.h"
@@ -27,16 +28,14 @@ static void record(const char *name, const char *lane, uint64_t begin, uint64_t 
     snprintf(heard.lane, sizeof heard.lane, "%s", lane);
 #pragma omp critical(chrome_trace)
     {
-        if (recording.count == recording.capacity) {
-            range *grown =
-                reallocarray(recording.ranges, 2 * recording.capacity + 1024, sizeof *grown);
-            recording.ranges = grown ? grown : recording.ranges;
-            recording.capacity += grown ? recording.capacity + 1024 : 0;
-        }
-        if (recording.count < recording.capacity)
-            recording.ranges[recording.count++] = heard;
-        else
+        range *ranges = gem_array_with_room(recording.ranges, recording.count, &recording.capacity,
+                                            sizeof heard);
+        if (ranges) {
+            recording.ranges = ranges;
+            ranges[recording.count++] = heard;
+        } else {
             recording.overflowed = true;
+        }
     }
 }
 

@@ -85,9 +85,7 @@ gem_status gem_dataset_writer_take_stock(gem_dataset_writer *writer, size_t stre
     gem_stream_file *listed = &writer->files[stream];
     FILE *file = gem_output_file(writer->stream_outputs[stream]);
     gem_mapping written;
-    if (fflush(file) != 0 || ferror(file))
-        return gem_fail(GEM_FAILED, "cannot write %s: %m", listed->path);
-    GEM_TRY(gem_map_descriptor(fileno(file), listed->path, &written));
+    GEM_TRY(gem_map_written(file, listed->path, &written));
     listed->events = (gem_optional){true, written.size / GEM_RECORD_BYTES};
     listed->xxh3 = (gem_optional){true, XXH3_64bits(written.bytes, written.size)};
     gem_unmap(&written);

@@ -47,7 +47,6 @@ gem_status gem_timebase_set_scale(gem_timebase *base, const char *text, gem_deci
     if (!set_ratio(base, (gem_u128)factor.digits * times.digits, over.digits,
                    factor.exponent + times.exponent - over.exponent))
         return gem_fail(GEM_INVALID, "'%s' is no ratio of two numbers from 1 to 2^64 - 1", text);
-    base->is_scaled = true;
     return GEM_OK;
 }
 
@@ -78,7 +77,7 @@ static gem_status read_units(const gem_timebase *base, gem_rollover *counter, co
     gem_decimal decimal;
     bool exact = true;
     *parts = 1;
-    if (base->is_scaled && !base->bits && cell->text && strpbrk(cell->text, ".,eE")) {
+    if (base->denominator && !base->bits && cell->text && strpbrk(cell->text, ".,eE")) {
         GEM_TRY(gem_cell_decimal(cell, 0x1p64, &decimal));
         gem_decimal_times(decimal, 1, &whole, &exact);
         for (*units = decimal.digits; !exact && decimal.exponent < 0; decimal.exponent++)
@@ -97,7 +96,7 @@ gem_status gem_timebase_ticks(const gem_timebase *base, gem_rollover *counter, c
                               uint64_t *ticks) {
     gem_i128 time, parts;
     GEM_TRY(read_units(base, counter, cell, &time, &parts));
-    if (base->is_scaled) {
+    if (base->denominator) {
         if (__builtin_mul_overflow(time, base->numerator, &time) ||
             __builtin_mul_overflow(parts, base->denominator, &parts))
             return refuse_size(cell);

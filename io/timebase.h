@@ -8,9 +8,8 @@ __extension__ typedef __int128 gem_i128;
 
 typedef struct gem_timebase {
     unsigned bits;                   /* of a counter that rolls over; 0 if it does not */
-    uint64_t numerator, denominator; /* ticks for one of its units */
+    uint64_t numerator, denominator; /* ticks for one of its units; 0 with no scale */
     gem_i128 offset;                 /* in ticks */
-    bool is_scaled;                  /* even if by 1 */
 } gem_timebase;
 
 /* Where one rolling counter has got to. It starts zeroed. */
