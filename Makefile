@@ -191,7 +191,7 @@ $(BUILD)/public/gemsxr.symbols: include/gemsxr.h
 $(BUILD)/public/gemsxr-gen.symbols: include/gemsxr_gen.h
 $(BUILD)/public/%.symbols:
 	@mkdir -p $(@D)
-	@sed -n 's/^\([a-z][^(]*[ *]\)\?\(gem_[a-z0-9_]*\)(.*/\2/p' $^ >$@
+	@sed -n '/^typedef/d; s/^\([a-z][^(]*[ *]\)\?\(gem_[a-z0-9_]*\)(.*/\2/p' $^ >$@
 
 # A public library is one object: all that its header's functions reach, with every other name made
 # local, so that it clashes with nothing. CUDA's device runtime calls back into it, so it goes inside.

@@ -1,15 +1,14 @@
-/* The analysis itself goes through the public API, as any other program's would. */
-#include <inttypes.h>
-
 #include "cli/cli.h"
+#include "cli/result.h"
+#include "core/calibration.h"
 #include "core/data.h"
+#include "core/driver.h"
 #include "core/histogram.h"
 #include "io/chrome_trace.h"
 #include "io/cluster_list.h"
-#include "io/histogram_file.h"
-#include "io/json.h"
-#include "kernels/analyser.h"
 #include "kernels/backends.h"
+
+enum { WINDOW_BYTES = 96 << 20, RELEASED_EVENTS = 8 << 20 };
 
 enum { BACKEND = CLI_OWN_KEYS, THREADS, CHUNK, JSON, TRACE, CLUSTERS };
 
@@ -20,12 +19,16 @@ typedef struct run {
     bool json;
 
     gem_options *options;
-    gem_output *output;
+    gem_histogram_writer writer;
     gem_table_writer list;
     gem_config config;
     gem_data *data;
     gem_settings *settings;
-    gem_analyser *analyser;
+    gem_input input;
+    gem_rule rule;
+    gem_driver *driver;
+    gem_streams unreleased;
+    double done;
 } run;
 
 static const struct argp_option options[] = {
@@ -50,8 +53,6 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         state->child_inputs[2] = &self->layers;
         break;
     case 'o':
-        if (!gem_path_has_extension(argument, ".npy") && !gem_path_is_hdf5(argument))
-            argp_error(state, "%s: a histogram's name ends in .npy or .h5", argument);
         self->path = argument;
         break;
     case BACKEND:
@@ -81,77 +82,78 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     return 0;
 }
 
-static gem_status print_result(const run *self, const uint64_t shape[3], const gem_result *result) {
-    uint64_t counters[GEM_COUNTERS];
-    for (gem_counter c = 0; c <= GEM_OUT_OF_RANGE; c++)
-        counters[c] = gem_result_counter(result, c);
-    const char *backend = self->options->backend->name, *title = self->config.dataset.title;
-    if (self->json) {
-        json_t *counted = gem_json_counters(counters);
-        if (*self->config.dataset.calibration)
-            gem_json_put(&counted, "masked", json_integer((json_int_t)gem_result_masked(result)));
-        json_t *object = json_pack("{ss so so so so}", "backend", backend, "title",
-                                   gem_json_text(title), "shape", gem_json_shape(shape), "digest",
-                                   gem_json_digest(gem_result_digest(result)), "counters", counted);
-        const gem_status status = gem_json_write(stdout, object);
-        json_decref(object);
-        return status;
-    }
-    if (*title)
-        printf("%-16s %s\n", "title", title);
-    printf("%-16s %s\n", "backend", backend);
-    printf("%-16s %" PRIu64 " x %" PRIu64 " x %" PRIu64 " (time x position x charge)\n", "shape",
-           shape[0], shape[1], shape[2]);
-    printf("%-16s %016" PRIx64 "\n", "digest", gem_result_digest(result));
-    for (gem_counter c = 0; c <= GEM_OUT_OF_RANGE; c++)
-        printf("%-16s %" PRIu64 "\n", gem_counter_name(c), counters[c]);
-    if (*self->config.dataset.calibration)
-        printf("%-16s %" PRIu64 "\n", "masked", gem_result_masked(result));
-    return GEM_OK;
+/* Either the events or the slices may be what takes the time. */
+static void show_progress(run *self, double done) {
+    cli_progress(self->done = GEM_MAX(self->done, done));
 }
 
-static gem_status write_outputs(run *self, const uint64_t shape[3], const gem_result *result) {
-    const gem_rule *rule = gem_analyser_rule(self->analyser);
+static gem_status take_slices(void *context, uint64_t first, uint64_t slices,
+                              const uint32_t *bins) {
+    run *self = context;
+    show_progress(self, (double)first / self->rule.time_bins);
+    return gem_histogram_writer_take(&self->writer, first, slices, bins);
+}
+
+/* Searches for cuts touch pages far ahead, so those are given back too. */
+static void release_input(void *context, const gem_streams *rest) {
+    run *self = context;
+    const size_t left = gem_streams_events(rest);
+    if (gem_streams_events(&self->unreleased) - left < RELEASED_EVENTS)
+        return;
+    gem_streams_release(&self->unreleased);
+    self->unreleased = *rest;
+    show_progress(self, 1 - (double)left / (double)gem_streams_events(&self->input.streams));
+}
+
+/* The histogram goes to the writer a window at a time, so neither it nor the input need fit in
+ * memory. */
+static gem_status fill_histogram(run *self, gem_run_facts *facts) {
+    const gem_streams *streams = &self->input.streams;
+    GEM_TRY(gem_input_open(&self->data->streams, self->config.dataset.calibration, &self->input));
+    GEM_TRY(gem_histogram_fit(&self->config, streams, &self->rule));
+    GEM_TRY(gem_histogram_writer_begin(&self->writer, &self->config, &self->rule));
+    GEM_TRY(gem_driver_open(streams, &self->rule, self->options,
+                            gem_histogram_slices_in(&self->rule, WINDOW_BYTES), NULL,
+                            &self->driver));
+    self->unreleased = *streams;
+    facts->masked = self->input.masked;
+    return gem_driver_run(self->driver, &(gem_sink){take_slices, self, release_input},
+                          facts->counters);
+}
+
+static gem_status write_outputs(run *self, gem_run_facts *facts) {
     gem_output *outputs[2];
     size_t count = 0;
-    if (self->output && gem_path_is_hdf5(self->path))
-        GEM_TRY(gem_histogram_write_hdf5(
-            self->output,
-            &(gem_histogram_record){&self->config, rule, result, self->options->backend->name,
-                                    gem_streams_digest(&self->data->streams)}));
-    else if (self->output)
-        gem_npy_write(gem_output_file(self->output), shape, gem_result_bins(result));
-    if (self->output)
-        outputs[count++] = self->output;
+    if (self->path && gem_path_is_hdf5(self->path))
+        facts->input_digest = (gem_optional){true, gem_streams_digest(&self->data->streams)};
+    GEM_TRY(gem_histogram_writer_finish(&self->writer, facts));
+    if (self->path)
+        outputs[count++] = self->writer.output;
     if (self->clusters) {
-        GEM_TRY(gem_cluster_list_write(&self->list, &gem_analyser_input(self->analyser)->streams,
-                                       rule));
+        GEM_TRY(gem_cluster_list_write(&self->list, &self->input.streams, &self->rule));
         outputs[count++] = self->list.output;
     }
     return gem_output_commit(outputs, count);
 }
 
 static gem_status analyse(run *self) {
+    gem_run_facts facts = {.backend = self->options->backend->name};
+    gem_warning warning;
     GEM_TRY(gem_chrome_trace_start(self->trace));
-    if (self->path)
-        GEM_TRY(gem_output_open(self->path, &self->output));
+    GEM_TRY(gem_histogram_writer_open(&self->writer, self->path));
     GEM_TRY(cli_open_configured(&self->named, &self->layers, &self->data, &self->settings,
                                 &self->config));
     if (self->clusters)
         GEM_TRY(gem_cluster_list_open(&self->list, self->clusters, &self->config));
-    GEM_TRY(gem_analyser_open(self->data, self->settings, self->options, &self->analyser));
-    uint64_t shape[3];
-    gem_analyser_shape(self->analyser, shape);
-    const double bytes = (double)(shape[0] * shape[1] * shape[2] * sizeof(uint32_t));
-    if (self->output && !gem_path_is_hdf5(self->path) && !gem_output_has_room(self->output, bytes))
-        return gem_data_explain(self->data, gem_histogram_refuse(shape, "the disk's free space"));
-
-    const gem_result *result;
-    GEM_TRY(gem_analyser_run(self->analyser, &result));
-    for (size_t i = 0; gem_result_warning(result, i); i++)
-        cli_warn("%s", gem_result_warning(result, i));
-    GEM_TRY(write_outputs(self, shape, result));
-    return print_result(self, shape, result);
+    GEM_TRY(gem_options_probe(self->options));
+    GEM_TRY(gem_data_explain(self->data, fill_histogram(self, &facts)));
+    cli_progress_end();
+    gem_streams_release(&self->unreleased);
+    GEM_TRY(gem_histogram_warn(&self->rule, &self->input.streams, facts.counters, &warning));
+    if (*warning.text)
+        cli_warn("%s", warning.text);
+    GEM_TRY(write_outputs(self, &facts));
+    return cli_print_run(&self->writer, &facts, self->json);
 }
 
 gem_status cli_run(int argc, char **argv) {
@@ -167,11 +169,12 @@ gem_status cli_run(int argc, char **argv) {
     GEM_TRY(gem_options_new(&self.options));
     const gem_status status =
         argp_parse(&argp, argc, argv, 0, NULL, &self) == 0 ? analyse(&self) : gem_fail_memory();
-    gem_analyser_free(self.analyser);
+    gem_driver_close(self.driver);
+    gem_input_close(&self.input);
     gem_settings_free(self.settings);
     gem_data_free(self.data);
     gem_table_writer_close(&self.list);
-    gem_output_close(self.output);
+    gem_histogram_writer_close(&self.writer);
     gem_options_free(self.options);
     return gem_chrome_trace_finish(status);
 }

@@ -25,7 +25,8 @@ typedef struct gem_backend gem_backend;
 struct gem_options {
     const gem_backend *backend;
     unsigned threads;
-    size_t chunk; /* bytes; 0 leaves it to the back end */
+    size_t chunk;  /* bytes; 0 leaves it to the back end */
+    size_t buffer; /* bytes for each live stream; 0 for the default */
     gem_isa isa;
     gem_transfer transfer;
     gem_launch launch;
@@ -33,12 +34,21 @@ struct gem_options {
     unsigned block, events_per_thread;
 };
 
+/* What the batches can hold. */
+typedef struct gem_inflow {
+    size_t streams;
+    uint32_t channels;    /* no stream's 256 reach further */
+    bool counts_by_slice; /* they come with `by_slice` */
+} gem_inflow;
+
 /* What stays the same from one batch to the next. */
 typedef struct gem_job {
     gem_options options;
-    const gem_streams *input; /* every batch is part of these */
-    gem_rule rule;            /* of the whole histogram */
-    uint32_t *window;         /* the slices being filled, in host memory */
+    gem_inflow inflow;
+    /* Every batch is part of these. If NULL, its records last only while it is added. */
+    const gem_streams *input;
+    gem_rule rule;    /* of the whole histogram */
+    uint32_t *window; /* the slices being filled, in host memory */
     uint64_t window_slices;
     gem_phase_times *times; /* to add to, or NULL */
 } gem_job;
@@ -50,12 +60,16 @@ typedef struct gem_batch {
     gem_rule rule;
     /* Bins to zero before use. Those below are in use already; the batch needs none above. */
     size_t clear_begin, clear_end;
+    /* NULL, or a row for each of the window's slices. A pack, its events and its outcomes also
+     * count in the row that is nearest to its first tick. */
+    gem_counters *by_slice;
 } gem_batch;
 
 struct gem_backend {
     const char *name, *summary;
     unsigned uses;
     bool times_itself; /* a run takes as long as its phases; the rest is handing data over */
+    bool runs_live;    /* it needs no `input`, and can count by slice */
 
     /* Fails with GEM_UNAVAILABLE and the reason if it cannot run here. NULL: it always can. */
     gem_status (*probe)(const gem_options *options);
@@ -83,6 +97,10 @@ struct gem_backend {
 
     void (*close)(void *state);
 };
+
+static inline size_t gem_job_most_events(const gem_job *job) {
+    return job->input ? gem_streams_events(job->input) : SIZE_MAX;
+}
 
 static inline gem_status gem_options_probe(const gem_options *options) {
     return options->backend->probe ? options->backend->probe(options) : GEM_OK;

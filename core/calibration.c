@@ -67,29 +67,73 @@ static gem_status read_row(void *context, const gem_cell *cells) {
     return read_gain(&cells[GAIN], &self->calibration->gain[channel]);
 }
 
+gem_status gem_calibration_read(const char *path, gem_calibration **calibration) {
+    *calibration = NULL;
+    if (!*path)
+        return GEM_OK;
+    reading self = {0};
+    GEM_TRY(gem_calibration_new(&self.calibration));
+    const gem_query query = {.count = 3,
+                             .names = {"channel", "gain", "mask"},
+                             .optional = 1u << GAIN | 1u << MASK,
+                             .handle = read_row,
+                             .context = &self,
+                             .fears_misspelling = true};
+    const gem_status status = gem_table_read(path, &query);
+    if (status == GEM_OK)
+        *calibration = self.calibration;
+    else
+        free(self.calibration);
+    return status;
+}
+
+/* Makes the span one of its calibrated events, in `records`. Order is checked here, since masking
+ * can hide disorder. */
+static bool calibrate_span(const gem_calibration *calibration, gem_span *span, uint8_t *records,
+                           uint64_t previous) {
+    const gem_span raw = *span;
+    size_t kept = 0;
+    for (size_t i = 0; i < raw.events; i++) {
+        gem_event event = gem_span_event(&raw, i);
+        if (event.time < previous)
+            return false;
+        previous = event.time;
+        event.charge = gem_calibrated_charge(event.charge, calibration->gain[event.channel]);
+        gem_record_write(records + kept * GEM_RECORD_BYTES, event, raw.first_channel);
+        kept += !calibration->masked[event.channel];
+    }
+    *span = (gem_span){records, kept, raw.first_channel};
+    return true;
+}
+
+bool gem_calibrate(const gem_calibration *calibration, gem_streams *streams, uint8_t *records) {
+    bool ordered = true;
+    for (gem_span *span = streams->span; span < streams->span + streams->count; span++) {
+        const size_t bytes = span->events * GEM_RECORD_BYTES;
+        ordered &= calibrate_span(calibration, span, records, 0);
+        records += bytes;
+    }
+    streams->is_large_mapping = false;
+    return ordered;
+}
+
 static const char copy_name[] = "the calibrated copy of the data, in $TMPDIR or /tmp";
 
-/* Appends to the copy, which has `written` events. Order is checked here, since masking can hide
- * disorder. */
-static gem_status copy_span(const gem_span *span, const gem_calibration *calibration,
-                            int descriptor, size_t *written) {
+/* Appends a stream to the copy, which has `written` events. */
+static gem_status copy_stream(const gem_input *input, size_t s, int descriptor, size_t *written) {
     enum { AT_A_TIME = 8192 };
     uint8_t records[AT_A_TIME * GEM_RECORD_BYTES];
     uint64_t previous = 0;
-    for (size_t first = 0; first < span->events; first += AT_A_TIME) {
-        size_t kept = 0;
-        for (size_t i = first; i < GEM_MIN(first + AT_A_TIME, span->events); i++) {
-            gem_event event = gem_span_event(span, i);
-            if (event.time < previous)
-                return gem_fail_disorder();
-            previous = event.time;
-            event.charge = gem_calibrated_charge(event.charge, calibration->gain[event.channel]);
-            gem_record_write(records + kept * GEM_RECORD_BYTES, event, span->first_channel);
-            kept += !calibration->masked[event.channel];
-        }
-        GEM_TRY(gem_write_at(descriptor, copy_name, records, kept * GEM_RECORD_BYTES,
+    for (gem_span rest = input->streams.span[s]; rest.events;) {
+        const gem_span raw = gem_span_take(&rest, AT_A_TIME);
+        gem_span part = raw;
+        if (!calibrate_span(input->calibration, &part, records, previous))
+            return gem_fail_disorder();
+        previous = gem_span_time(&raw, raw.events - 1);
+        gem_span_release(&input->streams, &raw);
+        GEM_TRY(gem_write_at(descriptor, copy_name, records, part.events * GEM_RECORD_BYTES,
                              *written * GEM_RECORD_BYTES));
-        *written += kept;
+        *written += part.events;
     }
     return GEM_OK;
 }
@@ -99,7 +143,7 @@ static gem_status copy_streams(int descriptor, gem_input *input) {
     size_t ends[GEM_MAX_STREAMS], written = 0;
     const size_t count = streams->count;
     for (size_t s = 0; s < count; s++) {
-        GEM_TRY(copy_span(&streams->span[s], input->calibration, descriptor, &written));
+        GEM_TRY(copy_stream(input, s, descriptor, &written));
         ends[s] = written;
     }
     GEM_TRY(gem_map_descriptor(descriptor, copy_name, &input->copy));
@@ -124,18 +168,8 @@ gem_status gem_input_calibrate(const gem_streams *raw, gem_calibration *calibrat
 
 gem_status gem_input_open(const gem_streams *raw, const char *calibration_path, gem_input *input) {
     *input = (gem_input){.streams = *raw};
-    if (!*calibration_path)
-        return GEM_OK;
-    GEM_TRY(gem_calibration_new(&input->calibration));
-    reading self = {.calibration = input->calibration};
-    const gem_query query = {.count = 3,
-                             .names = {"channel", "gain", "mask"},
-                             .optional = 1u << GAIN | 1u << MASK,
-                             .handle = read_row,
-                             .context = &self,
-                             .fears_misspelling = true};
-    GEM_TRY(gem_table_read(calibration_path, &query));
-    return gem_input_calibrate(raw, input->calibration, input);
+    GEM_TRY(gem_calibration_read(calibration_path, &input->calibration));
+    return input->calibration ? gem_input_calibrate(raw, input->calibration, input) : GEM_OK;
 }
 
 void gem_input_close(gem_input *input) {

@@ -18,6 +18,9 @@ typedef struct gem_calibration {
 /* One that changes nothing; free() it. */
 gem_status gem_calibration_new(gem_calibration **calibration);
 
+/* That of a CSV file, or NULL for an empty path; free() it. */
+gem_status gem_calibration_read(const char *path, gem_calibration **calibration);
+
 /* The caller checks `file` for errors. */
 void gem_calibration_write(FILE *file, const gem_calibration *calibration, uint32_t channels);
 
@@ -25,6 +28,10 @@ static inline uint32_t gem_calibrated_charge(uint32_t charge, uint32_t gain) {
     const uint64_t scaled = ((uint64_t)charge * gain + GEM_UNIT_GAIN / 2) / GEM_UNIT_GAIN;
     return (uint32_t)GEM_MIN(scaled, UINT16_MAX);
 }
+
+/* Points the streams at their calibrated events, in `records`, which has room for them all. Returns
+ * false if time goes backwards in one. */
+bool gem_calibrate(const gem_calibration *calibration, gem_streams *streams, uint8_t *records);
 
 /* What the rule is applied to. */
 typedef struct gem_input {

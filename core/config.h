@@ -11,6 +11,21 @@ typedef struct gem_optional {
     uint64_t value;
 } gem_optional;
 
+typedef struct gem_pack_keys {
+    uint64_t max_gap;
+} gem_pack_keys;
+
+typedef struct gem_cluster_keys {
+    uint64_t channel_gap, min_size, max_size, max_span, max_valley;
+    bool allow_repeats;
+} gem_cluster_keys;
+
+/* The part of the rule that can change while a live analysis runs. */
+typedef struct gem_cuts {
+    gem_pack_keys packs;
+    gem_cluster_keys clusters;
+} gem_cuts;
+
 typedef struct gem_config {
     struct {
         gem_decimal clock_hz;
@@ -18,13 +33,8 @@ typedef struct gem_config {
         char title[GEM_VALUE_BYTES];
         char calibration[GEM_PATH_BYTES];
     } dataset;
-    struct {
-        uint64_t max_gap;
-    } packs;
-    struct {
-        uint64_t channel_gap, min_size, max_size, max_span, max_valley;
-        bool allow_repeats;
-    } clusters;
+    gem_pack_keys packs;
+    gem_cluster_keys clusters;
     struct {
         uint64_t first_channel, subdivisions, charge_min, charge_width, charge_bins, time_width;
         gem_optional channels, time_start, time_bins;

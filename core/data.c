@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#define XXH_INLINE_ALL /* for a state on the stack, which must match the code */
 #include <xxhash.h>
 
 #include "core/error.h"
@@ -86,6 +87,11 @@ static gem_status add_stream(gem_data *data, const gem_stream_file *file, const 
     data->streams.span[s] =
         (gem_span){records ? records : nothing, events, (uint32_t)file->first_channel};
     data->streams.count++;
+    size_t mapped = 0;
+    for (size_t i = 0; i <= s; i++)
+        mapped += data->source[i].mapping.size ? data->streams.span[i].events : 0;
+    data->streams.is_large_mapping =
+        mapped > GEM_STRIDE / GEM_RECORD_BYTES && mapped == gem_streams_events(&data->streams);
     return GEM_OK;
 }
 
@@ -158,8 +164,15 @@ gem_status gem_data_explain(const gem_data *data, gem_status status) {
     return status;
 }
 
-static uint64_t checksum(const gem_span *span) {
-    return XXH3_64bits(span->records, span->events * GEM_RECORD_BYTES);
+static uint64_t checksum(const gem_streams *streams, size_t s) {
+    XXH3_state_t hash = {0};
+    XXH3_64bits_reset(&hash);
+    for (gem_span rest = streams->span[s]; rest.events;) {
+        const gem_span part = gem_span_take(&rest, GEM_STRIDE / GEM_RECORD_BYTES);
+        XXH3_64bits_update(&hash, part.records, part.events * GEM_RECORD_BYTES);
+        gem_span_release(streams, &part);
+    }
+    return XXH3_64bits_digest(&hash);
 }
 
 gem_status gem_data_verify(const gem_data *data) {
@@ -167,7 +180,7 @@ gem_status gem_data_verify(const gem_data *data) {
         const gem_source *source = &data->source[s];
         if (!source->xxh3.given)
             continue;
-        const uint64_t found = checksum(&data->streams.span[s]);
+        const uint64_t found = checksum(&data->streams, s);
         if (found != source->xxh3.value)
             return gem_fail(GEM_FAILED,
                             "%s has changed: its xxh3 is %016" PRIx64
@@ -181,7 +194,7 @@ uint64_t gem_streams_digest(const gem_streams *streams) {
     uint64_t pairs[GEM_MAX_STREAMS][2] = {{0}};
     for (size_t s = 0; s < streams->count; s++) {
         pairs[s][0] = streams->span[s].first_channel;
-        pairs[s][1] = checksum(&streams->span[s]);
+        pairs[s][1] = checksum(streams, s);
     }
     return XXH3_64bits(pairs, streams->count * sizeof pairs[0]);
 }

@@ -3,16 +3,17 @@
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "core/held_pack.h"
 #include "core/histogram.h"
-#include "core/pack.h"
 
 enum { MIN_CHUNK = 4096 };
 
 /* Slices are counted from the window's start, except for `first`. */
 typedef struct window_state {
     uint64_t first, slices;
-    uint64_t cleared, fetched;
+    uint64_t cleared, fetched, handed;
     uint64_t accepted_before;
+    uint64_t accepted_when_handing[2]; /* the time before last, and the last time */
 } window_state;
 
 struct gem_driver {
@@ -22,52 +23,63 @@ struct gem_driver {
     void *state;
     bool acquired;
 
-    /* Of the current run. */
+    /* Of the current pass. */
+    gem_rule rule;
+    uint64_t last_slice;
     const gem_sink *sink;
-    uint64_t *counters;
+    gem_counters counters;
     gem_streams rest;
+    uint64_t clock, latest; /* the second is the time of an event */
+    bool is_finishing;
     window_state window;
     gem_batch batch;
-
-    /* The pack that the driver folds, and those of its bins that the window has yet to reach. */
-    gem_pack pack;
-    size_t held;
-    uint64_t held_bins[GEM_MAX_CHANNELS / 2];
+    gem_held_pack held;
 };
 
 static size_t bins_of(const gem_driver *driver, uint64_t slices) {
-    return slices * gem_rule_slice_bins(&driver->job.rule);
+    return slices * gem_rule_slice_bins(&driver->rule);
 }
 
 static bool window_is_last(const gem_driver *driver) {
-    return driver->window.first + driver->window.slices == driver->job.rule.time_bins;
+    return driver->window.first + (driver->window.slices - 1) >= driver->last_slice;
 }
 
-static gem_u128 slice_start(const gem_rule *rule, uint64_t slice) {
-    return rule->time_start + (gem_u128)slice * rule->time_width;
+/* The slice that holds `time`, or the nearest one. */
+static uint64_t slice_of(const gem_driver *driver, uint64_t time) {
+    return GEM_MIN(gem_rule_open_slice(&driver->rule, time), driver->last_slice);
+}
+
+static void fit_batch_to_window(gem_driver *driver) {
+    driver->batch.rule = driver->rule;
+    driver->batch.rule.time_bins = (uint32_t)driver->window.slices;
+    /* A window past the last tick gets no events, so it does not matter if this wraps. */
+    driver->batch.rule.time_start =
+        (uint64_t)gem_rule_slice_start(&driver->rule, driver->window.first);
 }
 
 static void place_window(gem_driver *driver, uint64_t first) {
-    const gem_rule *rule = &driver->job.rule;
+    const uint64_t accepted = driver->counters[GEM_ACCEPTED];
     driver->window = (window_state){
         .first = first,
-        .slices = GEM_MIN(driver->job.window_slices, rule->time_bins - first),
-        .accepted_before = driver->counters[GEM_ACCEPTED],
-    };
-    driver->batch.rule = *rule;
-    driver->batch.rule.time_bins = (uint32_t)driver->window.slices;
-    /* A window that starts past the last tick gets no events, so it does not matter if this wraps.
-     */
-    driver->batch.rule.time_start = (uint64_t)slice_start(rule, first);
+        .slices = GEM_MIN(driver->job.window_slices - 1, driver->last_slice - first) + 1,
+        .accepted_before = accepted,
+        .accepted_when_handing = {accepted, accepted}};
+    fit_batch_to_window(driver);
+    if (driver->batch.by_slice)
+        memset(driver->batch.by_slice, 0, driver->window.slices * sizeof(gem_counters));
 }
 
-/* How many of the window's slices end before every event that is left. */
+/* How many of the window's slices nothing can count in any more. */
 static uint64_t slices_behind(const gem_driver *driver) {
     const window_state *window = &driver->window;
-    if (!gem_streams_events(&driver->rest))
+    uint64_t time = driver->clock;
+    if (gem_pack_is_open(&driver->held.pack))
+        time = driver->held.first_time;
+    else if (gem_streams_events(&driver->rest))
+        time = GEM_MIN(time, gem_streams_earliest(&driver->rest));
+    else if (driver->is_finishing)
         return window->slices;
-    const uint64_t next =
-        gem_rule_nearest_slice(&driver->job.rule, gem_streams_earliest(&driver->rest));
+    const uint64_t next = slice_of(driver, time);
     return next < window->first ? 0 : GEM_MIN(next - window->first, window->slices);
 }
 
@@ -83,6 +95,9 @@ static gem_status add_batch(gem_driver *driver) {
 }
 
 static gem_status clear_ahead(gem_driver *driver) {
+    const uint64_t cleared = driver->window.cleared;
+    if (cleared == driver->window.slices || cleared > slices_behind(driver))
+        return GEM_OK;
     driver->batch.streams.count = 0;
     return add_batch(driver);
 }
@@ -104,60 +119,76 @@ static gem_status wait_for_backend(gem_driver *driver) {
     return driver->backend->wait ? driver->backend->wait(driver->state, driver->counters) : GEM_OK;
 }
 
-static void hold_cluster(void *context, const gem_cluster *cluster) {
-    gem_driver *driver = context;
-    uint64_t bin;
-    const gem_counter outcome = gem_rule_judge(&driver->job.rule, cluster, &bin);
-    if (outcome == GEM_ACCEPTED)
-        driver->held_bins[driver->held++] = bin;
-    else
-        driver->counters[outcome]++;
-}
-
-/* Counts the held bins that lie in the window. */
+/* Counts those bins of the last held pack that lie in the window. */
 static gem_status release_held(gem_driver *driver) {
-    if (!driver->held)
+    const uint64_t *bins;
+    const size_t count =
+        gem_held_pack_release(&driver->held, driver->window.first, driver->window.slices, &bins);
+    if (!count)
         return GEM_OK;
     GEM_TRY(clear_ahead(driver));
-    const size_t origin = bins_of(driver, driver->window.first);
-    const size_t size = bins_of(driver, driver->window.slices);
-    uint64_t *bins = driver->held_bins;
-    const size_t count = driver->held;
-    for (size_t i = count; i-- > 0;)
-        if (bins[i] - origin < size) {
-            const uint64_t bin = bins[i] - origin;
-            bins[i] = bins[--driver->held];
-            bins[driver->held] = bin;
-        }
-    driver->counters[GEM_ACCEPTED] += count - driver->held;
+    driver->counters[GEM_ACCEPTED] += count;
     if (driver->backend->count)
-        return driver->backend->count(driver->state, bins + driver->held, count - driver->held);
-    for (size_t i = driver->held; i < count; i++)
+        return driver->backend->count(driver->state, bins, count);
+    for (size_t i = 0; i < count; i++)
         driver->job.window[bins[i]]++;
     return GEM_OK;
 }
 
-static gem_status fold_pack(gem_driver *driver) {
-    /* In sorted input the window has passed all bins of one pack before the next pack begins. */
-    if (driver->held)
-        return gem_fail_disorder();
-    gem_phase_begin(GEM_PHASE_ANALYSE);
-    const bool ordered =
-        gem_pack_take(&driver->pack, &driver->rest, &driver->job.rule, hold_cluster, driver);
-    gem_phase_end(GEM_PHASE_ANALYSE, driver->job.times);
-    driver->counters[GEM_PACKS]++;
-    return ordered ? release_held(driver) : gem_fail_disorder();
+/* The window has stayed at the pack's first tick. */
+static gem_status close_held(gem_driver *driver) {
+    gem_counters counters;
+    const uint64_t row = slices_behind(driver);
+    gem_held_pack_close(&driver->held, driver->last_slice, counters);
+    if (driver->batch.by_slice)
+        gem_counters_add(driver->batch.by_slice[row], counters);
+    /* The events were counted when they came, and the accepted will be when they are in a window.
+     */
+    counters[GEM_EVENTS] = counters[GEM_ACCEPTED] = 0;
+    gem_counters_add(driver->counters, counters);
+    return release_held(driver);
 }
 
-/* Takes as many whole packs as the chunk and the window allow, or else folds one. */
+static size_t most_events_a_step(const gem_driver *driver) {
+    const size_t chunk = driver->job.options.chunk;
+    return (driver->sink && driver->sink->passed ? GEM_MIN(chunk, GEM_STRIDE) : chunk) /
+           GEM_RECORD_BYTES;
+}
+
+static bool held_pack_has_ended(const gem_driver *driver) {
+    const bool has_more = gem_streams_events(&driver->rest) > 0;
+    const uint64_t next = has_more ? gem_streams_earliest(&driver->rest) : driver->clock;
+    return (!has_more && driver->is_finishing) ||
+           !gem_rule_joins(&driver->held.rule, driver->held.last_time, next);
+}
+
+static gem_status fold_pack(gem_driver *driver) {
+    gem_phase_begin(GEM_PHASE_ANALYSE);
+    const bool ordered = gem_held_pack_extend(&driver->held, &driver->rest, &driver->rule,
+                                              most_events_a_step(driver));
+    gem_phase_end(GEM_PHASE_ANALYSE, driver->job.times);
+    if (!ordered)
+        return gem_fail_disorder();
+    return held_pack_has_ended(driver) ? close_held(driver) : GEM_OK;
+}
+
+/* Takes as many whole packs as the chunk, the window and the clock allow, or else folds one. */
 static gem_status advance(gem_driver *driver) {
-    const gem_rule *rule = &driver->job.rule;
+    const gem_rule *rule = &driver->rule;
+    if (gem_pack_is_open(&driver->held.pack))
+        return fold_pack(driver);
     gem_cut cut;
-    gem_cut_at_rank(&driver->rest, driver->job.options.chunk / GEM_RECORD_BYTES, &cut);
-    const gem_u128 window_end = slice_start(rule, driver->window.first + driver->window.slices);
-    if (!window_is_last(driver) && window_end <= UINT64_MAX)
-        gem_cut_limit_time(&driver->rest, (uint64_t)window_end, &cut);
-    gem_cut_to_pack_start(&driver->rest, rule, SIZE_MAX, &cut);
+    gem_cut_at_rank(&driver->rest, most_events_a_step(driver), &cut);
+    if (!window_is_last(driver)) {
+        const gem_u128 end =
+            gem_rule_slice_start(rule, driver->window.first + driver->window.slices);
+        if (end <= UINT64_MAX)
+            gem_cut_limit_time(&driver->rest, (uint64_t)end, &cut);
+    }
+    if (driver->is_finishing)
+        gem_cut_to_pack_start(&driver->rest, rule, SIZE_MAX, &cut);
+    else
+        gem_cut_to_open_pack(&driver->rest, rule, driver->clock, &cut);
     if (!gem_streams_split(&driver->rest, &cut, &driver->batch.streams))
         return gem_fail_disorder();
     if (!gem_streams_events(&driver->batch.streams))
@@ -166,61 +197,89 @@ static gem_status advance(gem_driver *driver) {
     return fetch_finished(driver);
 }
 
-gem_status gem_driver_window(gem_driver *driver, const uint32_t **bins) {
-    uint64_t nothing_pending[GEM_COUNTERS] = {0};
-    *bins = driver->job.window;
-    if (!driver->backend->fetch || driver->window.fetched == driver->window.slices)
-        return GEM_OK;
-    GEM_TRY(fetch_up_to(driver, driver->window.slices));
-    return driver->backend->wait(driver->state, nothing_pending);
-}
-
-/* No bin can have wrapped before 2^32 clusters were accepted; after that, the sum tells. */
-static gem_status check_for_wrap(gem_driver *driver) {
-    const uint64_t accepted = driver->counters[GEM_ACCEPTED] - driver->window.accepted_before;
-    if (accepted <= UINT32_MAX)
-        return GEM_OK;
-    const uint32_t *bins;
-    GEM_TRY(gem_driver_window(driver, &bins));
-    uint64_t sum = 0;
-    for (size_t i = bins_of(driver, driver->window.slices); i-- > 0;)
-        sum += bins[i];
-    if (sum != accepted)
-        return gem_fail(GEM_FAILED, "a bin passed 4294967295 counts; lower histogram.time_width");
-    return GEM_OK;
+static bool can_advance(const gem_driver *driver) {
+    const bool has_work = gem_streams_events(&driver->rest) ||
+                          (gem_pack_is_open(&driver->held.pack) && held_pack_has_ended(driver));
+    return has_work && slices_behind(driver) < driver->window.slices;
 }
 
 static gem_status fill_window(gem_driver *driver) {
-    const window_state *window = &driver->window;
     GEM_TRY(release_held(driver));
-    while (slices_behind(driver) < window->slices) {
+    while (can_advance(driver)) {
         gem_range_push("chunk");
         const gem_status status = advance(driver);
         gem_range_pop();
         GEM_TRY(status);
+        if (driver->sink && driver->sink->passed)
+            driver->sink->passed(driver->sink->context, &driver->rest);
     }
-    if (window->cleared < window->slices)
-        GEM_TRY(clear_ahead(driver));
+    GEM_TRY(clear_ahead(driver));
     return fetch_finished(driver);
 }
 
-static gem_status finish_window(gem_driver *driver) {
-    const gem_status filled = fill_window(driver);
-    GEM_TRY(wait_for_backend(driver)); /* also after a failure, to leave nothing in flight */
-    GEM_TRY(filled);
+gem_status gem_driver_window(gem_driver *driver, const uint32_t **bins) {
+    window_state *window = &driver->window;
+    const uint64_t fetched = window->fetched;
+    *bins = driver->job.window;
+    if (!driver->backend->fetch || fetched == window->cleared)
+        return GEM_OK;
+    GEM_TRY(fetch_up_to(driver, window->cleared));
+    window->fetched = GEM_MAX(fetched, window->handed); /* the others may yet change */
+    return wait_for_backend(driver);
+}
+
+/* The slices that are due were empty when handing over the time before last. No bin can have
+ * wrapped unless 2^32 clusters were accepted since then; if so, the window's sum tells. */
+static gem_status check_for_wrap(gem_driver *driver) {
+    window_state *window = &driver->window;
+    const uint64_t accepted = driver->counters[GEM_ACCEPTED];
+    const uint64_t recent = accepted - window->accepted_when_handing[0];
+    window->accepted_when_handing[0] = window->accepted_when_handing[1];
+    window->accepted_when_handing[1] = accepted;
+    if (recent <= UINT32_MAX)
+        return GEM_OK;
+    const uint32_t *bins;
+    GEM_TRY(gem_driver_window(driver, &bins));
+    uint64_t sum = 0;
+    for (size_t i = bins_of(driver, window->cleared); i-- > 0;)
+        sum += bins[i];
+    if (sum != accepted - window->accepted_before)
+        return gem_fail(GEM_FAILED, "a bin passed 4294967295 counts; lower histogram.time_width");
+    return GEM_OK;
+}
+
+static void sum_up_clusters(uint64_t *counters) {
+    counters[GEM_CLUSTERS] = 0;
+    for (int outcome = GEM_ACCEPTED; outcome < GEM_COUNTERS; outcome++)
+        counters[GEM_CLUSTERS] += counters[outcome];
+}
+
+static gem_status hand_over(gem_driver *driver) {
+    window_state *window = &driver->window;
+    const uint64_t begin = window->handed, end = slices_behind(driver);
+    if (end <= begin)
+        return GEM_OK;
+    window->handed = end;
     GEM_TRY(check_for_wrap(driver));
+    for (uint64_t row = begin; driver->batch.by_slice && row < end; row++)
+        sum_up_clusters(driver->batch.by_slice[row]);
     const gem_sink *sink = driver->sink;
-    const window_state *window = &driver->window;
-    return sink ? sink->take(sink->context, window->first, window->slices, driver->job.window)
+    return sink ? sink->take(sink->context, window->first + begin, end - begin,
+                             driver->job.window + bins_of(driver, begin))
                 : GEM_OK;
 }
 
+/* Works through driver->rest, a window at a time. */
 static gem_status fill_windows(gem_driver *driver) {
-    for (uint64_t first = 0; first < driver->job.rule.time_bins; first += driver->window.slices) {
-        place_window(driver, first);
-        GEM_TRY(finish_window(driver));
+    const window_state *window = &driver->window;
+    for (;; place_window(driver, window->first + window->slices)) {
+        const gem_status filled = fill_window(driver);
+        GEM_TRY(wait_for_backend(driver)); /* also after a failure, to leave nothing in flight */
+        GEM_TRY(filled);
+        GEM_TRY(hand_over(driver));
+        if (window->handed < window->slices || window_is_last(driver))
+            return GEM_OK;
     }
-    return GEM_OK;
 }
 
 static gem_status acquire_buffers(gem_driver *driver) {
@@ -242,27 +301,98 @@ static void release_fresh_buffers(gem_driver *driver) {
     driver->acquired = false;
 }
 
+gem_status gem_driver_begin(gem_driver *driver, const gem_rule *rule, const gem_sink *sink) {
+    memset(driver->counters, 0, sizeof driver->counters);
+    driver->rule = *rule;
+    driver->last_slice =
+        rule->time_bins ? rule->time_bins - 1 : gem_rule_open_slice(rule, UINT64_MAX);
+    driver->sink = sink;
+    driver->rest.count = 0;
+    driver->clock = driver->latest = 0;
+    driver->is_finishing = false;
+    gem_held_pack_discard(&driver->held);
+    place_window(driver, 0);
+    return acquire_buffers(driver);
+}
+
+static gem_status take_in(gem_driver *driver, const gem_streams *events, uint64_t clock) {
+    if (events)
+        driver->rest = *events;
+    const uint64_t latest = gem_streams_latest(&driver->rest);
+    if (gem_streams_earliest(&driver->rest) < driver->clock || latest > clock)
+        return gem_fail_disorder();
+    driver->clock = GEM_MAX(driver->clock, clock);
+    driver->latest = GEM_MAX(driver->latest, latest);
+    driver->counters[GEM_EVENTS] += gem_streams_events(&driver->rest);
+    return GEM_OK;
+}
+
+gem_status gem_driver_feed(gem_driver *driver, const gem_streams *events, uint64_t clock) {
+    GEM_TRY(take_in(driver, events, clock));
+    return fill_windows(driver);
+}
+
+/* Ends an open time axis. Returns false if all its slices have been handed over already. */
+static bool close_axis(gem_driver *driver) {
+    window_state *window = &driver->window;
+    driver->last_slice = slice_of(driver, driver->latest);
+    if (driver->last_slice < window->first + window->handed)
+        return false;
+    window->slices = GEM_MIN(window->slices - 1, driver->last_slice - window->first) + 1;
+    fit_batch_to_window(driver);
+    return true;
+}
+
+gem_status gem_driver_finish(gem_driver *driver, const gem_streams *events,
+                             uint64_t counters[GEM_COUNTERS]) {
+    gem_status status = take_in(driver, events, UINT64_MAX);
+    driver->is_finishing = true;
+    if (status == GEM_OK && (driver->rule.time_bins || close_axis(driver)))
+        status = fill_windows(driver);
+    release_fresh_buffers(driver);
+    sum_up_clusters(driver->counters);
+    memcpy(counters, driver->counters, sizeof driver->counters);
+    return status;
+}
+
 gem_status gem_driver_run(gem_driver *driver, const gem_sink *sink,
                           uint64_t counters[GEM_COUNTERS]) {
-    memset(counters, 0, GEM_COUNTERS * sizeof *counters);
-    driver->sink = sink;
-    driver->counters = counters;
-    driver->rest = driver->input;
-    driver->held = 0;
-    GEM_TRY(acquire_buffers(driver));
-    const gem_status status = fill_windows(driver);
-    release_fresh_buffers(driver);
-    GEM_TRY(status);
-    counters[GEM_EVENTS] = gem_streams_events(&driver->input);
-    for (int outcome = GEM_ACCEPTED; outcome < GEM_COUNTERS; outcome++)
-        counters[GEM_CLUSTERS] += counters[outcome];
-    return GEM_OK;
+    GEM_TRY(gem_driver_begin(driver, &driver->job.rule, sink));
+    return gem_driver_finish(driver, &driver->input, counters);
+}
+
+void gem_driver_recut(gem_driver *driver, const gem_rule *rule) {
+    driver->rule = *rule;
+    fit_batch_to_window(driver);
+}
+
+bool gem_driver_open_pack(const gem_driver *driver, uint64_t *first, uint64_t *latest) {
+    *first = driver->held.first_time;
+    *latest = driver->held.last_time;
+    return gem_pack_is_open(&driver->held.pack);
+}
+
+gem_status gem_driver_shut_pack(gem_driver *driver) {
+    if (!gem_pack_is_open(&driver->held.pack))
+        return GEM_OK;
+    GEM_TRY(close_held(driver));
+    return fill_windows(driver);
+}
+
+const uint64_t *gem_driver_slice_counters(const gem_driver *driver, uint64_t slice) {
+    return driver->batch.by_slice[slice - driver->window.first];
 }
 
 static gem_status open_backend(gem_driver *driver) {
     gem_job *job = &driver->job;
+    if (job->rule.time_bins)
+        job->window_slices = GEM_MIN(job->window_slices, job->rule.time_bins);
+    driver->backend = job->options.backend;
     GEM_TRY(gem_options_probe(&job->options));
     GEM_TRY(gem_histogram_allocate(&job->rule, job->window_slices, &job->window));
+    if (job->inflow.counts_by_slice &&
+        !(driver->batch.by_slice = calloc(job->window_slices, sizeof(gem_counters))))
+        return gem_fail_memory();
     if (job->options.chunk)
         job->options.chunk = GEM_MAX(job->options.chunk, MIN_CHUNK);
     GEM_TRY(driver->backend->open(job, &driver->state));
@@ -273,19 +403,15 @@ static gem_status open_backend(gem_driver *driver) {
     return GEM_OK;
 }
 
-gem_status gem_driver_open(const gem_streams *input, const gem_rule *rule,
-                           const gem_options *options, uint64_t window_slices,
-                           gem_phase_times *times, gem_driver **driver) {
+static gem_status open_job(gem_job job, gem_driver **driver) {
     gem_driver *self = *driver = calloc(1, sizeof *self);
     if (!self)
         return gem_fail_memory();
-    self->input = *input;
-    self->backend = options->backend;
-    self->job = (gem_job){.options = *options,
-                          .input = &self->input,
-                          .rule = *rule,
-                          .window_slices = GEM_MIN(window_slices, rule->time_bins),
-                          .times = times};
+    self->job = job;
+    if (job.input) {
+        self->input = *job.input;
+        self->job.input = &self->input;
+    }
     gem_phase_begin(GEM_PHASE_ALLOCATE);
     const gem_status status = open_backend(self);
     gem_phase_end(GEM_PHASE_ALLOCATE, NULL);
@@ -294,6 +420,37 @@ gem_status gem_driver_open(const gem_streams *input, const gem_rule *rule,
         *driver = NULL;
     }
     return status;
+}
+
+gem_status gem_driver_open(const gem_streams *input, const gem_rule *rule,
+                           const gem_options *options, uint64_t window_slices,
+                           gem_phase_times *times, gem_driver **driver) {
+    gem_inflow inflow = {.streams = input->count, .channels = GEM_CARD_CHANNELS};
+    for (size_t s = 0; s < input->count; s++)
+        inflow.channels =
+            GEM_MAX(inflow.channels, input->span[s].first_channel + GEM_CARD_CHANNELS);
+    return open_job((gem_job){.options = *options,
+                              .inflow = inflow,
+                              .input = input,
+                              .rule = *rule,
+                              .window_slices = window_slices,
+                              .times = times},
+                    driver);
+}
+
+gem_status gem_driver_open_live(const gem_inflow *inflow, const gem_rule *rule,
+                                const gem_options *options, uint64_t window_slices,
+                                gem_driver **driver) {
+    *driver = NULL;
+    GEM_TRY(gem_options_probe(options));
+    if (!options->backend->runs_live)
+        return gem_fail(GEM_INVALID, "%s needs all its input beforehand; use cpu or cuda",
+                        options->backend->name);
+    gem_job job = {
+        .options = *options, .inflow = *inflow, .rule = *rule, .window_slices = window_slices};
+    job.options.transfer = GEM_PAGEABLE;
+    job.options.fresh_buffers = false;
+    return open_job(job, driver);
 }
 
 const gem_options *gem_driver_options(const gem_driver *driver) {
@@ -307,6 +464,7 @@ void gem_driver_close(gem_driver *driver) {
     if (driver->state)
         driver->backend->close(driver->state);
     gem_histogram_release(&driver->job.rule, driver->job.window_slices, driver->job.window);
+    free(driver->batch.by_slice);
     free(driver);
     gem_phase_end(GEM_PHASE_FREE, NULL);
 }

@@ -1,8 +1,10 @@
-/* The driver cuts the input into batches of whole packs, has a back end add them to a window that
- * slides along the histogram's time axis, and hands the finished slices to a sink.
+/* The driver cuts events into batches of whole packs, has a back end add them to a window that
+ * slides along the histogram's time axis, and hands the finished slices to a sink. Files, pushed
+ * bytes and MPI only feed it in different ways.
  *
- * A pack that is longer than a chunk, or that crosses the window's edge, fits in no batch. The
- * driver folds such a pack itself, so back ends carry nothing from one batch to the next. */
+ * A pack that is longer than a chunk, that crosses the window's edge, or that may go on in the next
+ * feed fits in no batch. The driver folds such a pack itself, so back ends carry nothing from one
+ * batch to the next. */
 #ifndef GEM_CORE_DRIVER_H
 #define GEM_CORE_DRIVER_H
 
@@ -10,22 +12,60 @@
 
 typedef struct gem_driver gem_driver;
 
-/* Takes every slice once, in order. `bins` is valid during the call. */
 typedef struct gem_sink {
+    /* Takes every slice once, in order. `bins` is valid during the call. */
     gem_status (*take)(void *context, uint64_t first_slice, uint64_t slices, const uint32_t *bins);
     void *context;
+    /* May be NULL. Hears what is left of a feed, at least every GEM_STRIDE bytes. */
+    void (*passed)(void *context, const gem_streams *rest);
 } gem_sink;
 
-/* The window holds `window_slices` slices, or the whole histogram if that is smaller. The records
- * of `input`, and `times` unless it is NULL, must outlive the driver. */
+/* The window holds `window_slices` slices, or the whole histogram if that is smaller. All that is
+ * fed must be part of `input`. Its records, and `times` unless it is NULL, must outlive the driver.
+ */
 gem_status gem_driver_open(const gem_streams *input, const gem_rule *rule,
                            const gem_options *options, uint64_t window_slices,
                            gem_phase_times *times, gem_driver **driver);
+
+/* The same for events that are yet to come, from any memory. Only the tuned back ends take those.
+ */
+gem_status gem_driver_open_live(const gem_inflow *inflow, const gem_rule *rule,
+                                const gem_options *options, uint64_t window_slices,
+                                gem_driver **driver);
 
 /* One pass over the input, from raw records to histogram and counters: what a benchmark times. With
  * no sink, a resident histogram stays on its device. */
 gem_status gem_driver_run(gem_driver *driver, const gem_sink *sink,
                           uint64_t counters[GEM_COUNTERS]);
+
+/* ---- A pass in steps: begin, feed any number of times, finish. After a failure, begin anew. ----
+ */
+
+/* The rule may differ from the opening one in its cuts, its time_start and its time_bins. With 0 of
+ * those, the axis ends with the latest event, or with the slices that a clock has passed. */
+gem_status gem_driver_begin(gem_driver *driver, const gem_rule *rule, const gem_sink *sink);
+
+/* Takes all these events, which are not needed after the call. None is later than `clock`, and none
+ * of the next feed is earlier. The slices that this completes go to the sink. */
+gem_status gem_driver_feed(gem_driver *driver, const gem_streams *events, uint64_t clock);
+
+/* Takes the last events, if that is not NULL, and hands over the rest of the slices. */
+gem_status gem_driver_finish(gem_driver *driver, const gem_streams *events,
+                             uint64_t counters[GEM_COUNTERS]);
+
+/* Packs that begin in later feeds get the gap and the cuts of this rule, which has the same axes.
+ */
+void gem_driver_recut(gem_driver *driver, const gem_rule *rule);
+
+/* Whether the last feed left a pack open, and if so its first tick and its latest. */
+bool gem_driver_open_pack(const gem_driver *driver, uint64_t *first, uint64_t *latest);
+
+/* Judges the open pack as if nothing could join it any more. */
+gem_status gem_driver_shut_pack(gem_driver *driver);
+
+/* For a sink, if the inflow asked for them: the counters of the packs that begin in a slice that it
+ * is taking. Packs outside the axis count in its nearest slice. */
+const uint64_t *gem_driver_slice_counters(const gem_driver *driver, uint64_t slice);
 
 /* The last window of the last run, in host memory. */
 gem_status gem_driver_window(gem_driver *driver, const uint32_t **bins);

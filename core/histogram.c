@@ -13,25 +13,31 @@ static uint64_t channel_limit(const gem_config *config, const gem_streams *strea
     if (config->detector.channels.given)
         return config->detector.channels.value;
     uint64_t limit = 0;
-    for (const gem_span *span = streams->span; span < streams->span + streams->count; span++) {
-        uint64_t events[GEM_CARD_CHANNELS];
-        gem_span_occupancy(span, events);
-        for (uint64_t c = 0; c < GEM_CARD_CHANNELS; c++)
-            if (events[c])
-                limit = GEM_MAX(limit, span->first_channel + c + 1);
-    }
+    for (size_t s = 0; s < streams->count; s++)
+        for (gem_span rest = streams->span[s]; rest.events;) {
+            const gem_span part = gem_span_take(&rest, GEM_STRIDE / GEM_RECORD_BYTES);
+            uint64_t events[GEM_CARD_CHANNELS];
+            gem_span_occupancy(&part, events);
+            gem_span_release(streams, &part);
+            for (uint64_t c = 0; c < GEM_CARD_CHANNELS; c++)
+                if (events[c])
+                    limit = GEM_MAX(limit, part.first_channel + c + 1);
+        }
     return limit;
+}
+
+void gem_rule_set_cuts(gem_rule *rule, const gem_cuts *cuts) {
+    rule->max_gap = (uint32_t)cuts->packs.max_gap;
+    rule->channel_gap = (uint32_t)cuts->clusters.channel_gap;
+    rule->min_size = (uint32_t)cuts->clusters.min_size;
+    rule->max_size = (uint32_t)cuts->clusters.max_size;
+    rule->max_span = (uint32_t)cuts->clusters.max_span;
+    rule->max_valley = (uint32_t)cuts->clusters.max_valley;
+    rule->allow_repeats = cuts->clusters.allow_repeats;
 }
 
 gem_status gem_histogram_fit(const gem_config *config, const gem_streams *streams, gem_rule *rule) {
     *rule = (gem_rule){
-        .max_gap = (uint32_t)config->packs.max_gap,
-        .channel_gap = (uint32_t)config->clusters.channel_gap,
-        .min_size = (uint32_t)config->clusters.min_size,
-        .max_size = (uint32_t)config->clusters.max_size,
-        .max_span = (uint32_t)config->clusters.max_span,
-        .max_valley = (uint32_t)config->clusters.max_valley,
-        .allow_repeats = config->clusters.allow_repeats,
         .first_channel = (uint32_t)config->histogram.first_channel,
         .channels = (uint32_t)config->histogram.channels.value,
         .subdivisions = (uint32_t)config->histogram.subdivisions,
@@ -42,6 +48,7 @@ gem_status gem_histogram_fit(const gem_config *config, const gem_streams *stream
         .time_start = config->histogram.time_start.value,
         .time_width = config->histogram.time_width,
     };
+    gem_rule_set_cuts(rule, &(gem_cuts){config->packs, config->clusters});
     if (!config->histogram.channels.given) {
         const uint64_t limit = channel_limit(config, streams);
         rule->channels = limit > rule->first_channel ? (uint32_t)limit - rule->first_channel : 1;
@@ -65,6 +72,11 @@ void gem_histogram_shape(const gem_rule *rule, uint64_t shape[3]) {
     shape[0] = rule->time_bins;
     shape[1] = gem_rule_positions(rule);
     shape[2] = rule->charge_bins;
+}
+
+uint64_t gem_histogram_slices_in(const gem_rule *rule, size_t bytes) {
+    return GEM_MAX(bytes / (gem_rule_slice_bins(rule) * sizeof(uint32_t) + sizeof(gem_counters)),
+                   1);
 }
 
 gem_status gem_histogram_refuse(const uint64_t shape[3], const char *place) {

@@ -5,6 +5,8 @@
 #include "core/config.h"
 #include "core/streams.h"
 
+void gem_rule_set_cuts(gem_rule *rule, const gem_cuts *cuts);
+
 /* Makes the rule from the settings, fitting each `auto` axis to the streams. */
 gem_status gem_histogram_fit(const gem_config *config, const gem_streams *streams, gem_rule *rule);
 
@@ -13,6 +15,9 @@ gem_status gem_histogram_fit(const gem_config *config, const gem_streams *stream
 gem_status gem_histogram_refuse(const uint64_t shape[3], const char *place);
 
 void gem_histogram_shape(const gem_rule *rule, uint64_t shape[3]);
+
+/* How many slices, each with its counters, make a window of this size; at least one. */
+uint64_t gem_histogram_slices_in(const gem_rule *rule, size_t bytes);
 
 /* Room for `slices` slices. Its content is undefined. */
 gem_status gem_histogram_allocate(const gem_rule *rule, uint64_t slices, uint32_t **bins);

@@ -72,6 +72,11 @@ GEM_INLINE void gem_pack_close(gem_pack *pack, const gem_rule *rule, gem_cluster
     }
 }
 
+/* Adds up to `limit` events to the pack, for as long as they join its latest, at `*last_time`. An
+ * empty pack takes the first in any case. Returns false if time goes backwards on the way. */
+bool gem_pack_extend(gem_pack *pack, gem_streams *streams, const gem_rule *rule, size_t limit,
+                     uint64_t *last_time);
+
 /* Takes the first pack off streams that hold events, and hands its clusters to `visit`. Returns
  * false if time goes backwards on the way. */
 bool gem_pack_take(gem_pack *pack, gem_streams *streams, const gem_rule *rule,

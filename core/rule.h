@@ -11,6 +11,13 @@
 
 enum { GEM_COUNTERS = GEM_OUT_OF_RANGE + 1, GEM_MAX_CLUSTER_SIZE = 1024 };
 
+typedef uint64_t gem_counters[GEM_COUNTERS];
+
+GEM_INLINE void gem_counters_add(uint64_t *sums, const uint64_t *counters) {
+    for (int c = 0; c < GEM_COUNTERS; c++)
+        sums[c] += counters[c];
+}
+
 /* The analysis settings, with every `auto` axis fitted. */
 typedef struct gem_rule {
     uint32_t max_gap;
@@ -66,10 +73,18 @@ GEM_INLINE uint64_t gem_rule_slice_bins(const gem_rule *rule) {
     return (uint64_t)gem_rule_positions(rule) * rule->charge_bins;
 }
 
+GEM_INLINE gem_u128 gem_rule_slice_start(const gem_rule *rule, uint64_t slice) {
+    return rule->time_start + (gem_u128)slice * rule->time_width;
+}
+
+/* The slice that holds `time` if the axis has no end, or else the first. */
+GEM_INLINE uint64_t gem_rule_open_slice(const gem_rule *rule, uint64_t time) {
+    return time < rule->time_start ? 0 : (time - rule->time_start) / rule->time_width;
+}
+
 /* The slice that holds `time`, or the nearest one. */
 GEM_INLINE uint64_t gem_rule_nearest_slice(const gem_rule *rule, uint64_t time) {
-    const uint64_t slice =
-        time < rule->time_start ? 0 : (time - rule->time_start) / rule->time_width;
+    const uint64_t slice = gem_rule_open_slice(rule, time);
     return GEM_MIN(slice, rule->time_bins - 1u);
 }
 

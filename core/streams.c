@@ -1,5 +1,22 @@
 #include "core/streams.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
+void gem_span_release(const gem_streams *streams, const gem_span *part) {
+    if (!streams->is_large_mapping || !part->events)
+        return;
+    const size_t into_page = (uintptr_t)part->records % (size_t)sysconf(_SC_PAGESIZE);
+    /* If this fails, the pages only stay for longer. */
+    madvise((void *)(part->records - into_page), into_page + part->events * GEM_RECORD_BYTES,
+            MADV_DONTNEED);
+}
+
+void gem_streams_release(const gem_streams *streams) {
+    for (size_t s = 0; s < streams->count; s++)
+        gem_span_release(streams, &streams->span[s]);
+}
+
 size_t gem_span_find_disorder(const gem_span *span) {
     for (size_t i = 1; i < span->events; i++)
         if (gem_span_time(span, i) < gem_span_time(span, i - 1))
@@ -97,10 +114,17 @@ void gem_cut_limit_time(const gem_streams *streams, uint64_t time, gem_cut *cut)
         cut->before[s] = first_from(&streams->span[s], 0, cut->before[s], time);
 }
 
-bool gem_cut_to_pack_start(const gem_streams *streams, const gem_rule *rule, size_t reach,
-                           gem_cut *cut) {
-    uint64_t start = UINT64_MAX;
-    bool growing = false;
+void gem_cut_after_time(const gem_streams *streams, uint64_t time, gem_cut *cut) {
+    for (size_t s = 0; s < streams->count; s++) {
+        const gem_span *span = &streams->span[s];
+        const bool takes_all = !span->events || gem_span_time(span, span->events - 1) <= time;
+        cut->before[s] = takes_all ? span->events : first_from(span, 0, span->events, time + 1);
+    }
+}
+
+/* If `growing`, the pack at the cut has an event at `start`, or may get one. */
+static bool move_to_pack_start(const gem_streams *streams, const gem_rule *rule, size_t reach,
+                               bool growing, uint64_t start, gem_cut *cut) {
     for (size_t s = 0; s < streams->count; s++)
         if (cut->before[s] < streams->span[s].events) {
             start = GEM_MIN(start, gem_span_time(&streams->span[s], cut->before[s]));
@@ -122,9 +146,39 @@ bool gem_cut_to_pack_start(const gem_streams *streams, const gem_rule *rule, siz
     return true;
 }
 
+bool gem_cut_to_pack_start(const gem_streams *streams, const gem_rule *rule, size_t reach,
+                           gem_cut *cut) {
+    return move_to_pack_start(streams, rule, reach, false, UINT64_MAX, cut);
+}
+
+void gem_cut_to_open_pack(const gem_streams *streams, const gem_rule *rule, uint64_t clock,
+                          gem_cut *cut) {
+    move_to_pack_start(streams, rule, SIZE_MAX, true, clock, cut);
+}
+
+/* Moves a cut that has events before it forward, to the end of the pack that it divides. */
+static void move_to_pack_end(const gem_streams *streams, const gem_rule *rule, gem_cut *cut) {
+    uint64_t end = 0;
+    for (size_t s = 0; s < streams->count; s++)
+        if (cut->before[s] > 0)
+            end = GEM_MAX(end, gem_span_time(&streams->span[s], cut->before[s] - 1));
+    for (bool growing = true; growing;) {
+        growing = false;
+        for (size_t s = 0; s < streams->count; s++)
+            for (; cut->before[s] < streams->span[s].events; cut->before[s]++) {
+                const uint64_t time = gem_span_time(&streams->span[s], cut->before[s]);
+                if (time > end && !gem_rule_joins(rule, end, time))
+                    break;
+                growing |= time > end;
+                end = GEM_MAX(end, time);
+            }
+    }
+}
+
 bool gem_streams_split(gem_streams *streams, const gem_cut *cut, gem_streams *front) {
     bool ordered = true;
     front->count = streams->count;
+    front->is_large_mapping = streams->is_large_mapping;
     for (size_t s = 0; s < streams->count; s++) {
         gem_span *span = &streams->span[s];
         const size_t before = cut->before[s];
@@ -134,4 +188,15 @@ bool gem_streams_split(gem_streams *streams, const gem_cut *cut, gem_streams *fr
         gem_span_skip(span, before);
     }
     return ordered;
+}
+
+bool gem_streams_take_slice(gem_streams *streams, const gem_rule *rule, gem_streams *front,
+                            uint64_t *slice) {
+    *slice = gem_rule_nearest_slice(rule, gem_streams_earliest(streams));
+    const gem_u128 last_tick = gem_rule_slice_start(rule, *slice + 1) - 1;
+    const bool is_last = *slice + 1 == rule->time_bins || last_tick > UINT64_MAX;
+    gem_cut cut;
+    gem_cut_after_time(streams, is_last ? UINT64_MAX : (uint64_t)last_tick, &cut);
+    move_to_pack_end(streams, rule, &cut);
+    return gem_streams_split(streams, &cut, front) && gem_streams_events(front) > 0;
 }

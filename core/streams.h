@@ -19,7 +19,11 @@ typedef struct gem_span {
 typedef struct gem_streams {
     size_t count;
     gem_span span[GEM_MAX_STREAMS];
+    bool is_large_mapping; /* they are part of more than GEM_STRIDE bytes of mapped files */
 } gem_streams;
+
+/* A pass over mapped files keeps at most this much of them in memory. */
+#define GEM_STRIDE (600 * GEM_MIB)
 
 typedef struct gem_cut {
     size_t before[GEM_MAX_STREAMS];
@@ -37,6 +41,20 @@ static inline void gem_span_skip(gem_span *span, size_t events) {
     span->records += events * GEM_RECORD_BYTES;
     span->events -= events;
 }
+
+/* Takes up to `events` events off the front. */
+static inline gem_span gem_span_take(gem_span *span, size_t events) {
+    const gem_span front = {span->records, GEM_MIN(events, span->events), span->first_channel};
+    gem_span_skip(span, front.events);
+    return front;
+}
+
+/* If the streams are a large mapping, gives back the memory that this part of them takes. It can
+ * still be read, from the system's cache or the disk. */
+void gem_span_release(const gem_streams *streams, const gem_span *part);
+
+/* The same for all of them. */
+void gem_streams_release(const gem_streams *streams);
 
 /* The index of the first event that is earlier than the one before it, or 0 if there is none. */
 size_t gem_span_find_disorder(const gem_span *span);
@@ -62,8 +80,20 @@ void gem_cut_limit_time(const gem_streams *streams, uint64_t time, gem_cut *cut)
 bool gem_cut_to_pack_start(const gem_streams *streams, const gem_rule *rule, size_t reach,
                            gem_cut *cut);
 
+/* The same, where an event may yet come at `clock`, which is not before any of these. */
+void gem_cut_to_open_pack(const gem_streams *streams, const gem_rule *rule, uint64_t clock,
+                          gem_cut *cut);
+
+/* Cuts after all events up to and including this tick. */
+void gem_cut_after_time(const gem_streams *streams, uint64_t time, gem_cut *cut);
+
 /* Moves what lies before the cut from `streams` to `front`. Returns false if time goes backwards
  * across the cut, which neither part can see afterwards. */
 bool gem_streams_split(gem_streams *streams, const gem_cut *cut, gem_streams *front);
+
+/* Moves to `front` the packs whose first tick is nearest to the same slice as the earliest event's,
+ * and gives that slice. The streams hold events. Returns false if it finds time going backwards. */
+bool gem_streams_take_slice(gem_streams *streams, const gem_rule *rule, gem_streams *front,
+                            uint64_t *slice);
 
 #endif

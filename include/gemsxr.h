@@ -1,6 +1,7 @@
 /* gemsxr: analysis of GEM soft X-ray detector streams. This header is the whole public API.
  *
  * Open data, open an analyser on it, run, read the result; docs/library.md has a full example.
+ * Or open a live analysis, push bytes as they come, and get slices back; see docs/streaming.md.
  * The library never prints and never exits. A handle is used by one thread at a time, but data,
  * settings and options may be shared by threads that only read them. Every *_free accepts NULL. */
 #ifndef GEMSXR_H
@@ -17,12 +18,13 @@ extern "C" {
 
 /* ---- Errors ---- */
 
-/* The values are also the exit statuses of the gemsxr program. */
+/* The first four are also the exit statuses of the gemsxr program. */
 typedef enum gem_status {
     GEM_OK = 0,
-    GEM_FAILED = 1,     /* bad data, or a failed run or write */
-    GEM_INVALID = 2,    /* wrong arguments, settings or INI syntax */
-    GEM_UNAVAILABLE = 3 /* this host or build cannot run the back end */
+    GEM_FAILED = 1,      /* bad data, or a failed run or write */
+    GEM_INVALID = 2,     /* wrong arguments, settings or INI syntax */
+    GEM_UNAVAILABLE = 3, /* this host or build cannot run the back end */
+    GEM_WOULD_BLOCK = 4  /* of a live analysis: try again once the other streams have moved on */
 } gem_status;
 
 /* Why this thread's last failed call failed. Valid until the thread's next call. */
@@ -80,6 +82,8 @@ gem_status gem_options_new(gem_options **options);
  * "transfer" "pageable" (the default), or "pinned" or "resident", which copy the input to pinned
  *            or GPU memory when the analyser is opened
  * "launch"   "graph" (the default), "stream" or "device": how "cuda" starts its kernels
+ * "buffer"   bytes that a live analysis holds for a stream that is ahead of the others; by
+ *            default 256 MiB divided by the streams, and at most 64 MiB
  * A back end ignores the options that mean nothing to it. */
 gem_status gem_options_set(gem_options *options, const char *key, const char *value);
 
@@ -136,6 +140,75 @@ uint64_t gem_result_digest(const gem_result *result);
 
 /* The warnings about this result, from index 0; NULL after the last. */
 const char *gem_result_warning(const gem_result *result, size_t index);
+
+/* ---- Live analysis: bytes go in as they arrive, and time slices come out ----
+ *
+ * A stream's clock is the time of its latest event, or what it was advanced to. A slice is handed
+ * over, from within the call that completes it, once it ends before every stream's clock and before
+ * the open pack began. The slices are those of gem_analyser_run, however the bytes were cut. */
+
+typedef struct gem_live gem_live;
+
+/* Later releases may add fields at its end. */
+typedef struct gem_slice {
+    uint64_t number;  /* from 0, with none left out */
+    uint64_t start;   /* its first tick */
+    uint64_t version; /* of the cuts and the calibration: 0, or what gem_live_change gave */
+    uint32_t positions, charge_bins;
+    const uint32_t *bins;     /* positions x charge_bins, in C order */
+    const uint64_t *counters; /* by gem_counter, of the packs whose first tick lies in the slice */
+} gem_slice;
+
+/* The slice is valid during the call, which must not use the live analysis. Anything but GEM_OK
+ * ends the analysis, and is returned by the call that led here. */
+typedef gem_status gem_slice_handler(void *context, const gem_slice *slice);
+
+/* Allocates all that a run of any length needs. The settings must give histogram.channels or
+ * detector.channels. NULL options stand for the defaults; the back end is "cpu" or "cuda". */
+gem_status gem_live_open(const uint32_t *first_channels, size_t streams,
+                         const gem_settings *settings, const gem_options *options,
+                         gem_slice_handler *handler, void *context, gem_live **live);
+
+/* Takes a stream's next bytes, which may begin and end within a record; they are not needed after
+ * the call. GEM_WOULD_BLOCK means that the stream is a whole buffer ahead of another: only `*taken`
+ * bytes went in, and the rest must be pushed again. The stream furthest behind never blocks.
+ *
+ * Bytes that begin before the stream's clock are refused with GEM_FAILED, and nothing changes. If
+ * time goes backwards within them, this call or a later one fails, and the analysis is over. */
+gem_status gem_live_push(gem_live *live, size_t stream, const void *bytes, size_t size,
+                         size_t *taken);
+
+/* As a clock: the stream has ended. */
+#define GEM_END_OF_STREAM UINT64_MAX
+
+/* Promises that the stream has no more events before `clock`. A clock never goes back. */
+gem_status gem_live_advance(gem_live *live, size_t stream, uint64_t clock);
+
+typedef struct gem_piece {
+    const void *bytes;
+    size_t size;    /* may be 0 */
+    uint64_t clock; /* to advance to after these bytes, or 0 */
+} gem_piece;
+
+/* Pushes and advances every stream at once, and leaves in each piece what was not taken. This is
+ * the fast way: what the other streams have caught up with is analysed where it lies, uncopied. */
+gem_status gem_live_push_all(gem_live *live, gem_piece *pieces);
+
+/* Takes the [packs], the [clusters] and the calibration of `settings`, from slice `*slice` on, or
+ * from the one after that of the slowest stream's clock if that is later. It says which, and
+ * their version. A change that was due at that slice or after it is dropped. A pack is cut as at
+ * its first tick, and an event is calibrated as at its own. At most 16 changes can wait. */
+gem_status gem_live_change(gem_live *live, const gem_settings *settings, uint64_t *slice,
+                           uint64_t *version);
+
+/* Ends every stream, and hands over the slices up to that of the latest event. It then fails if a
+ * stream ended within a record. */
+gem_status gem_live_finish(gem_live *live);
+
+/* The events that calibrations have masked so far. No counter includes them. */
+uint64_t gem_live_masked(const gem_live *live);
+
+void gem_live_free(gem_live *live);
 
 #ifdef __cplusplus
 }

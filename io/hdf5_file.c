@@ -87,13 +87,17 @@ static gem_status start(gem_hdf5 *self, const char *name, bool is_written, hid_t
                       : gem_hdf5_check(self, H5Pset_cache(*access, 0, CACHE_SLOTS, CACHE_BYTES, 1));
 }
 
-gem_status gem_hdf5_create(gem_hdf5 *self, const gem_output *output, const gem_config *config) {
-    hid_t access, group;
+gem_status gem_hdf5_create(gem_hdf5 *self, const gem_output *output) {
+    hid_t access;
     GEM_TRY(start(self, gem_output_path(output), true, &access));
     GEM_HDF5_TRY(self, self->file = H5Fcreate(gem_output_unfinished_path(output), H5F_ACC_TRUNC,
                                               H5P_DEFAULT, access));
     GEM_TRY(gem_hdf5_put_number(self, self->file, "gemsxr_format", GEM_HDF5_FORMAT));
-    GEM_TRY(gem_hdf5_put_text(self, self->file, "gemsxr_version", GEM_VERSION));
+    return gem_hdf5_put_text(self, self->file, "gemsxr_version", GEM_VERSION);
+}
+
+gem_status gem_hdf5_put_settings(gem_hdf5 *self, const gem_config *config) {
+    hid_t group;
     GEM_TRY(gem_hdf5_hold(
         self, H5Gcreate2(self->file, "settings", H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT), &group));
     for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++) {

@@ -20,8 +20,9 @@ typedef struct gem_hdf5 {
     hid_t held[32];
 } gem_hdf5;
 
-/* Writes the format and the settings too. */
-gem_status gem_hdf5_create(gem_hdf5 *self, const gem_output *output, const gem_config *config);
+/* Writes the format too. The settings must follow before the file is closed. */
+gem_status gem_hdf5_create(gem_hdf5 *self, const gem_output *output);
+gem_status gem_hdf5_put_settings(gem_hdf5 *self, const gem_config *config);
 
 /* Overlays `settings` with those in the file, but for the ones that name other files. */
 gem_status gem_hdf5_open(gem_hdf5 *self, const char *path, gem_settings *settings);

@@ -1,11 +1,6 @@
 #include "io/histogram_file.h"
 
-#include <hdf5_hl.h>
-#include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
-
-#include "core/histogram.h"
 
 void gem_histogram_scales(const gem_config *config, gem_scale scales[GEM_AXES]) {
     const double clock_hz = gem_decimal_to_double(config->dataset.clock_hz);
@@ -21,87 +16,6 @@ void gem_histogram_scales(const gem_config *config, gem_scale scales[GEM_AXES]) 
         (gem_scale){per_kev > 0 ? "energy" : "charge", per_kev > 0 ? "keV" : "ADC counts",
                     (double)config->histogram.charge_min / per_unit,
                     (double)config->histogram.charge_width / per_unit};
-}
-
-static gem_status write_scale(gem_hdf5 *file, hid_t histogram, unsigned axis, hsize_t bins,
-                              const gem_scale *scale) {
-    hid_t space, dataset;
-    GEM_TRY(gem_hdf5_hold(file, H5Screate_simple(1, &bins, NULL), &space));
-    GEM_TRY(gem_hdf5_hold(file,
-                          H5Dcreate2(file->file, scale->name, H5T_IEEE_F64LE, space, H5P_DEFAULT,
-                                     H5P_DEFAULT, H5P_DEFAULT),
-                          &dataset));
-    double centres[4096];
-    for (hsize_t first = 0; first < bins; first += GEM_COUNT(centres)) {
-        const hsize_t count = GEM_MIN(bins - first, GEM_COUNT(centres));
-        for (hsize_t i = 0; i < count; i++)
-            centres[i] = scale->origin + ((double)(first + i) + 0.5) * scale->bin_width;
-        GEM_TRY(gem_hdf5_transfer(file, dataset, H5T_IEEE_F64LE, 1, &first, &count, centres));
-    }
-    GEM_TRY(gem_hdf5_put_text(file, dataset, "units", scale->unit));
-    GEM_HDF5_TRY(file, H5DSset_scale(dataset, scale->name));
-    GEM_HDF5_TRY(file, H5DSattach_scale(histogram, dataset, axis));
-    return gem_hdf5_check(file, H5DSset_label(histogram, axis, scale->name));
-}
-
-static gem_status write_bins(gem_hdf5 *file, const gem_config *config,
-                             const gem_histogram_record *record) {
-    enum { CHUNK_BINS = 1 << 18 };
-    uint64_t lengths[GEM_AXES];
-    hsize_t shape[GEM_AXES], chunk[GEM_AXES], room = CHUNK_BINS;
-    gem_histogram_shape(record->rule, lengths);
-    for (int axis = GEM_AXES - 1; axis >= 0; axis--) {
-        shape[axis] = lengths[axis];
-        chunk[axis] = GEM_MAX(GEM_MIN(shape[axis], room), 1);
-        room /= chunk[axis];
-    }
-    hid_t space, properties, dataset;
-    GEM_TRY(gem_hdf5_hold(file, H5Screate_simple(GEM_AXES, shape, NULL), &space));
-    GEM_TRY(gem_hdf5_compression(file, GEM_AXES, chunk, &properties));
-    GEM_TRY(gem_hdf5_hold(file,
-                          H5Dcreate2(file->file, "histogram", H5T_STD_U32LE, space, H5P_DEFAULT,
-                                     properties, H5P_DEFAULT),
-                          &dataset));
-    GEM_HDF5_TRY(file, H5Dwrite(dataset, H5T_STD_U32LE, H5S_ALL, H5S_ALL, H5P_DEFAULT,
-                                gem_result_bins(record->result)));
-    gem_scale scales[GEM_AXES];
-    gem_histogram_scales(config, scales);
-    for (unsigned axis = 0; axis < GEM_AXES; axis++)
-        GEM_TRY(write_scale(file, dataset, axis, shape[axis], &scales[axis]));
-    return GEM_OK;
-}
-
-static gem_status put_digest(const gem_hdf5 *file, const char *name, uint64_t digest) {
-    char text[17];
-    snprintf(text, sizeof text, "%016" PRIx64, digest);
-    return gem_hdf5_put_text(file, file->file, name, text);
-}
-
-static gem_status write_all(gem_hdf5 *file, const gem_output *output,
-                            const gem_histogram_record *record) {
-    gem_config fitted = *record->config;
-    fitted.histogram.channels = (gem_optional){true, record->rule->channels};
-    fitted.histogram.time_start = (gem_optional){true, record->rule->time_start};
-    fitted.histogram.time_bins = (gem_optional){true, record->rule->time_bins};
-    GEM_TRY(gem_hdf5_create(file, output, &fitted));
-    GEM_TRY(gem_hdf5_put_text(file, file->file, "title", fitted.dataset.title));
-    GEM_TRY(gem_hdf5_put_text(file, file->file, "backend", record->backend));
-    GEM_TRY(put_digest(file, "digest", gem_result_digest(record->result)));
-    GEM_TRY(put_digest(file, "input_digest", record->input_digest));
-    hid_t counters;
-    GEM_TRY(gem_hdf5_hold(file,
-                          H5Gcreate2(file->file, "counters", H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT),
-                          &counters));
-    for (gem_counter c = 0; gem_counter_name(c); c++)
-        GEM_TRY(gem_hdf5_put_number(file, counters, gem_counter_name(c),
-                                    gem_result_counter(record->result, c)));
-    GEM_TRY(gem_hdf5_put_number(file, counters, "masked", gem_result_masked(record->result)));
-    return write_bins(file, &fitted, record);
-}
-
-gem_status gem_histogram_write_hdf5(const gem_output *output, const gem_histogram_record *record) {
-    gem_hdf5 file = {0};
-    return gem_hdf5_close(&file, write_all(&file, output, record));
 }
 
 static gem_status refuse(const char *path) {

@@ -16,16 +16,6 @@ typedef struct gem_scale {
 
 void gem_histogram_scales(const gem_config *config, gem_scale scales[GEM_AXES]);
 
-typedef struct gem_histogram_record {
-    const gem_config *config;
-    const gem_rule *rule;
-    const gem_result *result;
-    const char *backend;
-    uint64_t input_digest;
-} gem_histogram_record;
-
-gem_status gem_histogram_write_hdf5(const gem_output *output, const gem_histogram_record *record);
-
 typedef struct gem_histogram_file {
     uint64_t shape[GEM_AXES];
     gem_mapping mapping;

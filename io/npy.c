@@ -43,11 +43,6 @@ void gem_npy_write_header(FILE *file, const gem_layout *item, size_t axes, const
     fseek(file, start + end, SEEK_SET);
 }
 
-void gem_npy_write(FILE *file, const uint64_t shape[3], const uint32_t *bins) {
-    gem_npy_write_header(file, &(gem_layout){.count = 1, .fields = {{.bits = 32}}}, 3, shape);
-    fwrite(bins, sizeof *bins, shape[0] * shape[1] * shape[2], file);
-}
-
 /* The header is a Python literal. These take one token each, if it comes next. */
 static bool take(const char **at, const char *token) {
     *at += strspn(*at, " ");

@@ -26,9 +26,7 @@ gem_status gem_npy_read_table(const char *path, const char *const *plain_names,
                               const gem_query *query);
 
 /* The header's length does not depend on the first axis's, so it can be written again once that is
- * known. The caller checks `file` for errors, also after the next. */
+ * known. The caller checks `file` for errors. */
 void gem_npy_write_header(FILE *file, const gem_layout *item, size_t axes, const uint64_t *shape);
-
-void gem_npy_write(FILE *file, const uint64_t shape[3], const uint32_t *bins);
 
 #endif

@@ -2,11 +2,11 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "core/calibration.h"
 #include "core/data.h"
 #include "core/driver.h"
 #include "core/error.h"
 #include "core/histogram.h"
-#include "kernels/analyser.h"
 #include "kernels/backends.h"
 
 struct gem_result {
@@ -78,14 +78,6 @@ void gem_analyser_free(gem_analyser *analyser) {
     gem_driver_close(analyser->driver);
     gem_input_close(&analyser->input);
     free(analyser);
-}
-
-const gem_rule *gem_analyser_rule(const gem_analyser *analyser) {
-    return &analyser->rule;
-}
-
-const gem_input *gem_analyser_input(const gem_analyser *analyser) {
-    return &analyser->input;
 }
 
 const char *gem_counter_name(gem_counter counter) {

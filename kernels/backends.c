@@ -108,13 +108,21 @@ static gem_short_text format_launch(const gem_options *options) {
     return as_text(launch_names[options->launch]);
 }
 
-static gem_status parse_chunk(const char *text, gem_options *options) {
+static gem_status parse_size(const char *text, size_t *size) {
     uint64_t bytes;
     GEM_TRY(gem_parse_bytes(text, &bytes));
     if (bytes == 0)
         return gem_fail(GEM_INVALID, "'%s' is less than a byte", text);
-    options->chunk = bytes;
+    *size = bytes;
     return GEM_OK;
+}
+
+static gem_status parse_buffer(const char *text, gem_options *options) {
+    return parse_size(text, &options->buffer);
+}
+
+static gem_status parse_chunk(const char *text, gem_options *options) {
+    return parse_size(text, &options->chunk);
 }
 
 static gem_short_text format_chunk(const gem_options *options) {
@@ -160,9 +168,14 @@ gem_status gem_options_new(gem_options **options) {
 
 gem_status gem_options_set(gem_options *options, const char *key, const char *value) {
     const gem_option *option = gem_option_find(key);
-    if (!option && strcasecmp(key, "backend") != 0)
+    gem_status (*const parse)(const char *, gem_options *) =
+        option                        ? option->parse
+        : !strcasecmp(key, "backend") ? parse_backend
+        : !strcasecmp(key, "buffer")  ? parse_buffer
+                                      : NULL;
+    if (!parse)
         return gem_fail(GEM_INVALID, "unknown option '%s'", key);
-    if ((option ? option->parse : parse_backend)(value, options) != GEM_OK)
+    if (parse(value, options) != GEM_OK)
         return gem_fail(GEM_INVALID, "%s: %s", key, gem_error_message());
     return GEM_OK;
 }

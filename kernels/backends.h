@@ -22,7 +22,8 @@ enum { GEM_MAX_THREADS = 1024 };
 
 gem_options gem_options_default(void);
 
-/* One row for each key of gem_options_set but "backend". These are also the benchmark's axes. */
+/* One row for each key of gem_options_set but "backend" and "buffer". These are also the
+ * benchmark's axes. */
 typedef struct gem_option {
     const char *name; /* NULL ends the table */
     unsigned use;     /* its GEM_USES_ bit */

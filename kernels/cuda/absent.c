@@ -12,6 +12,11 @@ gem_status gem_device_describe(gem_device *device) {
     return refuse();
 }
 
+gem_status gem_device_select(unsigned local_rank) {
+    (void)local_rank;
+    return refuse();
+}
+
 gem_status gem_device_time_paths(size_t bytes, size_t samples, double *const ns[GEM_DEVICE_PATHS]) {
     (void)bytes, (void)samples, (void)ns;
     return refuse();

@@ -46,3 +46,11 @@ gem_status gem_device_describe(gem_device *device) {
                         properties.name, properties.major, properties.minor, gem_error_message());
     return GEM_OK;
 }
+
+gem_status gem_device_select(unsigned local_rank) {
+    GEM_TRY(find_device());
+    int devices;
+    CUDA_TRY(cudaGetDeviceCount(&devices));
+    CUDA_TRY(cudaSetDevice(int(local_rank % unsigned(devices))));
+    return GEM_OK;
+}

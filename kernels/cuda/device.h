@@ -14,6 +14,9 @@ typedef struct gem_device {
 /* Describes the GPU in use, or fails with GEM_UNAVAILABLE and the reason why there is none. */
 gem_status gem_device_describe(gem_device *device);
 
+/* Has this thread use the GPU of this number, counting round and round those that there are. */
+gem_status gem_device_select(unsigned local_rank);
+
 typedef enum gem_device_path {
     GEM_PATH_UPLOAD, /* from pinned memory */
     GEM_PATH_DOWNLOAD,

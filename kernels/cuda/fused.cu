@@ -18,7 +18,7 @@ gem_status FusedPass::fit_to_device(const Kernel &kernel) {
     const uint32_t countable = slice_bins <= 8192 ? uint32_t(slice_bins) : 0;
     for (const uint32_t counted_bins : {0u, countable})
         for (const bool loads_ahead : {false, true}) {
-            const Layout layout = lay_out(uint32_t(job_.input->count), counted_bins, loads_ahead);
+            const Layout layout = lay_out(uint32_t(job_.inflow.streams), counted_bins, loads_ahead);
             int each = 0;
             if (layout.size <= uint32_t(most_bytes))
                 CUDA_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
@@ -36,10 +36,7 @@ gem_status FusedPass::open() {
     const Kernels kernels =
         job_.options.launch == GEM_LAUNCH_DEVICE ? nested_kernels() : list_kernels();
     GEM_TRY(fit_to_device(kernels.analyse));
-    channels_ = GEM_CARD_CHANNELS;
-    for (size_t s = 0; s < job_.input->count; s++)
-        channels_ = GEM_MAX(channels_, job_.input->span[s].first_channel + GEM_CARD_CHANNELS);
-    CUDA_TRY(cudaMallocHost(report_.out(), sizeof(Ledger)));
+    CUDA_TRY(cudaMallocHost(reports_.out(), REPORTS * sizeof(Ledger)));
     return launcher_.open(job_.options.launch, kernels);
 }
 
@@ -58,7 +55,7 @@ size_t FusedPass::pages() const {
 gem_status FusedPass::acquire(cudaStream_t stream) {
     CUDA_TRY(cudaMalloc(ledger_.out(), sizeof(Ledger)));
     CUDA_TRY(cudaMalloc(segments_.out(), sizeof(Segment) * most_blocks()));
-    CUDA_TRY(cudaMalloc(rows_.out(), sizeof(Row) * channels_ * most_blocks()));
+    CUDA_TRY(cudaMalloc(rows_.out(), sizeof(Row) * job_.inflow.channels * most_blocks()));
     CUDA_TRY(cudaMalloc(page_states_.out(), sizeof(*page_states_) * pages()));
     return reset(stream);
 }
@@ -71,18 +68,23 @@ void FusedPass::release() {
 }
 
 gem_status FusedPass::reset(cudaStream_t stream) {
-    *report_ = collected_ = {};
+    memset(reports_, 0, REPORTS * sizeof(Ledger));
+    collected_ = last_read_ = {};
     CUDA_TRY(cudaMemsetAsync(ledger_, 0, sizeof(Ledger), stream));
-    CUDA_TRY(cudaMemsetAsync(rows_, 0, sizeof(Row) * channels_ * most_blocks(), stream));
+    CUDA_TRY(cudaMemsetAsync(rows_, 0, sizeof(Row) * job_.inflow.channels * most_blocks(), stream));
     CUDA_TRY(cudaMemsetAsync(page_states_, 0, sizeof(*page_states_) * pages(), stream));
     return GEM_OK;
 }
 
-void FusedPass::queue(const Batch &batch, size_t clear_begin, size_t clear_end) {
+void FusedPass::queue(const Batch &batch, size_t clear_begin, size_t clear_end, uint64_t *row) {
+    Ledger *report = reports_ + rows_due_;
+    if (row)
+        row_of_report_[rows_due_++] = row;
     const Clearing clearing = {clear_begin, clear_end, page_states_, ++epoch_};
-    queue_[queued_++] = {batch,
-                         {ledger_, report_, segments_, rows_, channels_, clearing, layout_},
-                         blocks_for(batch.events)};
+    queue_[queued_++] = {
+        batch,
+        {ledger_, report, segments_, rows_, job_.inflow.channels, clearing, layout_},
+        blocks_for(batch.events)};
 }
 
 gem_status FusedPass::launch(cudaStream_t stream) {
@@ -90,9 +92,22 @@ gem_status FusedPass::launch(cudaStream_t stream) {
     return launcher_.start(queue_, queued_, stream);
 }
 
+void FusedPass::read_reports() {
+    for (size_t i = 0; i < rows_due_ && !last_read_.launch_error; i++) {
+        const Ledger report = reports_[i];
+        for (int c = 0; c < GEM_COUNTERS; c++)
+            row_of_report_[i][c] += report.counters[c] - last_read_.counters[c];
+        last_read_ = report;
+    }
+    if (rows_due_)
+        reports_[0] = last_read_;
+    rows_due_ = 0;
+}
+
 gem_status FusedPass::collect(uint64_t *counters, cudaStream_t stream) {
     queue_limit_ = 1;
-    const Ledger report = *report_;
+    read_reports();
+    const Ledger report = reports_[0];
     if (report.disorder || report.launch_error) {
         GEM_TRY(reset(stream)); // tables may be left half full
         GEM_TRY(check(report.launch_error, "launching from the GPU"));

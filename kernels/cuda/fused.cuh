@@ -15,8 +15,12 @@ class FusedPass {
     gem_status acquire(cudaStream_t stream);
     void release();
 
-    /* Queues a batch that has events, and bins for it to zero. */
-    void queue(const Batch &batch, size_t clear_begin, size_t clear_end);
+    /* Queues a batch that has events, and bins for it to zero. With a `row`, to which its own
+     * counters are to be added, it takes up a report. */
+    void queue(const Batch &batch, size_t clear_begin, size_t clear_end, uint64_t *row);
+    bool has_spare_report() const {
+        return rows_due_ < REPORTS;
+    }
     void empty_queue() {
         queued_ = 0;
     }
@@ -30,10 +34,15 @@ class FusedPass {
     /* Enqueues the kernels of the queued batches. */
     gem_status launch(cudaStream_t stream);
 
-    /* Once the stream has finished: adds what was counted since the last time. */
+    /* Once the stream has finished: adds to the rows, which makes all reports spare. */
+    void read_reports();
+
+    /* Likewise, and adds what was counted since the last time. */
     gem_status collect(uint64_t *counters, cudaStream_t stream);
 
   private:
+    static constexpr size_t REPORTS = 256;
+
     gem_status fit_to_device(const Kernel &kernel);
     uint32_t blocks_for(size_t events) const;
     uint32_t most_blocks() const;
@@ -41,15 +50,17 @@ class FusedPass {
     gem_status reset(cudaStream_t stream);
 
     const gem_job &job_;
-    uint32_t channels_ = 0, resident_blocks_ = 0;
+    uint32_t resident_blocks_ = 0;
     Layout layout_ = {};
     unsigned long long epoch_ = 0;
     DeviceArray<Ledger> ledger_;
     DeviceArray<Segment> segments_;
     DeviceArray<Row> rows_;
     DeviceArray<unsigned long long> page_states_;
-    PinnedArray<Ledger> report_;
-    Ledger collected_ = {};
+    PinnedArray<Ledger> reports_; // with no rows due, the first is the latest
+    uint64_t *row_of_report_[REPORTS];
+    size_t rows_due_ = 0;
+    Ledger collected_ = {}, last_read_ = {};
     Launcher launcher_;
     Launch queue_[Launcher::MOST_AT_ONCE];
     size_t queued_ = 0;

@@ -2,9 +2,15 @@
 
 namespace gem {
 
+static void append(const gem_span &span, size_t begin, Batch &batch) {
+    batch.begin[batch.streams] = uint32_t(begin);
+    batch.end[batch.streams] = uint32_t(begin + span.events);
+    batch.first_channel[batch.streams++] = uint16_t(span.first_channel);
+    batch.events += uint32_t(span.events);
+}
+
 size_t batch_capacity(const gem_job &job) {
-    const size_t events = gem_streams_events(job.input);
-    return GEM_MIN(events, job.options.chunk / GEM_RECORD_BYTES);
+    return GEM_MIN(gem_job_most_events(&job), job.options.chunk / GEM_RECORD_BYTES);
 }
 
 void gather(const gem_streams &streams, unsigned threads, uint8_t *to) {
@@ -24,7 +30,23 @@ void gather(const gem_streams &streams, unsigned threads, uint8_t *to) {
     }
 }
 
+Batch part_of(const Batch &batch, const gem_streams &whole, const gem_streams &part) {
+    Batch narrowed = batch;
+    narrowed.events = narrowed.streams = 0;
+    for (size_t s = 0, described = 0; s<whole.count; described += whole.span[s++].events> 0) {
+        const gem_span &span = part.span[s];
+        if (span.events)
+            append(span,
+                   batch.begin[described] +
+                       (span.records - whole.span[s].records) / GEM_RECORD_BYTES,
+                   narrowed);
+    }
+    return narrowed;
+}
+
 gem_status Input::place() {
+    if (job_.options.transfer == GEM_PAGEABLE)
+        return GEM_OK;
     const gem_streams &input = *job_.input;
     const size_t events = gem_streams_events(&input);
     const size_t bytes = events * GEM_RECORD_BYTES + RECORD_SLACK;
@@ -33,7 +55,7 @@ gem_status Input::place() {
     if (job_.options.transfer == GEM_PINNED) {
         CUDA_TRY(cudaMallocHost(pinned_.out(), bytes));
         gather(input, job_.options.threads, pinned_);
-    } else if (is_resident()) {
+    } else {
         if (events > MAX_RECORDS || check(cudaMalloc(resident_.out(), bytes), "") != GEM_OK)
             return gem_fail(GEM_FAILED,
                             "%s of input cannot be resident (the limits are the GPU's free memory "
@@ -68,13 +90,8 @@ void Input::describe(const gem_streams &streams, const uint8_t *uploaded, Batch 
     batch.events = batch.streams = 0;
     for (size_t s = 0; s < streams.count; s++) {
         const gem_span &span = streams.span[s];
-        if (!span.events)
-            continue;
-        const size_t begin = is_resident() ? placed_index(s, span) : batch.events;
-        batch.begin[batch.streams] = uint32_t(begin);
-        batch.end[batch.streams] = uint32_t(begin + span.events);
-        batch.first_channel[batch.streams++] = uint16_t(span.first_channel);
-        batch.events += uint32_t(span.events);
+        if (span.events)
+            append(span, is_resident() ? placed_index(s, span) : batch.events, batch);
     }
 }
 

@@ -13,6 +13,9 @@ size_t batch_capacity(const gem_job &job);
 /* Lays the streams end to end. One thread cannot copy as fast as the link takes it away. */
 void gather(const gem_streams &streams, unsigned threads, uint8_t *to);
 
+/* Narrows the batch that describes `whole` to a part of that. */
+Batch part_of(const Batch &batch, const gem_streams &whole, const gem_streams &part);
+
 class Input {
   public:
     explicit Input(const gem_job &job) : job_(job) {}

@@ -53,7 +53,8 @@ class Pipeline {
         input_.describe(source.streams, slot.records, batch);
         // The kernel zeroes bins on the side, which suits it only while they are few for its
         // events.
-        const bool clears_apart = source.clear_end - source.clear_begin > 4 * size_t(batch.events);
+        const bool clears_apart =
+            source.by_slice || source.clear_end - source.clear_begin > 4 * size_t(batch.events);
         if (clears_apart) {
             GEM_TRY(launch_queued());
             GEM_TRY(timer_.run(GEM_PHASE_ANALYSE, compute_,
@@ -65,7 +66,11 @@ class Pipeline {
         batch.rule = source.rule;
         if (!input_.is_resident())
             GEM_TRY(upload(source.streams, slot));
-        pass_.queue(batch, clears_apart ? source.clear_end : source.clear_begin, source.clear_end);
+        if (source.by_slice)
+            GEM_TRY(queue_by_slice(source, batch));
+        else
+            pass_.queue(batch, clears_apart ? source.clear_end : source.clear_begin,
+                        source.clear_end, nullptr);
         if (input_.is_resident())
             return pass_.is_full() ? launch_queued() : GEM_OK;
         GEM_TRY(launch_queued());
@@ -114,12 +119,33 @@ class Pipeline {
         return status;
     }
 
+    /* One upload serves a launch for each slice, which reports that slice's counters. */
+    gem_status queue_by_slice(const gem_batch &source, const Batch &uploaded) {
+        gem_streams rest = source.streams, part;
+        while (gem_streams_events(&rest)) {
+            uint64_t slice;
+            if (!gem_streams_take_slice(&rest, &source.rule, &part, &slice))
+                return gem_fail_disorder();
+            if (pass_.is_full())
+                GEM_TRY(launch_queued());
+            if (!pass_.has_spare_report()) {
+                GEM_TRY(launch_queued());
+                CUDA_TRY(cudaStreamSynchronize(compute_));
+                pass_.read_reports();
+            }
+            source.by_slice[slice][GEM_EVENTS] += gem_streams_events(&part);
+            pass_.queue(part_of(uploaded, source.streams, part), source.clear_end, source.clear_end,
+                        source.by_slice[slice]);
+        }
+        return GEM_OK;
+    }
+
     /* Small chunks shorten the pipeline's start and end, but each stream's part is its own copy. */
     void settle_chunk() {
         size_t &chunk = job_.options.chunk;
         if (!chunk)
             chunk =
-                input_.is_resident() ? SIZE_MAX : 32 * GEM_MIB + job_.input->count * GEM_MIB / 2;
+                input_.is_resident() ? SIZE_MAX : 32 * GEM_MIB + job_.inflow.streams * GEM_MIB / 2;
         chunk = GEM_MIN(chunk, MAX_RECORDS * GEM_RECORD_BYTES);
     }
 
@@ -161,4 +187,4 @@ class Pipeline {
 } // namespace
 } // namespace gem
 
-extern "C" const gem_backend gem_backend_cuda = gem::backend_of<gem::Pipeline>(GEM_CUDA);
+extern "C" const gem_backend gem_backend_cuda = gem::backend_of<gem::Pipeline>(GEM_CUDA, true);

@@ -29,8 +29,7 @@ static gem_status seq_add(void *state, const gem_batch *batch, uint64_t counters
                    (gem_share){self->job->window, 0, batch->clear_begin, batch->clear_end});
     const bool ordered = gem_scan_streams(&self->scan, &streams, SIZE_MAX);
     gem_scan_finish(&self->scan);
-    for (int c = 0; c < GEM_COUNTERS; c++)
-        counters[c] += self->scan.counters[c];
+    gem_counters_add(counters, self->scan.counters);
     gem_phase_end(GEM_PHASE_ANALYSE, self->job->times);
     return ordered ? GEM_OK : gem_fail_disorder();
 }

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 
 #include "core/error.h"
-#include "core/merge.h"
 #include "kernels/backends.h"
 #include "kernels/simd/pass.h"
 #include "kernels/simd/seam.h"
@@ -47,18 +46,8 @@ static bool scalar_pass(void *scratch, gem_scan *scan, gem_streams *streams, gem
     (void)scratch;
     if (extent == GEM_ALL_PACKS)
         return gem_scan_streams(scan, streams, SIZE_MAX);
-    gem_merge merge;
-    gem_merge_start(&merge, streams);
     scan->counters[GEM_PACKS]++;
-    for (bool first = true; merge.heads; first = false) {
-        const uint64_t time = gem_merge_next_time(&merge);
-        if (!first &&
-            (time < scan->last_time || !gem_rule_joins(&scan->rule, scan->last_time, time)))
-            return time >= scan->last_time;
-        gem_pack_add(&scan->pack, gem_merge_take(&merge));
-        scan->last_time = time;
-    }
-    return true;
+    return gem_pack_extend(&scan->pack, streams, &scan->rule, SIZE_MAX, &scan->last_time);
 }
 
 static const gem_pass pass_scalar = {0, scalar_pass};
@@ -153,7 +142,7 @@ static gem_status cpu_open(gem_job *job, void **state) {
     GEM_TRY(gem_cpu_choose_isa(job->options.isa, &job->options.isa));
     if (!job->options.chunk)
         job->options.chunk = SIZE_MAX;
-    const division most = divide(job->options.threads, gem_streams_events(job->input));
+    const division most = divide(job->options.threads, gem_job_most_events(job));
     self->job = job;
     self->pass = passes[job->options.isa];
     self->window.bins = job->window;
@@ -184,13 +173,17 @@ static void cpu_close(void *state) {
     free(self);
 }
 
-/* Returns false if the edge has to stay within a pack. */
+/* Returns false if the edge has to stay within a pack. A seam cannot count by slice, so there such
+ * an edge is given up instead. */
 static bool place_edge(const gem_batch *batch, size_t rank, gem_cut *edge) {
     gem_cut_at_rank(&batch->streams, rank, edge);
     gem_cut pack_start = *edge;
-    if (!gem_cut_to_pack_start(&batch->streams, &batch->rule, EDGE_REACH, &pack_start))
+    if (gem_cut_to_pack_start(&batch->streams, &batch->rule, EDGE_REACH, &pack_start))
+        *edge = pack_start;
+    else if (batch->by_slice)
+        *edge = (gem_cut){{0}};
+    else
         return false;
-    *edge = pack_start;
     return true;
 }
 
@@ -244,15 +237,32 @@ static worker *start_piece(const cpu *self, const gem_batch *batch, size_t p, si
     return w;
 }
 
-static void add_counters(uint64_t *sums, const uint64_t *counters) {
-    for (int c = 0; c < GEM_COUNTERS; c++)
-        sums[c] += counters[c];
-}
-
 static void finish_piece(worker *w, uint64_t *counters) {
     gem_scan_finish(&w->scan);
     gem_range_pop();
-    add_counters(counters, w->scan.counters);
+    gem_counters_add(counters, w->scan.counters);
+}
+
+static bool run_slice_by_slice(const cpu *self, const gem_batch *batch, worker *w,
+                               gem_streams *streams) {
+    gem_counters before = {0};
+    while (gem_streams_events(streams)) {
+        gem_streams part;
+        uint64_t slice;
+        if (!gem_streams_take_slice(streams, &batch->rule, &part, &slice))
+            return false;
+#pragma omp atomic
+        batch->by_slice[slice][GEM_EVENTS] += gem_streams_events(&part);
+        if (!self->pass->run(scratch_of(w), &w->scan, &part, GEM_ALL_PACKS))
+            return false;
+        gem_scan_close_pack(&w->scan);
+        for (int c = 0; c < GEM_COUNTERS; c++) {
+#pragma omp atomic
+            batch->by_slice[slice][c] += w->scan.counters[c] - before[c];
+            before[c] = w->scan.counters[c];
+        }
+    }
+    return true;
 }
 
 /* This and the next are one thread's part of a loop that the team shares. */
@@ -262,8 +272,10 @@ static bool run_whole_pieces(const cpu *self, const gem_batch *batch, size_t cou
 #pragma omp for schedule(dynamic) nowait
     for (size_t p = 0; p < count; p++) {
         worker *w = start_piece(self, batch, p, count);
-        ordered &=
-            self->pass->run(scratch_of(w), &w->scan, &self->pieces[p].streams, GEM_ALL_PACKS);
+        gem_streams *streams = &self->pieces[p].streams;
+        ordered &= batch->by_slice
+                       ? run_slice_by_slice(self, batch, w, streams)
+                       : self->pass->run(scratch_of(w), &w->scan, streams, GEM_ALL_PACKS);
         finish_piece(w, counters);
     }
     return ordered;
@@ -327,7 +339,7 @@ static gem_status cpu_add(void *state, const gem_batch *batch, uint64_t counters
         }
     }
     close_seam(&self->seam);
-    add_counters(counters, self->seam.counters);
+    gem_counters_add(counters, self->seam.counters);
     gem_phase_end(GEM_PHASE_ANALYSE, self->job->times);
     return cut_in_order && ordered ? GEM_OK : gem_fail_disorder();
 }
@@ -335,6 +347,7 @@ static gem_status cpu_add(void *state, const gem_batch *batch, uint64_t counters
 const gem_backend gem_backend_cpu = {.name = "cpu",
                                      .summary = "tuned: SIMD and threads",
                                      .uses = GEM_USES_CHUNK | GEM_USES_THREADS | GEM_USES_ISA,
+                                     .runs_live = true,
                                      .probe = cpu_probe,
                                      .open = cpu_open,
                                      .add = cpu_add,

@@ -141,9 +141,9 @@ static void an_oversized_histogram_exits_with_2(void **state) {
     assert_exits(2, "1000000000 x 6 x 200 bins (4.4 TiB)", "run", "a.bin", "--set",
                  "histogram.time_bins=1e9");
     /* 2^26 x 2^22 x 2^16 bins are 0 modulo 2^64. */
-    assert_exits(2, "does not fit in memory", "run", "a.bin", "--set",
-                 "histogram.time_bins=67108864", "--set", "histogram.channels=65536", "--set",
-                 "histogram.subdivisions=64", "--set", "histogram.charge_bins=65536");
+    assert_exits(2, "does not fit in", "run", "a.bin", "--set", "histogram.time_bins=67108864",
+                 "--set", "histogram.channels=65536", "--set", "histogram.subdivisions=64", "--set",
+                 "histogram.charge_bins=65536");
     assert_exits(0, "out_of_range; raise histogram.time_bins", "run", "a.bin", "--set",
                  "histogram.time_bins=1");
     assert_exits(0, "out_of_range; raise histogram.time_bins", "bench", "a.bin", "--backend", "seq",

@@ -94,7 +94,8 @@ static void a_failing_sink_stops_the_run(void **state) {
     const scene s = {0};
     int calls = 0;
     memset(&spy, 0, sizeof spy);
-    assert_fails(drive(&s, 10, &(gem_sink){refuse_third, &calls}), GEM_FAILED, "the sink is full");
+    assert_fails(drive(&s, 10, &(gem_sink){refuse_third, &calls, NULL}), GEM_FAILED,
+                 "the sink is full");
     assert_int_equal(calls, 3);
 }
 

@@ -1,7 +1,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "io/histogram_file.h"
+#include "io/histogram_writer.h"
 #include "io/json.h"
 #include "io/output.h"
 #include "tests/support/support.h"
@@ -39,10 +39,14 @@ static gem_status read_header(const char *path, uint64_t shape[3]) {
 
 static void npy_is_what_numpy_writes(void **state) {
     const uint32_t bins[6] = {1, 2, 3, 4, 5, UINT32_MAX};
-    FILE *file = fopen("h.npy", "w");
-    require(file);
-    gem_npy_write(file, (uint64_t[]){1, 2, 3}, bins);
-    fclose(file);
+    gem_histogram_writer writer = {0};
+    const gem_rule open_ended = {.channels = 2, .subdivisions = 1, .charge_bins = 3};
+    assert_ok(gem_histogram_writer_open(&writer, "h.npy"));
+    assert_ok(gem_histogram_writer_begin(&writer, &(gem_config){0}, &open_ended));
+    assert_ok(gem_histogram_writer_take(&writer, 0, 1, bins));
+    assert_ok(gem_histogram_writer_finish(&writer, &(gem_run_facts){0}));
+    assert_ok(gem_output_commit(&writer.output, 1));
+    gem_histogram_writer_close(&writer);
     char expected[128 + sizeof bins];
     memcpy(expected, "\x93NUMPY\x01\x00\x76", 10);
     snprintf(expected + 10, 119, "%-117s\n",

@@ -1,7 +1,6 @@
 /* Inputs that reach a back end through the public API: calibrated data, and real data. */
 #include <limits.h>
 
-#include "kernels/analyser.h"
 #include "tests/support/scene.h"
 
 typedef struct totals {

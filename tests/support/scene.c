@@ -54,13 +54,19 @@ bool checks_order_at_load(const gem_options *options) {
            options->backend == &gem_backend_cuda_cub;
 }
 
-int run_on_variants(const char *group, const variant_test *tests, size_t count) {
+static bool runs_live(const variant *v) {
+    return !strcmp(v->backend, "cpu") ||
+           (!strcmp(v->backend, "cuda") &&
+            (strstr(v->options, "pageable") || strstr(v->options, "launch")));
+}
+
+static int run_on(bool only_live, const char *group, const variant_test *tests, size_t count) {
     struct CMUnitTest *all = allocate(count * GEM_COUNT(variants), sizeof *all);
     char(*names)[128] = allocate(count * GEM_COUNT(variants), sizeof *names);
     size_t used = 0;
     for (size_t t = 0; t < count; t++)
         for (const variant *v = variants; v < variants + GEM_COUNT(variants); v++) {
-            if (gpu_required && !v->needs_gpu)
+            if ((gpu_required && !v->needs_gpu) || (only_live && !runs_live(v)))
                 continue;
             snprintf(names[used], sizeof names[used], "%s on %s%s%s", tests[t].name, v->backend,
                      *v->options ? " " : "", v->options);
@@ -71,6 +77,14 @@ int run_on_variants(const char *group, const variant_test *tests, size_t count) 
     free(all);
     free(names);
     return failed;
+}
+
+int run_on_variants(const char *group, const variant_test *tests, size_t count) {
+    return run_on(false, group, tests, count);
+}
+
+int run_on_live_variants(const char *group, const variant_test *tests, size_t count) {
+    return run_on(true, group, tests, count);
 }
 
 static void resize(scene *s, size_t stream, size_t capacity) {

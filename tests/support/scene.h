@@ -33,6 +33,10 @@ typedef struct variant_test {
 /* Runs each test on each variant (with --gpu, on those that need one). */
 int run_on_variants(const char *group, const variant_test *tests, size_t count);
 
+/* The same, on those that can run live. */
+int run_on_live_variants(const char *group, const variant_test *tests, size_t count);
+
+int test_push(void);
 int test_examples(void), test_differential(void), test_extremes(void), test_large(void);
 
 /* Starts zeroed. Each stream takes its events in the order in which they are added. */

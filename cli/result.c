@@ -1,0 +1,36 @@
+#include "cli/result.h"
+
+#include <inttypes.h>
+
+#include "io/json.h"
+
+static gem_status print_json(const gem_histogram_writer *writer, const gem_run_facts *facts) {
+    json_t *counted = gem_json_counters(facts->counters);
+    if (*writer->config.dataset.calibration)
+        gem_json_put(&counted, "masked", json_integer((json_int_t)facts->masked));
+    json_t *object = json_pack(
+        "{ss so so so so}", "backend", facts->backend, "title",
+        gem_json_text(writer->config.dataset.title), "shape", gem_json_shape(writer->shape),
+        "digest", gem_json_digest(gem_histogram_writer_digest(writer)), "counters", counted);
+    const gem_status status = gem_json_write(stdout, object);
+    json_decref(object);
+    return status;
+}
+
+gem_status cli_print_run(const gem_histogram_writer *writer, const gem_run_facts *facts,
+                         bool json) {
+    const uint64_t *shape = writer->shape;
+    if (json)
+        return print_json(writer, facts);
+    if (*writer->config.dataset.title)
+        printf("%-16s %s\n", "title", writer->config.dataset.title);
+    printf("%-16s %s\n", "backend", facts->backend);
+    printf("%-16s %" PRIu64 " x %" PRIu64 " x %" PRIu64 " (time x position x charge)\n", "shape",
+           shape[0], shape[1], shape[2]);
+    printf("%-16s %016" PRIx64 "\n", "digest", gem_histogram_writer_digest(writer));
+    for (gem_counter c = 0; gem_counter_name(c); c++)
+        printf("%-16s %" PRIu64 "\n", gem_counter_name(c), facts->counters[c]);
+    if (*writer->config.dataset.calibration)
+        printf("%-16s %" PRIu64 "\n", "masked", facts->masked);
+    return GEM_OK;
+}

@@ -1,0 +1,193 @@
+#include "io/histogram_writer.h"
+
+#include <hdf5_hl.h>
+#include <inttypes.h>
+
+#include "core/histogram.h"
+
+enum { CHUNK_BINS = 1 << 18, BEST_COMPRESSION = 250 };
+
+/* With no disk to set a limit, a mistyped bin width would mean hours of hashing zeroes. */
+static const double most_bytes_unwritten = 1024.0 * GEM_GIB;
+
+static bool writes_hdf5(const gem_histogram_writer *writer) {
+    return writer->output && gem_path_is_hdf5(gem_output_path(writer->output));
+}
+
+static size_t slice_bytes(const gem_histogram_writer *writer) {
+    return writer->shape[GEM_POSITION] * writer->shape[GEM_CHARGE] * sizeof(uint32_t);
+}
+
+gem_status gem_histogram_writer_open(gem_histogram_writer *writer, const char *path) {
+    if (path && !gem_path_has_extension(path, ".npy") && !gem_path_is_hdf5(path))
+        return gem_fail(GEM_INVALID, "%s: a histogram's name ends in .npy or .h5", path);
+    writer->hash = XXH3_createState();
+    if (!writer->hash || XXH3_64bits_reset(writer->hash) != XXH_OK)
+        return gem_fail_memory();
+    return path ? gem_output_open(path, &writer->output) : GEM_OK;
+}
+
+static gem_status check_room(const gem_histogram_writer *writer) {
+    const double bytes = (double)writer->shape[GEM_TIME] * (double)slice_bytes(writer);
+    if (!writer->output)
+        return bytes <= most_bytes_unwritten
+                   ? GEM_OK
+                   : gem_histogram_refuse(writer->shape, "the 1 TiB of a run that writes no file");
+    return gem_output_has_room(writer->output,
+                               writes_hdf5(writer) ? bytes / BEST_COMPRESSION : bytes)
+               ? GEM_OK
+               : gem_histogram_refuse(writer->shape, "the disk's free space");
+}
+
+static gem_status create_dataset(gem_histogram_writer *writer) {
+    gem_hdf5 *file = &writer->hdf5;
+    hsize_t shape[GEM_AXES], limit[GEM_AXES], chunk[GEM_AXES], room = CHUNK_BINS;
+    for (int axis = GEM_AXES - 1; axis >= 0; axis--) {
+        shape[axis] = writer->shape[axis];
+        limit[axis] = shape[axis] ? shape[axis] : H5S_UNLIMITED;
+        chunk[axis] = GEM_MAX(GEM_MIN(limit[axis], room), 1);
+        room /= chunk[axis];
+    }
+    hid_t space, properties;
+    GEM_TRY(gem_hdf5_create(file, writer->output));
+    GEM_TRY(gem_hdf5_hold(file, H5Screate_simple(GEM_AXES, shape, limit), &space));
+    GEM_TRY(gem_hdf5_compression(file, GEM_AXES, chunk, &properties));
+    return gem_hdf5_hold(file,
+                         H5Dcreate2(file->file, "histogram", H5T_STD_U32LE, space, H5P_DEFAULT,
+                                    properties, H5P_DEFAULT),
+                         &writer->dataset);
+}
+
+static void write_npy_header(const gem_histogram_writer *writer) {
+    gem_npy_write_header(gem_output_file(writer->output),
+                         &(gem_layout){.count = 1, .fields = {{.bits = 32}}}, GEM_AXES,
+                         writer->shape);
+}
+
+gem_status gem_histogram_writer_begin(gem_histogram_writer *writer, const gem_config *config,
+                                      const gem_rule *rule) {
+    writer->config = *config;
+    writer->config.histogram.channels = (gem_optional){true, rule->channels};
+    writer->config.histogram.time_start = (gem_optional){true, rule->time_start};
+    gem_histogram_shape(rule, writer->shape);
+    GEM_TRY(check_room(writer));
+    if (writes_hdf5(writer))
+        return create_dataset(writer);
+    if (writer->output)
+        write_npy_header(writer);
+    return GEM_OK;
+}
+
+/* Adds to the digest, and to a .npy file. */
+static gem_status append(gem_histogram_writer *writer, const void *bins, size_t bytes) {
+    XXH3_64bits_update(writer->hash, bins, bytes);
+    if (writer->output && !writer->dataset &&
+        fwrite(bins, 1, bytes, gem_output_file(writer->output)) != bytes)
+        return gem_fail(GEM_FAILED, "cannot write %s: %m", gem_output_path(writer->output));
+    return GEM_OK;
+}
+
+/* The slices up to `end` are empty. In HDF5, what is never written is. */
+static gem_status skip_to(gem_histogram_writer *writer, uint64_t end) {
+    static const uint8_t zeroes[16 * GEM_KIB];
+    for (size_t left = (end - writer->slices) * slice_bytes(writer), step; left; left -= step) {
+        step = GEM_MIN(left, sizeof zeroes);
+        GEM_TRY(append(writer, zeroes, step));
+    }
+    writer->slices = end;
+    return GEM_OK;
+}
+
+gem_status gem_histogram_writer_take(void *context, uint64_t first_slice, uint64_t slices,
+                                     const uint32_t *bins) {
+    gem_histogram_writer *writer = context;
+    uint64_t *shape = writer->shape;
+    GEM_TRY(skip_to(writer, first_slice));
+    GEM_TRY(append(writer, bins, slices * slice_bytes(writer)));
+    writer->slices += slices;
+    const bool grows = writer->slices > shape[GEM_TIME];
+    shape[GEM_TIME] = GEM_MAX(shape[GEM_TIME], writer->slices);
+    if (!writer->dataset)
+        return GEM_OK;
+    if (grows)
+        GEM_HDF5_TRY(&writer->hdf5,
+                     H5Dset_extent(writer->dataset, (hsize_t[]){shape[0], shape[1], shape[2]}));
+    return slices ? gem_hdf5_transfer(&writer->hdf5, writer->dataset, H5T_STD_U32LE, GEM_AXES,
+                                      (hsize_t[]){first_slice, 0, 0},
+                                      (hsize_t[]){slices, shape[1], shape[2]}, (void *)bins)
+                  : GEM_OK;
+}
+
+static gem_status write_scale(gem_hdf5 *file, hid_t histogram, unsigned axis, hsize_t bins,
+                              const gem_scale *scale) {
+    hid_t space, dataset;
+    GEM_TRY(gem_hdf5_hold(file, H5Screate_simple(1, &bins, NULL), &space));
+    GEM_TRY(gem_hdf5_hold(file,
+                          H5Dcreate2(file->file, scale->name, H5T_IEEE_F64LE, space, H5P_DEFAULT,
+                                     H5P_DEFAULT, H5P_DEFAULT),
+                          &dataset));
+    double centres[4096];
+    for (hsize_t first = 0; first < bins; first += GEM_COUNT(centres)) {
+        const hsize_t count = GEM_MIN(bins - first, GEM_COUNT(centres));
+        for (hsize_t i = 0; i < count; i++)
+            centres[i] = scale->origin + ((double)(first + i) + 0.5) * scale->bin_width;
+        GEM_TRY(gem_hdf5_transfer(file, dataset, H5T_IEEE_F64LE, 1, &first, &count, centres));
+    }
+    GEM_TRY(gem_hdf5_put_text(file, dataset, "units", scale->unit));
+    GEM_HDF5_TRY(file, H5DSset_scale(dataset, scale->name));
+    GEM_HDF5_TRY(file, H5DSattach_scale(histogram, dataset, axis));
+    return gem_hdf5_check(file, H5DSset_label(histogram, axis, scale->name));
+}
+
+static gem_status put_digest(const gem_hdf5 *file, const char *name, uint64_t digest) {
+    char text[17];
+    snprintf(text, sizeof text, "%016" PRIx64, digest);
+    return gem_hdf5_put_text(file, file->file, name, text);
+}
+
+static gem_status describe(gem_histogram_writer *writer, const gem_run_facts *facts) {
+    gem_hdf5 *file = &writer->hdf5;
+    gem_config *config = &writer->config;
+    if (writer->slices && writer->slices <= UINT32_MAX)
+        config->histogram.time_bins = (gem_optional){true, writer->slices};
+    GEM_TRY(gem_hdf5_put_settings(file, config));
+    GEM_TRY(gem_hdf5_put_text(file, file->file, "title", config->dataset.title));
+    GEM_TRY(gem_hdf5_put_text(file, file->file, "backend", facts->backend));
+    GEM_TRY(put_digest(file, "digest", gem_histogram_writer_digest(writer)));
+    if (facts->input_digest.given)
+        GEM_TRY(put_digest(file, "input_digest", facts->input_digest.value));
+    hid_t counters;
+    GEM_TRY(gem_hdf5_hold(file,
+                          H5Gcreate2(file->file, "counters", H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT),
+                          &counters));
+    for (gem_counter c = 0; gem_counter_name(c); c++)
+        GEM_TRY(gem_hdf5_put_number(file, counters, gem_counter_name(c), facts->counters[c]));
+    GEM_TRY(gem_hdf5_put_number(file, counters, "masked", facts->masked));
+    gem_scale scales[GEM_AXES];
+    gem_histogram_scales(config, scales);
+    for (unsigned axis = 0; axis < GEM_AXES; axis++)
+        GEM_TRY(write_scale(file, writer->dataset, axis, writer->shape[axis], &scales[axis]));
+    return GEM_OK;
+}
+
+gem_status gem_histogram_writer_finish(gem_histogram_writer *writer, const gem_run_facts *facts) {
+    GEM_TRY(skip_to(writer, writer->shape[GEM_TIME]));
+    if (writer->dataset)
+        return gem_hdf5_close(&writer->hdf5, describe(writer, facts));
+    if (!writer->output)
+        return GEM_OK;
+    if (fseek(gem_output_file(writer->output), 0, SEEK_SET) != 0)
+        return gem_fail(GEM_FAILED, "cannot write %s: %m", gem_output_path(writer->output));
+    write_npy_header(writer); /* now with the length of an open time axis */
+    return GEM_OK;
+}
+
+uint64_t gem_histogram_writer_digest(const gem_histogram_writer *writer) {
+    return XXH3_64bits_digest(writer->hash);
+}
+
+void gem_histogram_writer_close(gem_histogram_writer *writer) {
+    gem_hdf5_close(&writer->hdf5, GEM_FAILED); /* still open only after another failure */
+    gem_output_close(writer->output);
+    XXH3_freeState(writer->hash);
+}
