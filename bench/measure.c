@@ -71,6 +71,13 @@ static gem_status close_wave(measurement *self, gem_status status) {
     return status;
 }
 
+json_t *gem_measure_input(const gem_workload *workload, uint64_t digest) {
+    const gem_streams *all = &workload->data->streams;
+    return json_pack("{sb sI sI so}", "generated", workload->generated != NULL, "streams",
+                     (json_int_t)all->count, "events", (json_int_t)gem_streams_events(all),
+                     "digest", gem_json_digest(digest));
+}
+
 /* What is done once, as soon as there is an input. */
 static gem_status begin_with(measurement *self, const gem_workload *workload) {
     const gem_streams *all = &workload->data->streams;
@@ -83,9 +90,7 @@ static gem_status begin_with(measurement *self, const gem_workload *workload) {
                         ", but the result was measured on %016" PRIx64 "%s",
                         digest, expected.value,
                         workload->generated ? "; if `gen` did not make that, give it as DATA" : "");
-    self->input = json_pack("{sb sI sI so}", "generated", workload->generated != NULL, "streams",
-                            (json_int_t)all->count, "events", (json_int_t)events, "digest",
-                            gem_json_digest(digest));
+    self->input = gem_measure_input(workload, digest);
     bool with_gpu = false;
     for (size_t i = 0; i < self->plan->count; i++)
         with_gpu |= gem_configuration_uses_gpu(&self->plan->configurations[i]);
@@ -132,8 +137,8 @@ static gem_status fill_wave(measurement *self) {
     return GEM_OK;
 }
 
-static json_t *describe_context(const measurement *self, const gem_config *config,
-                                char *const *command_line, bool incomplete) {
+json_t *gem_measure_context(const gem_experiment *experiment, const gem_config *config,
+                            char *const *command_line, bool incomplete) {
     char date[32];
     struct tm now;
     strftime(date, sizeof date, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &now));
@@ -146,12 +151,18 @@ static json_t *describe_context(const measurement *self, const gem_config *confi
     gem_json_put(&context, "date", json_string(date));
     gem_json_put(&context, "command_line", words);
     gem_json_put(&context, "incomplete", json_boolean(incomplete));
+    gem_sweep_record(experiment, &context);
+    gem_json_put(&context, "settings", gem_json_settings(config));
+    return context;
+}
+
+static json_t *describe_context(const measurement *self, const gem_config *config,
+                                char *const *command_line, bool incomplete) {
+    json_t *context = gem_measure_context(self->experiment, config, command_line, incomplete);
     gem_json_put(&context, "warnings", json_incref(self->warnings));
     gem_json_put(&context, "left_out", json_incref(self->plan->left_out));
     gem_json_put(&context, "ceilings", json_incref(self->ceilings));
     gem_json_put(&context, "input", json_incref(self->input));
-    gem_sweep_record(self->experiment, &context);
-    gem_json_put(&context, "settings", gem_json_settings(config));
     return context;
 }
 

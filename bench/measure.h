@@ -2,7 +2,7 @@
 #ifndef GEM_BENCH_MEASURE_H
 #define GEM_BENCH_MEASURE_H
 
-#include "bench/experiment.h"
+#include "bench/workload.h"
 
 enum { GEM_RESULT_FORMAT = 1 };
 
@@ -10,5 +10,11 @@ enum { GEM_RESULT_FORMAT = 1 };
  * were finished and verified, marked as incomplete, or is NULL if there are none. */
 gem_status gem_measure(const gem_experiment *experiment, const gem_plan *plan,
                        char *const *command_line, json_t **result);
+
+/* For other kinds of measurement: the context that every result has, and its "input", which is all
+ * of the workload's data, with that digest. */
+json_t *gem_measure_context(const gem_experiment *experiment, const gem_config *config,
+                            char *const *command_line, bool incomplete);
+json_t *gem_measure_input(const gem_workload *workload, uint64_t digest);
 
 #endif

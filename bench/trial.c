@@ -17,16 +17,15 @@ static const double stable_within = 0.01, time_budget_ns = 3e9, time_limit_ns = 
                     short_run_ns = 10e6;
 
 /* Settings are strings, as they can pass 2^63; other values are numbers where they can be. */
-static void add_axis(gem_trial *trial, const char *name, gem_axis_kind kind, const char *value) {
+void gem_trial_add_axis(gem_trial *trial, const char *name, gem_axis_kind kind, const char *value) {
     json_t *number = kind >= GEM_AXIS_FRACTION ? json_loads(value, JSON_DECODE_ANY, NULL) : NULL;
     gem_json_put(&trial->axes, name, number ? number : gem_json_text(value));
     const size_t length = strlen(trial->name);
     snprintf(trial->name + length, sizeof trial->name - length, "/%s:%s", name, value);
 }
 
-static gem_status describe(gem_trial *trial) {
+gem_status gem_trial_describe(gem_trial *trial, const gem_options *settled) {
     const gem_experiment *experiment = trial->experiment;
-    const gem_options *settled = gem_driver_options(trial->driver);
     const char *const *values = trial->configuration->point.value;
     trial->axes = json_object();
     snprintf(trial->name, sizeof trial->name, "%s", settled->backend->name);
@@ -36,11 +35,12 @@ static gem_status describe(gem_trial *trial) {
         for (size_t a = 0; a < experiment->axis_count; a++)
             shown |= experiment->axes[a].option == option;
         if (shown && settled->backend->uses & option->use)
-            add_axis(trial, option->name, GEM_AXIS_OPTION, option->format(settled).text);
+            gem_trial_add_axis(trial, option->name, GEM_AXIS_OPTION, option->format(settled).text);
     }
     for (size_t a = 0; a < experiment->axis_count; a++)
         if (experiment->axes[a].kind != GEM_AXIS_OPTION)
-            add_axis(trial, experiment->axes[a].name, experiment->axes[a].kind, values[a]);
+            gem_trial_add_axis(trial, experiment->axes[a].name, experiment->axes[a].kind,
+                               values[a]);
     return trial->axes ? GEM_OK : gem_fail_memory();
 }
 
@@ -48,8 +48,8 @@ static bool on_gpu(const gem_trial *trial) {
     return gem_configuration_uses_gpu(trial->configuration);
 }
 
-gem_status gem_trial_open(gem_trial *trial, const gem_experiment *experiment,
-                          const gem_configuration *configuration, gem_workload *workload) {
+gem_status gem_trial_start(gem_trial *trial, const gem_experiment *experiment,
+                           const gem_configuration *configuration, gem_workload *workload) {
     const size_t capacity = experiment->samples ? experiment->samples : MOST_SAMPLES;
     workload->users++;
     *trial = (gem_trial){.experiment = experiment,
@@ -57,14 +57,18 @@ gem_status gem_trial_open(gem_trial *trial, const gem_experiment *experiment,
                          .workload = workload,
                          .samples = calloc(capacity, sizeof *trial->samples),
                          .sorted_ns = calloc(capacity, sizeof *trial->sorted_ns)};
-    if (!trial->samples || !trial->sorted_ns)
-        return gem_fail_memory();
+    return trial->samples && trial->sorted_ns ? GEM_OK : gem_fail_memory();
+}
+
+gem_status gem_trial_open(gem_trial *trial, const gem_experiment *experiment,
+                          const gem_configuration *configuration, gem_workload *workload) {
+    GEM_TRY(gem_trial_start(trial, experiment, configuration, workload));
     /* The flush takes its buffer now, before trials fill the GPU. */
     if (on_gpu(trial))
         GEM_TRY(gem_device_flush_cache());
     GEM_TRY(gem_driver_open(&workload->streams, &workload->rule, &configuration->options,
                             UINT64_MAX, &trial->phases, &trial->driver));
-    return describe(trial);
+    return gem_trial_describe(trial, gem_driver_options(trial->driver));
 }
 
 void gem_trial_close(gem_trial *trial) {
@@ -77,7 +81,7 @@ void gem_trial_close(gem_trial *trial) {
     free(trial->sorted_ns);
 }
 
-static uint64_t cpu_now_ns(void) {
+uint64_t gem_cpu_now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
@@ -103,10 +107,10 @@ static gem_status time_run(gem_trial *trial, const char *range, uint64_t *counte
                            gem_sample *sample) {
     const gem_phase_times *phases = memset(&trial->phases, 0, sizeof trial->phases);
     gem_range_push(range);
-    const uint64_t cpu_began = cpu_now_ns(), began = gem_now_ns();
+    const uint64_t cpu_began = gem_cpu_now_ns(), began = gem_now_ns();
     const gem_status status = gem_driver_run(trial->driver, NULL, counters);
     sample->real_ns = gem_now_ns() - began;
-    sample->cpu_ns = cpu_now_ns() - cpu_began;
+    sample->cpu_ns = gem_cpu_now_ns() - cpu_began;
     gem_range_pop();
     GEM_TRY(status);
     memcpy(sample->phase_ns, phases->ns, sizeof phases->ns);
@@ -119,6 +123,15 @@ static gem_status time_run(gem_trial *trial, const char *range, uint64_t *counte
     return keep_timeline(phases, began, sample);
 }
 
+gem_status gem_trial_check_counters(const gem_trial *trial, const uint64_t counters[GEM_COUNTERS]) {
+    const uint64_t *expected = trial->workload->expected.counters;
+    for (gem_counter c = 0; gem_counter_name(c); c++)
+        if (counters[c] != expected[c])
+            return gem_fail(GEM_FAILED, "%s disagrees with seq: %s is %" PRIu64 ", not %" PRIu64,
+                            trial->name, gem_counter_name(c), counters[c], expected[c]);
+    return GEM_OK;
+}
+
 static gem_status run_once(gem_trial *trial, bool is_sample, gem_sample *sample) {
     const bool profiled = is_sample && trial->experiment->once && on_gpu(trial);
     uint64_t counters[GEM_COUNTERS];
@@ -129,12 +142,7 @@ static gem_status run_once(gem_trial *trial, bool is_sample, gem_sample *sample)
     GEM_TRY(time_run(trial, is_sample ? "sample" : "warm-up", counters, sample));
     if (profiled)
         GEM_TRY(gem_device_profile(false));
-    const uint64_t *expected = trial->workload->expected.counters;
-    for (gem_counter c = 0; gem_counter_name(c); c++)
-        if (counters[c] != expected[c])
-            return gem_fail(GEM_FAILED, "%s disagrees with seq: %s is %" PRIu64 ", not %" PRIu64,
-                            trial->name, gem_counter_name(c), counters[c], expected[c]);
-    return GEM_OK;
+    return gem_trial_check_counters(trial, counters);
 }
 
 static gem_status check_histogram(gem_trial *trial) {
@@ -214,7 +222,7 @@ static json_t *describe_phases(const uint64_t ns[GEM_PHASES]) {
     return object;
 }
 
-static json_t *make_row(const gem_trial *trial, size_t family, size_t index) {
+json_t *gem_trial_row(const gem_trial *trial, size_t family, size_t index) {
     const gem_workload *workload = trial->workload;
     const gem_sample *sample = &trial->samples[index];
     const double seconds = (double)sample->real_ns * 1e-9;
@@ -254,7 +262,7 @@ gem_status gem_trial_report(gem_trial *trial, size_t family, const json_t *ceili
     double middle_ns = trial->sorted_ns[trial->count / 2];
     for (size_t i = 0; i < trial->count; i++) {
         const gem_sample *sample = &trial->samples[i];
-        json_t *row = make_row(trial, family, i);
+        json_t *row = gem_trial_row(trial, family, i);
         const gem_floor floor = gem_ceilings_floor(ceilings, row);
         if (floor.ceiling) {
             gem_json_put(&row, "ceiling", json_string(floor.ceiling));

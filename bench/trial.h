@@ -44,4 +44,17 @@ gem_status gem_trial_report(gem_trial *trial, size_t family, const json_t *ceili
 
 void gem_trial_close(gem_trial *trial);
 
+/* ---- The pieces of those, for a trial that has no driver and fills in its own samples. ---- */
+
+gem_status gem_trial_start(gem_trial *trial, const gem_experiment *experiment,
+                           const gem_configuration *configuration, gem_workload *workload);
+
+/* Sets the name and the axes, to which more may be added. */
+gem_status gem_trial_describe(gem_trial *trial, const gem_options *settled);
+void gem_trial_add_axis(gem_trial *trial, const char *name, gem_axis_kind kind, const char *value);
+
+uint64_t gem_cpu_now_ns(void);
+gem_status gem_trial_check_counters(const gem_trial *trial, const uint64_t counters[GEM_COUNTERS]);
+json_t *gem_trial_row(const gem_trial *trial, size_t family, size_t index);
+
 #endif

@@ -14,6 +14,10 @@ typedef gem_status cli_command(int argc, char **argv);
 cli_command cli_gen, cli_run, cli_bench, cli_plot, cli_compare, cli_info;
 cli_command cli_import, cli_export, cli_score, cli_calibrate;
 
+/* The first and the last call of a main. The last prints any failure, and gives the exit status. */
+gem_status cli_begin(const char *name, int argc, char **argv);
+int cli_end(gem_status status);
+
 /* As the user typed it; ends with NULL. */
 extern char *const *cli_command_line;
 

@@ -1,12 +1,9 @@
-#include <stdlib.h>
 #include <string.h>
 
 #include "cli/cli.h"
 #include "core/util.h"
-#include "io/output.h"
 
 const char *argp_program_version = "gemsxr " GEM_VERSION;
-char *const *cli_command_line;
 
 static const struct {
     const char *name, *summary;
@@ -57,26 +54,7 @@ static gem_status dispatch(int argc, char **argv) {
     return gem_fail(GEM_INVALID, "unknown command '%s'; `gemsxr --help` lists them", argv[1]);
 }
 
-/* Parsing reorders and splits the arguments, and result files want them as they were. */
-static gem_status remember_command_line(int argc, char **argv) {
-    char **copy = calloc((size_t)argc + 1, sizeof *copy);
-    cli_command_line = copy;
-    for (int i = 0; copy && i < argc; i++)
-        if (!(copy[i] = strdup(i ? argv[i] : "gemsxr")))
-            return gem_fail_memory();
-    return copy ? GEM_OK : gem_fail_memory();
-}
-
 int main(int argc, char **argv) {
-    argp_err_exit_status = GEM_INVALID;
-    gem_output_guard();
-    gem_status status = remember_command_line(argc, argv);
-    if (status == GEM_OK)
-        status = dispatch(argc, argv);
-    cli_progress_end();
-    if ((fflush(stdout) != 0 || ferror(stdout)) && status == GEM_OK)
-        status = gem_fail(GEM_FAILED, "cannot write to standard output: %m");
-    if (status != GEM_OK)
-        fprintf(stderr, "gemsxr: %s\n", gem_error_message());
-    return (int)status;
+    const gem_status status = cli_begin("gemsxr", argc, argv);
+    return cli_end(status == GEM_OK ? dispatch(argc, argv) : status);
 }

@@ -164,10 +164,10 @@ gem_status gem_data_explain(const gem_data *data, gem_status status) {
     return status;
 }
 
-static uint64_t checksum(const gem_streams *streams, size_t s) {
+uint64_t gem_streams_checksum(const gem_streams *streams, size_t stream) {
     XXH3_state_t hash = {0};
     XXH3_64bits_reset(&hash);
-    for (gem_span rest = streams->span[s]; rest.events;) {
+    for (gem_span rest = streams->span[stream]; rest.events;) {
         const gem_span part = gem_span_take(&rest, GEM_STRIDE / GEM_RECORD_BYTES);
         XXH3_64bits_update(&hash, part.records, part.events * GEM_RECORD_BYTES);
         gem_span_release(streams, &part);
@@ -180,7 +180,7 @@ gem_status gem_data_verify(const gem_data *data) {
         const gem_source *source = &data->source[s];
         if (!source->xxh3.given)
             continue;
-        const uint64_t found = checksum(&data->streams, s);
+        const uint64_t found = gem_streams_checksum(&data->streams, s);
         if (found != source->xxh3.value)
             return gem_fail(GEM_FAILED,
                             "%s has changed: its xxh3 is %016" PRIx64
@@ -190,11 +190,18 @@ gem_status gem_data_verify(const gem_data *data) {
     return gem_data_check_order(data);
 }
 
-uint64_t gem_streams_digest(const gem_streams *streams) {
+uint64_t gem_streams_digest_of(const gem_streams *streams, const uint64_t *checksums) {
     uint64_t pairs[GEM_MAX_STREAMS][2] = {{0}};
     for (size_t s = 0; s < streams->count; s++) {
         pairs[s][0] = streams->span[s].first_channel;
-        pairs[s][1] = checksum(streams, s);
+        pairs[s][1] = checksums[s];
     }
     return XXH3_64bits(pairs, streams->count * sizeof pairs[0]);
+}
+
+uint64_t gem_streams_digest(const gem_streams *streams) {
+    uint64_t checksums[GEM_MAX_STREAMS];
+    for (size_t s = 0; s < streams->count; s++)
+        checksums[s] = gem_streams_checksum(streams, s);
+    return gem_streams_digest_of(streams, checksums);
 }

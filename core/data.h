@@ -16,10 +16,16 @@ typedef struct gem_source {
 struct gem_data {
     gem_streams streams;
     gem_source source[GEM_MAX_STREAMS];
+    size_t holder, holders; /* of gem_data_open_held */
     gem_settings settings;
     size_t warnings;
     char *warning[GEM_MAX_STREAMS + 1];
 };
+
+/* Which of several processes holds a stream, where each has only some. */
+static inline size_t gem_stream_holder(size_t stream, size_t holders) {
+    return stream % holders;
+}
 
 /* What is known of a stream file before it is opened. */
 typedef struct gem_stream_file {
@@ -48,5 +54,9 @@ gem_status gem_data_verify(const gem_data *data);
 
 /* XXH3-64 over each stream's first channel and own XXH3-64, as little-endian u64 pairs. */
 uint64_t gem_streams_digest(const gem_streams *streams);
+
+/* The same in two steps, for streams that are not all in one place. */
+uint64_t gem_streams_checksum(const gem_streams *streams, size_t stream);
+uint64_t gem_streams_digest_of(const gem_streams *streams, const uint64_t *checksums);
 
 #endif

@@ -20,7 +20,12 @@ typedef struct index_reader {
 } index_reader;
 
 static gem_status add_file(gem_data *data, const gem_stream_file *file, unsigned flags) {
-    gem_mapping mapping;
+    gem_mapping mapping = {NULL, 0};
+    if (gem_stream_holder(data->streams.count, data->holders) != data->holder) {
+        const gem_stream_file elsewhere = {.path = file->path,
+                                           .first_channel = file->first_channel};
+        return gem_data_adopt(data, mapping, &elsewhere, flags);
+    }
     GEM_TRY(gem_map_path(file->path, &mapping));
     return gem_data_adopt(data, mapping, file, flags);
 }
@@ -166,12 +171,14 @@ static gem_status open_bare_file(gem_data *data, const char *argument, unsigned 
 }
 
 /* Cards number their channels from 0, so overlap usually means a forgotten first channel. */
-static gem_status warn_of_overlap(gem_data *data) {
+gem_status gem_data_warn_of_overlap(gem_data *data, gem_occupancy_pool *pool, void *context) {
     uint16_t owner[GEM_MAX_CHANNELS] = {0}; /* 1 + a stream's number */
     for (size_t s = 0; s < data->streams.count; s++) {
         const gem_span *span = &data->streams.span[s];
         uint64_t events[GEM_CARD_CHANNELS];
         gem_span_occupancy(span, events);
+        if (pool)
+            pool(context, events);
         for (uint32_t c = 0; c < GEM_CARD_CHANNELS; c++) {
             const uint32_t channel = span->first_channel + c;
             if (!events[c])
@@ -201,17 +208,24 @@ static gem_status open_paths(gem_data *data, const char *const *paths, size_t co
             return gem_fail(GEM_INVALID, "%s is a data set, which must be given alone", paths[i]);
         GEM_TRY(open_bare_file(data, paths[i], flags));
     }
-    return count > 1 ? warn_of_overlap(data) : GEM_OK;
+    return count > 1 && data->holders == 1 ? gem_data_warn_of_overlap(data, NULL, NULL) : GEM_OK;
 }
 
-gem_status gem_data_open(const char *const *paths, size_t count, unsigned flags, gem_data **data) {
+gem_status gem_data_open_held(const char *const *paths, size_t count, unsigned flags, size_t holder,
+                              size_t holders, gem_data **data) {
     GEM_TRY(gem_data_new(data));
+    (*data)->holder = holder;
+    (*data)->holders = holders;
     const gem_status status = open_paths(*data, paths, count, flags);
     if (status != GEM_OK) {
         gem_data_free(*data);
         *data = NULL;
     }
     return status;
+}
+
+gem_status gem_data_open(const char *const *paths, size_t count, unsigned flags, gem_data **data) {
+    return gem_data_open_held(paths, count, flags, 0, 1, data);
 }
 
 static void write_settings(FILE *file, const gem_config *config, bool is_generated) {
