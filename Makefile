@@ -30,6 +30,9 @@ GENERATOR_LIBS := $(GSL_LIBS) $(LIBRARY_LIBS)
 # These ask pkg-config only when a recipe runs.
 HDF5_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags hdf5))
 TOOL_LIBS = $(GSL_LIBS) -ljansson $(shell pkg-config --libs hdf5) -lhdf5_hl
+MPI ?= $(shell pkg-config --exists ompi-c && echo 1)
+MPI_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags ompi-c))
+MPI_LIBS = $(shell pkg-config --libs ompi-c)
 
 FLAGS_kernels/simd/avx2.c := -mavx2 -mbmi -mbmi2 -mpopcnt
 FLAGS_kernels/simd/avx512.c := $(FLAGS_kernels/simd/avx2.c) -mavx512f -mavx512bw -mavx512vbmi
@@ -59,6 +62,8 @@ TOOL_SOURCES := $(wildcard gen/*.c io/*.c bench/*.c)
 CLI_SOURCES := $(wildcard cli/*.c)
 REPORTER_SOURCES := $(wildcard paper/reporter/*.c)
 TEST_SOURCES := $(filter-out tests/plugins/%,$(wildcard tests/*.c tests/*/*.c))
+MPI_SOURCES := $(wildcard live/mpi/*.c bench/mpi/*.c cli/mpi/*.c tests/mpi/ranks/*.c)
+$(foreach source,$(MPI_SOURCES),$(eval FLAGS_$(source) = $$(MPI_FLAGS)))
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$1)
 LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES)) $(BUILD)/made/profiles.o $(BUILD)/made/octave.o \
@@ -67,6 +72,7 @@ TOOL_OBJECTS := $(call objects,$(TOOL_SOURCES)) $(BUILD)/made/plots.o $(BUILD)/m
 CLI_OBJECTS := $(call objects,$(CLI_SOURCES))
 REPORTER_OBJECTS := $(call objects,$(REPORTER_SOURCES))
 TEST_OBJECTS := $(call objects,$(TEST_SOURCES))
+MPI_OBJECTS := $(call objects,$(MPI_SOURCES))
 LIBRARIES := $(foreach l,gemsxr gemsxr-gen,$(BUILD)/lib$l.a $(BUILD)/lib$l.so.$(VERSION))
 TEST_PLUGINS := $(if $(NVTX_HEADER),$(BUILD)/nvtx-recorder.so)
 
@@ -76,9 +82,9 @@ endif
 .DELETE_ON_ERROR:
 .SECONDARY:
 .PHONY: all help deps deps-lint deps-octave test test-gpu test-slow tests demo lint format clean FORCE
-.PHONY: paper paper-measure paper-report nsys ncu bundle install uninstall dist test-install
+.PHONY: paper paper-measure paper-report nsys ncu bundle install uninstall dist test-install mpi mpi-tests
 
-all: $(BUILD)/gemsxr $(LIBRARIES) $(BUILD)/gemsxr.1 $(BUILD)/paper-report ## build the program and the libraries (the default)
+all: $(BUILD)/gemsxr $(LIBRARIES) $(BUILD)/gemsxr.1 $(BUILD)/paper-report mpi ## build the programs and the libraries (the default)
 
 help: ## this list
 	@sed -n 's/^\([a-z%-]*\):.*## \(.*\)/\1\t\2/p' Makefile | sed 's/%/NAME/' | expand -t 15
@@ -87,6 +93,7 @@ help: ## this list
 	@echo 'SANITIZE=1    with ASan and UBSan       WERROR=1      warnings are errors'
 	@echo 'BUILD=DIR     build there               NVCC=PATH     use that CUDA Toolkit'
 	@echo 'PREFIX=DIR    install there             DESTDIR=DIR   stage the installation there'
+	@echo 'MPI=0         build without gemsxr-mpi'
 
 deps: ## install the packages that are missing, or list them
 	@scripts/deps.sh build
@@ -97,7 +104,13 @@ deps-lint: | $(filter deps,$(MAKECMDGOALS)) ## the same, for `make lint`
 deps-octave: | $(filter deps deps-lint,$(MAKECMDGOALS)) ## the same, for the back end `octave`
 	@scripts/deps.sh octave
 
-tests: all $(BUILD)/gemsxr-tests $(BUILD)/library-example $(TEST_PLUGINS) ## build the tests
+tests: all $(BUILD)/gemsxr-tests $(BUILD)/library-example $(TEST_PLUGINS) mpi-tests ## build the tests
+
+# Whether there is MPI shows only after `deps`, so a second make builds what needs it.
+mpi: $(BUILD)/gemsxr
+mpi-tests: mpi $(BUILD)/gemsxr-tests
+mpi mpi-tests:
+	+@$(if $(filter 1,$(MPI)),$(MAKE) -s,rm -f) $(BUILD)/gemsxr-$@
 
 test: tests ## run the tests; those that need a GPU are skipped without one
 	$(BUILD)/gemsxr-tests
@@ -148,7 +161,7 @@ bundle: all ## pack the program with its libraries, for a host with no packages
 INSTALLER = DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' LIBDIR='$(LIBDIR)' BUILD='$(BUILD)' VERSION=$(VERSION) \
     SOVERSION=$(SOVERSION) LIBRARY_LIBS='$(LIBRARY_LIBS)' GENERATOR_LIBS='$(GENERATOR_LIBS)' packaging/install.sh
 
-install: $(BUILD)/gemsxr $(LIBRARIES) $(BUILD)/gemsxr.1 ## install the program, the libraries and the manual in PREFIX
+install: $(BUILD)/gemsxr $(LIBRARIES) $(BUILD)/gemsxr.1 mpi ## install the programs, the libraries and the manual in PREFIX
 	@$(INSTALLER) install
 
 uninstall: ## remove them
@@ -160,9 +173,9 @@ dist: ## pack the last commit as a source tarball
 	@mkdir -p $(BUILD)
 	git archive --prefix=gemsxr-$(VERSION)/ -o $(TARBALL) HEAD
 
-CODE := $(wildcard include/*.h $(foreach d,core kernels kernels/* gen io bench cli paper/reporter tests tests/*,$(addprefix $d/*.,c h cu cuh)))
+CODE := $(wildcard include/*.h $(foreach d,core kernels kernels/* gen io bench cli live/mpi bench/mpi cli/mpi paper/reporter tests tests/* tests/mpi/ranks,$(addprefix $d/*.,c h cu cuh)))
 TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_SOURCES) $(CLI_SOURCES) $(REPORTER_SOURCES) $(TEST_SOURCES) \
-    $(if $(NVTX_HEADER),$(wildcard tests/plugins/*.c)))
+    $(if $(NVTX_HEADER),$(wildcard tests/plugins/*.c)) $(if $(filter lint,$(MAKECMDGOALS)),$(if $(filter 1,$(MPI)),$(MPI_SOURCES))))
 
 lint: $(addprefix tidy/,$(TIDIED)) | deps-lint ## clang-format, clang-tidy, shellcheck, flake8, strict warnings
 	clang-format --dry-run --Werror $(CODE)
@@ -228,6 +241,13 @@ $(BUILD)/gemsxr-tests: $(TEST_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/made/library.a
 	@echo 'LINK $@'
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka $(TOOL_LIBS) $(DEVICE_RUNTIME) $(LIBRARY_LIBS)
 
+$(BUILD)/gemsxr-mpi: $(call objects,$(filter-out tests/%,$(MPI_SOURCES)) $(addprefix cli/,program.c progress.c result.c shared.c))
+$(BUILD)/gemsxr-mpi-tests: $(call objects,$(filter live/% tests/%,$(MPI_SOURCES)) $(addprefix tests/support/,matching.c scene.c support.c))
+$(BUILD)/gemsxr-mpi-tests: private MPI_LIBS += -lcmocka
+$(BUILD)/gemsxr-mpi $(BUILD)/gemsxr-mpi-tests: $(BUILD)/made/tools.a $(BUILD)/made/library.a
+	@echo 'LINK $@'
+	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(MPI_LIBS) $(TOOL_LIBS) $(DEVICE_RUNTIME) $(LIBRARY_LIBS)
+
 # The manual's example sees only the public header, and links none of the tools' libraries.
 $(BUILD)/library-example: docs/library.md $(BUILD)/libgemsxr.a
 	@scripts/code-block.sh c 1 $< | \
@@ -236,7 +256,7 @@ $(BUILD)/library-example: docs/library.md $(BUILD)/libgemsxr.a
 $(BUILD)/nvtx-recorder.so: tests/plugins/nvtx_recorder.c $(BUILD)/flags
 	@$(CC) $(ALL_CPPFLAGS) -std=c11 $(CFLAGS) -shared -fPIC -o $@ $<
 
-$(TEST_OBJECTS): private WARNINGS := -Wall
+$(TEST_OBJECTS) $(filter $(BUILD)/obj/tests/%,$(MPI_OBJECTS)): private WARNINGS := -Wall
 $(BUILD)/obj/%.c.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D) && echo 'CC   $<'
 	@$(CC) $(ALL_CPPFLAGS) $(HDF5_FLAGS) $(ALL_CFLAGS) $(WARNINGS) $(FLAGS_$<) -MMD -MP -c -o $@ $<
@@ -273,4 +293,4 @@ $(BUILD)/made/octave.c: FORCE
 $(BUILD)/made/build.c: FORCE
 	@$(call update,scripts/describe-build.sh)
 
--include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(TOOL_OBJECTS) $(CLI_OBJECTS) $(REPORTER_OBJECTS) $(TEST_OBJECTS))
+-include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(TOOL_OBJECTS) $(CLI_OBJECTS) $(REPORTER_OBJECTS) $(TEST_OBJECTS) $(MPI_OBJECTS))

@@ -23,6 +23,11 @@ check_program() {
     test -s timings.svg
     test -s shot.png
     grep -q "$commit" shot.json
+    [[ $(readelf -d "$prefix/bin/gemsxr") != *libmpi* ]]
+    if [ "${MPI:-1}" = 1 ] && pkg-config --exists ompi-c; then
+        gemsxr-mpi shot -o ranks.npy
+        cmp shot.npy ranks.npy
+    fi
 }
 
 # The compiler lists what the header declares, independently of the Makefile.

@@ -53,6 +53,9 @@ END
 put_library gemsxr 'Analysis of GEM soft X-ray detector streams' "${LIBRARY_LIBS:?}"
 put_library gemsxr-gen 'Generator of GEM soft X-ray detector streams' "${GENERATOR_LIBS:?}"
 put 755 "$BUILD/gemsxr" "$PREFIX/bin/gemsxr"
+if [ "$action" = uninstall ] || [ -f "$BUILD/gemsxr-mpi" ]; then
+    put 755 "$BUILD/gemsxr-mpi" "$PREFIX/bin/gemsxr-mpi"
+fi
 put 644 "$BUILD/gemsxr.1" "$PREFIX/share/man/man1/gemsxr.1"
 put 644 packaging/completion.bash "$PREFIX/share/bash-completion/completions/gemsxr"
 for header in include/*.h; do

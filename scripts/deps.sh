@@ -33,6 +33,8 @@ build)
     need libcsv-dev 'libcsv' header csv.h
     need pkg-config 'pkg-config' program pkg-config
     need libhdf5-dev 'HDF5' pkg-config hdf5
+    need libopenmpi-dev 'Open MPI, for gemsxr-mpi' pkg-config ompi-c
+    need openmpi-bin "Open MPI's mpirun" program mpirun
     need libcmocka-dev 'cmocka' header cmocka.h
     need gnuplot-nox 'gnuplot 5.2 or later, with its cairo terminals' program gnuplot
     need python3-numpy 'NumPy, for the tests' /usr/bin/python3 -c 'import numpy'

@@ -1,6 +1,4 @@
 /* gemsxr-tests [--gpu] [--slow] [PATTERN]: see docs/development.md. */
-#include <fnmatch.h>
-
 #include "tests/support/scene.h"
 
 enum { ORDINARY = 1, GPU = 2, SLOW = 4 };
@@ -32,23 +30,9 @@ static const struct {
               {test_cli, ORDINARY},
               {test_cli_detector, ORDINARY},
               {test_cli_bench, ORDINARY},
+              {test_mpi, ORDINARY},
               {test_paper, ORDINARY},
               {test_large, SLOW}};
-
-static const char *pattern = "*";
-static size_t matched;
-
-int run_matching(const char *group, const struct CMUnitTest *tests, size_t count) {
-    struct CMUnitTest *chosen = allocate(count, sizeof *chosen);
-    size_t used = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!fnmatch(pattern, tests[i].name, 0))
-            chosen[used++] = tests[i];
-    const int failed = used ? _cmocka_run_group_tests(group, chosen, used, NULL, NULL) : 0;
-    matched += used;
-    free(chosen);
-    return failed;
-}
 
 int main(int argc, char **argv) {
     bool slow = false;
@@ -58,15 +42,15 @@ int main(int argc, char **argv) {
         else if (!strcmp(argv[i], "--slow"))
             slow = true;
         else if (argv[i][0] != '-')
-            pattern = argv[i];
+            test_pattern = argv[i];
         else
             return fprintf(stderr, "usage: %s [--gpu] [--slow] [PATTERN]\n", argv[0]), 2;
     int failed = 0;
     for (size_t i = 0; i < GEM_COUNT(groups); i++)
         if (groups[i].suites & (slow ? SLOW : gpu_required ? GPU : ORDINARY))
             failed += groups[i].run();
-    if (!matched)
-        return fprintf(stderr, "no test matches '%s'\n", pattern), 2;
-    printf("%d of %zu test(s) failed.\n", failed, matched);
+    if (!tests_matched)
+        return fprintf(stderr, "no test matches '%s'\n", test_pattern), 2;
+    printf("%d of %zu test(s) failed.\n", failed, tests_matched);
     return failed != 0;
 }

@@ -21,12 +21,15 @@
 /* Each returns the number of tests that failed. */
 /* Runs the tests whose names match the command line, and returns how many failed. */
 int run_matching(const char *group, const struct CMUnitTest *tests, size_t count);
+extern const char *test_pattern;
+extern size_t tests_matched;
 #define run_tests_of(tests) run_matching(__func__, tests, GEM_COUNT(tests))
 
 int test_core(void), test_settings(void), test_dataset(void), test_driver(void), test_api(void);
 int test_generator(void), test_profiles(void), test_io(void), test_bench(void), test_cli(void);
 int test_cli_bench(void), test_paper(void), test_cpu(void), test_cuda(void);
 int test_physics(void), test_truth(void), test_import(void), test_export(void), test_inputs(void);
+int test_mpi(void);
 int test_readers(void), test_cli_detector(void);
 
 /* cmocka's own failures are not marked as never returning, which misleads static analysis. */

@@ -1,0 +1,241 @@
+/* gemsxr-mpi: `gemsxr run` on several ranks. Rank 0 writes the outputs, the result and any failure.
+ */
+#include <stdlib.h>
+
+#include "bench/mpi/scaling.h"
+#include "cli/cli.h"
+#include "cli/result.h"
+#include "core/dataset.h"
+#include "kernels/backends.h"
+#include "live/mpi/input.h"
+
+const char *argp_program_version = "gemsxr-mpi " GEM_VERSION;
+
+enum { BACKEND = CLI_OWN_KEYS, THREADS, CHUNK, JSON, SPLIT, SCALING, SAMPLES };
+
+typedef struct job {
+    cli_layers layers;
+    cli_data named;
+    const char *path;
+    bool json, has_threads, scales;
+    unsigned split, scaling;
+    uint64_t samples;
+    gem_options options;
+
+    gem_team team;
+    gem_data *data;
+    gem_settings *settings;
+    gem_config config;
+    gem_team_input input;
+    gem_team_pass *pass;
+    gem_histogram_writer writer;
+
+    gem_output *output; /* these three are of --scaling */
+    json_t *result;
+    gem_summary summary;
+} job;
+
+static const struct argp_option options[] = {
+    {"output", 'o', "FILE", 0,
+     "Write the histogram, as .h5 or .npy; with --scaling, the samples, as .json", 0},
+    {"split", SPLIT, "time|cards", 0,
+     "time (the default): every rank can read all files; cards: rank R of N reads only the streams "
+     "R, R+N, ...",
+     0},
+    {"backend", BACKEND, "NAME", 0, "Default: cpu; the ranks of a host take its GPUs in turn", 0},
+    {"threads", THREADS, "N", 0, "Of each rank. Default: its share of its host's cores", 0},
+    {"chunk", CHUNK, "SIZE", 0, "Input that a rank takes at a time; it never changes a result", 0},
+    {"json", JSON, 0, 0, "Print the result as one JSON object", 0},
+    {"scaling", SCALING, "strong|weak", 0,
+     "Time 1, 2, 4, ... ranks, on all of DATA or on a fraction that grows with them", 0},
+    {"samples", SAMPLES, "N", 0, "Of --scaling. Default: 15", 0},
+    {0}};
+
+static void check_usage(const job *self, struct argp_state *state) {
+    if (!self->named.count)
+        argp_error(state, "DATA is needed");
+    if (self->scales ? self->json : self->samples > 0)
+        argp_error(state, "--samples needs --scaling, and --json excludes it");
+    if (self->scales && self->path && !gem_path_has_extension(self->path, ".json"))
+        argp_error(state, "%s: with --scaling, -o takes a .json file", self->path);
+}
+
+static error_t parse(int key, char *argument, struct argp_state *state) {
+    static const char *const option_names[] = {"backend", "threads", "chunk"};
+    job *self = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = state->child_inputs[2] = &self->layers;
+        state->child_inputs[1] = &self->named;
+        break;
+    case 'o':
+        self->path = argument;
+        break;
+    case SPLIT:
+        cli_require(state, "--split", gem_parse_choice(argument, gem_split_names, &self->split));
+        break;
+    case BACKEND:
+    case THREADS:
+    case CHUNK:
+        self->has_threads |= key == THREADS;
+        cli_require(state, "",
+                    gem_options_set(&self->options, option_names[key - BACKEND], argument));
+        break;
+    case JSON:
+        self->json = true;
+        break;
+    case SCALING:
+        self->scales = true;
+        cli_require(state, "--scaling",
+                    gem_parse_choice(argument, gem_scaling_names, &self->scaling));
+        break;
+    case SAMPLES:
+        cli_require(state, "--samples", gem_parse_whole(argument, 1, 100000, &self->samples));
+        break;
+    case ARGP_KEY_END:
+        check_usage(self, state);
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+/* Evaluates `call` on rank 0 alone, and gives all ranks its status. */
+#define ON_RANK_0(self, call) gem_team_agree((self)->team, (self)->team.rank == 0 ? (call) : GEM_OK)
+
+/* A benchmark needs all the files on every rank, since it times teams of several sizes. */
+static gem_split split_of_files(const job *self) {
+    return self->scales ? GEM_SPLIT_TIME : (gem_split)self->split;
+}
+
+static gem_status open_data(job *self) {
+    const bool by_cards = split_of_files(self) == GEM_SPLIT_CARDS;
+    GEM_TRY(gem_data_open_held(self->named.paths, self->named.count, self->named.flags,
+                               by_cards ? (size_t)self->team.rank : 0,
+                               by_cards ? (size_t)self->team.size : 1, &self->data));
+    for (size_t i = 0; (by_cards || self->team.rank == 0) && i < self->data->warnings; i++)
+        cli_warn("%s", self->data->warning[i]);
+    GEM_TRY(gem_settings_new(self->data, &self->settings));
+    GEM_TRY(cli_apply_layers(&self->layers, self->settings));
+    return gem_settings_resolve(self->settings, &self->config);
+}
+
+static gem_status warn_of_overlap(job *self) {
+    const size_t known = self->data->warnings;
+    if (self->named.count == 1 || self->data->holders == 1)
+        return GEM_OK;
+    GEM_TRY(gem_team_warn_of_overlap(self->team, self->data));
+    if (self->team.rank == 0 && self->data->warnings > known)
+        cli_warn("%s", self->data->warning[known]);
+    return GEM_OK;
+}
+
+static gem_status fill_histogram(job *self, gem_run_facts *facts) {
+    const gem_rule *rule = &self->input.rule;
+    GEM_TRY(ON_RANK_0(self, gem_histogram_writer_begin(&self->writer, &self->config, rule)));
+    GEM_TRY(gem_team_pass_open(self->team, (gem_split)self->split, &self->input.own.streams, rule,
+                               &self->options, &self->pass));
+    const gem_sink sink = {.take = gem_histogram_writer_take, .context = &self->writer};
+    return gem_team_pass_run(self->pass, &sink, NULL, facts->counters);
+}
+
+static gem_status write_run(job *self, const gem_run_facts *facts, const gem_warning *warning) {
+    if (*warning->text)
+        cli_warn("%s", warning->text);
+    GEM_TRY(gem_histogram_writer_finish(&self->writer, facts));
+    GEM_TRY(gem_output_commit(&self->writer.output, self->path != NULL));
+    return cli_print_run(&self->writer, facts, self->json);
+}
+
+static gem_status analyse(job *self) {
+    gem_run_facts facts = {.backend = self->options.backend->name, .masked = self->input.masked};
+    gem_warning warning;
+    GEM_TRY(warn_of_overlap(self));
+    GEM_TRY(gem_team_explain(self->team, self->data, fill_histogram(self, &facts)));
+    GEM_TRY(gem_team_pass_warn(self->pass, facts.counters, &warning));
+    if (self->path && gem_path_is_hdf5(self->path))
+        facts.input_digest = (gem_optional){true, gem_team_digest(self->team, self->data)};
+    return ON_RANK_0(self, write_run(self, &facts, &warning));
+}
+
+static gem_status write_scaling(job *self) {
+    GEM_TRY(gem_summary_make(self->result, "the result", &self->summary));
+    gem_scaling_print(&self->summary, stdout);
+    if (!self->output)
+        return GEM_OK;
+    GEM_TRY(gem_json_write(gem_output_file(self->output), self->result));
+    return gem_output_commit(&self->output, 1);
+}
+
+static gem_status measure(job *self) {
+    const gem_scaling scaling = {.kind = (gem_scaling_kind)self->scaling,
+                                 .split = (gem_split)self->split,
+                                 .data = self->data,
+                                 .settings = self->settings,
+                                 .input = &self->input.own.streams,
+                                 .options = self->options,
+                                 .samples = self->samples ? self->samples : 15};
+    GEM_TRY(gem_scaling_measure(self->team, &scaling, cli_command_line, &self->result));
+    return ON_RANK_0(self, write_scaling(self));
+}
+
+static gem_status open_output(job *self) {
+    if (!self->scales)
+        return gem_histogram_writer_open(&self->writer, self->path);
+    return self->path ? gem_output_open(self->path, &self->output) : GEM_OK;
+}
+
+static gem_status work(job *self) {
+    const gem_team team = self->team;
+    const unsigned threads = gem_team_threads(team);
+    if (!self->has_threads)
+        self->options.threads = threads;
+    GEM_TRY(ON_RANK_0(self, open_output(self)));
+    GEM_TRY(gem_team_agree(team, open_data(self)));
+    GEM_TRY(gem_team_take_gpus(team, &self->options));
+    const gem_status opened =
+        gem_team_input_open(team, split_of_files(self), self->data, &self->config, &self->input);
+    GEM_TRY(gem_team_explain(team, self->data, opened));
+    return self->scales ? measure(self) : analyse(self);
+}
+
+static void close_job(job *self) {
+    gem_summary_release(&self->summary);
+    json_decref(self->result);
+    gem_output_close(self->output);
+    gem_histogram_writer_close(&self->writer);
+    gem_team_pass_close(self->pass);
+    gem_input_close(&self->input.own);
+    gem_settings_free(self->settings);
+    gem_data_free(self->data);
+}
+
+int main(int argc, char **argv) {
+    static const struct argp_child children[] = {
+        {.argp = &cli_layers_argp}, {.argp = &cli_data_argp}, {.argp = &cli_calibration_argp}, {0}};
+    static const struct argp argp = {
+        .options = options,
+        .parser = parse,
+        .args_doc = "DATA...",
+        .doc = "Analyse data on the ranks that mpirun starts, with the result of `gemsxr run`.",
+        .children = children};
+    static job self;
+    self.options = gem_options_default();
+    if (cli_begin("gemsxr-mpi", argc, argv) != GEM_OK ||
+        argp_parse(&argp, argc, argv, 0, NULL, &self) != 0)
+        return cli_end(gem_fail_memory());
+    /* Started without mpirun, Open MPI would otherwise launch a daemon that one rank has no use
+     * for.
+     */
+    setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &(int){0});
+    self.team = gem_team_of(MPI_COMM_WORLD);
+    const gem_status status = work(&self);
+    close_job(&self);
+    const int exit_status = self.team.rank == 0 ? cli_end(status) : (int)status;
+    /* mpirun kills the job once a rank exits with a failure, so all wait until rank 0 is done. */
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Finalize();
+    return exit_status;
+}

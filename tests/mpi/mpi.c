@@ -1,0 +1,182 @@
+/* gemsxr-mpi under mpirun, on this host. */
+#include <unistd.h>
+
+#include "core/record.h"
+#include "tests/support/support.h"
+
+static const char *mpi_program(const char *name) {
+    if (access(built_file(name), X_OK) != 0) {
+        print_message("%s was not built, for want of MPI\n", name);
+        skip();
+    }
+    return built_file(name);
+}
+
+/* Open MPI does not free all that it allocates, and is slow to look for networks and to end a job.
+ */
+static int launch(const char *const *arguments) {
+    const char *words[64] = {"env",
+                             "LSAN_OPTIONS=detect_leaks=0",
+                             "OMPI_ALLOW_RUN_AS_ROOT=1",
+                             "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+                             "OMPI_MCA_rmaps_base_oversubscribe=1",
+                             "OMPI_MCA_mpi_yield_when_idle=1",
+                             "OMPI_MCA_pml=ob1",
+                             "OMPI_MCA_btl=self,vader",
+                             "OMPI_MCA_btl_vader_single_copy_mechanism=none",
+                             "OMPI_MCA_oob_tcp_if_include=lo",
+                             "OMPI_MCA_odls_base_sigkill_timeout=0",
+                             "OMPI_MCA_hwloc_base_binding_policy=none",
+                             "MPIEXEC_TIMEOUT=300"};
+    size_t count = 0;
+    while (words[count])
+        count++;
+    while (*arguments)
+        words[count++] = *arguments++;
+    return finish_program(start_program("env", words));
+}
+
+#define LAUNCH(...) launch((const char *[]){__VA_ARGS__, NULL})
+#define assert_launch_exits(status, message, ...)                                                  \
+    do {                                                                                           \
+        if (LAUNCH(__VA_ARGS__) != (status))                                                       \
+            stop_test("not exit status %d: %s", status, complained);                               \
+        assert_contains(complained, message);                                                      \
+    } while (0)
+#define RANKS(count) "-n", count, mpi_program("gemsxr-mpi")
+#define assert_ranks_run(count, ...) assert_launch_exits(0, "", "mpirun", RANKS(count), __VA_ARGS__)
+
+static void make_three_cards(const char *folder) {
+    assert_runs("gen", "--profile", "tiny", "--events", "10000", "--set",
+                "detector.channels_per_card=32", "-o", folder);
+}
+
+static bool are_equal_files(const char *a, const char *b) {
+    return LAUNCH("cmp", a, b) == 0;
+}
+
+static void mpi_seeded_cases_equal_staged(void **state) {
+    assert_launch_exits(0, "", "mpirun", "-n", "5", mpi_program("gemsxr-mpi-tests"));
+    assert_contains(printed, "all cases agree");
+}
+
+/* The mask takes the highest channel, which moves an `auto` axis. */
+static void mpi_ranks_print_and_write_what_run_does(void **state) {
+    static char expected[sizeof printed];
+    make_three_cards("set");
+    write_text("gains.csv", "channel,gain,mask\n20,1.5,0\n40,1,1\n84,1,1\n");
+#define TASK                                                                                       \
+    "set/stream-000.bin", "set/stream-001.bin@32", "set/stream-002.bin@64", "--json",              \
+        "--calibration", "gains.csv", "--set", "histogram.time_width=1ms"
+    assert_runs("run", TASK, "-o", "run.npy");
+    memcpy(expected, printed, sizeof printed);
+    const char *const counts[] = {"1", "2", "3", "5"}, *const splits[] = {"time", "cards"};
+    for (size_t i = 0; i < 2 * GEM_COUNT(counts); i++) {
+        assert_ranks_run(counts[i / 2], TASK, "--split", splits[i % 2], "--chunk", "16KiB", "-o",
+                         "ranks.npy");
+        assert_string_equal(printed, expected);
+        require(are_equal_files("run.npy", "ranks.npy") && unlink("ranks.npy") == 0);
+    }
+    assert_launch_exits(0, "", mpi_program("gemsxr-mpi"), TASK);
+    assert_string_equal(printed, expected);
+}
+
+static void mpi_a_rank_needs_only_its_own_cards(void **state) {
+    static const char same_file[] =
+        "import h5py\n"
+        "def content(path):\n"
+        "    file, found = h5py.File(path), {}\n"
+        "    def note(name, node):\n"
+        "        found[name] = repr(dict(node.attrs)), hasattr(node, 'dtype') and "
+        "node[()].tolist()\n"
+        "    note('/', file)\n"
+        "    file.visititems(note)\n"
+        "    return found\n"
+        "assert content('run.h5') == content('ranks.h5')\n";
+    make_three_cards("even");
+    make_three_cards("odd");
+    assert_runs("run", "even", "-o", "run.h5");
+    require(unlink("even/stream-001.bin") == 0);
+    require(unlink("odd/stream-000.bin") == 0 && unlink("odd/stream-002.bin") == 0);
+    assert_launch_exits(0, "", "mpirun", RANKS("1"), "even", "--split=cards", "-o", "ranks.h5", ":",
+                        RANKS("1"), "odd", "--split=cards", "-o", "ranks.h5");
+    assert_launch_exits(0, "", "/usr/bin/python3", "-c", same_file);
+}
+
+static void mpi_warnings_see_all_cards(void **state) {
+    make_three_cards("set");
+    assert_ranks_run("2", "set/stream-000.bin@50", "set/stream-001.bin@60", "--split=cards",
+                     "--set", "histogram.channels=82");
+    assert_contains(complained, "set/stream-001.bin both have events on channel 60");
+    assert_contains(complained, "out_of_range; raise histogram.channels");
+}
+
+static void turn_back_time(const char *path, long event) {
+    FILE *file = fopen(path, "r+");
+    require(file && fseek(file, event * GEM_RECORD_BYTES + 3, SEEK_SET) == 0);
+    require(fwrite(&(uint64_t){0}, sizeof(uint64_t), 1, file) == 1 && fclose(file) == 0);
+}
+
+/* Only rank 1 has the bad copy. */
+#define assert_bad_copy_fails(split, message)                                                      \
+    assert_launch_exits(1, message, "mpirun", RANKS("1"), "good", split, "-o", "out/h.npy", ":",   \
+                        RANKS("1"), "bad", split, ":", RANKS("1"), "good", split)
+
+static void mpi_one_bad_file_ends_all_ranks(void **state) {
+    make_three_cards("good");
+    make_three_cards("bad");
+    require(LAUNCH("mkdir", "out") == 0);
+    turn_back_time("bad/stream-001.bin", 100);
+    assert_bad_copy_fails("--split=time", "bad/stream-001.bin: time goes backwards at event 100,");
+    assert_bad_copy_fails("--split=cards", "bad/stream-001.bin: time goes backwards at event 100,");
+    require(truncate("bad/stream-001.bin", 25) == 0);
+    assert_bad_copy_fails("--split=cards", "bad/stream-001.bin holds 2 events and 3 stray bytes");
+    require(unlink("bad/stream-001.bin") == 0);
+    assert_bad_copy_fails("--split=time", "bad/stream-001.bin: No such file");
+    assert_contains(complained, "rank 1 on ");
+    assert_string_equal(printed, "");
+    assert_int_equal(count_entries("out"), 0);
+}
+
+static void mpi_ranks_must_have_one_task(void **state) {
+    make_three_cards("set");
+    assert_launch_exits(1, "different settings", "mpirun", RANKS("1"), "set", ":", RANKS("1"),
+                        "set", "--set", "packs.max_gap=4");
+    assert_launch_exits(1, "different streams", "mpirun", RANKS("1"), "set/stream-000.bin", ":",
+                        RANKS("1"), "set/stream-001.bin");
+    assert_launch_exits(2, "use cpu or cuda", "mpirun", RANKS("2"), "set", "--split=cards",
+                        "--backend=seq");
+}
+
+static json_int_t events_of_row(const json_t *result, size_t index) {
+    const json_t *row = json_array_get(json_object_get(result, "benchmarks"), index);
+    return json_integer_value(json_object_get(json_object_get(row, "counters"), "events"));
+}
+
+static void mpi_scaling_gives_result_files(void **state) {
+    make_three_cards("set");
+    assert_ranks_run("4", "set", "--scaling=weak", "--split=cards", "--samples=2", "-o", "w.json");
+    assert_contains(printed, "efficiency");
+    json_t *weak = json_load_file("w.json", 0, NULL);
+    assert_int_equal(json_array_size(json_object_get(weak, "benchmarks")), 2 * 3 * 2);
+    for (size_t step = 0; step < 3; step++)
+        assert_int_equal(events_of_row(weak, 2 * step), 2500 << step);
+    json_decref(weak);
+
+    assert_ranks_run("3", "set", "--scaling=strong", "--samples=2", "-o", "s.json");
+    assert_runs("plot", "s.json", "-o", "s.svg");
+    assert_contains(read_text("s.svg"), "histogram spread");
+    assert_runs("compare", "s.json", "s.json");
+    assert_contains(printed, "ranks 3");
+}
+
+int test_mpi(void) {
+    const struct CMUnitTest tests[] = {scratch_test(mpi_seeded_cases_equal_staged),
+                                       scratch_test(mpi_ranks_print_and_write_what_run_does),
+                                       scratch_test(mpi_a_rank_needs_only_its_own_cards),
+                                       scratch_test(mpi_warnings_see_all_cards),
+                                       scratch_test(mpi_one_bad_file_ends_all_ranks),
+                                       scratch_test(mpi_ranks_must_have_one_task),
+                                       scratch_test(mpi_scaling_gives_result_files)};
+    return run_tests_of(tests);
+}

@@ -1,0 +1,184 @@
+/* gemsxr-mpi-tests, which tests/mpi/mpi.c starts on 5 ranks. Starting ranks is slow, so this one
+ * job holds many seeded cases against `staged`, on teams of 1, 2, 3 and 5 and with both splits. */
+#include <inttypes.h>
+
+#include "kernels/backends.h"
+#include "live/mpi/input.h"
+#include "tests/support/scene.h"
+
+enum { RANKS = 5, CASES = 48 };
+
+typedef enum pattern { BURSTS, ENDLESS, ONE_TICK, LAST_TICKS, FEW, NONE, PATTERNS } pattern;
+
+static uint64_t next_step(pattern kind) {
+    if (kind == ENDLESS)
+        return random_below(4);
+    if (kind == ONE_TICK)
+        return random_below(1000) ? 0 : random_of(1, 4, 300);
+    return random_below(200) ? random_of(0, 0, 1, 2, 3, 3, 4, 9) : random_of(50, 3000);
+}
+
+/* In an endless pack most events go to one hot channel, so that clusters elsewhere pass the cuts.
+ */
+static void make_scene(scene *s, pattern kind) {
+    const size_t streams = random_of(1, 2, 3, 4, 7), busy = 1 + random_below(streams);
+    for (size_t i = 0; i < streams; i++)
+        scene_add_stream(s, (uint32_t)(random_below(2) ? 40 * i : 0));
+    const size_t events = kind == NONE ? 0 : kind == FEW ? 1 + random_below(4) : 2500;
+    uint64_t time =
+        kind == LAST_TICKS ? UINT64_MAX - 12000 : random_of(0, 777, (UINT64_C(1) << 63) - 2000);
+    for (size_t i = 0; i < events; i++) {
+        const bool is_hot = (kind == ENDLESS || kind == ONE_TICK) && random_below(100);
+        const size_t stream = streams - 1 - random_below(busy);
+        const uint64_t step = next_step(kind);
+        time += GEM_MIN(step, UINT64_MAX - time);
+        scene_add(s, stream, time,
+                  s->streams.span[stream].first_channel + (is_hot ? 0 : (uint32_t)random_below(40)),
+                  (uint32_t)random_below(300));
+    }
+    scene_trim(s);
+}
+
+/* Its slices are a few ticks, or all the time; half of the axes leave events out at both ends. */
+static gem_settings make_case_settings(const gem_streams *streams) {
+    const uint64_t earliest = gem_streams_events(streams) ? gem_streams_earliest(streams) : 0;
+    const uint64_t span = gem_streams_latest(streams) - earliest;
+    const uint64_t width = random_of(span / 60 + 1, span / 7 + 1, span / 2 + 1, span + 1);
+    char axes[256] = "";
+    if (random_below(2))
+        snprintf(axes, sizeof axes,
+                 "histogram.time_start=%" PRIu64 " histogram.time_bins=%" PRIu64
+                 " histogram.channels=30",
+                 earliest + span / 4, random_of(1, span / width / 2 + 1, span / width + 20));
+    return make_settings(NULL,
+                         "histogram.time_width=%" PRIu64 " histogram.charge_bins=%" PRIu64
+                         " histogram.charge_width=300 packs.max_gap=%" PRIu64 " %s",
+                         width, random_of(1, 3), random_of(0, 3, 3, 3, 60), axes);
+}
+
+typedef struct collector {
+    size_t slice_bins;
+    uint64_t next; /* of rank 0's sink, which gets slices in order */
+    uint32_t *bins, *arrivals;
+} collector;
+
+static gem_status keep(void *context, uint64_t first, uint64_t slices, const uint32_t *bins) {
+    collector *c = context;
+    memcpy(c->bins + first * c->slice_bins, bins, slices * c->slice_bins * sizeof *bins);
+    for (uint64_t i = 0; i < slices; i++)
+        c->arrivals[first + i]++;
+    return GEM_OK;
+}
+
+static gem_status take(void *context, uint64_t first, uint64_t slices, const uint32_t *bins) {
+    collector *c = context;
+    require(first >= c->next);
+    c->next = first + slices;
+    return keep(context, first, slices, bins);
+}
+
+static void check_run(gem_team team, gem_team_pass *pass, bool spreads, const outcome *expected) {
+    const size_t slices = expected->rule.time_bins;
+    uint32_t *all = allocate(expected->bin_count + slices, sizeof *all);
+    collector c = {gem_rule_slice_bins(&expected->rule), 0, all, all + expected->bin_count};
+    uint64_t counters[GEM_COUNTERS];
+    const gem_sink sink = {.take = take, .context = &c}, own = {.take = keep, .context = &c};
+    assert_ok(gem_team_pass_run(pass, &sink, spreads ? &own : NULL, counters));
+    require(!memcmp(counters, expected->counters, sizeof counters));
+    if (spreads)
+        MPI_Allreduce(MPI_IN_PLACE, all, (int)(expected->bin_count + slices), MPI_UINT32_T, MPI_SUM,
+                      team.comm);
+    for (size_t i = 0; team.rank == 0 && i < slices; i++)
+        require(c.arrivals[i] == 1);
+    require(team.rank > 0 || !memcmp(all, expected->bins, expected->bin_count * sizeof *all));
+    free(all);
+}
+
+static gem_data *held_data(const scene *s, gem_team team, gem_split split) {
+    gem_data *data = scene_data(s);
+    for (size_t i = 0; split == GEM_SPLIT_CARDS && i < data->streams.count; i++)
+        if (gem_stream_holder(i, (size_t)team.size) != (size_t)team.rank)
+            data->streams.span[i].events = 0;
+    return data;
+}
+
+/* With no `expected` outcome, the scene has disorder, which every rank must hear of. */
+static void check_team(gem_team team, gem_split split, const scene *s, const gem_config *config,
+                       const outcome *expected, bool spreads) {
+    gem_options options = gem_options_default();
+    options.threads = 1;
+    options.chunk = 4096;
+    gem_data *data = held_data(s, team, split);
+    gem_team_input input;
+    gem_team_pass *pass;
+    assert_ok(gem_team_input_open(team, split, data, config, &input));
+    assert_ok(gem_team_pass_open(team, split, &input.own.streams, &input.rule, &options, &pass));
+    if (expected) {
+        require(input.rule.time_start == expected->rule.time_start);
+        require(input.rule.time_bins == expected->rule.time_bins);
+        require(input.rule.channels == expected->rule.channels);
+        check_run(team, pass, spreads, expected);
+    } else {
+        const size_t slice_bins = gem_rule_slice_bins(&input.rule);
+        collector c = {slice_bins, 0, allocate(input.rule.time_bins * slice_bins, sizeof(uint32_t)),
+                       allocate(input.rule.time_bins, sizeof(uint32_t))};
+        const gem_status status = gem_team_pass_run(pass, &(gem_sink){.take = take, .context = &c},
+                                                    NULL, (uint64_t[GEM_COUNTERS]){0});
+        assert_fails(gem_team_explain(team, data, status), GEM_FAILED, "backwards at event");
+        free(c.bins);
+        free(c.arrivals);
+    }
+    gem_team_pass_close(pass);
+    gem_input_close(&input.own);
+    gem_data_free(data);
+}
+
+/* Gives an event within the last stream, which is a busy one, the time of its first or its last. */
+static bool spoil(scene *s) {
+    const size_t stream = s->streams.count - 1;
+    const gem_span *span = &s->streams.span[stream];
+    if (span->events < 3)
+        return false;
+    scene_set_time(s, stream, 1 + random_below(span->events - 2),
+                   gem_span_time(span, random_of(0, span->events - 1)));
+    return gem_span_find_disorder(span) != 0;
+}
+
+static void check_case(const gem_team *teams, size_t team_count, uint64_t seed) {
+    scene s = {0};
+    seed_random(seed);
+    make_scene(&s, (pattern)(seed % PATTERNS));
+    const gem_settings settings = make_case_settings(&s.streams);
+    const gem_config config = resolve(&settings);
+    gem_options staged = gem_options_default();
+    staged.backend = &gem_backend_staged;
+    const bool is_spoilt = seed / PATTERNS % 4 == 3 && spoil(&s), spreads = random_below(2);
+    const outcome expected =
+        is_spoilt ? (outcome){0} : analyse(&s.streams, &settings, &staged, UINT64_MAX);
+    for (const gem_team *team = teams; team < teams + team_count; team++)
+        for (gem_split split = GEM_SPLIT_TIME; team->size && split <= GEM_SPLIT_CARDS; split++)
+            check_team(*team, split, &s, &config, is_spoilt ? NULL : &expected, spreads);
+    free(expected.bins);
+    scene_free(&s);
+}
+
+int main(int argc, char **argv) {
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &(int){0});
+    const gem_team all = gem_team_of(MPI_COMM_WORLD);
+    require(all.size == RANKS);
+    gem_team teams[] = {gem_team_front(all, 5), gem_team_front(all, 3), gem_team_front(all, 2),
+                        gem_team_front(all, 1)};
+    const uint64_t cases = argc > 1 ? strtoull(argv[1], NULL, 10) : CASES;
+    for (uint64_t seed = 0; seed < cases; seed++) {
+        if (all.rank == 0)
+            fprintf(stderr, "case %" PRIu64 "\n", seed);
+        check_case(teams, GEM_COUNT(teams), seed);
+        gem_team_rest(all);
+    }
+    for (size_t i = 0; i < GEM_COUNT(teams); i++)
+        gem_team_free(&teams[i]);
+    if (all.rank == 0)
+        puts("all cases agree");
+    MPI_Finalize();
+    return 0;
+}
