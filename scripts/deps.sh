@@ -31,6 +31,7 @@ build)
     need libjansson-dev 'Jansson' header jansson.h
     need libxxhash-dev 'xxHash 0.8' header xxhash.h
     need libcsv-dev 'libcsv' header csv.h
+    need libzmq3-dev 'ZeroMQ 4.2 or later' header zmq.h
     need pkg-config 'pkg-config' program pkg-config
     need libhdf5-dev 'HDF5' pkg-config hdf5
     need libopenmpi-dev 'Open MPI, for gemsxr-mpi' pkg-config ompi-c
@@ -39,6 +40,7 @@ build)
     need gnuplot-nox 'gnuplot 5.2 or later, with its cairo terminals' program gnuplot
     need python3-numpy 'NumPy, for the tests' /usr/bin/python3 -c 'import numpy'
     need python3-h5py 'h5py, for the tests' /usr/bin/python3 -c 'import h5py'
+    need python3-zmq 'PyZMQ, for the tests' /usr/bin/python3 -c 'import zmq'
     need groff-base 'groff, for the test of the man page' program groff
     ;;
 octave)

@@ -1,0 +1,245 @@
+#include <inttypes.h>
+#include <signal.h>
+
+#include "cli/network.h"
+#include "io/json.h"
+#include "live/server.h"
+
+enum { ADDRESS = CLI_OWN_KEYS, BACKEND = ADDRESS + GEM_PORTS, THREADS, IO_THREADS, CARDS, BANDS };
+enum { UNTIL_END = BANDS + 1, JSON, TIMEOUT, MAX_HOLD, MAX_LEAP, MAX_MESSAGE, QUEUE, DISK_QUEUE };
+
+static const char *const port_names[GEM_PORTS] = {"listen", "publish", "control", "metrics"};
+
+typedef struct serve {
+    cli_layers layers;
+    gem_server_options options;
+    const char *path;
+    bool json;
+
+    gem_settings *settings;
+    gem_histogram_writer writer;
+    gem_server *server;
+} serve;
+
+static const struct argp_option options[] = {
+    {"cards", CARDS, "N", 0, "The number of cards that send", 0},
+    {"listen", ADDRESS + GEM_LISTEN, "ADDRESS", 0, "Take the cards' messages here", 0},
+    {"publish", ADDRESS + GEM_PUBLISH, "ADDRESS", 0, "Publish each slice here", 0},
+    {"control", ADDRESS + GEM_CONTROL, "ADDRESS", 0, "Take `gemsxr retune` here", 0},
+    {"metrics", ADDRESS + GEM_METRICS, "ADDRESS", 0, "Answer Prometheus here, over HTTP", 0},
+    {"output", 'o', "HIST.h5", 0, "Record the slices; the file appears when the server stops", 0},
+    {"bands", BANDS, "EDGES", 0, "Of the published bands, in keV or else ADC counts: 2,4,8", 0},
+    {"until-end", UNTIL_END, 0, 0, "Stop once every card has ended", 0},
+    {"backend", BACKEND, "NAME", 0, "cpu, the default, or cuda", 0},
+    {"threads", THREADS, "N", 0, "For the analysis; default: what the network leaves", 0},
+    {"io-threads", IO_THREADS, "N", 0, "For ZeroMQ; default: a quarter of the cores", 0},
+    {"json", JSON, 0, 0, "Print the totals as one JSON object", 0},
+    {"timeout", TIMEOUT, "TIME", 0, "Go on without a card that is quiet so long; default: 2s", 1},
+    {"max-hold", MAX_HOLD, "TIME", 0, "Shut a pack that holds slices so long; default: 1s", 1},
+    {"max-leap", MAX_LEAP, "SLICES", 0, "Drop a message that completes more; default: 1e6", 1},
+    {"max-message", MAX_MESSAGE, "SIZE", 0, "Drop a message that is larger; default: 16MiB", 1},
+    {"queue", QUEUE, "SIZE", 0, "For messages that wait; default: 256MiB", 1},
+    {"disk-queue", DISK_QUEUE, "SIZE", 0, "For slices that wait for the disk; default: 512MiB", 1},
+    {0}};
+
+static void parse_bands(char *list, struct argp_state *state, gem_bands *bands) {
+    bands->edges = 0;
+    for (char *text; (text = strsep(&list, ","));) {
+        gem_decimal edge = {0};
+        cli_require(state, "--bands", gem_parse_decimal(text, &edge));
+        if (bands->edges == GEM_COUNT(bands->edge))
+            argp_error(state, "--bands: there can be %d at most", GEM_MAX_BANDS);
+        else
+            bands->edge[bands->edges++] = gem_decimal_to_double(edge);
+    }
+    if (bands->edges < 2)
+        argp_error(state, "--bands: a band has two edges");
+}
+
+static error_t parse_limit(int key, const char *argument, struct argp_state *state) {
+    gem_server_options *given = &((serve *)state->input)->options;
+    if (key == TIMEOUT)
+        given->patience.quiet_ns = cli_nanoseconds(state, "--timeout", argument);
+    else if (key == MAX_HOLD)
+        given->patience.hold_ns = cli_nanoseconds(state, "--max-hold", argument);
+    else if (key == MAX_LEAP)
+        given->patience.leap_slices = cli_whole(state, "--max-leap", argument, 1, UINT64_MAX);
+    else if (key == MAX_MESSAGE)
+        given->max_message = cli_size(state, "--max-message", argument, GEM_RECORD_BYTES, GEM_GIB);
+    else if (key == QUEUE)
+        given->queue_bytes = cli_size(state, "--queue", argument, GEM_MIB, 1024 * GEM_GIB);
+    else if (key == DISK_QUEUE)
+        given->disk_queue_bytes = cli_size(state, "--disk-queue", argument, 1, 1024 * GEM_GIB);
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+static error_t parse(int key, char *argument, struct argp_state *state) {
+    serve *self = state->input;
+    gem_server_options *given = &self->options;
+    if (key >= ADDRESS && key < ADDRESS + GEM_PORTS) {
+        cli_require(state, "", gem_address_check(argument, true));
+        given->addresses[key - ADDRESS] = argument;
+        return 0;
+    }
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = state->child_inputs[1] = &self->layers;
+        break;
+    case CARDS:
+        given->cards = cli_whole(state, "--cards", argument, 1, GEM_MAX_STREAMS);
+        break;
+    case 'o':
+        if (!gem_path_is_hdf5(argument))
+            argp_error(state, "%s: a recording's name ends in .h5", argument);
+        self->path = argument;
+        break;
+    case BANDS:
+        parse_bands(argument, state, &given->bands);
+        break;
+    case UNTIL_END:
+        given->until_end = true;
+        break;
+    case BACKEND:
+    case THREADS:
+        cli_require(
+            state, "",
+            gem_options_set(&given->analysis, key == BACKEND ? "backend" : "threads", argument));
+        break;
+    case IO_THREADS:
+        given->io_threads = (unsigned)cli_whole(state, "--io-threads", argument, 1, 64);
+        break;
+    case JSON:
+        self->json = true;
+        break;
+    case ARGP_KEY_END:
+        if (!given->cards || !given->addresses[GEM_LISTEN])
+            argp_error(state, "--cards N and --listen ADDRESS are needed");
+        break;
+    default:
+        return parse_limit(key, argument, state);
+    }
+    return 0;
+}
+
+static void log_line(const char *line) {
+    fprintf(stderr, "gemsxr: %s\n", line);
+}
+
+/* There are no data yet to fit the position axis to. */
+static gem_status configure(serve *self) {
+    gem_config config;
+    GEM_TRY(gem_settings_new(NULL, &self->settings));
+    GEM_TRY(cli_apply_layers(&self->layers, self->settings));
+    GEM_TRY(gem_settings_resolve(self->settings, &config));
+    if (config.histogram.channels.given || config.detector.channels.given)
+        return GEM_OK;
+    const gem_short_text channels = gem_format_decimal(
+        (gem_decimal){self->options.cards * config.detector.channels_per_card, 0});
+    cli_warn("detector.channels is not set, so it is taken as %s: %" PRIu64 " a card",
+             channels.text, config.detector.channels_per_card);
+    return gem_settings_set(self->settings, "detector.channels", channels.text);
+}
+
+static void announce(const gem_server *server) {
+    for (gem_port port = GEM_PORTS; port-- > 0;) {
+        const char *address = gem_server_address(server, port);
+        if (strstr(address, "tcp://") == address && !strstr(address, "//127."))
+            cli_warn("%s is open to the network, with no authentication", address);
+        if (*address)
+            fprintf(stderr, "gemsxr: %s at %s\n", port_names[port], address);
+    }
+}
+
+static json_t *json_by_incident(const uint64_t *counts) {
+    json_t *object = json_object();
+    for (size_t kind = 0; kind < GEM_INCIDENTS; kind++)
+        gem_json_put(&object, gem_incident_names[kind], json_integer((json_int_t)counts[kind]));
+    return object;
+}
+
+static gem_status print_json(const serve *self, const gem_server_totals *totals) {
+    json_t *counters = gem_json_counters(totals->counters);
+    gem_json_put(&counters, "masked", json_integer((json_int_t)totals->masked));
+    json_t *object = json_pack(
+        "{ss sI sI so so so sI}", "backend", self->options.analysis.backend->name, "slices",
+        (json_int_t)totals->slices, "flagged_slices", (json_int_t)totals->flagged_slices,
+        "counters", counters, "incidents", json_by_incident(totals->losses.incidents),
+        "dropped_events", json_by_incident(totals->losses.dropped_events), "missing_messages",
+        (json_int_t)GEM_MIN(totals->losses.missing_messages, INT64_MAX));
+    if (self->path) {
+        gem_json_put(&object, "shape", gem_json_shape(self->writer.shape));
+        gem_json_put(&object, "digest",
+                     gem_json_digest(gem_histogram_writer_digest(&self->writer)));
+    }
+    const gem_status status = gem_json_write(stdout, object);
+    json_decref(object);
+    return status;
+}
+
+static void print_text(const serve *self, const gem_server_totals *totals) {
+    const gem_losses *losses = &totals->losses;
+    printf("%-16s %" PRIu64 ", of which %" PRIu64 " flagged\n", "slices", totals->slices,
+           totals->flagged_slices);
+    if (self->path)
+        printf("%-16s %016" PRIx64 "\n", "digest", gem_histogram_writer_digest(&self->writer));
+    for (gem_counter c = 0; gem_counter_name(c); c++)
+        printf("%-16s %" PRIu64 "\n", gem_counter_name(c), totals->counters[c]);
+    if (totals->masked)
+        printf("%-16s %" PRIu64 "\n", "masked", totals->masked);
+    for (size_t kind = 0; kind < GEM_INCIDENTS; kind++)
+        if (losses->incidents[kind])
+            printf("%-16s %" PRIu64 " time(s), %" PRIu64 " events dropped\n",
+                   gem_incident_names[kind], losses->incidents[kind], losses->dropped_events[kind]);
+    if (losses->missing_messages)
+        printf("%-16s %" PRIu64 "\n", "missing_messages", losses->missing_messages);
+}
+
+static void warn_of_range(const gem_server_totals *totals) {
+    if (totals->counters[GEM_OUT_OF_RANGE] > totals->counters[GEM_CLUSTERS] / 100)
+        cli_warn("over 1 %% of the clusters were out of range; see histogram.channels, "
+                 "histogram.charge_bins and histogram.time_start");
+}
+
+static gem_status run_server(serve *self) {
+    gem_output_defer_interrupt();
+    signal(SIGPIPE, SIG_IGN); /* the log's reader may go; the recording must not go with it */
+    GEM_TRY(configure(self));
+    if (self->path) {
+        GEM_TRY(gem_histogram_writer_open(&self->writer, self->path));
+        self->options.writer = &self->writer;
+    }
+    GEM_TRY(gem_server_open(self->settings, &self->options, &self->server));
+    announce(self->server);
+    gem_server_totals totals;
+    GEM_TRY(gem_server_run(self->server, &totals));
+    if (self->path)
+        GEM_TRY(gem_output_commit(&self->writer.output, 1));
+    warn_of_range(&totals);
+    if (self->json)
+        return print_json(self, &totals);
+    print_text(self, &totals);
+    return GEM_OK;
+}
+
+gem_status cli_serve(int argc, char **argv) {
+    static const struct argp_child children[] = {
+        {.argp = &cli_layers_argp}, {.argp = &cli_calibration_argp}, {0}};
+    static const struct argp argp = {
+        .options = options,
+        .parser = parse,
+        .doc =
+            "Analyse the cards' messages as they come, until SIGTERM or Ctrl-C.\v" CLI_ADDRESS_HELP
+            " A PORT of * takes a free one. Nothing is authenticated or encrypted.",
+        .children = children};
+    serve self = {.options = gem_server_options_default()};
+    self.options.log = log_line;
+    self.options.is_interrupted = gem_output_interrupted;
+    const gem_status status =
+        argp_parse(&argp, argc, argv, 0, NULL, &self) == 0 ? run_server(&self) : gem_fail_memory();
+    gem_server_close(self.server);
+    gem_histogram_writer_close(&self.writer);
+    gem_settings_free(self.settings);
+    return status;
+}

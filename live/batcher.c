@@ -1,0 +1,67 @@
+#include "live/batcher.h"
+
+#include <math.h>
+
+static uint64_t saturate(double value) {
+    return value < 0x1p63 ? (uint64_t)value : UINT64_MAX / 2;
+}
+
+void gem_batcher_start(gem_batcher *batcher, const gem_streams *streams, double clock_hz,
+                       const gem_pace *pace) {
+    const size_t cards = GEM_MAX(streams->count, 1);
+    size_t bytes = pace->batch_bytes ? pace->batch_bytes : 16 * GEM_MIB / GEM_MAX(cards, 16);
+    if (pace->bits_per_second > 0 && pace->interval_ns) {
+        const uint64_t filled =
+            saturate(pace->bits_per_second / 8 * (double)pace->interval_ns * 1e-9) / cards;
+        bytes = GEM_MIN(bytes, filled);
+    }
+    const uint64_t latest = gem_streams_latest(streams), first = gem_streams_earliest(streams);
+    *batcher = (gem_batcher){.rest = *streams,
+                             .pace = *pace,
+                             .clock_hz = clock_hz,
+                             .batch_events = GEM_MAX(bytes / GEM_RECORD_BYTES, 1),
+                             .earliest = GEM_MIN(first, latest),
+                             .latest = latest,
+                             .clock = GEM_MIN(first, latest)};
+}
+
+/* A batch lasts an interval, or else up to a second from its first event. */
+static uint64_t time_limit(const gem_batcher *self) {
+    const double interval = self->pace.speed * (double)self->pace.interval_ns * 1e-9;
+    const uint64_t from = interval > 0 ? self->clock : gem_streams_earliest(&self->rest);
+    const uint64_t ticks = saturate(ceil((interval > 0 ? interval : 1) * self->clock_hz));
+    return from < self->latest && ticks < self->latest - from ? from + ticks : self->latest;
+}
+
+static uint64_t due_ns(const gem_batcher *self) {
+    const gem_pace *pace = &self->pace;
+    if (pace->speed > 0)
+        return saturate((double)(self->clock - self->earliest) / self->clock_hz / pace->speed *
+                        1e9);
+    if (pace->bits_per_second > 0)
+        return saturate((double)self->events * GEM_RECORD_BYTES * 8 / pace->bits_per_second * 1e9);
+    return 0;
+}
+
+bool gem_batcher_next(gem_batcher *self, gem_streams *batch) {
+    if (self->is_last)
+        return false;
+    gem_cut cut;
+    uint64_t clock = time_limit(self);
+    for (size_t s = 0; s < self->rest.count; s++) {
+        const gem_span *span = &self->rest.span[s];
+        cut.before[s] = GEM_MIN(span->events, self->batch_events);
+        if (cut.before[s] < span->events)
+            clock = GEM_MIN(clock, gem_span_time(span, cut.before[s]));
+    }
+    /* A tick is only divided if it fills a batch, so that a server that has some batches from a
+     * sender's earlier life can tell the events that it knows by their times. */
+    if (clock < self->latest)
+        gem_cut_limit_time(&self->rest, clock + (clock == self->clock), &cut);
+    gem_streams_split(&self->rest, &cut, batch);
+    self->clock = clock;
+    self->events += gem_streams_events(batch);
+    self->due_ns = due_ns(self);
+    self->is_last = !gem_streams_events(&self->rest);
+    return true;
+}

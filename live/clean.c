@@ -1,0 +1,44 @@
+#include "live/clean.h"
+
+#include "core/streams.h"
+
+static bool is_clean(const gem_span *span, gem_ticks allowed) {
+    if (span->first_channel > GEM_MAX_CHANNELS - GEM_CARD_CHANNELS)
+        return false;
+    return !span->events ||
+           (gem_span_time(span, 0) >= allowed.first &&
+            gem_span_time(span, span->events - 1) <= allowed.last && !gem_span_find_disorder(span));
+}
+
+static void drop(gem_dropped *dropped, uint64_t first, uint64_t last) {
+    if (!dropped->events++)
+        dropped->ticks = (gem_ticks){first, last};
+    dropped->ticks.first = GEM_MIN(dropped->ticks.first, first);
+    dropped->ticks.last = GEM_MAX(dropped->ticks.last, last);
+}
+
+gem_cleaning gem_clean(uint8_t *records, size_t events, uint32_t first_channel, gem_ticks allowed) {
+    const gem_span span = {records, events, first_channel};
+    if (is_clean(&span, allowed))
+        return (gem_cleaning){.kept = events};
+    gem_cleaning result = {0};
+    uint64_t previous = allowed.first;
+    for (size_t i = 0; i < events; i++) {
+        const gem_event event = gem_span_event(&span, i);
+        const uint64_t next = i + 1 < events ? gem_span_time(&span, i + 1) : allowed.last;
+        const bool next_fits = next >= previous && next <= allowed.last;
+        /* One time that is too high goes, rather than all that follow it. */
+        const bool sticks_out = event.time > allowed.last || (next_fits && event.time > next);
+        if (event.time < allowed.first && !result.kept) {
+            drop(&result.late, event.time, event.time);
+        } else if (event.time < previous || sticks_out) {
+            drop(&result.unsorted, previous, next_fits ? next : previous);
+        } else if (event.channel >= GEM_MAX_CHANNELS) {
+            drop(&result.bad_channel, event.time, event.time);
+        } else {
+            gem_record_write(records + result.kept++ * GEM_RECORD_BYTES, event, first_channel);
+            previous = event.time;
+        }
+    }
+    return result;
+}

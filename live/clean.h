@@ -1,0 +1,21 @@
+/* Takes out of a message the events that would end the analysis. */
+#ifndef GEM_LIVE_CLEAN_H
+#define GEM_LIVE_CLEAN_H
+
+#include "live/incidents.h"
+
+typedef struct gem_dropped {
+    uint64_t events;
+    gem_ticks ticks; /* where they are missed */
+} gem_dropped;
+
+typedef struct gem_cleaning {
+    size_t kept;
+    gem_dropped late, unsorted, bad_channel;
+} gem_cleaning;
+
+/* Leaves at the front the events that are in order, within `allowed`, and on a channel that exists.
+ * A clean message is only read. */
+gem_cleaning gem_clean(uint8_t *records, size_t events, uint32_t first_channel, gem_ticks allowed);
+
+#endif

@@ -1,0 +1,151 @@
+#include "live/inbox.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <malloc.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/record.h"
+#include "core/trace.h"
+#include "core/util.h"
+
+enum { PEER, HEADER, RECORDS, FRAMES };
+enum { NAP_MS = 20, DRAIN_MS = 500, LINGER_MS = 500, MESSAGES_IN_ZEROMQ = 16 };
+
+__attribute__((format(printf, 3, 4))) static bool refuse(gem_message *message, gem_incident fault,
+                                                         const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message->refusal, sizeof message->refusal, format, arguments);
+    va_end(arguments);
+    message->fault = fault;
+    return false;
+}
+
+static bool read_header(const gem_inbox *self, zmq_msg_t *frame, gem_message *message) {
+    gem_wire_header *header = &message->header;
+    const size_t size = zmq_msg_size(frame);
+    memcpy(header, zmq_msg_data(frame), GEM_MIN(size, sizeof *header));
+    if (memcmp(header->magic, GEM_WIRE_MAGIC, sizeof header->magic) != 0)
+        return refuse(message, GEM_MALFORMED, "it does not begin with " GEM_WIRE_MAGIC);
+    if (header->format != GEM_WIRE_FORMAT)
+        return refuse(message, GEM_MALFORMED, "it is in format %d, and this server reads %d",
+                      header->format, GEM_WIRE_FORMAT);
+    if (size != sizeof *header)
+        return refuse(message, GEM_MALFORMED, "its header has %zu bytes, not %zu", size,
+                      sizeof *header);
+    if (header->card >= self->cards)
+        return refuse(message, GEM_MALFORMED, "it is from card %" PRIu32 ", and --cards is %zu",
+                      header->card, self->cards);
+    if (header->first_channel >= GEM_MAX_CHANNELS)
+        return refuse(message, GEM_MALFORMED, "its first channel, %" PRIu32 ", is above 65535",
+                      header->first_channel);
+    return true;
+}
+
+static bool check_records(const gem_inbox *self, size_t frames, size_t size, gem_message *message) {
+    if (frames > FRAMES)
+        return refuse(message, GEM_MALFORMED, "it has %zu frames, not 1 or 2", frames - 1);
+    if (size > self->max_message)
+        return refuse(message, GEM_OVERSIZED, "it has %zu bytes, and --max-message is %zu", size,
+                      self->max_message);
+    if (size % GEM_RECORD_BYTES)
+        return refuse(message, GEM_MALFORMED, "its %zu bytes are no whole number of records", size);
+    return true;
+}
+
+/* A ROUTER drops what its peer has no room for, which then asks again. */
+static void send_receipt(gem_inbox *self, zmq_msg_t *peer, const gem_message *message) {
+    if (gem_socket_send(self->socket, zmq_msg_data(peer), zmq_msg_size(peer), ZMQ_SNDMORE) &&
+        gem_socket_send(self->socket, &message->header, sizeof message->header, ZMQ_SNDMORE))
+        gem_socket_send(self->socket, message->refusal, strlen(message->refusal), 0);
+}
+
+static void accept_frames(gem_inbox *self, zmq_msg_t *frames, size_t count, gem_message *message) {
+    const size_t size = zmq_msg_size(&frames[RECORDS]);
+    message->arrived_ns = gem_now_ns();
+    message->has_card = read_header(self, &frames[HEADER], message);
+    zmq_msg_init(&message->records);
+    if (message->has_card && check_records(self, count, size, message)) {
+        zmq_msg_move(&message->records, &frames[RECORDS]);
+        message->events = size / GEM_RECORD_BYTES;
+    } else {
+        message->dropped_events = size / GEM_RECORD_BYTES;
+    }
+    message->item.bytes = message->events * GEM_RECORD_BYTES + GEM_MESSAGE_OVERHEAD;
+    if (*message->refusal || message->header.flags & GEM_WIRE_WANTS_RECEIPT)
+        send_receipt(self, &frames[PEER], message);
+    gem_queue_put(&self->queue, &message->item);
+}
+
+/* Without memory, a message stays with ZeroMQ for now. */
+static bool receive_one(gem_inbox *self) {
+    gem_message *message = calloc(1, sizeof *message);
+    if (!message)
+        return false;
+    zmq_msg_t frames[FRAMES];
+    const size_t count = gem_socket_receive(self->socket, frames, FRAMES);
+    if (count)
+        accept_frames(self, frames, count, message);
+    else
+        free(message);
+    gem_frames_close(frames, FRAMES);
+    return count;
+}
+
+static void *receive_all(void *inbox) {
+    gem_inbox *self = inbox;
+    for (;;) {
+        const uint64_t deadline = self->deadline_ns;
+        if (deadline && gem_now_ns() > deadline)
+            break;
+        if (gem_queue_await_room(&self->queue, (uint64_t)NAP_MS * GEM_NS_PER_MS) &&
+            !receive_one(self) && !gem_socket_wait(self->socket, NAP_MS) && deadline)
+            break;
+    }
+    gem_queue_end(&self->queue);
+    return NULL;
+}
+
+/* ZeroMQ allocates each message. If the allocator gave that memory back to the system between
+ * messages, page faults would cost more than receiving does. */
+static void keep_freed_memory(void) {
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 512 << 20);
+    mallopt(M_TOP_PAD, 64 << 20);
+}
+
+gem_status gem_inbox_open(gem_inbox *self, void *network, const char *address, gem_address *bound) {
+    keep_freed_memory();
+    GEM_TRY(gem_socket_open(network, ZMQ_ROUTER, LINGER_MS, &self->socket));
+    GEM_TRY(gem_socket_set(self->socket, ZMQ_RCVHWM, MESSAGES_IN_ZEROMQ));
+    /* ZeroMQ's own limit loses the messages that follow too, so it is only a last resort. */
+    GEM_TRY(gem_socket_limit(self->socket, self->max_message + 64 * GEM_MIB));
+    GEM_TRY(gem_socket_set(self->socket, ZMQ_BACKLOG, 2 * GEM_MAX_STREAMS));
+    GEM_TRY(gem_socket_bind(self->socket, address, bound));
+    errno = pthread_create(&self->thread, NULL, receive_all, self);
+    self->is_running = !errno;
+    return self->is_running ? GEM_OK : gem_fail(GEM_FAILED, "cannot start a thread: %m");
+}
+
+void gem_inbox_stop(gem_inbox *self) {
+    if (!self->deadline_ns)
+        self->deadline_ns = gem_now_ns() + (uint64_t)DRAIN_MS * GEM_NS_PER_MS;
+}
+
+void gem_inbox_release(gem_inbox *self, gem_message *message) {
+    zmq_msg_close(&message->records);
+    gem_queue_release(&self->queue, &message->item);
+    free(message);
+}
+
+void gem_inbox_close(gem_inbox *self) {
+    self->deadline_ns = 1;
+    if (self->is_running)
+        pthread_join(self->thread, NULL);
+    for (gem_message *message; (message = gem_items_pop(&self->queue.items));)
+        gem_inbox_release(self, message);
+    gem_socket_close(self->socket);
+}

@@ -1,0 +1,62 @@
+/* From the inbox to the analysis. Each card's messages wait in a line of their own, and go in, one
+ * a card, when the cards furthest behind all have one; so messages that cover the same time are
+ * analysed together, where they lie. A card that fails is not waited for, and its clock is carried
+ * along with the others'. */
+#ifndef GEM_LIVE_INTAKE_H
+#define GEM_LIVE_INTAKE_H
+
+#include "core/config.h"
+#include "core/record.h"
+#include "live/inbox.h"
+
+typedef struct gem_patience {
+    uint64_t quiet_ns;    /* with a card whose clock stands still */
+    uint64_t hold_ns;     /* with a pack that holds a slice back, by the cards' clock */
+    uint64_t leap_slices; /* the most that one message may complete */
+} gem_patience;
+
+typedef struct gem_card {
+    gem_items waiting;
+    gem_message *current; /* admitted; the card's piece is what is left of it */
+    uint64_t epoch, next_sequence;
+    uint32_t first_channel;
+    bool is_known, is_awaited, has_ended;
+    gem_incident absence; /* why it is not awaited, unless it has ended */
+    uint64_t silence_ns;
+    uint64_t messages, bytes; /* that have arrived */
+} gem_card;
+
+typedef struct gem_intake {
+    gem_live *live;
+    gem_inbox *inbox;
+    gem_incidents *incidents;
+    gem_patience patience;
+    unsigned threads;
+
+    uint64_t time_width, quiet_ticks, hold_ticks;
+    bool start_is_given;
+    uint64_t earliest, furthest; /* the time axis's start so far, and the highest clock admitted */
+    uint64_t watched_ns;
+    uint64_t arrived_ns; /* of the latest message that the analysis has been given */
+    bool is_busy, is_full, is_closed;
+    gem_card cards[GEM_MAX_STREAMS];
+    gem_piece pieces[GEM_MAX_STREAMS];
+} gem_intake;
+
+/* It starts zeroed but for its first five fields. */
+void gem_intake_start(gem_intake *intake, const gem_config *config);
+
+/* Analyses one round of messages, or waits up to `wait_ns` for more. */
+gem_status gem_intake_step(gem_intake *intake, uint64_t wait_ns);
+
+bool gem_intake_cards_have_ended(const gem_intake *intake);
+
+/* Whether the inbox has stopped, and all that it gave is analysed. */
+bool gem_intake_is_drained(const gem_intake *intake);
+
+/* Hands over the remaining slices. */
+gem_status gem_intake_finish(gem_intake *intake);
+
+void gem_intake_close(gem_intake *intake);
+
+#endif

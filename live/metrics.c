@@ -1,0 +1,183 @@
+#include "live/metrics.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/trace.h"
+
+enum { PEER, TEXT, FRAMES };
+enum { FRAMES_AT_A_TIME = 8 };
+
+/* The upper bounds in seconds; the last bucket has none. */
+static const double bounds[GEM_LATENCY_BUCKETS - 1] = {
+    5e-5, 1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 5};
+
+void gem_totals_add_slice(gem_server_totals *totals, const gem_slice *slice, uint32_t flags,
+                          uint64_t latency_ns) {
+    totals->slices++;
+    totals->flagged_slices += flags != 0;
+    totals->version = slice->version;
+    for (size_t c = 0; c < GEM_COUNTERS; c++)
+        totals->counters[c] += slice->counters[c];
+    size_t bucket = 0;
+    while (bucket < GEM_COUNT(bounds) && (double)latency_ns / GEM_NS_PER_S > bounds[bucket])
+        bucket++;
+    totals->latencies[bucket]++;
+    totals->latency_sum_ns += latency_ns;
+    totals->latency_max_ns = GEM_MAX(totals->latency_max_ns, latency_ns);
+}
+
+typedef struct page {
+    FILE *file;
+    const char *name; /* of the family being written */
+} page;
+
+/* By Prometheus's convention, a counter's name ends in _total. */
+static void family(page *out, const char *name, const char *help) {
+    out->name = name;
+    fprintf(out->file, "# HELP gemsxr_%s %s\n# TYPE gemsxr_%s %s\n", name, help, name,
+            strstr(name, "_total") ? "counter" : "gauge");
+}
+
+static void single(page *out, const char *name, double value, const char *help) {
+    family(out, name, help);
+    fprintf(out->file, "gemsxr_%s %.17g\n", name, value);
+}
+
+static void labelled(const page *out, const char *label, const char *text, uint64_t value) {
+    fprintf(out->file, "gemsxr_%s{%s=\"%s\"} %" PRIu64 "\n", out->name, label, text, value);
+}
+
+static void of_card(const page *out, size_t card, uint64_t value) {
+    fprintf(out->file, "gemsxr_%s{card=\"%zu\"} %" PRIu64 "\n", out->name, card, value);
+}
+
+static void write_cards(page *out, const gem_intake *intake) {
+    const size_t count = intake->inbox->cards;
+    family(out, "received_bytes_total", "Bytes of records from each card.");
+    for (size_t c = 0; c < count; c++)
+        of_card(out, c, intake->cards[c].bytes);
+    family(out, "received_messages_total", "Messages from each card.");
+    for (size_t c = 0; c < count; c++)
+        of_card(out, c, intake->cards[c].messages);
+    family(out, "card_up", "1 while slices wait for the card.");
+    for (size_t c = 0; c < count; c++)
+        of_card(out, c, intake->cards[c].is_awaited);
+}
+
+static void write_losses(page *out, const gem_losses *losses) {
+    family(out, "incidents_total", "Things that went wrong.");
+    for (size_t kind = 0; kind < GEM_INCIDENTS; kind++)
+        labelled(out, "kind", gem_incident_names[kind], losses->incidents[kind]);
+    family(out, "dropped_events_total", "Events that arrived and were not analysed.");
+    for (size_t kind = 0; kind < GEM_INCIDENTS; kind++)
+        labelled(out, "kind", gem_incident_names[kind], losses->dropped_events[kind]);
+    single(out, "missing_messages_total", (double)losses->missing_messages,
+           "Messages that never arrived.");
+}
+
+static void write_latency(page *out, const gem_server_totals *totals) {
+    static const char name[] = "gemsxr_latency_seconds";
+    fprintf(out->file,
+            "# HELP %s From the message that completes a slice to its publication.\n"
+            "# TYPE %s histogram\n",
+            name, name);
+    uint64_t below = 0;
+    for (size_t bucket = 0; bucket < GEM_COUNT(bounds); bucket++)
+        fprintf(out->file, "%s_bucket{le=\"%g\"} %" PRIu64 "\n", name, bounds[bucket],
+                below += totals->latencies[bucket]);
+    fprintf(out->file, "%s_bucket{le=\"+Inf\"} %" PRIu64 "\n%s_sum %.9f\n%s_count %" PRIu64 "\n",
+            name, totals->slices, name, (double)totals->latency_sum_ns / GEM_NS_PER_S, name,
+            totals->slices);
+    single(out, "latency_max_seconds", (double)totals->latency_max_ns / GEM_NS_PER_S,
+           "The longest latency so far.");
+}
+
+static void write_page(page *out, const gem_metrics *self, const gem_server_totals *totals,
+                       const gem_intake *intake, size_t disk_queue_bytes) {
+    write_cards(out, intake);
+    single(out, "received_bytes_per_second", self->bytes_per_second, "Over the last second.");
+    single(out, "slices_per_second", self->slices_per_second, "Over the last second.");
+    single(out, "slices_total", (double)totals->slices, "Slices that are finished.");
+    single(out, "flagged_slices_total", (double)totals->flagged_slices, "Those with any flag.");
+    single(out, "version", (double)totals->version, "Of the last slice's cuts and calibration.");
+    family(out, "analysed_total", "The counters of the finished slices, and masked events.");
+    for (gem_counter c = 0; gem_counter_name(c); c++)
+        labelled(out, "counter", gem_counter_name(c), totals->counters[c]);
+    labelled(out, "counter", "masked", totals->masked);
+    family(out, "queue_bytes", "What waits for the analysis, and for the disk.");
+    labelled(out, "queue", "input", gem_queue_bytes(&intake->inbox->queue));
+    labelled(out, "queue", "disk", disk_queue_bytes);
+    write_losses(out, &totals->losses);
+    write_latency(out, totals);
+}
+
+gem_status gem_metrics_open(gem_metrics *self, void *network, const char *address,
+                            gem_address *bound) {
+    self->second_began_ns = gem_now_ns();
+    GEM_TRY(gem_socket_open(network, ZMQ_STREAM, 0, &self->socket));
+    return gem_socket_bind(self->socket, address, bound);
+}
+
+static void update_rates(gem_metrics *self, const gem_server_totals *totals) {
+    const uint64_t now = gem_now_ns();
+    const double seconds = (double)(now - self->second_began_ns) / GEM_NS_PER_S;
+    if (seconds < 1)
+        return;
+    self->bytes_per_second = (double)(totals->bytes - self->bytes) / seconds;
+    self->slices_per_second = (double)(totals->slices - self->slices) / seconds;
+    self->second_began_ns = now;
+    self->bytes = totals->bytes;
+    self->slices = totals->slices;
+}
+
+/* Every request gets the one page, once its empty line has come. */
+static bool ends_request(zmq_msg_t *frame) {
+    const char *text = zmq_msg_data(frame);
+    size_t size = zmq_msg_size(frame);
+    if (!size || text[--size] != '\n')
+        return false;
+    size -= size && text[size - 1] == '\r';
+    return !size || text[size - 1] == '\n';
+}
+
+static void send_to(gem_metrics *self, zmq_msg_t *peer, const char *text, size_t size) {
+    if (gem_socket_send(self->socket, zmq_msg_data(peer), zmq_msg_size(peer), ZMQ_SNDMORE))
+        gem_socket_send(self->socket, text, size, 0);
+}
+
+static void send_page(gem_metrics *self, zmq_msg_t *peer, const char *body, size_t size) {
+    char head[160];
+    snprintf(head, sizeof head,
+             "HTTP/1.1 200 OK\r\nContent-Type: text/plain; version=0.0.4\r\n"
+             "Content-Length: %zu\r\nConnection: close\r\n\r\n",
+             size);
+    send_to(self, peer, head, strlen(head));
+    send_to(self, peer, body, size);
+}
+
+void gem_metrics_answer(gem_metrics *self, const gem_server_totals *totals,
+                        const gem_intake *intake, size_t disk_queue_bytes) {
+    update_rates(self, totals);
+    for (size_t i = 0, count = self->socket != NULL; count && i < FRAMES_AT_A_TIME; i++) {
+        zmq_msg_t frames[FRAMES];
+        count = gem_socket_receive(self->socket, frames, FRAMES);
+        if (ends_request(&frames[TEXT])) {
+            char *body = NULL;
+            size_t size = 0;
+            FILE *file = open_memstream(&body, &size);
+            if (file)
+                write_page(&(page){.file = file}, self, totals, intake, disk_queue_bytes);
+            if (file && fclose(file) == 0)
+                send_page(self, &frames[PEER], body, size);
+            send_to(self, &frames[PEER], "", 0); /* hangs up */
+            free(body);
+        }
+        gem_frames_close(frames, FRAMES);
+    }
+}
+
+void gem_metrics_close(gem_metrics *self) {
+    gem_socket_close(self->socket);
+}

@@ -1,0 +1,41 @@
+/* Publishes slices in three forms, each a topic (docs/wire.md). It never waits, and only makes the
+ * forms that someone subscribes to. */
+#ifndef GEM_LIVE_PUBLISHER_H
+#define GEM_LIVE_PUBLISHER_H
+
+#include "core/config.h"
+#include "core/rule.h"
+#include "live/incidents.h"
+#include "live/socket.h"
+
+enum { GEM_MAX_BANDS = 64 };
+
+/* Band N reaches from edge N to edge N + 1, in keV, or in ADC counts if the settings know no keV.
+ * With no edges, one band holds everything. */
+typedef struct gem_bands {
+    size_t edges;
+    double edge[GEM_MAX_BANDS + 1];
+} gem_bands;
+
+/* It starts zeroed, and does nothing unless it is opened. */
+typedef struct gem_publisher {
+    void *socket;
+    size_t bands;
+    uint32_t band_start[GEM_MAX_BANDS + 1]; /* charge bins */
+    size_t subscriptions[3];                /* by form */
+} gem_publisher;
+
+/* Close it even after a failure. */
+gem_status gem_publisher_open(gem_publisher *publisher, void *network, const char *address,
+                              const gem_config *config, const gem_rule *rule,
+                              const gem_bands *bands, gem_address *bound);
+
+/* Hears of subscribers that came or went. */
+void gem_publisher_listen(gem_publisher *publisher);
+
+gem_status gem_publisher_send(gem_publisher *publisher, const gem_slice *slice, uint32_t flags,
+                              gem_incidents *incidents);
+
+void gem_publisher_close(gem_publisher *publisher);
+
+#endif

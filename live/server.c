@@ -1,0 +1,196 @@
+#include "live/server.h"
+
+#include <inttypes.h>
+#include <omp.h>
+#include <stdlib.h>
+
+#include "kernels/backends.h"
+#include "kernels/live.h"
+#include "live/recorder.h"
+#include "live/retune.h"
+
+/* Requests and signals are seen to this often. */
+enum { TICK_NS = 10 * GEM_NS_PER_MS };
+
+struct gem_server {
+    gem_server_options options;
+    gem_config config;
+    gem_address addresses[GEM_PORTS];
+    gem_server_totals totals;
+    void *network;
+    gem_live *live;
+    gem_incidents incidents;
+    gem_inbox inbox;
+    gem_intake intake;
+    gem_publisher publisher;
+    gem_recorder recorder;
+    gem_tuner tuner;
+    gem_metrics metrics;
+};
+
+gem_server_options gem_server_options_default(void) {
+    gem_server_options options = {.analysis = gem_options_default(),
+                                  .queue_bytes = 256 * GEM_MIB,
+                                  .disk_queue_bytes = 512 * GEM_MIB,
+                                  .max_message = 16 * GEM_MIB,
+                                  .patience = {.quiet_ns = (uint64_t)2 * GEM_NS_PER_S,
+                                               .hold_ns = GEM_NS_PER_S,
+                                               .leap_slices = 1000000}};
+    options.analysis.threads = 0;
+    return options;
+}
+
+static gem_status take_slice(void *server, const gem_slice *slice) {
+    gem_server *self = server;
+    const gem_u128 last_tick = (gem_u128)slice->start + self->config.histogram.time_width - 1;
+    uint32_t flags =
+        gem_incidents_take_flags(&self->incidents, (uint64_t)GEM_MIN(last_tick, UINT64_MAX));
+    const char *obstacle = self->options.writer ? gem_recorder_obstacle(&self->recorder) : NULL;
+    if (obstacle) {
+        flags |= 1u << GEM_UNRECORDED;
+        gem_incident_report(&self->incidents, GEM_UNRECORDED, 0, "slice %" PRIu64 ": %s",
+                            slice->number, obstacle);
+    }
+    GEM_TRY(gem_publisher_send(&self->publisher, slice, flags, &self->incidents));
+    const uint64_t latency_ns = gem_now_ns() - self->intake.arrived_ns;
+    gem_totals_add_slice(&self->totals, slice, flags, latency_ns);
+    if (self->options.on_slice)
+        self->options.on_slice(self->options.context, slice, flags, latency_ns);
+    return self->options.writer && !obstacle ? gem_recorder_put(&self->recorder, slice, flags)
+                                             : GEM_OK;
+}
+
+/* OpenMP's threads spin, so ZeroMQ's need cores of their own, and as many are left for a sender on
+ * this host. */
+static void choose_threads(gem_server_options *options) {
+    if (!options->io_threads)
+        options->io_threads = gem_network_default_threads(options->cards);
+    const int spare = omp_get_num_procs() - 2 * (int)options->io_threads - 2;
+    if (!options->analysis.threads)
+        options->analysis.threads = (unsigned)GEM_MAX(spare, 1);
+}
+
+static gem_status open_analysis(gem_server *self, const gem_settings *settings) {
+    const gem_server_options *options = &self->options;
+    const uint32_t first_channels[GEM_MAX_STREAMS] = {0}; /* until the cards tell theirs */
+    GEM_TRY(gem_settings_resolve(settings, &self->config));
+    GEM_TRY(gem_options_probe(&options->analysis));
+    GEM_TRY(gem_live_open(first_channels, options->cards, settings, &options->analysis, take_slice,
+                          self, &self->live));
+    self->incidents.log = options->log;
+    self->inbox.cards = options->cards;
+    self->inbox.max_message = options->max_message;
+    self->intake = (gem_intake){.live = self->live,
+                                .inbox = &self->inbox,
+                                .incidents = &self->incidents,
+                                .patience = options->patience,
+                                .threads = options->analysis.threads};
+    gem_intake_start(&self->intake, &self->config);
+    self->tuner.live = self->live;
+    self->tuner.log = options->log;
+    self->tuner.settings = *settings;
+    self->recorder.writer = options->writer;
+    self->recorder.config = &self->config;
+    self->recorder.rule = gem_live_rule(self->live);
+    return options->writer ? gem_recorder_open(&self->recorder) : GEM_OK;
+}
+
+static gem_status open_ports(gem_server *self) {
+    const char *const *wanted = self->options.addresses;
+    gem_address *bound = self->addresses;
+    GEM_TRY(gem_network_open(self->options.io_threads, &self->network));
+    if (wanted[GEM_PUBLISH])
+        GEM_TRY(gem_publisher_open(&self->publisher, self->network, wanted[GEM_PUBLISH],
+                                   &self->config, gem_live_rule(self->live), &self->options.bands,
+                                   &bound[GEM_PUBLISH]));
+    if (wanted[GEM_METRICS])
+        GEM_TRY(gem_metrics_open(&self->metrics, self->network, wanted[GEM_METRICS],
+                                 &bound[GEM_METRICS]));
+    GEM_TRY(gem_tuner_open(&self->tuner, self->network, wanted[GEM_CONTROL], &bound[GEM_CONTROL]));
+    return gem_inbox_open(&self->inbox, self->network, wanted[GEM_LISTEN], &bound[GEM_LISTEN]);
+}
+
+gem_status gem_server_open(const gem_settings *settings, const gem_server_options *options,
+                           gem_server **server) {
+    gem_server *self = *server = calloc(1, sizeof *self);
+    if (!self)
+        return gem_fail_memory();
+    self->options = *options;
+    choose_threads(&self->options);
+    gem_queue_init(&self->inbox.queue, options->queue_bytes);
+    gem_queue_init(&self->recorder.queue, options->disk_queue_bytes);
+    GEM_TRY(open_analysis(self, settings));
+    return open_ports(self);
+}
+
+const char *gem_server_address(const gem_server *server, gem_port port) {
+    return server->addresses[port].text;
+}
+
+static void gather_totals(gem_server *self) {
+    gem_server_totals *totals = &self->totals;
+    totals->losses = self->incidents.losses;
+    totals->masked = gem_live_masked(self->live);
+    totals->messages = totals->bytes = 0;
+    for (size_t c = 0; c < self->options.cards; c++) {
+        totals->messages += self->intake.cards[c].messages;
+        totals->bytes += self->intake.cards[c].bytes;
+    }
+}
+
+static void see_to_requests(gem_server *self) {
+    const gem_server_options *options = &self->options;
+    if ((options->is_interrupted && options->is_interrupted()) ||
+        (options->until_end && gem_intake_cards_have_ended(&self->intake)))
+        gem_server_stop(self);
+    gem_publisher_listen(&self->publisher);
+    gem_tuner_answer(&self->tuner);
+    gather_totals(self);
+    gem_metrics_answer(&self->metrics, &self->totals, &self->intake,
+                       gem_queue_bytes(&self->recorder.queue));
+}
+
+static gem_status serve(gem_server *self) {
+    for (uint64_t seen_ns = 0; !gem_intake_is_drained(&self->intake);) {
+        GEM_TRY(gem_intake_step(&self->intake, TICK_NS));
+        const uint64_t now = gem_now_ns();
+        if (now - seen_ns >= TICK_NS) {
+            see_to_requests(self);
+            seen_ns = now;
+        }
+    }
+    return gem_intake_finish(&self->intake);
+}
+
+gem_status gem_server_run(gem_server *self, gem_server_totals *totals) {
+    const gem_status status = serve(self);
+    gather_totals(self);
+    *totals = self->totals;
+    if (status != GEM_OK || !self->options.writer)
+        return status;
+    gem_recording_facts facts = {
+        .run = {.backend = self->options.analysis.backend->name, .masked = totals->masked},
+        .slices = totals->slices,
+        .losses = &totals->losses,
+        .versions = self->tuner.versions};
+    memcpy(facts.run.counters, totals->counters, sizeof totals->counters);
+    return gem_recorder_finish(&self->recorder, &facts);
+}
+
+void gem_server_stop(gem_server *server) {
+    gem_inbox_stop(&server->inbox);
+}
+
+void gem_server_close(gem_server *self) {
+    if (!self)
+        return;
+    gem_intake_close(&self->intake);
+    gem_inbox_close(&self->inbox);
+    gem_recorder_close(&self->recorder);
+    gem_publisher_close(&self->publisher);
+    gem_tuner_close(&self->tuner);
+    gem_metrics_close(&self->metrics);
+    gem_network_close(self->network);
+    gem_live_free(self->live);
+    free(self);
+}
