@@ -124,6 +124,8 @@ static gem_status cards_run(gem_team_pass *pass) {
 
 static gem_status cards_open(gem_team_pass *pass, const gem_options *options) {
     const size_t streams = pass->streams.count, ranks = (size_t)pass->team.size;
+    if (!streams)
+        return gem_fail(GEM_INVALID, "there are no cards to divide");
     gem_inflow inflow = {.streams = streams};
     for (size_t s = 0; s < streams; s++) {
         gem_span *span = &pass->streams.span[s];

@@ -134,6 +134,7 @@ static bool receive_part(const gem_team_pass *pass, gem_part *part) {
     return true;
 }
 
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it does not know MPI_REQUEST_NULL. */
 static gem_status work(gem_team_pass *pass) {
     MPI_Request sent[TICKETS];
     for (size_t i = 0; i < TICKETS; i++)
@@ -154,6 +155,7 @@ static gem_status work(gem_team_pass *pass) {
     MPI_Waitall(TICKETS, sent, MPI_STATUSES_IGNORE);
     return status;
 }
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 static gem_status time_run(gem_team_pass *pass) {
     return pass->team.rank == 0 ? deal(pass->state) : work(pass);

@@ -88,8 +88,8 @@ gem_status gem_team_take_gpus(gem_team team, const gem_options *options) {
     gem_team host = on_this_host(team);
     const unsigned turn = (unsigned)host.rank;
     gem_team_free(&host);
-    gem_status status = gem_options_probe(options);
-    if (status == GEM_OK && options->backend->uses & GEM_USES_GPU)
-        status = gem_device_select(turn);
-    return gem_team_agree(team, status);
+    /* In this order, since probing takes memory on the GPU in use. */
+    const gem_status status =
+        options->backend->uses & GEM_USES_GPU ? gem_device_select(turn) : GEM_OK;
+    return gem_team_agree(team, status == GEM_OK ? gem_options_probe(options) : status);
 }
