@@ -58,7 +58,7 @@ DEVICE_RUNTIME := -L$(CUDA_HOME)/lib64 -lcudadevrt
 else
 LIBRARY_SOURCES += kernels/cuda/absent.c
 endif
-TOOL_SOURCES := $(wildcard gen/*.c io/*.c live/*.c bench/*.c)
+TOOL_SOURCES := $(wildcard gen/*.c io/*.c live/*.c bench/*.c bench/capacity/*.c)
 CLI_SOURCES := $(wildcard cli/*.c)
 REPORTER_SOURCES := $(wildcard paper/reporter/*.c)
 TEST_SOURCES := $(filter-out tests/plugins/%,$(wildcard tests/*.c tests/*/*.c))
@@ -173,7 +173,7 @@ dist: ## pack the last commit as a source tarball
 	@mkdir -p $(BUILD)
 	git archive --prefix=gemsxr-$(VERSION)/ -o $(TARBALL) HEAD
 
-CODE := $(wildcard include/*.h $(foreach d,core kernels kernels/* gen io live bench cli live/mpi bench/mpi cli/mpi paper/reporter tests tests/* tests/mpi/ranks,$(addprefix $d/*.,c h cu cuh)))
+CODE := $(wildcard include/*.h $(foreach d,core kernels kernels/* gen io live bench bench/capacity cli live/mpi bench/mpi cli/mpi paper/reporter tests tests/* tests/mpi/ranks,$(addprefix $d/*.,c h cu cuh)))
 TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_SOURCES) $(CLI_SOURCES) $(REPORTER_SOURCES) $(TEST_SOURCES) \
     $(if $(NVTX_HEADER),$(wildcard tests/plugins/*.c)) $(if $(filter lint,$(MAKECMDGOALS)),$(if $(filter 1,$(MPI)),$(MPI_SOURCES))))
 

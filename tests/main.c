@@ -31,6 +31,8 @@ static const struct {
               {test_cli_detector, ORDINARY},
               {test_cli_bench, ORDINARY},
               {test_mpi, ORDINARY},
+              {test_capacity, ORDINARY},
+              {test_cli_plan, ORDINARY},
               {test_paper, ORDINARY},
               {test_large, SLOW}};
 

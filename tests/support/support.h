@@ -26,6 +26,7 @@ extern size_t tests_matched;
 #define run_tests_of(tests) run_matching(__func__, tests, GEM_COUNT(tests))
 
 int test_core(void), test_settings(void), test_dataset(void), test_driver(void), test_api(void);
+int test_capacity(void), test_cli_plan(void);
 int test_generator(void), test_profiles(void), test_io(void), test_bench(void), test_cli(void);
 int test_cli_bench(void), test_paper(void), test_cpu(void), test_cuda(void);
 int test_physics(void), test_truth(void), test_import(void), test_export(void), test_inputs(void);
