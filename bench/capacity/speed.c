@@ -37,6 +37,13 @@ struct gem_speed {
     model models[];
 };
 
+/* In events, roughly as the sweeps of docs/performance.md show them; a batch on the CPU costs this
+ * much for each thread. They only fill in for what the rows do not vary. */
+static const double usual_costs[][COSTS] = {
+    [GEM_ROUTE_CPU] = {1e4, 1e3, 1, 0.15, 0.8, 0.04, 1e-3},
+    [GEM_ROUTE_PINNED] = {1.5e5, 1e4, 1, 1e-3, 1e-3, 5e-3, 0.09},
+    [GEM_ROUTE_RESIDENT] = {3e6, 1e4, 1, 0.2, 0.5, 0.05, 1e-3}};
+
 static void count_costs(const gem_work *work, double amounts[COSTS]) {
     amounts[BATCH] = 1;
     amounts[CARD] = work->cards;
@@ -60,10 +67,8 @@ static double sum_costs(const model *self, const gem_work *work) {
  * and costs that the rows cannot tell apart keep the proportions that they start with. */
 static void fit_costs(model *self) {
     enum { ROUNDS = 3000 };
-    static const double start[COSTS] = {
-        [BATCH] = 1e4,     [CARD] = 100,       [EVENT] = 1,      [MERGE] = 0.01,
-        [CROWDING] = 0.01, [HISTOGRAM] = 0.02, [DOWNLOAD] = 0.02};
-    memcpy(self->seconds, start, sizeof start);
+    memcpy(self->seconds, usual_costs[self->engine.route], sizeof self->seconds);
+    self->seconds[BATCH] *= GEM_MAX(self->engine.threads, 1);
     for (int round = 0; round < ROUNDS; round++) {
         double wanted[COSTS] = {0}, got[COSTS] = {0}, amounts[COSTS];
         for (const anchor *at = self->anchors; at < self->anchors + self->count; at++) {
