@@ -7,8 +7,8 @@
 /* A server that is behind takes what its buffers hold, and no more. */
 static const double largest_batch_bytes = 256.0 * GEM_MIB;
 
-/* A ceiling of memory that was measured on less may be that of a cache. */
-static const double uncached_bytes = 256.0 * GEM_MIB;
+/* A ceiling of memory that was measured on less may be that of a cache, and so much too high. */
+static const double uncached_bytes = 256.0 * GEM_MIB, cache_gain = 3;
 
 static const char *const limit_names[] = {"card link", "PCIe", "memory", "compute", "network"};
 
@@ -84,6 +84,13 @@ static gem_estimate threads_within(const sizing *self, const gem_work *work, dou
     return (gem_estimate){NAN, time.beyond};
 }
 
+/* The doubt about memory counts only if that could bind at this headroom. */
+static unsigned doubts_about(const sizing *self, unsigned beyond, double headroom) {
+    const gem_estimate memory = self->design->of[GEM_Q_ROOM_MEMORY];
+    return (beyond & ~(unsigned)GEM_BEYOND_CACHE) |
+           (memory.value < cache_gain * headroom ? memory.beyond : 0);
+}
+
 static void find_headroom(const sizing *self) {
     const gem_estimate *common = self->common, events = common[GEM_Q_PEAK_EVENTS];
     const gem_estimate input = common[GEM_Q_PEAK_BYTES], output = common[GEM_Q_OUTPUT];
@@ -113,7 +120,8 @@ static void find_headroom(const sizing *self) {
         binding = of[limit].value < of[binding].value ? limit : binding;
         beyond |= of[limit].beyond;
     }
-    of[GEM_Q_HEADROOM] = (gem_estimate){of[binding].value, beyond};
+    of[GEM_Q_HEADROOM] =
+        (gem_estimate){of[binding].value, doubts_about(self, beyond, of[binding].value)};
     self->design->binds = limit_names[binding - GEM_Q_ROOM_CARD_LINK];
     self->design->keeps_up = of[GEM_Q_ROOM_CARD_LINK].value >= 1;
 }
@@ -159,7 +167,9 @@ static void count_parts(const sizing *self) {
     of[GEM_Q_GPUS].value = 0;
     count_servers(self);
     const double servers = of[GEM_Q_SERVERS].value;
-    const unsigned beyond = of[GEM_Q_HEADROOM].beyond | (servers > 1 ? GEM_BEYOND_SERVERS : 0);
+    const unsigned beyond =
+        doubts_about(self, of[GEM_Q_HEADROOM].beyond, given(self, GEM_Q_MARGIN)) |
+        (servers > 1 ? GEM_BEYOND_SERVERS : 0);
     of[GEM_Q_SERVERS].beyond = beyond;
     if (self->route != GEM_ROUTE_CPU) { /* a core steers each GPU */
         of[GEM_Q_CORES] = of[GEM_Q_GPUS] =
