@@ -6,13 +6,15 @@
 #include "live/mpi/input.h"
 #include "tests/support/scene.h"
 
-enum { RANKS = 5, CASES = 48 };
+enum { RANKS = 5, CASES = 28 };
 
-typedef enum pattern { BURSTS, ENDLESS, ONE_TICK, LAST_TICKS, FEW, NONE, PATTERNS } pattern;
+typedef enum pattern { BURSTS, DENSE, ENDLESS, ONE_TICK, LAST_TICKS, FEW, NONE, PATTERNS } pattern;
 
 static uint64_t next_step(pattern kind) {
     if (kind == ENDLESS)
         return random_below(4);
+    if (kind == DENSE) /* so that packs cross nearly every edge */
+        return random_below(20) ? random_below(4) : 4;
     if (kind == ONE_TICK)
         return random_below(1000) ? 0 : random_of(1, 4, 300);
     return random_below(200) ? random_of(0, 0, 1, 2, 3, 3, 4, 9) : random_of(50, 3000);
@@ -50,10 +52,12 @@ static gem_settings make_case_settings(const gem_streams *streams) {
                  "histogram.time_start=%" PRIu64 " histogram.time_bins=%" PRIu64
                  " histogram.channels=30",
                  earliest + span / 4, random_of(1, span / width / 2 + 1, span / width + 20));
+    const char *lenient = "clusters.allow_repeats=yes clusters.max_size=1024 clusters.max_span=20";
     return make_settings(NULL,
                          "histogram.time_width=%" PRIu64 " histogram.charge_bins=%" PRIu64
-                         " histogram.charge_width=300 packs.max_gap=%" PRIu64 " %s",
-                         width, random_of(1, 3), random_of(0, 3, 3, 3, 60), axes);
+                         " histogram.charge_width=300 packs.max_gap=%" PRIu64 " %s %s",
+                         width, random_of(1, 3), random_of(0, 3, 3, 3, 3, 60), axes,
+                         random_below(2) ? lenient : "");
 }
 
 typedef struct collector {
