@@ -3,10 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bench/feeding.h"
 #include "core/error.h"
 #include "core/settings.h"
 
 static gem_status identify(const char *name, gem_axis *axis) {
+    unsigned index;
     axis->option = gem_option_find(name);
     if (axis->option) {
         axis->name = axis->option->name;
@@ -17,6 +19,9 @@ static gem_status identify(const char *name, gem_axis *axis) {
     } else if (!strcasecmp(name, "profile")) {
         axis->name = "profile";
         axis->kind = GEM_AXIS_PROFILE;
+    } else if (gem_parse_choice(name, gem_feeding_axes, &index) == GEM_OK) {
+        axis->name = gem_feeding_axes[index];
+        axis->kind = GEM_AXIS_FEEDING;
     } else if (strchr(name, '.')) {
         const gem_key *key;
         GEM_TRY(gem_key_find(name, &key));
@@ -26,7 +31,8 @@ static gem_status identify(const char *name, gem_axis *axis) {
         gem_error_set("unknown axis; the axes are");
         for (const gem_option *option = gem_option_table; option->name; option++)
             gem_error_set("%s %s,", gem_error_message(), option->name);
-        return gem_fail(GEM_INVALID, "%s fraction, profile and any section.key",
+        return gem_fail(GEM_INVALID,
+                        "%s link, batch, speed, gbits, fraction, profile and any section.key",
                         gem_error_message());
     }
     return GEM_OK;
@@ -38,6 +44,8 @@ static gem_status normalise(const gem_axis *axis, gem_short_text *value) {
         gem_options options;
         GEM_TRY(axis->option->parse(value->text, &options));
         *value = axis->option->format(&options);
+    } else if (axis->kind == GEM_AXIS_FEEDING) {
+        return gem_feeding_set(&(gem_feeding){0}, axis->name, value);
     } else if (axis->kind == GEM_AXIS_FRACTION) {
         gem_decimal fraction;
         uint64_t whole;

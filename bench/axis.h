@@ -1,5 +1,5 @@
-/* Axes: what a benchmark varies. An axis is one of the options, `fraction`, `profile` or any
- * setting. */
+/* Axes: what a benchmark varies. An axis is one of the options, `fraction`, `profile`, any setting,
+ * or one of bench/feeding.h. */
 #ifndef GEM_BENCH_AXIS_H
 #define GEM_BENCH_AXIS_H
 
@@ -14,7 +14,8 @@ typedef enum gem_axis_kind {
     GEM_AXIS_GENERATOR,
     GEM_AXIS_SETTING,
     GEM_AXIS_FRACTION,
-    GEM_AXIS_OPTION
+    GEM_AXIS_OPTION,
+    GEM_AXIS_FEEDING
 } gem_axis_kind;
 
 typedef struct gem_axis {

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "bench/statistics.h"
+#include "bench/zeromq_ceiling.h"
 #include "core/error.h"
 #include "kernels/backends.h"
 #include "kernels/cuda/device.h"
@@ -37,7 +38,8 @@ static gem_status time_host_read(size_t pieces, double ns[SAMPLES]) {
     return found ? gem_fail(GEM_FAILED, "memory did not keep what was written to it") : GEM_OK;
 }
 
-gem_status gem_ceilings_measure(size_t input_bytes, bool with_gpu, json_t **ceilings) {
+gem_status gem_ceilings_measure(size_t input_bytes, bool with_gpu, size_t connections,
+                                json_t **ceilings) {
     static const char *const names[GEM_DEVICE_PATHS] = {"upload", "download", "device_read"};
     const size_t bytes = input_bytes < 16 * GEM_MIB ? 16 * GEM_MIB : GEM_MIN(input_bytes, GEM_GIB);
     double ns[GEM_DEVICE_PATHS][SAMPLES];
@@ -48,6 +50,10 @@ gem_status gem_ceilings_measure(size_t input_bytes, bool with_gpu, json_t **ceil
         GEM_TRY(gem_device_time_paths(bytes, SAMPLES, (double *const[]){ns[0], ns[1], ns[2]}));
     for (int path = 0; with_gpu && path < GEM_DEVICE_PATHS; path++)
         add_ceiling(ceilings, names[path], bytes, ns[path]);
+    if (connections) {
+        GEM_TRY(gem_zeromq_time(bytes / GEM_MIB, connections, SAMPLES, ns[0]));
+        add_ceiling(ceilings, "zeromq", bytes / GEM_MIB * GEM_MIB, ns[0]);
+    }
     return *ceilings ? GEM_OK : gem_fail_memory();
 }
 
@@ -66,6 +72,8 @@ gem_floor gem_ceilings_floor(const json_t *ceilings, const json_t *row) {
     double histogram_bytes = sizeof(uint32_t);
     for (size_t axis = 0; axis < 3; axis++)
         histogram_bytes *= json_number_value(json_array_get(json_object_get(row, "shape"), axis));
+    if (!strcmp(gem_json_string_at(json_object_get(row, "axes"), "link"), "tcp"))
+        return floor_of(ceilings, "zeromq", input_bytes);
     if (!*transfer)
         return floor_of(ceilings, "host_read", input_bytes + histogram_bytes);
     if (!strcmp(transfer, gem_transfer_names[GEM_RESIDENT]))

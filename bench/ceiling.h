@@ -5,8 +5,10 @@
 #include "io/json.h"
 
 /* Gives {"host_read": {"bytes": ..., "real_time": ...}}, and with a GPU also "upload", "download"
- * and "device_read". The bytes are the input's, within limits that keep it meaningful and quick. */
-gem_status gem_ceilings_measure(size_t input_bytes, bool with_gpu, json_t **ceilings);
+ * and "device_read", and with TCP connections "zeromq". The bytes are the input's, within limits
+ * that keep it meaningful and quick. */
+gem_status gem_ceilings_measure(size_t input_bytes, bool with_gpu, size_t connections,
+                                json_t **ceilings);
 
 /* The ceiling that leaves a configuration the least room, and the time that it alone would take. */
 typedef struct gem_floor {

@@ -50,6 +50,12 @@ static void write_line(const gem_summary *summary, json_t *axes, const json_t *r
         write_cell(&out, column,
                    json_object_get(json_object_get(row, "phases"), gem_phase_names[p]));
     }
+    for (int i = 0; i < 3 && summary->entries[0].latency.max > 0; i++) {
+        static const char *const keys[] = {"p50", "p99", "max"};
+        char column[32];
+        snprintf(column, sizeof column, "latency_%s_ns", keys[i]);
+        write_cell(&out, column, json_object_get(json_object_get(row, "latency"), keys[i]));
+    }
     for (gem_counter c = 0; gem_counter_name(c); c++)
         write_cell(&out, gem_counter_name(c),
                    json_object_get(json_object_get(row, "counters"), gem_counter_name(c)));

@@ -6,7 +6,8 @@
 
 enum { MAX_POINTS = 100000, MAX_SAMPLES = 1000000 };
 
-const char *const gem_figure_kinds[] = {"auto", "bars", "lines", "phases", "timeline", NULL};
+const char *const gem_figure_kinds[] = {"auto",     "bars",    "lines", "phases",
+                                        "timeline", "latency", NULL};
 
 gem_status gem_experiment_set_samples(gem_experiment *experiment, const char *text) {
     uint64_t samples;
@@ -88,17 +89,39 @@ gem_point gem_point_at(const gem_experiment *experiment, size_t number) {
     return point;
 }
 
+static bool is_live(const gem_experiment *experiment) {
+    const size_t count = experiment->axis_count;
+    return count && experiment->axes[count - 1].kind == GEM_AXIS_FEEDING;
+}
+
+static gem_status find_feeding(const gem_experiment *experiment, const gem_point *point,
+                               gem_feeding *feeding) {
+    *feeding = (gem_feeding){0};
+    for (size_t a = 0; a < experiment->axis_count; a++)
+        if (experiment->axes[a].kind == GEM_AXIS_FEEDING) {
+            gem_short_text value;
+            snprintf(value.text, sizeof value.text, "%s", point->value[a]);
+            GEM_TRY(gem_feeding_set(feeding, experiment->axes[a].name, &value));
+        }
+    return GEM_OK;
+}
+
 /* Of the points that differ only in options that the back end ignores, the first stands for all. */
 static gem_status add_configuration(const gem_experiment *experiment, const gem_backend *backend,
                                     gem_point point, gem_plan *plan) {
     gem_options options = gem_options_default();
     options.backend = backend;
     options.transfer = GEM_PINNED;
+    gem_feeding feeding;
+    GEM_TRY(find_feeding(experiment, &point, &feeding));
+    const unsigned uses = backend->uses & ~(feeding.link ? (unsigned)GEM_USES_GPU : 0);
+    if (feeding.link == GEM_LINK_TCP)
+        options.threads = 0; /* the server's choice */
     for (size_t a = 0; a < experiment->axis_count; a++) {
         const gem_axis *axis = &experiment->axes[a];
         if (axis->kind != GEM_AXIS_OPTION)
             continue;
-        if (backend->uses & axis->option->use)
+        if (uses & axis->option->use)
             GEM_TRY(axis->option->parse(point.value[a], &options));
         else if (point.value[a] == axis->values[0].text)
             point.value[a] = NULL;
@@ -106,7 +129,7 @@ static gem_status add_configuration(const gem_experiment *experiment, const gem_
             return GEM_OK;
     }
     GEM_TRY(gem_options_probe(&options));
-    plan->configurations[plan->count++] = (gem_configuration){point, options};
+    plan->configurations[plan->count++] = (gem_configuration){point, options, feeding};
     return GEM_OK;
 }
 
@@ -128,7 +151,12 @@ static gem_status choose_backends(const gem_experiment *experiment, const gem_ba
     for (; *wanted; wanted++) {
         gem_options options = gem_options_default();
         options.backend = *wanted;
-        if (experiment->needs_every_backend || gem_options_probe(&options) != GEM_UNAVAILABLE)
+        if (is_live(experiment) && !options.backend->runs_live) {
+            if (experiment->backend_count)
+                return gem_fail(GEM_INVALID, "%s cannot run live; use cpu or cuda",
+                                (*wanted)->name);
+        } else if (experiment->needs_every_backend ||
+                   gem_options_probe(&options) != GEM_UNAVAILABLE)
             backends[chosen++] = *wanted;
         else
             gem_json_put(&plan->left_out, (*wanted)->name, gem_json_text(gem_error_message()));
@@ -142,7 +170,7 @@ static gem_status choose_backends(const gem_experiment *experiment, const gem_ba
 static size_t count_option_points(const gem_experiment *experiment) {
     size_t points = 1;
     for (size_t a = 0; a < experiment->axis_count; a++)
-        points *= experiment->axes[a].kind == GEM_AXIS_OPTION ? experiment->axes[a].count : 1;
+        points *= experiment->axes[a].kind >= GEM_AXIS_OPTION ? experiment->axes[a].count : 1;
     return points;
 }
 

@@ -4,6 +4,7 @@
 #define GEM_BENCH_EXPERIMENT_H
 
 #include "bench/axis.h"
+#include "bench/feeding.h"
 #include "gen/generate.h"
 #include "io/json.h"
 
@@ -14,7 +15,8 @@ typedef enum gem_figure_kind {
     GEM_FIGURE_BARS,
     GEM_FIGURE_LINES,
     GEM_FIGURE_PHASES,
-    GEM_FIGURE_TIMELINE
+    GEM_FIGURE_TIMELINE,
+    GEM_FIGURE_LATENCY
 } gem_figure_kind;
 extern const char *const gem_figure_kinds[];
 
@@ -52,6 +54,7 @@ typedef struct gem_point {
 typedef struct gem_configuration {
     gem_point point;
     gem_options options;
+    gem_feeding feeding;
 } gem_configuration;
 
 static inline bool gem_configuration_uses_gpu(const gem_configuration *configuration) {

@@ -35,6 +35,7 @@ typedef struct sweep {
     const char *axis;
     size_t points;
     double first, last, second;
+    bool shows_latency;
 } sweep;
 
 static sweep sweep_along(const gem_summary *summary, const char *axis) {
@@ -62,10 +63,18 @@ const char *gem_result_swept_axis(const gem_summary *summary) {
     return longest.axis;
 }
 
-/* Times do not compare across inputs of different sizes, so those are shown as throughput. */
-static gem_quartiles height_of(const gem_summary *summary, const gem_entry *entry) {
+/* Times do not compare across inputs of different sizes, and a live run has no end to wait for. */
+static bool shows_times(const gem_summary *summary) {
+    return gem_summary_has_one_size(summary) && summary->entries[0].latency.max == 0;
+}
+
+static gem_quartiles height_of(const gem_summary *summary, const sweep *along,
+                               const gem_entry *entry) {
     const gem_quartiles ns = entry->time;
-    if (gem_summary_has_one_size(summary))
+    const gem_latency latency = entry->latency;
+    if (along->shows_latency)
+        return (gem_quartiles){latency.p50 * 1e-6, latency.p99 * 1e-6, latency.max * 1e-6};
+    if (shows_times(summary))
         return (gem_quartiles){ns.lower * 1e-6, ns.median * 1e-6, ns.upper * 1e-6};
     return (gem_quartiles){gem_entry_gib_a_second(entry, ns.upper),
                            gem_entry_gib_a_second(entry, ns.median),
@@ -89,9 +98,9 @@ static void write_series(const gem_summary *summary, const sweep *along, const g
                          FILE *data) {
     const gem_label series = gem_entry_label(first, along->axis);
     for (int end = 0; end < 2 && isnan(position_on(along->axis, first)); end++)
-        write_point(data, end ? along->last : along->first, height_of(summary, first));
+        write_point(data, end ? along->last : along->first, height_of(summary, along, first));
     for (const gem_entry *at = NULL; (at = next_along(summary, along->axis, series.text, at));)
-        write_point(data, position_on(along->axis, at), height_of(summary, at));
+        write_point(data, position_on(along->axis, at), height_of(summary, along, at));
     fputs("\n\n", data);
 }
 
@@ -99,6 +108,9 @@ static const char *axis_title(const char *axis) {
     static const char *const titles[][2] = {
         {"block", "threads per block"},
         {"fraction", "fraction of the input"},
+        {"batch", "batch: the most of one card in a message"},
+        {"speed", "offered rate, in multiples of real time"},
+        {"gbits", "offered rate (Gbit/s)"},
         {"source.photon_rate", "source.photon_rate (photons/s)"}};
     for (size_t i = 0; i < GEM_COUNT(titles); i++)
         if (!strcmp(axis, titles[i][0]))
@@ -127,15 +139,17 @@ static void mark_axis(const gem_summary *summary, const sweep *along, gem_figure
     gem_figure_text(figure, "x_label", axis_title(along->axis));
 }
 
-gem_status gem_result_draw_lines(const gem_summary *summary, const char *axis, gem_figure *figure) {
-    const sweep swept = sweep_along(summary, axis), *along = &swept;
-    const bool times = gem_summary_has_one_size(summary);
+gem_status gem_result_draw_lines(const gem_summary *summary, const char *axis, bool of_latency,
+                                 gem_figure *figure) {
+    sweep swept = sweep_along(summary, axis), *along = &swept;
+    swept.shows_latency = of_latency;
+    const bool times = shows_times(summary);
     size_t series = 0;
     double least = INFINITY, most = 0;
     for (size_t i = 0; i < summary->count; i++) {
         series += starts_series(summary, along->axis, i);
-        least = fmin(least, height_of(summary, &summary->entries[i]).median);
-        most = fmax(most, height_of(summary, &summary->entries[i]).median);
+        least = fmin(least, height_of(summary, along, &summary->entries[i]).median);
+        most = fmax(most, height_of(summary, along, &summary->entries[i]).median);
     }
     gem_figure_array(figure, "name", series);
     for (size_t i = 0, drawn = 0; i < summary->count; i++)
@@ -145,12 +159,16 @@ gem_status gem_result_draw_lines(const gem_summary *summary, const char *axis, g
                                gem_summary_label(summary, entry, along->axis).text);
             write_series(summary, along, entry, gem_figure_data(figure));
         }
-    gem_result_figure_describe(summary, times ? "Time to the finished histogram" : "Throughput",
+    gem_result_figure_describe(summary,
+                               of_latency ? "From the last message of a slice to its publication"
+                               : times    ? "Time to the finished histogram"
+                                          : "Throughput",
                                figure);
     mark_axis(summary, along, figure);
-    gem_figure_number(figure, "y_base", most > 20 * least ? 10 : 0);
+    gem_figure_number(figure, "y_base", of_latency || most > 20 * least ? 10 : 0);
     gem_figure_text(figure, "y_label",
-                    times ? "time (ms): median and quartiles"
-                          : "input (GiB/s): median and quartiles");
+                    of_latency ? "latency (ms): p99, in a band from p50 to max"
+                    : times    ? "time (ms): median and quartiles"
+                               : "input (GiB/s): median and quartiles");
     return gem_figure_draw(figure, "lines", 960, 500);
 }

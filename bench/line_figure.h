@@ -8,6 +8,7 @@
 /* The axis with the most numbers on it, if one has three or more; else NULL. */
 const char *gem_result_swept_axis(const gem_summary *summary);
 
-gem_status gem_result_draw_lines(const gem_summary *summary, const char *axis, gem_figure *figure);
+gem_status gem_result_draw_lines(const gem_summary *summary, const char *axis, bool of_latency,
+                                 gem_figure *figure);
 
 #endif

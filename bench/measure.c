@@ -91,11 +91,14 @@ static gem_status begin_with(measurement *self, const gem_workload *workload) {
                         digest, expected.value,
                         workload->generated ? "; if `gen` did not make that, give it as DATA" : "");
     self->input = gem_measure_input(workload, digest);
-    bool with_gpu = false;
-    for (size_t i = 0; i < self->plan->count; i++)
+    bool with_gpu = false, with_tcp = false;
+    for (size_t i = 0; i < self->plan->count; i++) {
         with_gpu |= gem_configuration_uses_gpu(&self->plan->configurations[i]);
+        with_tcp |= self->plan->configurations[i].feeding.link == GEM_LINK_TCP;
+    }
     if (!self->experiment->once)
-        return gem_ceilings_measure(events * GEM_RECORD_BYTES, with_gpu, &self->ceilings);
+        return gem_ceilings_measure(events * GEM_RECORD_BYTES, with_gpu, with_tcp ? all->count : 0,
+                                    &self->ceilings);
     self->ceilings = json_object();
     return GEM_OK;
 }

@@ -98,8 +98,10 @@ static gem_figure_kind suitable_kind(const gem_summary *summary) {
                          &asked) == GEM_OK &&
         asked != GEM_FIGURE_AUTO)
         return (gem_figure_kind)asked;
+    const json_t *axes = summary->entries[0].axes;
+    const bool is_paced = json_object_get(axes, "speed") || json_object_get(axes, "gbits");
     if (gem_result_swept_axis(summary))
-        return GEM_FIGURE_LINES;
+        return is_paced ? GEM_FIGURE_LATENCY : GEM_FIGURE_LINES;
     bool overlap = false;
     for (const gem_entry *entry = summary->entries; entry < summary->entries + summary->count;
          entry++) {
@@ -116,11 +118,14 @@ static gem_figure_kind suitable_kind(const gem_summary *summary) {
 gem_status gem_result_figure_draw(const gem_summary *summary, gem_figure_kind kind,
                                   gem_figure *figure) {
     const char *axis = gem_result_swept_axis(summary);
-    if (kind == GEM_FIGURE_LINES && !axis)
+    if ((kind == GEM_FIGURE_LINES || kind == GEM_FIGURE_LATENCY) && !axis)
         return gem_fail(GEM_INVALID, "lines need an axis with three numbers or more");
     kind = kind == GEM_FIGURE_AUTO ? suitable_kind(summary) : kind;
     if (kind == GEM_FIGURE_PHASES || kind == GEM_FIGURE_TIMELINE)
         return draw_phases(summary, kind == GEM_FIGURE_TIMELINE, figure);
-    return kind == GEM_FIGURE_LINES && axis ? gem_result_draw_lines(summary, axis, figure)
-                                            : draw_bars(summary, figure);
+    if (kind == GEM_FIGURE_LATENCY && summary->entries[0].latency.max == 0)
+        return gem_fail(GEM_INVALID, "only a live benchmark has a latency");
+    return kind != GEM_FIGURE_BARS && axis
+               ? gem_result_draw_lines(summary, axis, kind == GEM_FIGURE_LATENCY, figure)
+               : draw_bars(summary, figure);
 }

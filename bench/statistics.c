@@ -12,6 +12,12 @@ gem_quartiles gem_quartiles_of(double *values, size_t count) {
                            gsl_stats_quantile_from_sorted_data(values, 1, count, 0.75)};
 }
 
+gem_latency gem_latency_of(double *values, size_t count) {
+    const double median = gem_quartiles_of(values, count).median;
+    return (gem_latency){median, gsl_stats_quantile_from_sorted_data(values, 1, count, 0.99),
+                         values[count - 1]};
+}
+
 double gem_quartiles_noise(gem_quartiles quartiles) {
     return (quartiles.upper - quartiles.lower) / quartiles.median;
 }

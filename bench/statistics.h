@@ -11,6 +11,13 @@ typedef struct gem_quartiles {
 /* Sorts the values, of which there is at least one. */
 gem_quartiles gem_quartiles_of(double *values, size_t count);
 
+typedef struct gem_latency {
+    double p50, p99, max;
+} gem_latency;
+
+/* Likewise. */
+gem_latency gem_latency_of(double *values, size_t count);
+
 /* The spread between the quartiles, as a share of the median. */
 double gem_quartiles_noise(gem_quartiles quartiles);
 

@@ -35,12 +35,15 @@ static gem_status add_row(gem_summary *summary, json_t *row) {
 
     gem_entry *entry = entry_of(summary, row);
     if (!entry) {
+        const json_t *latency = json_object_get(row, "pooled_latency");
         entry = &summary->entries[summary->count++];
         *entry = (gem_entry){
             .typical = row,
             .backend = backend,
             .axes = axes,
             .events = events,
+            .latency = {gem_json_number_at(latency, "p50"), gem_json_number_at(latency, "p99"),
+                        gem_json_number_at(latency, "max")},
             .floor = gem_ceilings_floor(json_object_get(summary->context, "ceilings"), row)};
     }
     double *grown = reallocarray(entry->ns, entry->count + 1, sizeof *grown);
@@ -151,7 +154,7 @@ gem_label gem_axis_value_text(const char *axis, const json_t *value) {
     gem_label label;
     if (json_is_string(value))
         snprintf(label.text, sizeof label.text, "%s", json_string_value(value));
-    else if (!strcmp(axis, "chunk"))
+    else if (!strcmp(axis, "chunk") || !strcmp(axis, "batch"))
         snprintf(label.text, sizeof label.text, "%s",
                  gem_format_bytes(json_number_value(value)).text);
     else

@@ -17,6 +17,7 @@ typedef struct gem_entry {
     gem_quartiles time;
     double events;
     gem_floor floor;
+    gem_latency latency; /* in ns, of the slices of all samples; zero unless it is live */
 } gem_entry;
 
 typedef struct gem_summary {

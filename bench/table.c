@@ -27,6 +27,12 @@ static void print_entry(const gem_summary *summary, const gem_entry *entry, int 
     if (entry->floor.ceiling)
         fprintf(file, " %5.1f%% of %s", 100 * entry->floor.ns / entry->time.median,
                 entry->floor.ceiling);
+    if (entry->latency.max > 0)
+        fprintf(file, "; latency p50 %s, p99 %s, max %s ms%s",
+                gem_format_rounded(entry->latency.p50 * 1e-6).text,
+                gem_format_rounded(entry->latency.p99 * 1e-6).text,
+                gem_format_rounded(entry->latency.max * 1e-6).text,
+                gem_json_number_at(entry->typical, "pooled_incidents") > 0 ? "; with losses" : "");
     fputc('\n', file);
 }
 

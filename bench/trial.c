@@ -3,10 +3,9 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "bench/ceiling.h"
-#include "bench/statistics.h"
+#include "bench/live_run.h"
 #include "core/error.h"
 #include "core/histogram.h"
 #include "kernels/cuda/device.h"
@@ -15,6 +14,10 @@
 enum { LEAST_SAMPLES = 3, STABLE_SAMPLES = 15, MOST_SAMPLES = 200 };
 static const double stable_within = 0.01, time_budget_ns = 3e9, time_limit_ns = 15e9,
                     short_run_ns = 10e6;
+
+static bool is_live(const gem_trial *trial) {
+    return trial->configuration->feeding.link != GEM_OFFLINE;
+}
 
 /* Settings are strings, as they can pass 2^63; other values are numbers where they can be. */
 void gem_trial_add_axis(gem_trial *trial, const char *name, gem_axis_kind kind, const char *value) {
@@ -31,9 +34,9 @@ gem_status gem_trial_describe(gem_trial *trial, const gem_options *settled) {
     snprintf(trial->name, sizeof trial->name, "%s", settled->backend->name);
     for (const gem_option *option = gem_option_table; option->name; option++) {
         /* These defaults are the back end's own affair, so rows still match when they change. */
-        bool shown = !(option->use & (GEM_USES_CHUNK | GEM_USES_LAUNCH));
+        bool shown = !(option->use & (GEM_USES_CHUNK | GEM_USES_LAUNCH)) && !is_live(trial);
         for (size_t a = 0; a < experiment->axis_count; a++)
-            shown |= experiment->axes[a].option == option;
+            shown |= experiment->axes[a].option == option && (values[a] || !is_live(trial));
         if (shown && settled->backend->uses & option->use)
             gem_trial_add_axis(trial, option->name, GEM_AXIS_OPTION, option->format(settled).text);
     }
@@ -41,6 +44,8 @@ gem_status gem_trial_describe(gem_trial *trial, const gem_options *settled) {
         if (experiment->axes[a].kind != GEM_AXIS_OPTION)
             gem_trial_add_axis(trial, experiment->axes[a].name, experiment->axes[a].kind,
                                values[a]);
+    if (is_live(trial) && !json_object_get(trial->axes, "link"))
+        gem_trial_add_axis(trial, "link", GEM_AXIS_FEEDING, "memory");
     return trial->axes ? GEM_OK : gem_fail_memory();
 }
 
@@ -66,6 +71,8 @@ gem_status gem_trial_open(gem_trial *trial, const gem_experiment *experiment,
     /* The flush takes its buffer now, before trials fill the GPU. */
     if (on_gpu(trial))
         GEM_TRY(gem_device_flush_cache());
+    if (is_live(trial))
+        return gem_trial_describe(trial, &configuration->options);
     GEM_TRY(gem_driver_open(&workload->streams, &workload->rule, &configuration->options,
                             UINT64_MAX, &trial->phases, &trial->driver));
     return gem_trial_describe(trial, gem_driver_options(trial->driver));
@@ -79,12 +86,7 @@ void gem_trial_close(gem_trial *trial) {
         json_decref(trial->samples[i].timeline);
     free(trial->samples);
     free(trial->sorted_ns);
-}
-
-uint64_t gem_cpu_now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    free(trial->latency_ns);
 }
 
 /* Only overlapping phases need one: others follow each other in their usual order. */
@@ -123,6 +125,40 @@ static gem_status time_run(gem_trial *trial, const char *range, uint64_t *counte
     return keep_timeline(phases, began, sample);
 }
 
+static gem_status time_live_run(gem_trial *trial, XXH3_state_t *hash, uint64_t *counters,
+                                gem_sample *sample) {
+    const size_t slices = trial->workload->rule.time_bins;
+    double *grown = reallocarray(trial->latency_ns, (trial->count + 1) * slices, sizeof *grown);
+    if (!grown)
+        return gem_fail_memory();
+    trial->latency_ns = grown;
+    gem_live_run run = {.latency_ns = grown + trial->count * slices, .hash = hash};
+    GEM_TRY(gem_live_run_once(trial->workload, trial->configuration, &run));
+    if (run.slices != slices)
+        return gem_fail(GEM_FAILED, "%s gave %" PRIu64 " slices, not %zu", trial->name, run.slices,
+                        slices);
+    memcpy(counters, run.counters, sizeof run.counters);
+    *sample = (gem_sample){.real_ns = run.real_ns,
+                           .cpu_ns = run.cpu_ns,
+                           .latency = gem_latency_of(run.latency_ns, slices),
+                           .lag_ns = run.lag_ns,
+                           .incidents = run.incidents};
+    return GEM_OK;
+}
+
+/* A live sample keeps no histogram, so this takes a run of its own. */
+static gem_status digest_live_run(gem_trial *trial, uint64_t *digest) {
+    gem_counters counters;
+    XXH3_state_t *hash = XXH3_createState();
+    if (!hash)
+        return gem_fail_memory();
+    XXH3_64bits_reset(hash);
+    const gem_status status = time_live_run(trial, hash, counters, &(gem_sample){0});
+    *digest = XXH3_64bits_digest(hash);
+    XXH3_freeState(hash);
+    return status;
+}
+
 gem_status gem_trial_check_counters(const gem_trial *trial, const uint64_t counters[GEM_COUNTERS]) {
     const uint64_t *expected = trial->workload->expected.counters;
     for (gem_counter c = 0; gem_counter_name(c); c++)
@@ -139,7 +175,8 @@ static gem_status run_once(gem_trial *trial, bool is_sample, gem_sample *sample)
         GEM_TRY(gem_device_flush_cache());
     if (profiled)
         GEM_TRY(gem_device_profile(true));
-    GEM_TRY(time_run(trial, is_sample ? "sample" : "warm-up", counters, sample));
+    GEM_TRY(is_live(trial) ? time_live_run(trial, NULL, counters, sample)
+                           : time_run(trial, is_sample ? "sample" : "warm-up", counters, sample));
     if (profiled)
         GEM_TRY(gem_device_profile(false));
     return gem_trial_check_counters(trial, counters);
@@ -148,7 +185,8 @@ static gem_status run_once(gem_trial *trial, bool is_sample, gem_sample *sample)
 static gem_status check_histogram(gem_trial *trial) {
     const uint64_t expected = trial->workload->expected.digest;
     uint64_t digest;
-    GEM_TRY(gem_workload_digest(trial->workload, trial->driver, &digest));
+    GEM_TRY(is_live(trial) ? digest_live_run(trial, &digest)
+                           : gem_workload_digest(trial->workload, trial->driver, &digest));
     if (digest != expected)
         return gem_fail(GEM_FAILED,
                         "%s disagrees with seq: its histogram's digest is %016" PRIx64
@@ -174,6 +212,8 @@ static gem_status run_unkept(gem_trial *trial) {
 }
 
 gem_status gem_trial_warm_up(gem_trial *trial) {
+    if (is_live(trial))
+        return check_histogram(trial);
     GEM_TRY(run_unkept(trial));
     GEM_TRY(check_histogram(trial));
     /* First-time costs vanish in a run this long, and another would double the wait. */
@@ -185,7 +225,7 @@ gem_status gem_trial_warm_up(gem_trial *trial) {
 /* Whether a sample would measure what the previous trial left behind: on the host, cold caches and
  * sleeping threads; on the GPU, work on freed buffers, which goes on and slows the next upload. */
 static bool is_disturbed(const gem_trial *trial, const gem_trial *previous) {
-    if (previous == trial || trial->experiment->once)
+    if (previous == trial || trial->experiment->once || is_live(trial))
         return false;
     return on_gpu(trial) ? on_gpu(previous) && previous->configuration->options.fresh_buffers
                          : (double)trial->latest_ns < short_run_ns;
@@ -255,9 +295,28 @@ json_t *gem_trial_row(const gem_trial *trial, size_t family, size_t index) {
     return row;
 }
 
+static json_t *describe_latency(gem_latency ns) {
+    return json_pack("{sf sf sf}", "p50", ns.p50, "p99", ns.p99, "max", ns.max);
+}
+
+static void add_live_keys(const gem_trial *trial, const gem_sample *sample, gem_latency pooled,
+                          json_t **row) {
+    uint64_t incidents = 0;
+    for (size_t i = 0; i < trial->count; i++)
+        incidents += trial->samples[i].incidents;
+    gem_json_put(row, "latency", describe_latency(sample->latency));
+    gem_json_put(row, "lag", json_integer((json_int_t)sample->lag_ns));
+    gem_json_put(row, "pooled_latency", describe_latency(pooled));
+    gem_json_put(row, "pooled_incidents", json_integer((json_int_t)incidents));
+}
+
 gem_status gem_trial_report(gem_trial *trial, size_t family, const json_t *ceilings,
                             json_t **rows) {
-    GEM_TRY(check_histogram(trial));
+    gem_latency pooled = {0};
+    if (is_live(trial))
+        pooled = gem_latency_of(trial->latency_ns, trial->count * trial->workload->rule.time_bins);
+    else
+        GEM_TRY(check_histogram(trial));
     gem_quartiles_of(trial->sorted_ns, trial->count);
     double middle_ns = trial->sorted_ns[trial->count / 2];
     for (size_t i = 0; i < trial->count; i++) {
@@ -268,6 +327,8 @@ gem_status gem_trial_report(gem_trial *trial, size_t family, const json_t *ceili
             gem_json_put(&row, "ceiling", json_string(floor.ceiling));
             gem_json_put(&row, "ceiling_share", json_real(floor.ns / (double)sample->real_ns));
         }
+        if (is_live(trial))
+            add_live_keys(trial, sample, pooled, &row);
         if (sample->timeline && (double)sample->real_ns == middle_ns) {
             gem_json_put(&row, "timeline", json_incref(sample->timeline));
             middle_ns = 0;

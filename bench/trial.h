@@ -2,25 +2,30 @@
 #ifndef GEM_BENCH_TRIAL_H
 #define GEM_BENCH_TRIAL_H
 
+#include "bench/statistics.h"
 #include "bench/workload.h"
 
 typedef struct gem_sample {
     uint64_t real_ns, cpu_ns;
     uint64_t phase_ns[GEM_PHASES];
     json_t *timeline; /* if its phases overlap */
+    /* Of a live one: */
+    gem_latency latency;
+    uint64_t lag_ns, incidents;
 } gem_sample;
 
 typedef struct gem_trial {
     const gem_experiment *experiment;
     const gem_configuration *configuration;
     gem_workload *workload;
-    gem_driver *driver;
+    gem_driver *driver; /* unless it is live */
     gem_phase_times phases;
     json_t *axes; /* those that were varied, and the options as the back end settled them */
     char name[512];
     size_t count;
     gem_sample *samples;
     double *sorted_ns;
+    double *latency_ns; /* of each slice of each live sample */
     uint64_t spent_ns, latest_ns;
     bool failed;
 } gem_trial;
@@ -53,7 +58,6 @@ gem_status gem_trial_start(gem_trial *trial, const gem_experiment *experiment,
 gem_status gem_trial_describe(gem_trial *trial, const gem_options *settled);
 void gem_trial_add_axis(gem_trial *trial, const char *name, gem_axis_kind kind, const char *value);
 
-uint64_t gem_cpu_now_ns(void);
 gem_status gem_trial_check_counters(const gem_trial *trial, const uint64_t counters[GEM_COUNTERS]);
 json_t *gem_trial_row(const gem_trial *trial, size_t family, size_t index);
 

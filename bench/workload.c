@@ -50,10 +50,9 @@ static gem_status find_answer(gem_workload *workload) {
     return status;
 }
 
-static gem_status prepare(const gem_experiment *experiment, const gem_settings *settings,
-                          gem_workload *workload) {
+static gem_status prepare(const gem_experiment *experiment, gem_workload *workload) {
     gem_config config;
-    GEM_TRY(gem_settings_resolve(settings, &config));
+    GEM_TRY(gem_settings_resolve(&workload->settings, &config));
     GEM_TRY(gem_input_open(&workload->data->streams, config.dataset.calibration, &workload->input));
     GEM_TRY(take_fraction(experiment, workload));
     GEM_TRY(gem_histogram_fit(&config, &workload->streams, &workload->rule));
@@ -65,8 +64,7 @@ static gem_status prepare(const gem_experiment *experiment, const gem_settings *
 
 static gem_status build(const gem_experiment *experiment, gem_workload *previous,
                         gem_workload *workload) {
-    gem_settings settings;
-    GEM_TRY(gem_point_settings(experiment, &workload->point, &settings));
+    GEM_TRY(gem_point_settings(experiment, &workload->point, &workload->settings));
     if (experiment->data) {
         workload->data = experiment->data;
         /* Once, and all of it, which a fraction would not see. */
@@ -78,10 +76,11 @@ static gem_status build(const gem_experiment *experiment, gem_workload *previous
         workload->lender->users++;
         workload->data = previous->data;
     } else {
-        GEM_TRY(gem_generate_data(&settings, gem_options_default().threads, &workload->generated));
+        GEM_TRY(gem_generate_data(&workload->settings, gem_options_default().threads,
+                                  &workload->generated));
         workload->data = workload->generated;
     }
-    return prepare(experiment, &settings, workload);
+    return prepare(experiment, workload);
 }
 
 gem_status gem_workload_get(const gem_experiment *experiment, const gem_point *point,

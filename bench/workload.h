@@ -18,6 +18,7 @@ typedef struct gem_workload {
     struct gem_workload *lender; /* the workload that generated the data, if another did */
     gem_data *generated;
     gem_point point;
+    gem_settings settings;
     const gem_data *data;
     gem_input input;
     gem_streams streams; /* the fraction of the input that is used */

@@ -20,7 +20,7 @@ typedef struct arguments {
 static const struct argp_option options[] = {
     {"output", 'o', "FIGURE", 0, "Write the figure: .svg, .png or .pdf", 0},
     {"kind", KIND, "KIND", 0,
-     "Of a result: bars, lines, phases or timeline; by default, what suits it", 0},
+     "Of a result: bars, lines, phases, timeline or latency; by default, what suits it", 0},
     {"time", TIME, "FROM:TO", 0, "Of a histogram: only these seconds; either end may be left out",
      0},
     {"position", POSITION, "FROM:TO", 0, "Only these channels", 0},

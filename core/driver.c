@@ -438,6 +438,33 @@ gem_status gem_driver_open(const gem_streams *input, const gem_rule *rule,
                     driver);
 }
 
+/* The first use of memory, threads and kernels takes milliseconds, which no real slice should wait
+ * for. So the window is touched, and made-up events take a pass. */
+static gem_status rehearse(gem_driver *driver) {
+    enum { TICKS_APART = 8, SLICES = 16, EVENTS_A_THREAD = 16384 };
+    const gem_job *job = &driver->job;
+    const size_t events = (size_t)GEM_MIN(job->options.threads, 64) * EVENTS_A_THREAD;
+    uint8_t *records = malloc(events * GEM_RECORD_BYTES);
+    if (!records)
+        return gem_fail_memory();
+    gem_rule rule = job->rule;
+    rule.max_gap = 1;
+    rule.time_start = 0;
+    rule.time_bins = (uint32_t)GEM_MIN(job->window_slices, SLICES);
+    rule.time_width = events * TICKS_APART / rule.time_bins + 1;
+    rule.first_channel = 0;
+    for (size_t i = 0; i < events; i++)
+        gem_record_write(records + i * GEM_RECORD_BYTES, (gem_event){i * TICKS_APART, 0, 1}, 0);
+    memset(job->window, 0, job->window_slices * gem_rule_slice_bins(&rule) * sizeof *job->window);
+    gem_counters counters;
+    gem_status status = gem_driver_begin(driver, &rule, NULL);
+    if (status == GEM_OK)
+        status =
+            gem_driver_finish(driver, &(gem_streams){1, {{records, events, 0}}, false}, counters);
+    free(records);
+    return status;
+}
+
 gem_status gem_driver_open_live(const gem_inflow *inflow, const gem_rule *rule,
                                 const gem_options *options, uint64_t window_slices,
                                 gem_driver **driver) {
@@ -450,7 +477,13 @@ gem_status gem_driver_open_live(const gem_inflow *inflow, const gem_rule *rule,
         .options = *options, .inflow = *inflow, .rule = *rule, .window_slices = window_slices};
     job.options.transfer = GEM_PAGEABLE;
     job.options.fresh_buffers = false;
-    return open_job(job, driver);
+    GEM_TRY(open_job(job, driver));
+    const gem_status status = rehearse(*driver);
+    if (status != GEM_OK) {
+        gem_driver_close(*driver);
+        *driver = NULL;
+    }
+    return status;
 }
 
 const gem_options *gem_driver_options(const gem_driver *driver) {

@@ -41,8 +41,8 @@ gem_status gem_driver_run(gem_driver *driver, const gem_sink *sink,
 /* ---- A pass in steps: begin, feed any number of times, finish. After a failure, begin anew. ----
  */
 
-/* The rule may differ from the opening one in its cuts, its time_start and its time_bins. With 0 of
- * those, the axis ends with the latest event, or with the slices that a clock has passed. */
+/* The rule may differ from the opening one in all but the size of a slice. With a time_bins of 0,
+ * the axis ends with the latest event, or with the slices that a clock has passed. */
 gem_status gem_driver_begin(gem_driver *driver, const gem_rule *rule, const gem_sink *sink);
 
 /* Takes all these events, which are not needed after the call. None is later than `clock`, and none

@@ -50,10 +50,18 @@ static _Thread_local struct {
     } open[MAX_DEPTH];
 } thread;
 
-uint64_t gem_now_ns(void) {
+static uint64_t read_clock(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+uint64_t gem_now_ns(void) {
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t gem_cpu_now_ns(void) {
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 void gem_trace_listen(gem_trace_listener *listener) {

@@ -38,6 +38,9 @@ typedef struct gem_phase_times {
 /* A monotonic clock. */
 uint64_t gem_now_ns(void);
 
+/* The processor time of all this process's threads. */
+uint64_t gem_cpu_now_ns(void);
+
 /* Names are constants, and avoid / @ , [ ] * and +, which `ncu --nvtx-include` reads as syntax. */
 void gem_range_push(const char *name);
 void gem_range_pop(void);

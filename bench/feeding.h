@@ -1,0 +1,22 @@
+/* The axes that make a benchmark a live one: how its input is fed to the push API. */
+#ifndef GEM_BENCH_FEEDING_H
+#define GEM_BENCH_FEEDING_H
+
+#include "core/number.h"
+#include "live/batcher.h"
+
+typedef enum gem_link { GEM_OFFLINE, GEM_LINK_MEMORY, GEM_LINK_TCP } gem_link;
+
+/* Zeroed, it is offline. */
+typedef struct gem_feeding {
+    gem_link link;
+    gem_pace pace;
+} gem_feeding;
+
+/* "link", "batch", "speed" and "gbits"; NULL ends the list. */
+extern const char *const gem_feeding_axes[];
+
+/* Sets one of those axes, and brings the value to the form that result files use. */
+gem_status gem_feeding_set(gem_feeding *feeding, const char *axis, gem_short_text *value);
+
+#endif

@@ -1,0 +1,214 @@
+#include "bench/live_run.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "live/sender.h"
+#include "live/server.h"
+
+static const uint64_t patience_ns = (uint64_t)60 * GEM_NS_PER_S;
+
+typedef struct session {
+    const gem_workload *workload;
+    const gem_configuration *configuration;
+    gem_live_run *run;
+    gem_settings settings;
+    double clock_hz;
+    uint64_t due_ns, began_ns, cpu_began_ns;
+
+    /* Over TCP, where a thread sends and another subscribes. */
+    gem_server *server;
+    gem_sender *sender;
+    void *network, *subscriber;
+    atomic_bool is_over;
+    gem_status send_status;
+    char send_error[GEM_MESSAGE_BYTES];
+} session;
+
+static void note_slice(void *context, const gem_slice *slice, uint32_t flags, uint64_t latency_ns) {
+    const session *self = context;
+    gem_live_run *run = self->run;
+    (void)flags;
+    if (slice->number < self->workload->rule.time_bins)
+        run->latency_ns[run->slices++] = (double)latency_ns;
+    gem_counters_add(run->counters, slice->counters);
+    if (run->hash)
+        XXH3_64bits_update(run->hash, slice->bins,
+                           (size_t)slice->positions * slice->charge_bins * sizeof *slice->bins);
+}
+
+static void start_clocks(session *self) {
+    self->cpu_began_ns = gem_cpu_now_ns();
+    self->began_ns = gem_now_ns();
+}
+
+static void stop_clocks(const session *self) {
+    self->run->real_ns = gem_now_ns() - self->began_ns;
+    self->run->cpu_ns = gem_cpu_now_ns() - self->cpu_began_ns;
+}
+
+static gem_status take_slice(void *context, const gem_slice *slice) {
+    const session *self = context;
+    note_slice(context, slice, 0, gem_now_ns() - self->due_ns);
+    return GEM_OK;
+}
+
+/* A paced batch's latency counts from when it was due, so that a backlog shows in it. */
+static gem_status push_batches(session *self, gem_live *live) {
+    const gem_pace *pace = &self->configuration->feeding.pace;
+    const bool is_paced = pace->speed > 0 || pace->bits_per_second > 0;
+    gem_batcher batcher;
+    gem_streams batch;
+    gem_piece pieces[GEM_MAX_STREAMS];
+    gem_batcher_start(&batcher, &self->workload->streams, self->clock_hz, pace);
+    start_clocks(self);
+    while (gem_batcher_next(&batcher, &batch)) {
+        for (size_t s = 0; s < batch.count; s++)
+            pieces[s] = (gem_piece){batch.span[s].records, batch.span[s].events * GEM_RECORD_BYTES,
+                                    batcher.is_last ? GEM_END_OF_STREAM : batcher.clock};
+        uint64_t now = gem_now_ns();
+        self->due_ns = is_paced ? self->began_ns + batcher.due_ns : now;
+        while (now < self->due_ns) /* a sleep would end too late */
+            now = gem_now_ns();
+        self->run->lag_ns = GEM_MAX(self->run->lag_ns, now - self->due_ns);
+        GEM_TRY(gem_live_push_all(live, pieces));
+    }
+    GEM_TRY(gem_live_finish(live));
+    stop_clocks(self);
+    return GEM_OK;
+}
+
+static gem_status run_in_memory(session *self) {
+    const gem_streams *streams = &self->workload->streams;
+    uint32_t first_channels[GEM_MAX_STREAMS];
+    gem_live *live;
+    for (size_t s = 0; s < streams->count; s++)
+        first_channels[s] = streams->span[s].first_channel;
+    GEM_TRY(gem_live_open(first_channels, streams->count, &self->settings,
+                          &self->configuration->options, take_slice, self, &live));
+    const gem_status status = push_batches(self, live);
+    gem_live_free(live);
+    return status;
+}
+
+/* Until the server has ended, it takes every dense slice, as a control system would. */
+static void *subscribe(void *context) {
+    session *self = context;
+    while (!self->is_over) {
+        zmq_msg_t frame;
+        if (!gem_socket_receive(self->subscriber, &frame, 1))
+            gem_socket_wait(self->subscriber, 10);
+        gem_frames_close(&frame, 1);
+    }
+    return NULL;
+}
+
+static void *send_all(void *context) {
+    const struct timespec until_subscribed = {.tv_nsec = 30L * GEM_NS_PER_MS};
+    session *self = context;
+    gem_sender_totals totals;
+    nanosleep(&until_subscribed, NULL);
+    start_clocks(self);
+    self->send_status = gem_sender_run(self->sender, &totals);
+    snprintf(self->send_error, sizeof self->send_error, "%s", gem_error_message());
+    self->run->lag_ns = totals.lag_ns;
+    gem_server_stop(self->server);
+    return NULL;
+}
+
+static void note_published(void *context, const gem_slice *slice, uint32_t flags,
+                           uint64_t latency_ns) {
+    session *self = context;
+    note_slice(context, slice, flags, latency_ns);
+    if (slice->number + 1 == self->workload->rule.time_bins)
+        stop_clocks(self);
+}
+
+static gem_status open_ends(session *self) {
+    const gem_streams *streams = &self->workload->streams;
+    const gem_pace *pace = &self->configuration->feeding.pace;
+    gem_server_options options = gem_server_options_default();
+    options.cards = streams->count;
+    options.addresses[GEM_LISTEN] = options.addresses[GEM_PUBLISH] = "*";
+    options.analysis = self->configuration->options;
+    options.max_message = GEM_MAX(options.max_message, pace->batch_bytes);
+    options.queue_bytes = GEM_MAX(options.queue_bytes, 4 * streams->count * pace->batch_bytes);
+    options.patience =
+        (gem_patience){.quiet_ns = patience_ns, .hold_ns = UINT64_MAX, .leap_slices = UINT32_MAX};
+    options.on_slice = note_published;
+    options.context = self;
+    GEM_TRY(gem_server_open(&self->settings, &options, &self->server));
+
+    GEM_TRY(gem_network_open(1, &self->network));
+    GEM_TRY(gem_socket_open(self->network, ZMQ_SUB, 0, &self->subscriber));
+    const char *topic = "dense";
+    if (zmq_setsockopt(self->subscriber, ZMQ_SUBSCRIBE, topic, strlen(topic)) != 0)
+        return gem_fail(GEM_FAILED, "cannot subscribe: %s", zmq_strerror(errno));
+    GEM_TRY(gem_socket_connect(self->subscriber, gem_server_address(self->server, GEM_PUBLISH)));
+    return gem_sender_open(
+        streams,
+        &(gem_sender_options){.address = gem_server_address(self->server, GEM_LISTEN),
+                              .pace = *pace,
+                              .clock_hz = self->clock_hz,
+                              .timeout_ns = patience_ns},
+        &self->sender);
+}
+
+static gem_status serve_beside_threads(session *self) {
+    void *(*const work[])(void *) = {subscribe, send_all};
+    pthread_t threads[GEM_COUNT(work)];
+    size_t started = 0;
+    gem_server_totals totals = {0};
+    while (started < GEM_COUNT(work) &&
+           !(errno = pthread_create(&threads[started], NULL, work[started], self)))
+        started++;
+    const gem_status status = started < GEM_COUNT(work)
+                                  ? gem_fail(GEM_FAILED, "cannot start a thread: %m")
+                                  : gem_server_run(self->server, &totals);
+    self->is_over = true;
+    if (status != GEM_OK)
+        gem_sender_stop(self->sender);
+    while (started)
+        pthread_join(threads[--started], NULL);
+    for (int kind = 0; kind < GEM_INCIDENTS; kind++)
+        self->run->incidents += totals.losses.incidents[kind];
+    GEM_TRY(status);
+    return self->send_status == GEM_OK ? GEM_OK
+                                       : gem_fail(self->send_status, "%s", self->send_error);
+}
+
+static gem_status run_over_tcp(session *self) {
+    gem_status status = open_ends(self);
+    if (status == GEM_OK)
+        status = serve_beside_threads(self);
+    gem_sender_close(self->sender);
+    gem_server_close(self->server);
+    gem_socket_close(self->subscriber);
+    gem_network_close(self->network);
+    return status;
+}
+
+static gem_status set_number(gem_settings *settings, const char *key, uint64_t value) {
+    return gem_settings_set(settings, key, gem_format_decimal((gem_decimal){value, 0}).text);
+}
+
+/* The workload's streams are calibrated already, and its axes fitted. */
+static gem_status settle(session *self) {
+    const gem_rule *rule = &self->workload->rule;
+    gem_config config;
+    self->settings = self->workload->settings;
+    GEM_TRY(gem_settings_set(&self->settings, "dataset.calibration", ""));
+    GEM_TRY(set_number(&self->settings, "histogram.channels", rule->channels));
+    GEM_TRY(set_number(&self->settings, "histogram.time_start", rule->time_start));
+    GEM_TRY(gem_settings_resolve(&self->settings, &config));
+    self->clock_hz = gem_decimal_to_double(config.dataset.clock_hz);
+    return GEM_OK;
+}
+
+gem_status gem_live_run_once(const gem_workload *workload, const gem_configuration *configuration,
+                             gem_live_run *run) {
+    session self = {.workload = workload, .configuration = configuration, .run = run};
+    GEM_TRY(settle(&self));
+    return configuration->feeding.link == GEM_LINK_TCP ? run_over_tcp(&self) : run_in_memory(&self);
+}
