@@ -5,8 +5,9 @@
 #include "io/json.h"
 #include "live/server.h"
 
-enum { ADDRESS = CLI_OWN_KEYS, BACKEND = ADDRESS + GEM_PORTS, THREADS, IO_THREADS, CARDS, BANDS };
-enum { UNTIL_END = BANDS + 1, JSON, TIMEOUT, MAX_HOLD, MAX_LEAP, MAX_MESSAGE, QUEUE, DISK_QUEUE };
+enum { BACKEND = CLI_OWN_KEYS, THREADS, IO_THREADS, CARDS, BANDS, UNTIL_END, JSON };
+enum { TIMEOUT = JSON + 1, MAX_HOLD, MAX_LEAP, MAX_MESSAGE, QUEUE, DISK_QUEUE, PUBLISH_QUEUE };
+enum { ADDRESS = PUBLISH_QUEUE + 1 }; /* and the keys after it, by gem_port */
 
 static const char *const port_names[GEM_PORTS] = {"listen", "publish", "control", "metrics"};
 
@@ -40,6 +41,7 @@ static const struct argp_option options[] = {
     {"max-message", MAX_MESSAGE, "SIZE", 0, "Drop a message that is larger; default: 16MiB", 1},
     {"queue", QUEUE, "SIZE", 0, "For messages that wait; default: 256MiB", 1},
     {"disk-queue", DISK_QUEUE, "SIZE", 0, "For slices that wait for the disk; default: 512MiB", 1},
+    {"publish-queue", PUBLISH_QUEUE, "SIZE", 0, "For a slow subscriber; default: 256MiB", 1},
     {0}};
 
 static void parse_bands(char *list, struct argp_state *state, gem_bands *bands) {
@@ -70,6 +72,9 @@ static error_t parse_limit(int key, const char *argument, struct argp_state *sta
         given->queue_bytes = cli_size(state, "--queue", argument, GEM_MIB, 1024 * GEM_GIB);
     else if (key == DISK_QUEUE)
         given->disk_queue_bytes = cli_size(state, "--disk-queue", argument, 1, 1024 * GEM_GIB);
+    else if (key == PUBLISH_QUEUE)
+        given->publish_queue_bytes =
+            cli_size(state, "--publish-queue", argument, 1, 1024 * GEM_GIB);
     else
         return ARGP_ERR_UNKNOWN;
     return 0;

@@ -80,6 +80,7 @@ static void check_sequence(gem_intake *self, gem_card *card, gem_message *messag
                             header->card);
         mark_until(self, GEM_RESTART, message, first_time(message));
         card->next_sequence = 0;
+        card->floor = card->after_latest; /* or a replay would repeat the events on the last tick */
     }
     if (header->sequence != card->next_sequence) {
         if (header->sequence > card->next_sequence)
@@ -150,8 +151,14 @@ static void make_piece(gem_intake *self, gem_message *message, const gem_cleanin
     report_dropped(self, GEM_UNSORTED, message, &cleaning->unsorted);
     report_dropped(self, GEM_BAD_CHANNEL, message, &cleaning->bad_channel);
     message->events = cleaning->kept;
-    if (!self->start_is_given && message->events)
-        self->earliest = GEM_MIN(self->earliest, first_time(message));
+    if (message->events) {
+        gem_card *card = &self->cards[message->header.card];
+        const gem_span span = {zmq_msg_data(&message->records), message->events, 0};
+        card->after_latest = gem_span_time(&span, span.events - 1) + 1;
+        card->silence_ns = 0;
+        if (!self->start_is_given)
+            self->earliest = GEM_MIN(self->earliest, gem_span_time(&span, 0));
+    }
     /* The highest clock of all would end the stream for good. */
     const uint64_t clock = GEM_MIN(message->header.clock, GEM_END_OF_STREAM - 1);
     self->furthest = GEM_MAX(self->furthest, clock);
@@ -160,27 +167,28 @@ static void make_piece(gem_intake *self, gem_message *message, const gem_cleanin
                     GEM_MAX(clock, clock_of(self, message))};
 }
 
-bool gem_admit_messages(gem_intake *self) {
+bool gem_admit_messages(gem_intake *intake) {
     enum { EVENTS_WORTH_THREADS = 16384 };
     gem_message *admitted[GEM_MAX_STREAMS];
     gem_ticks allowed[GEM_MAX_STREAMS];
     gem_cleaning cleanings[GEM_MAX_STREAMS];
     size_t count = 0, events = 0;
-    for (gem_card *card = self->cards; card < self->cards + self->inbox->cards; card++) {
+    for (gem_card *card = intake->cards; card < intake->cards + intake->inbox->cards; card++) {
         const gem_message *next = (const gem_message *)card->waiting.first;
-        if (card->current || !next || awaits_confirmation(self, next))
+        if (card->current || !next || awaits_confirmation(intake, next))
             continue;
-        admit(self, card);
-        allowed[count] = (gem_ticks){clock_of(self, next), next->header.clock};
+        admit(intake, card);
+        allowed[count] =
+            (gem_ticks){GEM_MAX(clock_of(intake, next), card->floor), next->header.clock};
         admitted[count++] = card->current;
         events += next->events;
     }
 #pragma omp parallel for schedule(dynamic)                                                         \
-    num_threads(self->threads) if (count > 1 && events > EVENTS_WORTH_THREADS)
+    num_threads(intake->threads) if (count > 1 && events > EVENTS_WORTH_THREADS)
     for (size_t i = 0; i < count; i++)
         cleanings[i] = gem_clean(zmq_msg_data(&admitted[i]->records), admitted[i]->events,
                                  admitted[i]->header.first_channel, allowed[i]);
     for (size_t i = 0; i < count; i++)
-        make_piece(self, admitted[i], &cleanings[i]);
+        make_piece(intake, admitted[i], &cleanings[i]);
     return count > 0;
 }

@@ -43,25 +43,24 @@ static uint64_t due_ns(const gem_batcher *self) {
     return 0;
 }
 
-bool gem_batcher_next(gem_batcher *self, gem_streams *batch) {
-    if (self->is_last)
+bool gem_batcher_next(gem_batcher *batcher, gem_streams *batch) {
+    if (batcher->is_last)
         return false;
     gem_cut cut;
-    uint64_t clock = time_limit(self);
-    for (size_t s = 0; s < self->rest.count; s++) {
-        const gem_span *span = &self->rest.span[s];
-        cut.before[s] = GEM_MIN(span->events, self->batch_events);
+    uint64_t clock = time_limit(batcher);
+    for (size_t s = 0; s < batcher->rest.count; s++) {
+        const gem_span *span = &batcher->rest.span[s];
+        cut.before[s] = GEM_MIN(span->events, batcher->batch_events);
         if (cut.before[s] < span->events)
             clock = GEM_MIN(clock, gem_span_time(span, cut.before[s]));
     }
-    /* A tick is only divided if it fills a batch, so that a server that has some batches from a
-     * sender's earlier life can tell the events that it knows by their times. */
-    if (clock < self->latest)
-        gem_cut_limit_time(&self->rest, clock + (clock == self->clock), &cut);
-    gem_streams_split(&self->rest, &cut, batch);
-    self->clock = clock;
-    self->events += gem_streams_events(batch);
-    self->due_ns = due_ns(self);
-    self->is_last = !gem_streams_events(&self->rest);
+    /* Batches end between two ticks, unless one tick fills them. */
+    if (clock < batcher->latest)
+        gem_cut_limit_time(&batcher->rest, clock + (clock == batcher->clock), &cut);
+    gem_streams_split(&batcher->rest, &cut, batch);
+    batcher->clock = clock;
+    batcher->events += gem_streams_events(batch);
+    batcher->due_ns = due_ns(batcher);
+    batcher->is_last = !gem_streams_events(&batcher->rest);
     return true;
 }

@@ -75,9 +75,10 @@ static void accept_frames(gem_inbox *self, zmq_msg_t *frames, size_t count, gem_
         message->dropped_events = size / GEM_RECORD_BYTES;
     }
     message->item.bytes = message->events * GEM_RECORD_BYTES + GEM_MESSAGE_OVERHEAD;
-    if (*message->refusal || message->header.flags & GEM_WIRE_WANTS_RECEIPT)
-        send_receipt(self, &frames[PEER], message);
+    const gem_message queued = *message; /* which the other thread may free at once */
     gem_queue_put(&self->queue, &message->item);
+    if (*queued.refusal || queued.header.flags & GEM_WIRE_WANTS_RECEIPT)
+        send_receipt(self, &frames[PEER], &queued);
 }
 
 /* Without memory, a message stays with ZeroMQ for now. */
@@ -117,35 +118,36 @@ static void keep_freed_memory(void) {
     mallopt(M_TOP_PAD, 64 << 20);
 }
 
-gem_status gem_inbox_open(gem_inbox *self, void *network, const char *address, gem_address *bound) {
+gem_status gem_inbox_open(gem_inbox *inbox, void *network, const char *address,
+                          gem_address *bound) {
     keep_freed_memory();
-    GEM_TRY(gem_socket_open(network, ZMQ_ROUTER, LINGER_MS, &self->socket));
-    GEM_TRY(gem_socket_set(self->socket, ZMQ_RCVHWM, MESSAGES_IN_ZEROMQ));
+    GEM_TRY(gem_socket_open(network, ZMQ_ROUTER, LINGER_MS, &inbox->socket));
+    GEM_TRY(gem_socket_set(inbox->socket, ZMQ_RCVHWM, MESSAGES_IN_ZEROMQ));
     /* ZeroMQ's own limit loses the messages that follow too, so it is only a last resort. */
-    GEM_TRY(gem_socket_limit(self->socket, self->max_message + 64 * GEM_MIB));
-    GEM_TRY(gem_socket_set(self->socket, ZMQ_BACKLOG, 2 * GEM_MAX_STREAMS));
-    GEM_TRY(gem_socket_bind(self->socket, address, bound));
-    errno = pthread_create(&self->thread, NULL, receive_all, self);
-    self->is_running = !errno;
-    return self->is_running ? GEM_OK : gem_fail(GEM_FAILED, "cannot start a thread: %m");
+    GEM_TRY(gem_socket_limit(inbox->socket, inbox->max_message + 64 * GEM_MIB));
+    GEM_TRY(gem_socket_set(inbox->socket, ZMQ_BACKLOG, 2 * GEM_MAX_STREAMS));
+    GEM_TRY(gem_socket_bind(inbox->socket, address, bound));
+    errno = pthread_create(&inbox->thread, NULL, receive_all, inbox);
+    inbox->is_running = !errno;
+    return inbox->is_running ? GEM_OK : gem_fail(GEM_FAILED, "cannot start a thread: %m");
 }
 
-void gem_inbox_stop(gem_inbox *self) {
-    if (!self->deadline_ns)
-        self->deadline_ns = gem_now_ns() + (uint64_t)DRAIN_MS * GEM_NS_PER_MS;
+void gem_inbox_stop(gem_inbox *inbox) {
+    if (!inbox->deadline_ns)
+        inbox->deadline_ns = gem_now_ns() + (uint64_t)DRAIN_MS * GEM_NS_PER_MS;
 }
 
-void gem_inbox_release(gem_inbox *self, gem_message *message) {
+void gem_inbox_release(gem_inbox *inbox, gem_message *message) {
     zmq_msg_close(&message->records);
-    gem_queue_release(&self->queue, &message->item);
+    gem_queue_release(&inbox->queue, &message->item);
     free(message);
 }
 
-void gem_inbox_close(gem_inbox *self) {
-    self->deadline_ns = 1;
-    if (self->is_running)
-        pthread_join(self->thread, NULL);
-    for (gem_message *message; (message = gem_items_pop(&self->queue.items));)
-        gem_inbox_release(self, message);
-    gem_socket_close(self->socket);
+void gem_inbox_close(gem_inbox *inbox) {
+    inbox->deadline_ns = 1;
+    if (inbox->is_running)
+        pthread_join(inbox->thread, NULL);
+    for (gem_message *message; (message = gem_items_pop(&inbox->queue.items));)
+        gem_inbox_release(inbox, message);
+    gem_socket_close(inbox->socket);
 }

@@ -12,14 +12,14 @@ static uint64_t to_ticks(uint64_t nanoseconds, const gem_config *config) {
     return ticks < 0x1p64 ? (uint64_t)ticks : UINT64_MAX;
 }
 
-void gem_intake_start(gem_intake *self, const gem_config *config) {
-    self->time_width = config->histogram.time_width;
-    self->quiet_ticks = to_ticks(self->patience.quiet_ns, config);
-    self->hold_ticks = to_ticks(self->patience.hold_ns, config);
-    self->start_is_given = config->histogram.time_start.given;
-    self->earliest = self->start_is_given ? config->histogram.time_start.value : UINT64_MAX;
-    for (size_t c = 0; c < self->inbox->cards; c++)
-        self->cards[c].absence = GEM_QUIET;
+void gem_intake_start(gem_intake *intake, const gem_config *config) {
+    intake->time_width = config->histogram.time_width;
+    intake->quiet_ticks = to_ticks(intake->patience.quiet_ns, config);
+    intake->hold_ticks = to_ticks(intake->patience.hold_ns, config);
+    intake->start_is_given = config->histogram.time_start.given;
+    intake->earliest = intake->start_is_given ? config->histogram.time_start.value : UINT64_MAX;
+    for (size_t c = 0; c < intake->inbox->cards; c++)
+        intake->cards[c].absence = GEM_QUIET;
 }
 
 static void collect(gem_intake *self, uint64_t wait_ns) {
@@ -159,40 +159,40 @@ static gem_status feed_round(gem_intake *self) {
     return shut_old_pack(self);
 }
 
-gem_status gem_intake_step(gem_intake *self, uint64_t wait_ns) {
-    collect(self, self->is_busy ? 0 : wait_ns);
-    self->is_busy = gem_admit_messages(self);
-    retire_messages(self);
-    GEM_TRY(feed_round(self));
-    watch_cards(self);
+gem_status gem_intake_step(gem_intake *intake, uint64_t wait_ns) {
+    collect(intake, intake->is_busy ? 0 : wait_ns);
+    intake->is_busy = gem_admit_messages(intake);
+    retire_messages(intake);
+    GEM_TRY(feed_round(intake));
+    watch_cards(intake);
     return GEM_OK;
 }
 
-bool gem_intake_cards_have_ended(const gem_intake *self) {
-    for (size_t c = 0; c < self->inbox->cards; c++)
-        if (!self->cards[c].has_ended)
+bool gem_intake_cards_have_ended(const gem_intake *intake) {
+    for (size_t c = 0; c < intake->inbox->cards; c++)
+        if (!intake->cards[c].has_ended)
             return false;
     return true;
 }
 
-bool gem_intake_is_drained(const gem_intake *self) {
-    return self->is_closed && !self->is_busy;
+bool gem_intake_is_drained(const gem_intake *intake) {
+    return intake->is_closed && !intake->is_busy;
 }
 
-gem_status gem_intake_finish(gem_intake *self) {
-    for (size_t c = 0; c < self->inbox->cards && self->furthest; c++)
-        if (!self->cards[c].has_ended)
-            gem_incident_mark(self->incidents, self->cards[c].absence,
-                              (gem_ticks){gem_live_clock(self->live, c), UINT64_MAX});
-    self->arrived_ns = gem_now_ns();
-    return gem_live_finish(self->live);
+gem_status gem_intake_finish(gem_intake *intake) {
+    for (size_t c = 0; c < intake->inbox->cards && intake->furthest; c++)
+        if (!intake->cards[c].has_ended)
+            gem_incident_mark(intake->incidents, intake->cards[c].absence,
+                              (gem_ticks){gem_live_clock(intake->live, c), UINT64_MAX});
+    intake->arrived_ns = gem_now_ns();
+    return gem_live_finish(intake->live);
 }
 
-void gem_intake_close(gem_intake *self) {
-    for (gem_card *card = self->cards; card < self->cards + GEM_MAX_STREAMS; card++) {
+void gem_intake_close(gem_intake *intake) {
+    for (gem_card *card = intake->cards; card < intake->cards + GEM_MAX_STREAMS; card++) {
         if (card->current)
-            gem_inbox_release(self->inbox, card->current);
+            gem_inbox_release(intake->inbox, card->current);
         for (gem_message *message; (message = gem_items_pop(&card->waiting));)
-            gem_inbox_release(self->inbox, message);
+            gem_inbox_release(intake->inbox, message);
     }
 }

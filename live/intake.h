@@ -19,6 +19,8 @@ typedef struct gem_card {
     gem_items waiting;
     gem_message *current; /* admitted; the card's piece is what is left of it */
     uint64_t epoch, next_sequence;
+    uint64_t after_latest; /* the tick after its latest event */
+    uint64_t floor;        /* the same, of its earlier senders */
     uint32_t first_channel;
     bool is_known, is_awaited, has_ended;
     gem_incident absence; /* why it is not awaited, unless it has ended */

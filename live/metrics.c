@@ -94,9 +94,9 @@ static void write_latency(page *out, const gem_server_totals *totals) {
            "The longest latency so far.");
 }
 
-static void write_page(page *out, const gem_metrics *self, const gem_server_totals *totals,
-                       const gem_intake *intake, size_t disk_queue_bytes) {
-    write_cards(out, intake);
+static void write_page(page *out, const gem_metrics *self) {
+    const gem_server_totals *totals = self->totals;
+    write_cards(out, self->intake);
     single(out, "received_bytes_per_second", self->bytes_per_second, "Over the last second.");
     single(out, "slices_per_second", self->slices_per_second, "Over the last second.");
     single(out, "slices_total", (double)totals->slices, "Slices that are finished.");
@@ -107,20 +107,24 @@ static void write_page(page *out, const gem_metrics *self, const gem_server_tota
         labelled(out, "counter", gem_counter_name(c), totals->counters[c]);
     labelled(out, "counter", "masked", totals->masked);
     family(out, "queue_bytes", "What waits for the analysis, and for the disk.");
-    labelled(out, "queue", "input", gem_queue_bytes(&intake->inbox->queue));
-    labelled(out, "queue", "disk", disk_queue_bytes);
+    labelled(out, "queue", "input", gem_queue_bytes(&self->intake->inbox->queue));
+    labelled(out, "queue", "disk", gem_queue_bytes(self->disk_queue));
+    family(out, "subscribed", "1 while someone takes this form.");
+    for (gem_form form = 0; form < GEM_FORMS; form++)
+        labelled(out, "form", gem_form_names[form], self->publisher->subscriptions[form] > 0);
     write_losses(out, &totals->losses);
     write_latency(out, totals);
 }
 
-gem_status gem_metrics_open(gem_metrics *self, void *network, const char *address,
+gem_status gem_metrics_open(gem_metrics *metrics, void *network, const char *address,
                             gem_address *bound) {
-    self->second_began_ns = gem_now_ns();
-    GEM_TRY(gem_socket_open(network, ZMQ_STREAM, 0, &self->socket));
-    return gem_socket_bind(self->socket, address, bound);
+    metrics->second_began_ns = gem_now_ns();
+    GEM_TRY(gem_socket_open(network, ZMQ_STREAM, 0, &metrics->socket));
+    return gem_socket_bind(metrics->socket, address, bound);
 }
 
-static void update_rates(gem_metrics *self, const gem_server_totals *totals) {
+static void update_rates(gem_metrics *self) {
+    const gem_server_totals *totals = self->totals;
     const uint64_t now = gem_now_ns();
     const double seconds = (double)(now - self->second_began_ns) / GEM_NS_PER_S;
     if (seconds < 1)
@@ -157,27 +161,26 @@ static void send_page(gem_metrics *self, zmq_msg_t *peer, const char *body, size
     send_to(self, peer, body, size);
 }
 
-void gem_metrics_answer(gem_metrics *self, const gem_server_totals *totals,
-                        const gem_intake *intake, size_t disk_queue_bytes) {
-    update_rates(self, totals);
-    for (size_t i = 0, count = self->socket != NULL; count && i < FRAMES_AT_A_TIME; i++) {
+void gem_metrics_answer(gem_metrics *metrics) {
+    update_rates(metrics);
+    for (size_t i = 0, count = metrics->socket != NULL; count && i < FRAMES_AT_A_TIME; i++) {
         zmq_msg_t frames[FRAMES];
-        count = gem_socket_receive(self->socket, frames, FRAMES);
+        count = gem_socket_receive(metrics->socket, frames, FRAMES);
         if (ends_request(&frames[TEXT])) {
             char *body = NULL;
             size_t size = 0;
             FILE *file = open_memstream(&body, &size);
             if (file)
-                write_page(&(page){.file = file}, self, totals, intake, disk_queue_bytes);
+                write_page(&(page){.file = file}, metrics);
             if (file && fclose(file) == 0)
-                send_page(self, &frames[PEER], body, size);
-            send_to(self, &frames[PEER], "", 0); /* hangs up */
+                send_page(metrics, &frames[PEER], body, size);
+            send_to(metrics, &frames[PEER], "", 0); /* hangs up */
             free(body);
         }
         gem_frames_close(frames, FRAMES);
     }
 }
 
-void gem_metrics_close(gem_metrics *self) {
-    gem_socket_close(self->socket);
+void gem_metrics_close(gem_metrics *metrics) {
+    gem_socket_close(metrics->socket);
 }

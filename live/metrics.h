@@ -4,6 +4,7 @@
 
 #include "core/rule.h"
 #include "live/intake.h"
+#include "live/publisher.h"
 
 enum { GEM_LATENCY_BUCKETS = 16 };
 
@@ -18,8 +19,13 @@ typedef struct gem_server_totals {
 void gem_totals_add_slice(gem_server_totals *totals, const gem_slice *slice, uint32_t flags,
                           uint64_t latency_ns);
 
-/* It starts zeroed, and does nothing unless it is opened. */
+/* It starts zeroed but for its first four fields, and does nothing unless it is opened. */
 typedef struct gem_metrics {
+    const gem_server_totals *totals;
+    const gem_intake *intake;
+    const gem_publisher *publisher;
+    gem_queue *disk_queue;
+
     void *socket;
     uint64_t second_began_ns, bytes, slices; /* the totals at that time */
     double bytes_per_second, slices_per_second;
@@ -30,8 +36,7 @@ gem_status gem_metrics_open(gem_metrics *metrics, void *network, const char *add
                             gem_address *bound);
 
 /* Updates the rates, and answers the requests that are waiting. */
-void gem_metrics_answer(gem_metrics *metrics, const gem_server_totals *totals,
-                        const gem_intake *intake, size_t disk_queue_bytes);
+void gem_metrics_answer(gem_metrics *metrics);
 
 void gem_metrics_close(gem_metrics *metrics);
 

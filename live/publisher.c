@@ -10,10 +10,9 @@
 #include "live/sparse.h"
 #include "live/wire.h"
 
-typedef enum form { DENSE, SPARSE, BANDS, FORMS } form;
-static const char *const topics[FORMS] = {"dense", "sparse", "bands"};
+const char *const gem_form_names[GEM_FORMS] = {"dense", "sparse", "bands"};
 
-enum { QUEUE_BYTES = 256 << 20, HEADER_BYTES = 1024, LINGER_MS = 1000 };
+enum { HEADER_BYTES = 1024, LINGER_MS = 1000 };
 
 /* A bin belongs to the band that holds its centre. */
 static gem_status place_bands(gem_publisher *self, const gem_config *config,
@@ -37,36 +36,40 @@ static gem_status place_bands(gem_publisher *self, const gem_config *config,
     return GEM_OK;
 }
 
-gem_status gem_publisher_open(gem_publisher *self, void *network, const char *address,
+gem_status gem_publisher_open(gem_publisher *publisher, void *network, const char *address,
                               const gem_config *config, const gem_rule *rule,
                               const gem_bands *bands, gem_address *bound) {
     if (gem_rule_slice_bins(rule) > UINT32_MAX)
         return gem_fail(GEM_INVALID, "a slice of 2^32 bins or more cannot be published");
-    GEM_TRY(place_bands(self, config, bands));
-    const uint64_t slices = QUEUE_BYTES / (gem_rule_slice_bins(rule) * 4 + HEADER_BYTES);
-    GEM_TRY(gem_socket_open(network, ZMQ_XPUB, LINGER_MS, &self->socket));
-    GEM_TRY(gem_socket_set(self->socket, ZMQ_SNDHWM, (int)GEM_MAX(slices, 2 * (uint64_t)FORMS)));
-    GEM_TRY(gem_socket_set(self->socket, ZMQ_XPUB_NODROP, 1));
-    GEM_TRY(gem_socket_limit(self->socket, HEADER_BYTES));
-    return gem_socket_bind(self->socket, address, bound);
+    GEM_TRY(place_bands(publisher, config, bands));
+    const uint64_t slices = publisher->queue_bytes / (gem_rule_slice_bins(rule) * 4 + HEADER_BYTES);
+    GEM_TRY(gem_socket_open(network, ZMQ_XPUB, LINGER_MS, &publisher->socket));
+    GEM_TRY(gem_socket_set(publisher->socket, ZMQ_SNDHWM,
+                           (int)GEM_MAX(slices, 2 * (uint64_t)GEM_FORMS)));
+    GEM_TRY(gem_socket_set(publisher->socket, ZMQ_XPUB_NODROP, 1));
+    GEM_TRY(gem_socket_limit(publisher->socket, HEADER_BYTES));
+    return gem_socket_bind(publisher->socket, address, bound);
 }
 
 /* ZeroMQ tells when a prefix gains its first subscriber, with a 1 before it, and when it loses its
  * last, with a 0. */
-void gem_publisher_listen(gem_publisher *self) {
-    for (size_t frames = self->socket != NULL; frames;) {
+void gem_publisher_listen(gem_publisher *publisher) {
+    for (size_t frames = publisher->socket != NULL; frames;) {
         zmq_msg_t news;
-        frames = gem_socket_receive(self->socket, &news, 1);
+        frames = gem_socket_receive(publisher->socket, &news, 1);
         const uint8_t *bytes = zmq_msg_data(&news);
         const size_t size = zmq_msg_size(&news);
-        for (form f = 0; f < FORMS && size && bytes[0] <= 1; f++)
-            if (size - 1 <= strlen(topics[f]) && !memcmp(bytes + 1, topics[f], size - 1))
-                self->subscriptions[f] += bytes[0] ? 1 : -(size_t)(self->subscriptions[f] > 0);
+        for (gem_form form = 0; form < GEM_FORMS && size && bytes[0] <= 1; form++)
+            if (size - 1 <= strlen(gem_form_names[form]) &&
+                !memcmp(bytes + 1, gem_form_names[form], size - 1))
+                publisher->subscriptions[form] +=
+                    bytes[0] ? 1 : -(size_t)(publisher->subscriptions[form] > 0);
         zmq_msg_close(&news);
     }
 }
 
-static char *describe(const gem_publisher *self, const gem_slice *slice, uint32_t flags, form f) {
+static char *describe(const gem_publisher *self, const gem_slice *slice, uint32_t flags,
+                      gem_form form) {
     json_t *names = json_array();
     for (gem_incident kind = 0; kind < GEM_INCIDENTS; kind++)
         if (flags >> kind & 1)
@@ -75,9 +78,9 @@ static char *describe(const gem_publisher *self, const gem_slice *slice, uint32_
         "{si sI so sI so s[II] so}", "format", GEM_WIRE_FORMAT, "number", (json_int_t)slice->number,
         "start", json_sprintf("%" PRIu64, slice->start), "version", (json_int_t)slice->version,
         "flags", names, "shape", (json_int_t)slice->positions,
-        (json_int_t)(f == BANDS ? self->bands : slice->charge_bins), "counters",
+        (json_int_t)(form == GEM_BANDS ? self->bands : slice->charge_bins), "counters",
         gem_json_counters(slice->counters));
-    if (f == BANDS) {
+    if (form == GEM_BANDS) {
         json_t *edges = json_array();
         for (size_t i = 0; i <= self->bands; i++)
             gem_json_append(&edges, json_integer(self->band_start[i]));
@@ -101,16 +104,17 @@ static void sum_bands(const gem_publisher *self, const gem_slice *slice, uint8_t
     }
 }
 
-static bool encode(const gem_publisher *self, const gem_slice *slice, form f, zmq_msg_t *body) {
+static bool encode(const gem_publisher *self, const gem_slice *slice, gem_form form,
+                   zmq_msg_t *body) {
     const size_t bins = (size_t)slice->positions * slice->charge_bins;
-    const size_t entries = f == SPARSE ? gem_sparse_length(slice->bins, bins) : 0;
-    const size_t sizes[FORMS] = {bins * sizeof(uint32_t), entries * sizeof(gem_entry),
-                                 slice->positions * self->bands * sizeof(uint64_t)};
-    if (zmq_msg_init_size(body, sizes[f]) != 0)
+    const size_t entries = form == GEM_SPARSE ? gem_sparse_length(slice->bins, bins) : 0;
+    const size_t sizes[GEM_FORMS] = {bins * sizeof(uint32_t), entries * sizeof(gem_entry),
+                                     slice->positions * self->bands * sizeof(uint64_t)};
+    if (zmq_msg_init_size(body, sizes[form]) != 0)
         return false;
-    if (f == DENSE)
-        memcpy(zmq_msg_data(body), slice->bins, sizes[f]);
-    else if (f == SPARSE)
+    if (form == GEM_DENSE)
+        memcpy(zmq_msg_data(body), slice->bins, sizes[form]);
+    else if (form == GEM_SPARSE)
         gem_sparse_pack(slice->bins, entries, zmq_msg_data(body));
     else
         sum_bands(self, slice, zmq_msg_data(body));
@@ -127,20 +131,20 @@ static bool send_frames(void *socket, const char *topic, const char *header, zmq
 
 /* The socket refuses a message that any subscriber has no room for. Sent again with dropping
  * allowed, it reaches the others, and that one is passed over until it has room. */
-static gem_status send_form(gem_publisher *self, const gem_slice *slice, uint32_t flags, form f,
-                            gem_incidents *incidents) {
+static gem_status send_form(gem_publisher *self, const gem_slice *slice, uint32_t flags,
+                            gem_form form, gem_incidents *incidents) {
     zmq_msg_t body;
-    char *header = describe(self, slice, flags, f);
-    if (!header || !encode(self, slice, f, &body)) {
+    char *header = describe(self, slice, flags, form);
+    if (!header || !encode(self, slice, form, &body)) {
         free(header);
         return gem_fail_memory();
     }
-    if (!send_frames(self->socket, topics[f], header, &body)) {
+    if (!send_frames(self->socket, gem_form_names[form], header, &body)) {
         gem_incident_report(incidents, GEM_SLOW_SUBSCRIBER, 0,
                             "one misses slices from %" PRIu64 " on, until it catches up",
                             slice->number);
         gem_socket_set(self->socket, ZMQ_XPUB_NODROP, 0);
-        send_frames(self->socket, topics[f], header, &body);
+        send_frames(self->socket, gem_form_names[form], header, &body);
         gem_socket_set(self->socket, ZMQ_XPUB_NODROP, 1);
     }
     zmq_msg_close(&body);
@@ -148,15 +152,15 @@ static gem_status send_form(gem_publisher *self, const gem_slice *slice, uint32_
     return GEM_OK;
 }
 
-gem_status gem_publisher_send(gem_publisher *self, const gem_slice *slice, uint32_t flags,
+gem_status gem_publisher_send(gem_publisher *publisher, const gem_slice *slice, uint32_t flags,
                               gem_incidents *incidents) {
-    gem_publisher_listen(self);
-    for (form f = FORMS; f-- > 0;) /* the smallest first */
-        if (self->subscriptions[f])
-            GEM_TRY(send_form(self, slice, flags, f, incidents));
+    gem_publisher_listen(publisher);
+    for (gem_form form = GEM_FORMS; form-- > 0;) /* the smallest first */
+        if (publisher->subscriptions[form])
+            GEM_TRY(send_form(publisher, slice, flags, form, incidents));
     return GEM_OK;
 }
 
-void gem_publisher_close(gem_publisher *self) {
-    gem_socket_close(self->socket);
+void gem_publisher_close(gem_publisher *publisher) {
+    gem_socket_close(publisher->socket);
 }

@@ -10,6 +10,9 @@
 
 enum { GEM_MAX_BANDS = 64 };
 
+typedef enum gem_form { GEM_DENSE, GEM_SPARSE, GEM_BANDS, GEM_FORMS } gem_form;
+extern const char *const gem_form_names[GEM_FORMS];
+
 /* Band N reaches from edge N to edge N + 1, in keV, or in ADC counts if the settings know no keV.
  * With no edges, one band holds everything. */
 typedef struct gem_bands {
@@ -17,12 +20,13 @@ typedef struct gem_bands {
     double edge[GEM_MAX_BANDS + 1];
 } gem_bands;
 
-/* It starts zeroed, and does nothing unless it is opened. */
+/* It starts zeroed but for its first field, and does nothing unless it is opened. */
 typedef struct gem_publisher {
+    size_t queue_bytes; /* for a subscriber, if every slice were dense */
     void *socket;
     size_t bands;
     uint32_t band_start[GEM_MAX_BANDS + 1]; /* charge bins */
-    size_t subscriptions[3];                /* by form */
+    size_t subscriptions[GEM_FORMS];
 } gem_publisher;
 
 /* Close it even after a failure. */

@@ -99,12 +99,12 @@ static void *write_all(void *recorder) {
     return NULL;
 }
 
-gem_status gem_recorder_open(gem_recorder *self) {
-    if (!(self->bins = calloc(gem_rule_slice_bins(self->rule), sizeof *self->bins)))
+gem_status gem_recorder_open(gem_recorder *recorder) {
+    if (!(recorder->bins = calloc(gem_rule_slice_bins(recorder->rule), sizeof *recorder->bins)))
         return gem_fail_memory();
-    errno = pthread_create(&self->thread, NULL, write_all, self);
-    self->is_running = !errno;
-    return self->is_running ? GEM_OK : gem_fail(GEM_FAILED, "cannot start a thread: %m");
+    errno = pthread_create(&recorder->thread, NULL, write_all, recorder);
+    recorder->is_running = !errno;
+    return recorder->is_running ? GEM_OK : gem_fail(GEM_FAILED, "cannot start a thread: %m");
 }
 
 const char *gem_recorder_obstacle(gem_recorder *self) {
@@ -113,8 +113,8 @@ const char *gem_recorder_obstacle(gem_recorder *self) {
     return gem_queue_await_room(&self->queue, 0) ? NULL : "the disk is a whole --disk-queue behind";
 }
 
-gem_status gem_recorder_put(gem_recorder *self, const gem_slice *slice, uint32_t flags) {
-    const size_t bins = gem_rule_slice_bins(self->rule);
+gem_status gem_recorder_put(gem_recorder *recorder, const gem_slice *slice, uint32_t flags) {
+    const size_t bins = gem_rule_slice_bins(recorder->rule);
     const size_t entries = gem_sparse_length(slice->bins, bins);
     const bool is_sparse = entries < bins / 2 && bins <= UINT32_MAX;
     const size_t size = is_sparse ? entries * sizeof(gem_entry) : bins * sizeof(uint32_t);
@@ -131,7 +131,7 @@ gem_status gem_recorder_put(gem_recorder *self, const gem_slice *slice, uint32_t
         gem_sparse_pack(slice->bins, entries, (gem_entry *)queued->words);
     else
         memcpy(queued->words, slice->bins, size);
-    gem_queue_put(&self->queue, &queued->item);
+    gem_queue_put(&recorder->queue, &queued->item);
     return GEM_OK;
 }
 
@@ -166,19 +166,19 @@ static void join(gem_recorder *self) {
     self->is_running = false;
 }
 
-gem_status gem_recorder_finish(gem_recorder *self, const gem_recording_facts *facts) {
-    join(self);
-    if (self->has_failed)
-        return gem_fail(GEM_FAILED, "%s", self->failure);
-    GEM_TRY(begin(self));
-    GEM_TRY(flag_missing_before(self, facts->slices));
-    GEM_TRY(write_rows(self));
-    GEM_TRY(gem_histogram_writer_take(self->writer, facts->slices, 0, self->bins));
-    GEM_TRY(put_facts(self, facts));
-    return gem_histogram_writer_finish(self->writer, &facts->run);
+gem_status gem_recorder_finish(gem_recorder *recorder, const gem_recording_facts *facts) {
+    join(recorder);
+    if (recorder->has_failed)
+        return gem_fail(GEM_FAILED, "%s", recorder->failure);
+    GEM_TRY(begin(recorder));
+    GEM_TRY(flag_missing_before(recorder, facts->slices));
+    GEM_TRY(write_rows(recorder));
+    GEM_TRY(gem_histogram_writer_take(recorder->writer, facts->slices, 0, recorder->bins));
+    GEM_TRY(put_facts(recorder, facts));
+    return gem_histogram_writer_finish(recorder->writer, &facts->run);
 }
 
-void gem_recorder_close(gem_recorder *self) {
-    join(self);
-    free(self->bins);
+void gem_recorder_close(gem_recorder *recorder) {
+    join(recorder);
+    free(recorder->bins);
 }

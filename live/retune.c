@@ -114,17 +114,18 @@ static json_t *describe(const gem_config *config, const gem_calibration *calibra
                                  : json_null());
 }
 
-gem_status gem_tuner_open(gem_tuner *self, void *network, const char *address, gem_address *bound) {
+gem_status gem_tuner_open(gem_tuner *tuner, void *network, const char *address,
+                          gem_address *bound) {
     gem_config config;
-    GEM_TRY(gem_settings_resolve(&self->settings, &config));
-    GEM_TRY(gem_calibration_read(config.dataset.calibration, &self->calibration));
-    if (!(self->versions = json_pack("[o]", describe(&config, self->calibration, 0))))
+    GEM_TRY(gem_settings_resolve(&tuner->settings, &config));
+    GEM_TRY(gem_calibration_read(config.dataset.calibration, &tuner->calibration));
+    if (!(tuner->versions = json_pack("[o]", describe(&config, tuner->calibration, 0))))
         return gem_fail_memory();
     if (!address)
         return GEM_OK;
-    GEM_TRY(gem_socket_open(network, ZMQ_REP, LINGER_MS, &self->socket));
-    GEM_TRY(gem_socket_limit(self->socket, 4 * calibration_bytes));
-    return gem_socket_bind(self->socket, address, bound);
+    GEM_TRY(gem_socket_open(network, ZMQ_REP, LINGER_MS, &tuner->socket));
+    GEM_TRY(gem_socket_limit(tuner->socket, 4 * calibration_bytes));
+    return gem_socket_bind(tuner->socket, address, bound);
 }
 
 static gem_status read_request(json_t *request, change *next) {
@@ -224,18 +225,18 @@ static void answer(gem_tuner *self, zmq_msg_t *frames, size_t count) {
         gem_socket_send(self->socket, "", 0, 0); /* it takes no request before it has answered */
 }
 
-void gem_tuner_answer(gem_tuner *self) {
-    if (!self->socket)
+void gem_tuner_answer(gem_tuner *tuner) {
+    if (!tuner->socket)
         return;
     zmq_msg_t frames[FRAMES];
-    const size_t count = gem_socket_receive(self->socket, frames, FRAMES);
+    const size_t count = gem_socket_receive(tuner->socket, frames, FRAMES);
     if (count)
-        answer(self, frames, count);
+        answer(tuner, frames, count);
     gem_frames_close(frames, FRAMES);
 }
 
-void gem_tuner_close(gem_tuner *self) {
-    gem_socket_close(self->socket);
-    json_decref(self->versions);
-    free(self->calibration);
+void gem_tuner_close(gem_tuner *tuner) {
+    gem_socket_close(tuner->socket);
+    json_decref(tuner->versions);
+    free(tuner->calibration);
 }

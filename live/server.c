@@ -32,6 +32,7 @@ gem_server_options gem_server_options_default(void) {
     gem_server_options options = {.analysis = gem_options_default(),
                                   .queue_bytes = 256 * GEM_MIB,
                                   .disk_queue_bytes = 512 * GEM_MIB,
+                                  .publish_queue_bytes = 256 * GEM_MIB,
                                   .max_message = 16 * GEM_MIB,
                                   .patience = {.quiet_ns = (uint64_t)2 * GEM_NS_PER_S,
                                                .hold_ns = GEM_NS_PER_S,
@@ -99,10 +100,15 @@ static gem_status open_ports(gem_server *self) {
     const char *const *wanted = self->options.addresses;
     gem_address *bound = self->addresses;
     GEM_TRY(gem_network_open(self->options.io_threads, &self->network));
+    self->publisher.queue_bytes = self->options.publish_queue_bytes;
     if (wanted[GEM_PUBLISH])
         GEM_TRY(gem_publisher_open(&self->publisher, self->network, wanted[GEM_PUBLISH],
                                    &self->config, gem_live_rule(self->live), &self->options.bands,
                                    &bound[GEM_PUBLISH]));
+    self->metrics = (gem_metrics){.totals = &self->totals,
+                                  .intake = &self->intake,
+                                  .publisher = &self->publisher,
+                                  .disk_queue = &self->recorder.queue};
     if (wanted[GEM_METRICS])
         GEM_TRY(gem_metrics_open(&self->metrics, self->network, wanted[GEM_METRICS],
                                  &bound[GEM_METRICS]));
@@ -146,8 +152,7 @@ static void see_to_requests(gem_server *self) {
     gem_publisher_listen(&self->publisher);
     gem_tuner_answer(&self->tuner);
     gather_totals(self);
-    gem_metrics_answer(&self->metrics, &self->totals, &self->intake,
-                       gem_queue_bytes(&self->recorder.queue));
+    gem_metrics_answer(&self->metrics);
 }
 
 static gem_status serve(gem_server *self) {
@@ -162,35 +167,35 @@ static gem_status serve(gem_server *self) {
     return gem_intake_finish(&self->intake);
 }
 
-gem_status gem_server_run(gem_server *self, gem_server_totals *totals) {
-    const gem_status status = serve(self);
-    gather_totals(self);
-    *totals = self->totals;
-    if (status != GEM_OK || !self->options.writer)
+gem_status gem_server_run(gem_server *server, gem_server_totals *totals) {
+    const gem_status status = serve(server);
+    gather_totals(server);
+    *totals = server->totals;
+    if (status != GEM_OK || !server->options.writer)
         return status;
     gem_recording_facts facts = {
-        .run = {.backend = self->options.analysis.backend->name, .masked = totals->masked},
+        .run = {.backend = server->options.analysis.backend->name, .masked = totals->masked},
         .slices = totals->slices,
         .losses = &totals->losses,
-        .versions = self->tuner.versions};
+        .versions = server->tuner.versions};
     memcpy(facts.run.counters, totals->counters, sizeof totals->counters);
-    return gem_recorder_finish(&self->recorder, &facts);
+    return gem_recorder_finish(&server->recorder, &facts);
 }
 
 void gem_server_stop(gem_server *server) {
     gem_inbox_stop(&server->inbox);
 }
 
-void gem_server_close(gem_server *self) {
-    if (!self)
+void gem_server_close(gem_server *server) {
+    if (!server)
         return;
-    gem_intake_close(&self->intake);
-    gem_inbox_close(&self->inbox);
-    gem_recorder_close(&self->recorder);
-    gem_publisher_close(&self->publisher);
-    gem_tuner_close(&self->tuner);
-    gem_metrics_close(&self->metrics);
-    gem_network_close(self->network);
-    gem_live_free(self->live);
-    free(self);
+    gem_intake_close(&server->intake);
+    gem_inbox_close(&server->inbox);
+    gem_recorder_close(&server->recorder);
+    gem_publisher_close(&server->publisher);
+    gem_tuner_close(&server->tuner);
+    gem_metrics_close(&server->metrics);
+    gem_network_close(server->network);
+    gem_live_free(server->live);
+    free(server);
 }

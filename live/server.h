@@ -17,7 +17,7 @@ typedef struct gem_server_options {
     const char *addresses[GEM_PORTS]; /* as in live/socket.h; all but the first may be NULL */
     gem_options analysis;             /* with 0 threads, it leaves cores for the network */
     unsigned io_threads;              /* 0 chooses by the cores */
-    size_t queue_bytes, disk_queue_bytes, max_message;
+    size_t queue_bytes, disk_queue_bytes, publish_queue_bytes, max_message;
     gem_patience patience;
     gem_bands bands;
     bool until_end; /* stop once every card has said that it has ended */

@@ -32,6 +32,7 @@ int test_cli_bench(void), test_paper(void), test_cpu(void), test_cuda(void);
 int test_physics(void), test_truth(void), test_import(void), test_export(void), test_inputs(void);
 int test_mpi(void);
 int test_readers(void), test_cli_detector(void);
+int test_live_parts(void), test_live_server(void), test_live_commands(void);
 
 /* cmocka's own failures are not marked as never returning, which misleads static analysis. */
 #define stop_test(...) (print_error(__VA_ARGS__), print_error("\n"), fail(), abort())

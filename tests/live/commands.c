@@ -1,0 +1,58 @@
+/* serve, replay and retune as programs; commands.py has the cases that need a running server. */
+#include <limits.h>
+
+#include "core/record.h"
+#include "tests/support/support.h"
+
+static char script[PATH_MAX];
+
+static void run_case(void **state) {
+    const char *python = "/usr/bin/python3";
+    if (finish_program(start_program(
+            python, (const char *[]){python, script, built_file("gemsxr"), *state, NULL})))
+        stop_test("%s", complained);
+}
+
+#define SERVE "serve", "--cards", "1", "--listen", "ipc://cards"
+
+static void serve_and_its_clients_refuse_bad_usage(void **state) {
+    assert_exits(2, "--cards N and --listen", "serve", "--cards", "1");
+    assert_exits(2, "ends in .h5", SERVE, "-o", "live.npy");
+    assert_exits(1, "cannot write missing/live.h5", SERVE, "-o", "missing/live.h5");
+    assert_exits(2, "from 4 to 2 holds no bin", SERVE, "--publish", "*", "--bands", "4,2");
+    assert_exits(2, "use cpu or cuda", SERVE, "--backend", "seq");
+    write_text("notes", "kept");
+    assert_exits(1, "a file is there", SERVE, "--publish", "ipc://notes", "-o", "live.h5");
+    assert_string_equal(read_text("notes"), "kept");
+    assert_int_equal(count_entries("."), 1);
+
+    uint8_t records[2 * GEM_RECORD_BYTES] = {[3] = 9};
+    write_file("unsorted.bin", records, sizeof records);
+    write_file("sorted.bin", records, GEM_RECORD_BYTES);
+    assert_exits(1, "unsorted.bin", "replay", "unsorted.bin", "--to", "ipc://cards");
+    assert_exits(2, "only one of", "replay", "--speed", "2", "--flat-out", "--to", "ipc://cards");
+    assert_exits(2, "below 1", "replay", "sorted.bin", "--only", "1", "--to", "ipc://cards");
+    assert_exits(1, "no answer", "replay", "sorted.bin", "--to", "ipc://cards", "--timeout", "1ms");
+    assert_exits(2, "cannot change", "retune", "--to", "ipc://x", "--set", "histogram.channels=1");
+    assert_exits(2, "give a calibration", "retune", "--to", "ipc://x");
+    assert_exits(1, "no answer", "retune", "--to", "ipc://x", "--set", "packs.max_gap=1",
+                 "--timeout", "1ms");
+}
+
+#define python_test(name)                                                                          \
+    { "serve: " #name, run_case, enter_scratch, leave_scratch, #name }
+
+int test_live_commands(void) {
+    const struct CMUnitTest tests[] = {scratch_test(serve_and_its_clients_refuse_bad_usage),
+                                       python_test(every_output_equals_the_offline_run),
+                                       python_test(generated_data_need_no_profile),
+                                       python_test(a_sender_is_killed_and_restarted),
+                                       python_test(changes_take_effect_at_their_slices),
+                                       python_test(a_stalled_subscriber_holds_up_nobody),
+                                       python_test(a_slow_disk_costs_flagged_slices),
+                                       python_test(a_full_disk_leaves_no_file),
+                                       python_test(mistakes_are_named)};
+    if (!realpath("tests/live/commands.py", script))
+        print_error("tests/live/commands.py is missing; run the tests from the project's folder\n");
+    return run_tests_of(tests);
+}

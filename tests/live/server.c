@@ -1,0 +1,382 @@
+/* A server in this process. Most tests have all their messages confirmed before it begins to
+ * analyse, so what it does is the same every time. Their slices are 100 ticks of 1 ms. */
+#include "live/server.h"
+#include "kernels/backends.h"
+#include "live/sender.h"
+#include "tests/support/random_scene.h"
+
+enum { MOST_SLICES = 64, PATIENCE_MS = 60000 };
+static const char address[] = "ipc://cards";
+
+static struct {
+    gem_server_options options;
+    gem_server *server;
+    gem_server_totals totals;
+    void *network, *socket;
+    gem_wire_header cards[2];
+    uint64_t stop_after, deadline_ns;
+    uint64_t slices, flags[MOST_SLICES], events[MOST_SLICES];
+    char log[4096], refusal[128];
+} rig;
+
+static void note_slice(void *context, const gem_slice *slice, uint32_t flags, uint64_t latency_ns) {
+    rig.flags[rig.slices % MOST_SLICES] = flags;
+    rig.events[rig.slices++ % MOST_SLICES] = slice->counters[GEM_EVENTS];
+}
+
+static void note_line(const char *line) {
+    snprintf(rig.log + strlen(rig.log), sizeof rig.log - strlen(rig.log), "%s\n", line);
+}
+
+static bool has_seen_enough(void) {
+    return rig.slices >= rig.stop_after || gem_now_ns() > rig.deadline_ns;
+}
+
+static int set_up(void **state) {
+    memset(&rig, 0, sizeof rig);
+    rig.options = gem_server_options_default();
+    rig.options.addresses[GEM_LISTEN] = address;
+    rig.options.on_slice = note_slice;
+    rig.options.log = note_line;
+    rig.options.is_interrupted = has_seen_enough;
+    rig.deadline_ns = gem_now_ns() + (uint64_t)PATIENCE_MS * GEM_NS_PER_MS;
+    for (uint32_t card = 0; card < 2; card++)
+        rig.cards[card] = (gem_wire_header){GEM_WIRE_MAGIC, GEM_WIRE_FORMAT, 0, card, 64 * card};
+    return enter_scratch(state);
+}
+
+static int tear_down(void **state) {
+    gem_socket_close(rig.socket);
+    gem_network_close(rig.network);
+    gem_server_close(rig.server);
+    return leave_scratch(state);
+}
+
+static void open_server(size_t cards, const char *pairs) {
+    const gem_settings settings =
+        make_settings(NULL,
+                      "dataset.clock_hz=1000 detector.channels=128 "
+                      "histogram.time_start=0 histogram.time_width=100 %s",
+                      pairs);
+    rig.options.cards = cards;
+    assert_ok(gem_server_open(&settings, &rig.options, &rig.server));
+    assert_ok(gem_network_open(1, &rig.network));
+    assert_ok(gem_socket_open(rig.network, ZMQ_DEALER, 0, &rig.socket));
+    assert_ok(gem_socket_connect(rig.socket, address));
+}
+
+static void await_receipt(void) {
+    zmq_msg_t frames[2];
+    require(gem_socket_wait(rig.socket, PATIENCE_MS));
+    assert_int_equal(gem_socket_receive(rig.socket, frames, 2), 2);
+    snprintf(rig.refusal, sizeof rig.refusal, "%.*s", (int)zmq_msg_size(&frames[1]),
+             (const char *)zmq_msg_data(&frames[1]));
+    gem_frames_close(frames, 2);
+}
+
+static void send_bytes(size_t card, uint64_t clock, const void *bytes, size_t size) {
+    gem_wire_header *header = &rig.cards[card];
+    header->clock = clock;
+    header->flags |= GEM_WIRE_WANTS_RECEIPT;
+    require(gem_socket_send(rig.socket, header, sizeof *header, ZMQ_SNDMORE));
+    require(gem_socket_send(rig.socket, bytes, size, 0));
+    header->sequence++;
+    header->flags = 0;
+    await_receipt();
+}
+
+static void send_times(size_t card, uint64_t clock, const uint64_t *times, size_t count) {
+    uint8_t records[16 * GEM_RECORD_BYTES];
+    for (size_t i = 0; i < count; i++)
+        gem_record_write(records + i * GEM_RECORD_BYTES, (gem_event){times[i], 5, 100}, 0);
+    send_bytes(card, clock, records, count * GEM_RECORD_BYTES);
+}
+
+#define LIST(...) (const uint64_t[]){__VA_ARGS__}, GEM_COUNT(((uint64_t[]){__VA_ARGS__}))
+#define send_events(card, clock, ...) send_times(card, clock, LIST(__VA_ARGS__))
+#define send_last(card, time) (rig.cards[card].flags = GEM_WIRE_END, send_events(card, time, time))
+
+static void run_server(void) {
+    assert_ok(gem_server_run(rig.server, &rig.totals));
+    require(gem_now_ns() < rig.deadline_ns);
+}
+
+static void assert_by_slice(const uint64_t *found, const uint64_t *expected, size_t count) {
+    assert_int_equal(rig.slices, count);
+    for (size_t i = 0; i < count; i++)
+        if (found[i] != expected[i])
+            stop_test("slice %zu has %lu, not %lu\n%s", i, found[i], expected[i], rig.log);
+}
+
+#define assert_flags(...) assert_by_slice(rig.flags, LIST(__VA_ARGS__))
+#define assert_events(...) assert_by_slice(rig.events, LIST(__VA_ARGS__))
+#define FLAG(kind) (1u << GEM_##kind)
+
+static void assert_incident(gem_incident kind, uint64_t count, uint64_t events, const char *line) {
+    assert_int_equal(rig.totals.losses.incidents[kind], count);
+    assert_int_equal(rig.totals.losses.dropped_events[kind], events);
+    assert_contains(rig.log, line);
+}
+
+static void serve_flags_a_gap(void **state) {
+    open_server(1, "");
+    send_events(0, 150, 10, 120);
+    rig.cards[0].sequence += 2;
+    send_events(0, 400, 310);
+    send_last(0, 450);
+    run_server();
+    assert_flags(0, FLAG(GAP), FLAG(GAP), FLAG(GAP), 0);
+    assert_events(1, 1, 0, 1, 1);
+    assert_incident(GEM_GAP, 1, 0, "gap: card 0: message 3 came in place of 1");
+    assert_int_equal(rig.totals.losses.missing_messages, 2);
+}
+
+static void serve_drops_bad_events_and_keeps_the_rest(void **state) {
+    open_server(1, "");
+    send_events(0, 150, 10);
+    send_events(0, 300, 140, 149, 150, 210);
+    send_events(0, 500, 310, UINT64_MAX - 7, 320, 410);
+    send_last(0, 550);
+    run_server();
+    assert_flags(0, FLAG(LATE), 0, FLAG(UNSORTED), 0, 0);
+    assert_events(1, 1, 1, 2, 1, 1);
+    assert_incident(GEM_LATE, 1, 2, "late: card 0: dropped 2 events of message 1");
+    assert_incident(GEM_UNSORTED, 1, 1, "unsorted: card 0");
+}
+
+static void serve_drops_channels_that_cannot_exist(void **state) {
+    open_server(1, "histogram.first_channel=65500 histogram.channels=36");
+    rig.cards[0].first_channel = 65530;
+    uint8_t records[2 * GEM_RECORD_BYTES];
+    gem_record_write(records, (gem_event){10, 65535, 100}, 65530);
+    gem_record_write(records + GEM_RECORD_BYTES, (gem_event){110, 65536, 100}, 65530);
+    send_bytes(0, 200, records, sizeof records);
+    send_last(0, 250);
+    run_server();
+    assert_flags(0, FLAG(BAD_CHANNEL), 0);
+    assert_int_equal(rig.totals.counters[GEM_ACCEPTED], 2);
+    assert_incident(GEM_BAD_CHANNEL, 1, 1, "bad_channel: card 0");
+}
+
+static void serve_goes_on_after_oversized_and_malformed_records(void **state) {
+    rig.options.max_message = 2 * GEM_RECORD_BYTES;
+    open_server(1, "");
+    send_events(0, 100, 10, 20);
+    send_events(0, 300, 110, 120, 210);
+    assert_contains(rig.refusal, "33 bytes, and --max-message is 22");
+    send_events(0, 400, 310);
+    assert_string_equal(rig.refusal, "");
+    send_bytes(0, 500, "twelve bytes", 12);
+    send_last(0, 550);
+    run_server();
+    assert_flags(0, FLAG(OVERSIZED), FLAG(OVERSIZED), 0, FLAG(MALFORMED), 0);
+    assert_events(2, 0, 0, 1, 0, 1);
+    assert_incident(GEM_OVERSIZED, 1, 3, "oversized: card 0: dropped message 1");
+    assert_incident(GEM_MALFORMED, 1, 1, "no whole number of records");
+    assert_incident(GEM_GAP, 0, 0, "");
+}
+
+static void serve_goes_on_after_malformed_headers(void **state) {
+    open_server(1, "");
+    const struct {
+        gem_wire_header header;
+        size_t size;
+        const char *reason;
+    } cases[] = {{{"GEMC", 1}, 0, "does not begin with GEMC"},
+                 {{"HTTP", 1}, 40, "does not begin with GEMC"},
+                 {{"GEMC", 2}, 40, "format 2"},
+                 {{"GEMC", 1}, 39, "39 bytes"},
+                 {{"GEMC", 1, .card = 1}, 40, "card 1, and --cards is 1"},
+                 {{"GEMC", 1, .first_channel = 65536}, 40, "65536"}};
+    for (size_t i = 0; i < GEM_COUNT(cases); i++) {
+        require(gem_socket_send(rig.socket, &cases[i].header, cases[i].size, 0));
+        await_receipt();
+        assert_contains(rig.refusal, cases[i].reason);
+    }
+    send_last(0, 150);
+    run_server();
+    assert_flags(FLAG(MALFORMED), 0);
+    assert_incident(GEM_MALFORMED, GEM_COUNT(cases), 0, "malformed: dropped a message: it is in");
+}
+
+static void serve_doubts_a_clock_that_jumps(void **state) {
+    open_server(1, "");
+    send_events(0, 100, 10);
+    send_events(0, 900000, 110);            /* the next one is lower */
+    send_events(0, 300, 200);               /* so this is not late */
+    send_events(0, UINT64_C(1) << 60, 310); /* the next agrees, but it is too far */
+    send_events(0, UINT64_MAX, 320);
+    send_events(0, 3000, 2990); /* a true jump */
+    send_last(0, 3000);
+    run_server();
+    assert_int_equal(rig.slices, 31);
+    assert_int_equal(rig.totals.counters[GEM_EVENTS], 4);
+    assert_int_equal(rig.flags[0], 0);
+    assert_int_equal(rig.flags[1], FLAG(LEAP));
+    assert_incident(GEM_LEAP, 3, 3, "is far ahead of the next one's");
+    assert_contains(rig.log, "--max-leap");
+    assert_incident(GEM_LATE, 0, 0, "");
+}
+
+static void serve_counts_nothing_twice_after_a_restart(void **state) {
+    open_server(1, "");
+    send_events(0, 210, 10, 110, 210);
+    rig.cards[0].epoch++;
+    rig.cards[0].sequence = 0;
+    send_events(0, 400, 10, 110, 210, 310);
+    send_last(0, 410);
+    run_server();
+    assert_flags(0, 0, FLAG(RESTART) | FLAG(LATE), 0, 0);
+    assert_events(1, 1, 1, 1, 1);
+    assert_incident(GEM_RESTART, 1, 0, "restart: card 0 has a new sender");
+    assert_incident(GEM_LATE, 1, 3, "");
+    assert_incident(GEM_GAP, 0, 0, "");
+}
+
+static void serve_shuts_a_pack_that_holds_slices_back(void **state) {
+    rig.options.patience.hold_ns = 100 * GEM_NS_PER_MS;
+    open_server(1, "packs.max_gap=60");
+    send_events(0, 300, 10, 150, 200, 250, 300);
+    send_events(0, 400, 350, 400);
+    send_last(0, 520);
+    run_server();
+    assert_flags(0, FLAG(FORCED_PACK), FLAG(FORCED_PACK), FLAG(FORCED_PACK), FLAG(FORCED_PACK), 0);
+    assert_incident(GEM_FORCED_PACK, 1, 0, "the pack from tick 150 to 400");
+}
+
+static void serve_flags_the_slices_of_a_card_that_was_cut_short(void **state) {
+    open_server(2, "");
+    send_events(0, 150, 10);
+    send_last(1, 250);
+    run_server();
+    assert_flags(0, FLAG(STOPPED), FLAG(STOPPED));
+    assert_incident(GEM_STOPPED, 1, 0, "stopped: card 0 is left at tick 150");
+}
+
+static void bring_card_back(void *context, const gem_slice *slice, uint32_t flags, uint64_t ns) {
+    note_slice(context, slice, flags, ns);
+    if (slice->number == 2) {
+        send_events(1, 400, 290, 310);
+        send_last(1, 410);
+    }
+}
+
+static void serve_goes_on_without_a_quiet_card_until_it_is_back(void **state) {
+    rig.options.patience.quiet_ns = 100 * GEM_NS_PER_MS;
+    rig.options.on_slice = bring_card_back;
+    rig.stop_after = 4;
+    open_server(2, "");
+    send_events(1, 100, 20);
+    send_events(0, 100, 10);
+    send_events(0, 200, 110);
+    send_last(0, 300);
+    run_server();
+    assert_flags(0, FLAG(QUIET), FLAG(QUIET), FLAG(LATE), 0);
+    assert_events(2, 1, 0, 2, 1);
+    assert_incident(GEM_QUIET, 1, 0, "quiet: card 1 is left at tick 100");
+}
+
+static void serve_leaves_a_card_behind_rather_than_outgrow_its_queue(void **state) {
+    rig.options.patience.quiet_ns = UINT64_MAX;
+    rig.options.queue_bytes = 3 * GEM_MESSAGE_OVERHEAD;
+    rig.stop_after = 3;
+    open_server(2, "");
+    send_events(0, 100, 10);
+    send_events(0, 200, 110);
+    send_last(0, 300);
+    run_server();
+    assert_flags(FLAG(OVERRUN), FLAG(OVERRUN), FLAG(OVERRUN), FLAG(OVERRUN));
+    assert_events(1, 1, 0, 1);
+    assert_incident(GEM_OVERRUN, 1, 0, "overrun: card 1");
+}
+
+/* ---- Against the offline run ---- */
+
+static void compare_slice(void *context, const gem_slice *slice, uint32_t flags, uint64_t ns) {
+    const outcome *expected = context;
+    const size_t bins = gem_rule_slice_bins(&expected->rule);
+    assert_int_equal(flags, 0);
+    require(slice->number < expected->rule.time_bins);
+    assert_memory_equal(slice->bins, expected->bins + slice->number * bins, bins * 4);
+}
+
+static void *send_all(void *sender) {
+    gem_sender_totals totals;
+    return gem_sender_run(sender, &totals) == GEM_OK ? sender : NULL;
+}
+
+/* Each card has a sender of its own where there are few, so that their messages end anywhere. */
+static void replay_and_serve(const gem_streams *streams) {
+    enum { MOST_SENDERS = 5 };
+    gem_sender *senders[MOST_SENDERS];
+    pthread_t threads[MOST_SENDERS];
+    bool only[MOST_SENDERS][GEM_MAX_STREAMS] = {{false}};
+    const size_t count = streams->count <= MOST_SENDERS ? streams->count : 1;
+    for (size_t i = 0; i < count; i++) {
+        only[i][i] = true;
+        const gem_sender_options options = {.address = address,
+                                            .pace.batch_bytes = random_of(0, 110, 1000, 40000),
+                                            .clock_hz = 1e15,
+                                            .timeout_ns = UINT64_MAX,
+                                            .only = count > 1 ? only[i] : NULL};
+        assert_ok(gem_sender_open(streams, &options, &senders[i]));
+        require(pthread_create(&threads[i], NULL, send_all, senders[i]) == 0);
+    }
+    run_server();
+    for (size_t i = 0; i < count; i++) {
+        void *result;
+        require(pthread_join(threads[i], &result) == 0 && result);
+        gem_sender_close(senders[i]);
+    }
+}
+
+static void serve_equals_the_offline_run(void **state) {
+    rig.options.patience = (gem_patience){UINT64_MAX, UINT64_MAX, UINT64_MAX};
+    rig.options.until_end = true;
+    rig.options.on_slice = compare_slice;
+    rig.stop_after = UINT64_MAX;
+    for (uint64_t seed = 0; seed < rounds(16); seed++) {
+        seed_random(seed);
+        scene s = {0};
+        const layout l = random_scene(random_of(0, 1, 300, 3000, 3000, 20000), &s);
+        gem_settings settings = random_settings(&l);
+        set_number(&settings, "histogram.first_channel", l.first_channel);
+        set_number(&settings, "histogram.channels", l.channels);
+        set_number(&settings, "dataset.clock_hz", 1000000000);
+        gem_options offline = gem_options_default();
+        offline.backend = &gem_backend_seq;
+        outcome expected = analyse(&s.streams, &settings, &offline, UINT64_MAX);
+        rig.options.context = &expected;
+        rig.options.cards = s.streams.count;
+        rig.options.analysis.buffer = random_of(100, 100000);
+        rig.deadline_ns = gem_now_ns() + (uint64_t)PATIENCE_MS * GEM_NS_PER_MS;
+        assert_ok(gem_server_open(&settings, &rig.options, &rig.server));
+        replay_and_serve(&s.streams);
+        assert_string_equal(rig.log, "");
+        assert_int_equal(rig.totals.slices, expected.rule.time_bins);
+        assert_memory_equal(rig.totals.counters, expected.counters, sizeof expected.counters);
+        gem_server_close(rig.server);
+        rig.server = NULL;
+        free(expected.bins);
+        scene_free(&s);
+    }
+}
+
+#define rig_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int test_live_server(void) {
+    const struct CMUnitTest tests[] = {
+        rig_test(serve_flags_a_gap),
+        rig_test(serve_drops_bad_events_and_keeps_the_rest),
+        rig_test(serve_drops_channels_that_cannot_exist),
+        rig_test(serve_goes_on_after_oversized_and_malformed_records),
+        rig_test(serve_goes_on_after_malformed_headers),
+        rig_test(serve_doubts_a_clock_that_jumps),
+        rig_test(serve_counts_nothing_twice_after_a_restart),
+        rig_test(serve_shuts_a_pack_that_holds_slices_back),
+        rig_test(serve_flags_the_slices_of_a_card_that_was_cut_short),
+        rig_test(serve_goes_on_without_a_quiet_card_until_it_is_back),
+        rig_test(serve_leaves_a_card_behind_rather_than_outgrow_its_queue),
+        rig_test(serve_equals_the_offline_run)};
+    return run_tests_of(tests);
+}
