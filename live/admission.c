@@ -159,12 +159,11 @@ static void make_piece(gem_intake *self, gem_message *message, const gem_cleanin
         if (!self->start_is_given)
             self->earliest = GEM_MIN(self->earliest, gem_span_time(&span, 0));
     }
-    /* The highest clock of all would end the stream for good. */
-    const uint64_t clock = GEM_MIN(message->header.clock, GEM_END_OF_STREAM - 1);
+    const uint64_t reached = GEM_MAX(message->header.clock, clock_of(self, message));
+    const uint64_t clock = GEM_MIN(reached, GEM_HIGHEST_CLOCK);
     self->furthest = GEM_MAX(self->furthest, clock);
     self->pieces[message->header.card] =
-        (gem_piece){zmq_msg_data(&message->records), message->events * GEM_RECORD_BYTES,
-                    GEM_MAX(clock, clock_of(self, message))};
+        (gem_piece){zmq_msg_data(&message->records), message->events * GEM_RECORD_BYTES, clock};
 }
 
 bool gem_admit_messages(gem_intake *intake) {

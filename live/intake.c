@@ -140,6 +140,21 @@ static gem_status shut_old_pack(gem_intake *self) {
     return gem_live_shut_pack(self->live);
 }
 
+/* No clock can be advanced to the last tick of all, so a card that blocks there would for ever. */
+static void drop_what_cannot_move(gem_intake *self) {
+    for (size_t c = 0; c < self->inbox->cards; c++)
+        if (gem_live_clock(self->live, c) < GEM_HIGHEST_CLOCK)
+            return;
+    for (size_t c = 0; c < self->inbox->cards; c++)
+        if (self->pieces[c].size && gem_live_clock(self->live, c) > GEM_HIGHEST_CLOCK) {
+            gem_incident_report(self->incidents, GEM_OVERRUN,
+                                self->pieces[c].size / GEM_RECORD_BYTES,
+                                "card %zu has more events on the last tick than a buffer holds", c);
+            gem_incident_mark(self->incidents, GEM_OVERRUN, (gem_ticks){UINT64_MAX, UINT64_MAX});
+            self->pieces[c].size = 0;
+        }
+}
+
 static gem_status feed_round(gem_intake *self) {
     gem_piece round[GEM_MAX_STREAMS];
     bool is_fed[GEM_MAX_STREAMS];
@@ -154,6 +169,8 @@ static gem_status feed_round(gem_intake *self) {
     for (size_t c = 0; c < cards; c++)
         if (is_fed[c])
             self->pieces[c] = (gem_piece){round[c].bytes, round[c].size, self->pieces[c].clock};
+    if (status == GEM_WOULD_BLOCK)
+        drop_what_cannot_move(self);
     self->is_busy = true;
     retire_messages(self);
     return shut_old_pack(self);

@@ -9,6 +9,9 @@
 #include "core/record.h"
 #include "live/inbox.h"
 
+/* One more would end a stream for good. */
+#define GEM_HIGHEST_CLOCK (GEM_END_OF_STREAM - 1)
+
 typedef struct gem_patience {
     uint64_t quiet_ns;    /* with a card whose clock stands still */
     uint64_t hold_ns;     /* with a pack that holds a slice back, by the cards' clock */

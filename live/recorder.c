@@ -107,10 +107,11 @@ gem_status gem_recorder_open(gem_recorder *recorder) {
     return recorder->is_running ? GEM_OK : gem_fail(GEM_FAILED, "cannot start a thread: %m");
 }
 
-const char *gem_recorder_obstacle(gem_recorder *self) {
-    if (self->has_failed)
-        return self->failure;
-    return gem_queue_await_room(&self->queue, 0) ? NULL : "the disk is a whole --disk-queue behind";
+const char *gem_recorder_obstacle(gem_recorder *recorder) {
+    if (recorder->has_failed)
+        return recorder->failure;
+    return gem_queue_await_room(&recorder->queue, 0) ? NULL
+                                                     : "the disk is a whole --disk-queue behind";
 }
 
 gem_status gem_recorder_put(gem_recorder *recorder, const gem_slice *slice, uint32_t flags) {

@@ -45,10 +45,15 @@ static int set_up(void **state) {
     return enter_scratch(state);
 }
 
-static int tear_down(void **state) {
+static void close_server(void) {
     gem_socket_close(rig.socket);
     gem_network_close(rig.network);
     gem_server_close(rig.server);
+    rig.socket = rig.network = rig.server = NULL;
+}
+
+static int tear_down(void **state) {
+    close_server();
     return leave_scratch(state);
 }
 
@@ -290,6 +295,63 @@ static void serve_leaves_a_card_behind_rather_than_outgrow_its_queue(void **stat
     assert_incident(GEM_OVERRUN, 1, 0, "overrun: card 1");
 }
 
+static void serve_takes_the_last_tick_as_far_as_it_has_room(void **state) {
+    const uint64_t last = UINT64_MAX;
+    rig.options.analysis.buffer = 3 * GEM_RECORD_BYTES;
+    open_server(2, "histogram.time_start=auto");
+    send_last(1, last - 5);
+    send_events(0, last, last);
+    send_events(0, last, last);
+    rig.cards[0].flags = GEM_WIRE_END;
+    send_events(0, last, last, last, last);
+    run_server();
+    assert_events(4);
+    assert_flags(FLAG(OVERRUN));
+    assert_incident(GEM_OVERRUN, 1, 2, "last tick");
+}
+
+static uint64_t now_and_then_wrong(uint64_t value) {
+    return random_below(20) ? value
+                            : random_of(0, value / 2, value + 5000, value << 40, UINT64_MAX);
+}
+
+static size_t send_faulty_message(size_t card, uint64_t *time) {
+    uint64_t times[16];
+    const size_t count = random_below(GEM_COUNT(times));
+    for (size_t i = 0; i < count; i++)
+        times[i] = now_and_then_wrong(*time += random_below(20));
+    gem_wire_header *header = &rig.cards[card];
+    header->flags = random_below(20) ? 0 : GEM_WIRE_END;
+    header->first_channel = (uint32_t)now_and_then_wrong(64 * card);
+    header->epoch += !random_below(30);
+    header->sequence = now_and_then_wrong(header->sequence);
+    send_times(card, now_and_then_wrong(*time += random_below(100)), times, count);
+    return count;
+}
+
+static void serve_accounts_for_every_event_of_faulty_cards(void **state) {
+    rig.options.patience = (gem_patience){GEM_NS_PER_S, GEM_NS_PER_MS, 100};
+    rig.options.max_message = 14 * GEM_RECORD_BYTES;
+    for (uint64_t seed = 0; seed < rounds(16); seed++) {
+        seed_random(seed);
+        rig.deadline_ns = gem_now_ns() + (uint64_t)PATIENCE_MS * GEM_NS_PER_MS;
+        rig.options.analysis.buffer = random_of(11, 100, 100000);
+        open_server(2, random_below(2) ? "packs.max_gap=50" : "histogram.time_start=auto");
+        uint64_t times[2] = {0}, sent = 0;
+        for (size_t i = 0; i < 100; i++) {
+            const size_t card = random_below(2);
+            sent += send_faulty_message(card, &times[card]);
+        }
+        run_server();
+        uint64_t known = rig.totals.counters[GEM_EVENTS];
+        for (size_t kind = 0; kind < GEM_INCIDENTS; kind++)
+            known += rig.totals.losses.dropped_events[kind];
+        assert_int_equal(known, sent);
+        assert_in_range(rig.totals.slices, 1, 400);
+        close_server();
+    }
+}
+
 /* ---- Against the offline run ---- */
 
 static void compare_slice(void *context, const gem_slice *slice, uint32_t flags, uint64_t ns) {
@@ -348,15 +410,14 @@ static void serve_equals_the_offline_run(void **state) {
         outcome expected = analyse(&s.streams, &settings, &offline, UINT64_MAX);
         rig.options.context = &expected;
         rig.options.cards = s.streams.count;
-        rig.options.analysis.buffer = random_of(100, 100000);
+        rig.options.analysis.buffer = l.last_time < UINT64_MAX ? random_of(100, 100000) : GEM_MIB;
         rig.deadline_ns = gem_now_ns() + (uint64_t)PATIENCE_MS * GEM_NS_PER_MS;
         assert_ok(gem_server_open(&settings, &rig.options, &rig.server));
         replay_and_serve(&s.streams);
         assert_string_equal(rig.log, "");
         assert_int_equal(rig.totals.slices, expected.rule.time_bins);
         assert_memory_equal(rig.totals.counters, expected.counters, sizeof expected.counters);
-        gem_server_close(rig.server);
-        rig.server = NULL;
+        close_server();
         free(expected.bins);
         scene_free(&s);
     }
@@ -377,6 +438,8 @@ int test_live_server(void) {
         rig_test(serve_flags_the_slices_of_a_card_that_was_cut_short),
         rig_test(serve_goes_on_without_a_quiet_card_until_it_is_back),
         rig_test(serve_leaves_a_card_behind_rather_than_outgrow_its_queue),
+        rig_test(serve_takes_the_last_tick_as_far_as_it_has_room),
+        rig_test(serve_accounts_for_every_event_of_faulty_cards),
         rig_test(serve_equals_the_offline_run)};
     return run_tests_of(tests);
 }
