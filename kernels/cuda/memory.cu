@@ -16,7 +16,8 @@ size_t batch_capacity(const gem_job &job) {
 void gather(const gem_streams &streams, unsigned threads, uint8_t *to) {
     const size_t bytes = gem_streams_events(&streams) * GEM_RECORD_BYTES;
     const size_t parts = GEM_MIN(threads, bytes / (256 * GEM_KIB) + 1);
-#pragma omp parallel for num_threads(parts)
+// A team that changed its size from batch to batch would have its threads ended and restarted.
+#pragma omp parallel for num_threads(threads) if (parts > 1)
     for (size_t part = 0; part < parts; part++) {
         const size_t begin = bytes * part / parts, end = bytes * (part + 1) / parts;
         size_t at = 0;

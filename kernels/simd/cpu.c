@@ -13,9 +13,10 @@
 #include "kernels/simd/seam.h"
 
 enum {
-    ROUNDS = 6,              /* of a piece for each thread */
-    MIN_PIECE_EVENTS = 4096, /* less is not worth waking a thread for */
-    EDGE_REACH = 1 << 13     /* an edge deeper than this in a pack stays there */
+    ROUNDS = 6,                    /* of a piece for each thread */
+    MIN_PIECE_EVENTS = 4096,       /* less is not worth waking a thread for */
+    MIN_LIVE_PIECE_EVENTS = 16384, /* more, as nearly all of a live piece lies in shared slices */
+    EDGE_REACH = 1 << 13           /* an edge deeper than this in a pack stays there */
 };
 
 typedef struct piece {
@@ -101,9 +102,10 @@ typedef struct division {
     size_t events, threads, rounds;
 } division;
 
-static division divide(size_t threads, size_t events) {
-    division d = {events, GEM_MIN(threads, events / MIN_PIECE_EVENTS + 1), 1};
-    while (d.threads > 1 && d.rounds < ROUNDS && events / d.threads >> d.rounds >= MIN_PIECE_EVENTS)
+static division divide(const gem_job *job, size_t threads, size_t events) {
+    const size_t least = job->input ? MIN_PIECE_EVENTS : MIN_LIVE_PIECE_EVENTS;
+    division d = {events, GEM_MIN(threads, events / least + 1), 1};
+    while (d.threads > 1 && d.rounds < ROUNDS && events / d.threads >> d.rounds >= least)
         d.rounds++;
     return d;
 }
@@ -142,7 +144,7 @@ static gem_status cpu_open(gem_job *job, void **state) {
     GEM_TRY(gem_cpu_choose_isa(job->options.isa, &job->options.isa));
     if (!job->options.chunk)
         job->options.chunk = SIZE_MAX;
-    const division most = divide(job->options.threads, gem_job_most_events(job));
+    const division most = divide(job, job->options.threads, gem_job_most_events(job));
     self->job = job;
     self->pass = passes[job->options.isa];
     self->window.bins = job->window;
@@ -306,19 +308,28 @@ static bool run_seamed_pieces(cpu *self, const gem_batch *batch, size_t count, u
     return ordered;
 }
 
+/* Returning a copy costs about as much a bin as counting atomically does an event. In a live batch
+ * many threads contend for one slice, which makes the atomics dearer. */
+static bool copies_pay(const cpu *self, const division *d) {
+    const size_t worth = d->events / d->threads * (self->job->input ? 1 : 8);
+    return d->threads > 1 && self->window.slice_bins <= GEM_MIN(MAX_COPY_BINS, worth);
+}
+
+/* OpenMP ends the threads that a team leaves out, and starting them again would delay a slice. */
+static int team_size(const cpu *self, const division *d) {
+    return (int)(self->job->input || d->threads == 1 ? d->threads : self->threads);
+}
+
 static gem_status cpu_add(void *state, const gem_batch *batch, uint64_t counters[GEM_COUNTERS]) {
     cpu *self = state;
     gem_phase_begin(GEM_PHASE_ANALYSE);
-    const division d = divide(self->threads, gem_streams_events(&batch->streams));
-    const size_t slice_bins = self->window.slice_bins;
-    /* Returning a copy costs about as much a bin as counting atomically does an event. */
-    const bool use_copies =
-        d.threads > 1 && slice_bins <= GEM_MIN(MAX_COPY_BINS, d.events / d.threads);
+    const division d = divide(self->job, self->threads, gem_streams_events(&batch->streams));
+    const bool use_copies = copies_pay(self, &d);
     size_t pieces = d.threads * d.rounds;
     bool between_packs = true, cut_in_order = true, ordered = true;
     self->seam.rule = &batch->rule;
     memset(self->seam.counters, 0, sizeof self->seam.counters);
-#pragma omp parallel num_threads((int)d.threads) reduction(&& : ordered) reduction(+ : counters[:GEM_COUNTERS])
+#pragma omp parallel num_threads(team_size(self, &d)) reduction(&& : ordered) reduction(+ : counters[:GEM_COUNTERS])
     {
 #pragma omp for collapse(2) reduction(& : between_packs)
         for (size_t round = 0; round < d.rounds; round++)
