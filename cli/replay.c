@@ -40,7 +40,8 @@ static const struct argp_option options[] = {
     {"gbits", GBITS, "RATE", 0, "Send this many Gbit/s of records", 0},
     {"flat-out", FLAT_OUT, 0, 0, "Send as fast as the server takes it", 0},
     {"batch", BATCH, "SIZE", 0, "The most in a message; default: 1MiB, or less past 16 cards", 0},
-    {"interval", INTERVAL, "TIME", 0, "The longest between paced messages; default: 1ms", 0},
+    {"interval", INTERVAL, "TIME", 0,
+     "The longest between paced messages; default: 1ms, or more past 16 cards", 0},
     {"only", ONLY, "CARDS", 0, "Send just these streams, as in 0,4-7", 0},
     {"timeout", TIMEOUT, "TIME", 0, "Fail if the server is silent for so long; default: 30s", 0},
     {"io-threads", IO_THREADS, "N", 0, "For ZeroMQ; default: a quarter of the cores", 0},
@@ -118,6 +119,9 @@ static gem_status load(replay *self) {
     GEM_TRY(self->data
                 ? gem_data_check_order(self->data)
                 : gem_generate_data(self->settings, gem_options_default().threads, &self->data));
+    if (!self->options.pace.interval_ns) /* at most 16,000 messages a second that are not full */
+        self->options.pace.interval_ns =
+            GEM_MAX(self->data->streams.count, 16) * GEM_NS_PER_MS / 16;
     if (!self->only)
         return GEM_OK;
     self->options.only = self->is_sent;
@@ -163,7 +167,7 @@ gem_status cli_replay(int argc, char **argv) {
         .doc = "Send data to `gemsxr serve`, one connection a card. With no DATA, it generates "
                "them, starting from the profile `reference`.\v" CLI_ADDRESS_HELP,
         .children = children};
-    replay self = {.options = {.pace = {.speed = 1, .interval_ns = GEM_NS_PER_MS},
+    replay self = {.options = {.pace = {.speed = 1},
                                .timeout_ns = (uint64_t)30 * GEM_NS_PER_S,
                                .progress = cli_progress}};
     const gem_status status =

@@ -42,7 +42,7 @@ static void family(page *out, const char *name, const char *help) {
 
 static void single(page *out, const char *name, double value, const char *help) {
     family(out, name, help);
-    fprintf(out->file, "gemsxr_%s %.17g\n", name, value);
+    fprintf(out->file, "gemsxr_%s %.15g\n", name, value);
 }
 
 static void labelled(const page *out, const char *label, const char *text, uint64_t value) {

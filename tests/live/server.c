@@ -423,6 +423,19 @@ static void serve_equals_the_offline_run(void **state) {
     }
 }
 
+static void a_sender_that_waits_for_its_server_can_be_stopped(void **state) {
+    const gem_sender_options options = {
+        .address = address, .clock_hz = 1, .timeout_ns = UINT64_MAX};
+    gem_sender *sender;
+    pthread_t thread;
+    void *result;
+    assert_ok(gem_sender_open(&(gem_streams){.count = 1}, &options, &sender));
+    require(pthread_create(&thread, NULL, send_all, sender) == 0);
+    gem_sender_stop(sender);
+    require(pthread_join(thread, &result) == 0 && !result);
+    gem_sender_close(sender);
+}
+
 #define rig_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int test_live_server(void) {
@@ -440,6 +453,7 @@ int test_live_server(void) {
         rig_test(serve_leaves_a_card_behind_rather_than_outgrow_its_queue),
         rig_test(serve_takes_the_last_tick_as_far_as_it_has_room),
         rig_test(serve_accounts_for_every_event_of_faulty_cards),
+        rig_test(a_sender_that_waits_for_its_server_can_be_stopped),
         rig_test(serve_equals_the_offline_run)};
     return run_tests_of(tests);
 }
