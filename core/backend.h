@@ -41,6 +41,14 @@ typedef struct gem_inflow {
     bool counts_by_slice; /* they come with `by_slice` */
 } gem_inflow;
 
+static inline gem_inflow gem_inflow_of(const gem_streams *streams) {
+    gem_inflow inflow = {streams->count, GEM_CARD_CHANNELS, false};
+    for (size_t s = 0; s < streams->count; s++)
+        inflow.channels =
+            GEM_MAX(inflow.channels, streams->span[s].first_channel + GEM_CARD_CHANNELS);
+    return inflow;
+}
+
 /* What stays the same from one batch to the next. */
 typedef struct gem_job {
     gem_options options;

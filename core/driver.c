@@ -425,12 +425,8 @@ static gem_status open_job(gem_job job, gem_driver **driver) {
 gem_status gem_driver_open(const gem_streams *input, const gem_rule *rule,
                            const gem_options *options, uint64_t window_slices,
                            gem_phase_times *times, gem_driver **driver) {
-    gem_inflow inflow = {.streams = input->count, .channels = GEM_CARD_CHANNELS};
-    for (size_t s = 0; s < input->count; s++)
-        inflow.channels =
-            GEM_MAX(inflow.channels, input->span[s].first_channel + GEM_CARD_CHANNELS);
     return open_job((gem_job){.options = *options,
-                              .inflow = inflow,
+                              .inflow = gem_inflow_of(input),
                               .input = input,
                               .rule = *rule,
                               .window_slices = window_slices,

@@ -35,6 +35,15 @@ GEM_INLINE void gem_pack_add(gem_pack *pack, gem_event event) {
     pack->fired_groups |= UINT64_C(1) << event.channel / 4096;
 }
 
+/* Adds what a later part of the pack has on one channel. */
+GEM_INLINE void gem_pack_add_row(gem_pack *pack, uint32_t channel, const gem_pack_row *part) {
+    gem_pack_row *row = &pack->rows[channel];
+    const gem_event first = {part->first, channel, part->charge};
+    gem_pack_add(pack, first);
+    row->last = part->last;
+    row->events = GEM_MIN(row->events + part->events - 1, GEM_MAX_CLUSTER_SIZE + 1);
+}
+
 /* Removes the lowest fired channel from the bitmap. */
 GEM_INLINE uint32_t gem_pack_take_channel(gem_pack *pack) {
     const uint32_t group = (uint32_t)__builtin_ctzll(pack->fired_groups);

@@ -18,10 +18,8 @@ typedef struct seam {
 static void move_pack(gem_pack *to, gem_pack *from) {
     while (gem_pack_is_open(from)) {
         const uint32_t channel = gem_pack_take_channel(from);
-        gem_pack_row *part = &from->rows[channel], *row = &to->rows[channel];
-        gem_pack_add(to, (gem_event){part->first, channel, part->charge});
-        row->last = part->last;
-        row->events = GEM_MIN(row->events + part->events - 1, GEM_MAX_CLUSTER_SIZE + 1);
+        gem_pack_row *part = &from->rows[channel];
+        gem_pack_add_row(to, channel, part);
         part->events = part->charge = 0;
     }
 }

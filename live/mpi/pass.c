@@ -60,6 +60,7 @@ gem_status gem_team_pass_open(gem_team team, gem_split split, const gem_streams 
     self->streams = *streams;
     self->rule = *rule;
     self->reporter.rule = &self->rule;
+    self->reporter.narrows = team.rank != 0;
     size_parts(self, options);
     return gem_team_agree(team, open_here(self, options));
 }

@@ -12,8 +12,40 @@ gem_u128 gem_reporter_most_words(const gem_reporter *reporter) {
 }
 
 int gem_report_words(const gem_report *report, const gem_rule *rule) {
+    const size_t bins = report->carried_slices * gem_rule_slice_bins(rule);
     return (int)(words_before_bins(report->head_rows + report->tail_rows) +
-                 report->carried_slices * gem_rule_slice_bins(rule));
+                 (report->is_narrow ? (bins + 3) / 4 : bins));
+}
+
+static void *after_rows(const gem_report *report) {
+    return (void *)(report->rows + report->head_rows + report->tail_rows);
+}
+
+const uint32_t *gem_report_bins(const gem_report *report, const gem_rule *rule, uint32_t *room) {
+    if (!report->is_narrow)
+        return after_rows(report);
+    const uint8_t *bytes = after_rows(report);
+    const size_t count = report->carried_slices * gem_rule_slice_bins(rule);
+#pragma omp simd
+    for (size_t i = 0; i < count; i++)
+        room[i] = bytes[i];
+    return room;
+}
+
+static void narrow(gem_report *report, const gem_rule *rule) {
+    const uint32_t *bins = after_rows(report);
+    const size_t count = report->carried_slices * gem_rule_slice_bins(rule);
+    uint32_t bits = 0;
+#pragma omp simd reduction(| : bits)
+    for (size_t i = 0; i < count; i++)
+        bits |= bins[i];
+    report->is_narrow = bits <= UINT8_MAX;
+    if (!report->is_narrow)
+        return;
+    uint8_t *bytes = after_rows(report); /* the writes stay behind the reads */
+#pragma omp simd
+    for (size_t i = 0; i < count; i++)
+        bytes[i] = (uint8_t)bins[i];
 }
 
 /* Takes the first pack off the events, and gives its latest tick. Returns false on disorder. */
@@ -83,7 +115,7 @@ static gem_status take_slices(void *context, uint64_t first, uint64_t slices,
     gem_report *report = self->report;
     const gem_sink *keep = self->reporter->keep;
     const size_t slice_bins = gem_rule_slice_bins(self->reporter->rule);
-    uint32_t *carried = (uint32_t *)gem_report_bins(report);
+    uint32_t *carried = after_rows(report);
     for (uint64_t slice = first; slice < first + slices; slice++, bins += slice_bins)
         if (keep && slice - report->shared_before < report->finished)
             GEM_TRY(keep->take(keep->context, report->first_slice + slice, 1, bins));
@@ -114,5 +146,7 @@ gem_status gem_report_make(gem_reporter *reporter, const gem_part *part, gem_rep
     const gem_status status = analyse(reporter, &rest, report);
     report->counters[GEM_EVENTS] = gem_streams_events(&part->events);
     report->failed = status != GEM_OK;
+    if (reporter->narrows && !report->failed)
+        narrow(report, reporter->rule);
     return status;
 }

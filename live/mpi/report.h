@@ -24,13 +24,13 @@ typedef struct gem_report {
      * finished, and another that others may add to. Any of them may be missing. */
     uint64_t first_slice, shared_before, finished, shared_after;
     bool keeps_finished;     /* they stayed on the rank */
+    bool is_narrow;          /* each bin is a byte, which mostly does, and is quicker to send */
     uint64_t carried_slices; /* their bins follow the rows */
     gem_report_row rows[];
 } gem_report;
 
-static inline const uint32_t *gem_report_bins(const gem_report *report) {
-    return (const uint32_t *)(report->rows + report->head_rows + report->tail_rows);
-}
+/* The bins of the carried slices: in the report, or widened into `room`. */
+const uint32_t *gem_report_bins(const gem_report *report, const gem_rule *rule, uint32_t *room);
 
 /* Makes the reports of one rank. */
 typedef struct gem_reporter {
@@ -38,6 +38,7 @@ typedef struct gem_reporter {
     uint64_t most_slices;
     gem_driver *driver;   /* whose window has that many */
     const gem_sink *keep; /* takes the finished slices in place of the report, unless NULL */
+    bool narrows;         /* its reports, since they travel */
     gem_pack pack;
 } gem_reporter;
 

@@ -126,13 +126,10 @@ static gem_status cards_open(gem_team_pass *pass, const gem_options *options) {
     const size_t streams = pass->streams.count, ranks = (size_t)pass->team.size;
     if (!streams)
         return gem_fail(GEM_INVALID, "there are no cards to divide");
-    gem_inflow inflow = {.streams = streams};
-    for (size_t s = 0; s < streams; s++) {
-        gem_span *span = &pass->streams.span[s];
-        inflow.channels = GEM_MAX(inflow.channels, span->first_channel + GEM_CARD_CHANNELS);
+    const gem_inflow inflow = gem_inflow_of(&pass->streams);
+    for (size_t s = 0; s < streams; s++)
         if (holder_of(pass, s) != pass->team.rank)
-            span->events = 0;
-    }
+            pass->streams.span[s].events = 0;
     GEM_TRY(gem_driver_open_live(&inflow, &pass->rule, options, pass->reporter.most_slices,
                                  &pass->reporter.driver));
     exchange *self = pass->state = calloc(1, sizeof *self);

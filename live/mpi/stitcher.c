@@ -11,7 +11,8 @@ struct gem_stitcher {
 
     uint64_t slice; /* the open one; all before it are handed over */
     uint64_t most_slices;
-    uint32_t *bins; /* of the open slice, and then of empty ones */
+    uint32_t *bins;    /* of the open slice, and then of empty ones */
+    uint32_t *widened; /* room for a report's */
 
     gem_pack pack;
     size_t accepted; /* of its clusters */
@@ -47,12 +48,8 @@ static gem_status add_counts(uint32_t *bins, const uint32_t *counts, size_t size
 }
 
 static void add_rows(gem_pack *pack, const gem_report_row *rows, size_t count) {
-    for (const gem_report_row *row = rows; row < rows + count; row++) {
-        gem_pack_row *sums = &pack->rows[row->channel];
-        gem_pack_add(pack, (gem_event){row->sums.first, row->channel, row->sums.charge});
-        sums->last = row->sums.last;
-        sums->events = GEM_MIN(sums->events + row->sums.events - 1, GEM_MAX_CLUSTER_SIZE + 1);
-    }
+    for (const gem_report_row *row = rows; row < rows + count; row++)
+        gem_pack_add_row(pack, row->channel, &row->sums);
 }
 
 static void judge(void *context, const gem_cluster *cluster) {
@@ -86,7 +83,7 @@ static gem_status close_pack(gem_stitcher *self) {
 
 static gem_status add_slices(gem_stitcher *self, const gem_report *report) {
     const size_t slice_bins = gem_rule_slice_bins(self->rule);
-    const uint32_t *bins = gem_report_bins(report);
+    const uint32_t *bins = gem_report_bins(report, self->rule, self->widened);
     const uint64_t first_finished = report->first_slice + report->shared_before;
     if (report->shared_before) {
         GEM_TRY(move_to(self, report->first_slice));
@@ -106,8 +103,7 @@ static gem_status add_slices(gem_stitcher *self, const gem_report *report) {
 }
 
 gem_status gem_stitcher_add(gem_stitcher *stitcher, const gem_report *report) {
-    for (int c = 0; c < GEM_COUNTERS; c++)
-        stitcher->counters[c] += report->counters[c];
+    gem_counters_add(stitcher->counters, report->counters);
     add_rows(&stitcher->pack, report->rows, report->head_rows);
     if (!report->head_goes_on)
         GEM_TRY(close_pack(stitcher));
@@ -135,11 +131,14 @@ gem_status gem_stitcher_open(const gem_rule *rule, uint64_t most_slices, gem_sti
     self->rule = rule;
     self->most_slices = most_slices;
     self->bins = calloc(most_slices, gem_rule_slice_bins(rule) * sizeof *self->bins);
-    return self->bins ? GEM_OK : gem_fail_memory();
+    self->widened = calloc(most_slices, gem_rule_slice_bins(rule) * sizeof *self->widened);
+    return self->bins && self->widened ? GEM_OK : gem_fail_memory();
 }
 
 void gem_stitcher_close(gem_stitcher *stitcher) {
-    if (stitcher)
-        free(stitcher->bins);
+    if (!stitcher)
+        return;
+    free(stitcher->bins);
+    free(stitcher->widened);
     free(stitcher);
 }

@@ -6,11 +6,23 @@
 #include "live/mpi/input.h"
 #include "tests/support/scene.h"
 
-enum { RANKS = 5, CASES = 28 };
+enum { RANKS = 5, CASES = 32 };
 
-typedef enum pattern { BURSTS, DENSE, ENDLESS, ONE_TICK, LAST_TICKS, FEW, NONE, PATTERNS } pattern;
+typedef enum pattern {
+    BURSTS,
+    DENSE,
+    ENDLESS,
+    ONE_TICK,
+    LAST_TICKS,
+    FEW,
+    NONE,
+    ONE_BIN,
+    PATTERNS
+} pattern;
 
 static uint64_t next_step(pattern kind) {
+    if (kind == ONE_BIN) /* which passes what a byte holds */
+        return 100;
     if (kind == ENDLESS)
         return random_below(4);
     if (kind == DENSE) /* so that packs cross nearly every edge */
@@ -23,14 +35,16 @@ static uint64_t next_step(pattern kind) {
 /* In an endless pack most events go to one hot channel, so that clusters elsewhere pass the cuts.
  */
 static void make_scene(scene *s, pattern kind) {
-    const size_t streams = random_of(1, 2, 3, 4, 7), busy = 1 + random_below(streams);
+    const size_t streams = random_of(1, 2, 3, 4, 7),
+                 busy = kind == ONE_BIN ? 1 : 1 + random_below(streams);
     for (size_t i = 0; i < streams; i++)
         scene_add_stream(s, (uint32_t)(random_below(2) ? 40 * i : 0));
     const size_t events = kind == NONE ? 0 : kind == FEW ? 1 + random_below(4) : 2500;
     uint64_t time =
         kind == LAST_TICKS ? UINT64_MAX - 12000 : random_of(0, 777, (UINT64_C(1) << 63) - 2000);
     for (size_t i = 0; i < events; i++) {
-        const bool is_hot = (kind == ENDLESS || kind == ONE_TICK) && random_below(100);
+        const bool is_hot =
+            (kind == ENDLESS || kind == ONE_TICK || kind == ONE_BIN) && random_below(100);
         const size_t stream = streams - 1 - random_below(busy);
         const uint64_t step = next_step(kind);
         time += GEM_MIN(step, UINT64_MAX - time);
