@@ -104,7 +104,7 @@ deps-lint: | $(filter deps,$(MAKECMDGOALS)) ## the same, for `make lint`
 deps-octave: | $(filter deps deps-lint,$(MAKECMDGOALS)) ## the same, for the back end `octave`
 	@scripts/deps.sh octave
 
-tests: all $(BUILD)/gemsxr-tests $(BUILD)/library-example $(TEST_PLUGINS) mpi-tests ## build the tests
+tests: all $(BUILD)/gemsxr-tests $(BUILD)/library-example $(BUILD)/streaming-example $(TEST_PLUGINS) mpi-tests ## build the tests
 
 # Whether there is MPI shows only after `deps`, so a second make builds what needs it.
 mpi: $(BUILD)/gemsxr
@@ -248,8 +248,8 @@ $(BUILD)/gemsxr-mpi $(BUILD)/gemsxr-mpi-tests: $(BUILD)/made/tools.a $(BUILD)/ma
 	@echo 'LINK $@'
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(MPI_LIBS) $(TOOL_LIBS) $(DEVICE_RUNTIME) $(LIBRARY_LIBS)
 
-# The manual's example sees only the public header, and links none of the tools' libraries.
-$(BUILD)/library-example: docs/library.md $(BUILD)/libgemsxr.a
+# The manual's examples see only the public header, and link none of the tools' libraries.
+$(BUILD)/%-example: docs/%.md $(BUILD)/libgemsxr.a
 	@scripts/code-block.sh c 1 $< | \
 	    $(CC) -Iinclude $(ALL_CFLAGS) $(WARNINGS) $(LDFLAGS) -o $@ -x c - -x none $(BUILD)/libgemsxr.a $(LIBRARY_LIBS)
 

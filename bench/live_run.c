@@ -142,7 +142,7 @@ static gem_status open_ends(session *self) {
 
     GEM_TRY(gem_network_open(1, &self->network));
     GEM_TRY(gem_socket_open(self->network, ZMQ_SUB, 0, &self->subscriber));
-    const char *topic = "dense";
+    const char *topic = gem_form_names[GEM_DENSE];
     if (zmq_setsockopt(self->subscriber, ZMQ_SUBSCRIBE, topic, strlen(topic)) != 0)
         return gem_fail(GEM_FAILED, "cannot subscribe: %s", zmq_strerror(errno));
     GEM_TRY(gem_socket_connect(self->subscriber, gem_server_address(self->server, GEM_PUBLISH)));

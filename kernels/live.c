@@ -301,10 +301,6 @@ uint64_t gem_live_clock(const gem_live *live, size_t stream) {
     return live->inlets[stream].clock;
 }
 
-size_t gem_live_waiting(const gem_live *live, size_t stream) {
-    return live->inlets[stream].size;
-}
-
 uint64_t gem_live_masked(const gem_live *live) {
     return live->masked;
 }

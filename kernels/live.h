@@ -14,9 +14,6 @@ gem_status gem_live_move_stream(gem_live *live, size_t stream, uint32_t first_ch
 
 uint64_t gem_live_clock(const gem_live *live, size_t stream);
 
-/* The bytes that the stream's buffer holds. */
-size_t gem_live_waiting(const gem_live *live, size_t stream);
-
 /* Whether a pack is open, and if so its first tick and its latest. */
 bool gem_live_open_pack(const gem_live *live, uint64_t *first, uint64_t *latest);
 

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -110,17 +109,8 @@ static void *receive_all(void *inbox) {
     return NULL;
 }
 
-/* ZeroMQ allocates each message. If the allocator gave that memory back to the system between
- * messages, page faults would cost more than receiving does. */
-static void keep_freed_memory(void) {
-    mallopt(M_MMAP_THRESHOLD, 32 << 20);
-    mallopt(M_TRIM_THRESHOLD, 512 << 20);
-    mallopt(M_TOP_PAD, 64 << 20);
-}
-
 gem_status gem_inbox_open(gem_inbox *inbox, void *network, const char *address,
                           gem_address *bound) {
-    keep_freed_memory();
     GEM_TRY(gem_socket_open(network, ZMQ_ROUTER, LINGER_MS, &inbox->socket));
     GEM_TRY(gem_socket_set(inbox->socket, ZMQ_RCVHWM, MESSAGES_IN_ZEROMQ));
     /* ZeroMQ's own limit loses the messages that follow too, so it is only a last resort. */

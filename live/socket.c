@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <omp.h>
 #include <stdio.h>
 #include <string.h>
@@ -21,7 +22,16 @@ unsigned gem_network_default_threads(size_t connections) {
     return (unsigned)GEM_MAX(GEM_MIN(quarter, connections), 1);
 }
 
+/* ZeroMQ allocates each message. If the allocator gave that memory back to the system between
+ * messages, page faults would cost more than receiving does. */
+static void keep_freed_memory(void) {
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 512 << 20);
+    mallopt(M_TOP_PAD, 64 << 20);
+}
+
 gem_status gem_network_open(unsigned io_threads, void **network) {
+    keep_freed_memory();
     *network = zmq_ctx_new();
     return check(*network && zmq_ctx_set(*network, ZMQ_IO_THREADS, (int)io_threads) == 0);
 }

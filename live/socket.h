@@ -19,6 +19,7 @@ typedef struct gem_address {
 /* A quarter of the cores, and no more than there are connections. */
 unsigned gem_network_default_threads(size_t connections);
 
+/* From then on, the process keeps the memory that it frees. */
 gem_status gem_network_open(unsigned io_threads, void **network);
 
 /* Waits for its sockets, which must be closed, to send what they linger for. Accepts NULL. */

@@ -44,6 +44,32 @@ static void result_has_a_row_for_each_sample(void **state) {
     gem_summary_release(&summary);
 }
 
+static void live_axes_give_latencies(void **state) {
+    assert_runs("bench", "--profile", "tiny", "--axis", "link=memory,tcp", "--axis", "threads=1",
+                "--axis", "batch=4KiB,16KiB,64KiB", "--axis", "speed=2", "--backend", "cpu",
+                "--samples", "1", "-o", "r.json", "-o", "r.csv");
+    assert_contains(printed, "latency p50");
+    assert_contains(read_text("r.csv"), "latency_p99_ns");
+    gem_summary summary;
+    assert_ok(gem_summary_read("r.json", &summary));
+    assert_int_equal(summary.count, 6);
+    assert_string_equal(gem_json_string_at(summary.entries[5].typical, "name"),
+                        "cpu/threads:1/link:tcp/batch:65536/speed:2");
+    assert_string_equal(summary.entries[5].floor.ceiling, "zeromq");
+    for (const gem_entry *entry = summary.entries; entry < summary.entries + 6; entry++) {
+        require(0 < entry->latency.p50 && entry->latency.p50 <= entry->latency.p99 &&
+                entry->latency.p99 <= entry->latency.max);
+        require(entry->time.median > 12e6); /* the events last over 25 ms, and none may be early */
+    }
+    gem_summary_release(&summary);
+    assert_runs("plot", "r.json", "-o", "r.svg");
+    assert_contains(read_text("r.svg"), "latency (ms)");
+
+    assert_exits(2, "seq cannot run live", "bench", "--backend", "seq", "--axis", "batch=1MiB");
+    assert_exits(2, "exclude each other", "bench", "--axis", "speed=1", "--axis", "gbits=1");
+    assert_exits(2, "one record", "bench", "--axis", "batch=10");
+}
+
 static void a_generator_axis_makes_new_input(void **state) {
     assert_runs("bench", "--profile", "tiny", "--backend", "seq", "--axis", "packs.max_gap=3,50",
                 "--axis", "source.seed=1,2", "--samples", "1", "-o", "r.json");
@@ -279,6 +305,7 @@ static void an_interrupt_keeps_the_finished_rows(void **state) {
 
 int test_cli_bench(void) {
     const struct CMUnitTest tests[] = {scratch_test(result_has_a_row_for_each_sample),
+                                       scratch_test(live_axes_give_latencies),
                                        scratch_test(a_generator_axis_makes_new_input),
                                        scratch_test(environment_caps_the_instruction_set),
                                        scratch_test(figures_in_every_format),

@@ -7,6 +7,9 @@
 #include <xxhash.h>
 
 #include "core/record.h"
+#include <xxhash.h>
+
+#include "core/file.h"
 #include "io/json.h"
 #include "tests/support/support.h"
 
@@ -53,6 +56,34 @@ static void the_manuals_example_agrees_with_run(void **state) {
     assert_int_equal(finish_program(start_program(built_file("library-example"), ARGUMENTS("set"))),
                      0);
     assert_contains(printed, digest);
+}
+
+static void the_manuals_streaming_example_agrees_with_run(void **state) {
+    assert_runs("gen", "--events", "200000", "-o", "set");
+    assert_runs("run", "set", "--json");
+    long long left = printed_counter("accepted"), slices = 0;
+    require(!finish_program(start_program(built_file("streaming-example"),
+                                          ARGUMENTS("set/stream-000.bin", "set/stream-001.bin"))));
+    for (const char *at = printed; (at = strchr(at, ':')); slices++)
+        left -= strtoll(++at, NULL, 10);
+    require(left == 0 && slices == 6);
+}
+
+/* Its 104 MiB take two windows. */
+static void run_writes_a_histogram_window_by_window(void **state) {
+    assert_runs("gen", "--profile", "tiny", "--set", "histogram.time_width=16us", "-o", "set");
+    assert_runs("bench", "set", "--backend", "seq", "--samples", "1", "-o", "whole.json");
+    json_t *whole = json_load_file("whole.json", 0, NULL);
+    const char *digest =
+        gem_json_string_at(json_array_get(json_object_get(whole, "benchmarks"), 0), "digest");
+    assert_runs("run", "set", "-o", "h.npy", "--json");
+    assert_string_equal(gem_json_string_at(printed_json(), "digest"), digest);
+    gem_mapping file;
+    assert_ok(gem_map_path("h.npy", &file));
+    require(file.size > 100 * GEM_MIB);
+    assert_int_equal(XXH3_64bits(file.bytes + 128, file.size - 128), strtoull(digest, NULL, 16));
+    gem_unmap(&file);
+    json_decref(whole);
 }
 
 static void later_settings_win(void **state) {
@@ -140,6 +171,8 @@ static void an_oversized_histogram_exits_with_2(void **state) {
                  "histogram.time_width=1");
     assert_exits(2, "1000000000 x 6 x 200 bins (4.4 TiB)", "run", "a.bin", "--set",
                  "histogram.time_bins=1e9");
+    assert_exits(2, "the disk's free space", "run", "a.bin", "--set", "histogram.time_bins=4e9",
+                 "--set", "histogram.charge_bins=65536", "-o", "h.h5");
     /* 2^26 x 2^22 x 2^16 bins are 0 modulo 2^64. */
     assert_exits(2, "does not fit in", "run", "a.bin", "--set", "histogram.time_bins=67108864",
                  "--set", "histogram.channels=65536", "--set", "histogram.subdivisions=64", "--set",
@@ -221,6 +254,8 @@ static void an_interrupt_leaves_nothing(void **state) {
 int test_cli(void) {
     const struct CMUnitTest tests[] = {scratch_test(run_prints_and_writes_one_histogram),
                                        scratch_test(the_manuals_example_agrees_with_run),
+                                       scratch_test(the_manuals_streaming_example_agrees_with_run),
+                                       scratch_test(run_writes_a_histogram_window_by_window),
                                        scratch_test(later_settings_win),
                                        scratch_test(gen_stops_where_asked_and_can_be_repeated),
                                        scratch_test(a_data_set_is_replaced_only_by_force),
