@@ -202,7 +202,7 @@ static void every_shipped_sweep_makes_a_plan(void **state) {
         gem_plan plan;
         experiment->settings = make_settings("reference", " ");
         assert_ok(gem_sweep_load(gem_sweeps[sweeps].name, experiment));
-        assert_ok(gem_experiment_add_backends(experiment, "seq"));
+        assert_ok(gem_experiment_add_backends(experiment, "cpu"));
         assert_ok(gem_plan_make(experiment, &plan));
         assert_true(experiment->axis_count > 0 && plan.count > 0);
         gem_plan_release(&plan);
