@@ -113,7 +113,8 @@ static void *send_all(void *context) {
     self->send_status = gem_sender_run(self->sender, &totals);
     snprintf(self->send_error, sizeof self->send_error, "%s", gem_error_message());
     self->run->lag_ns = totals.lag_ns;
-    gem_server_stop(self->server);
+    if (self->send_status != GEM_OK)
+        gem_server_stop(self->server);
     return NULL;
 }
 
@@ -136,6 +137,7 @@ static gem_status open_ends(session *self) {
     options.queue_bytes = GEM_MAX(options.queue_bytes, 4 * streams->count * pace->batch_bytes);
     options.patience =
         (gem_patience){.quiet_ns = patience_ns, .hold_ns = UINT64_MAX, .leap_slices = UINT32_MAX};
+    options.until_end = true;
     options.on_slice = note_published;
     options.context = self;
     GEM_TRY(gem_server_open(&self->settings, &options, &self->server));

@@ -11,7 +11,7 @@
 #include "core/util.h"
 
 enum { PEER, HEADER, RECORDS, FRAMES };
-enum { NAP_MS = 20, DRAIN_MS = 500, LINGER_MS = 500, MESSAGES_IN_ZEROMQ = 16 };
+enum { NAP_MS = 2, QUIET_NAPS = 10, DRAIN_MS = 500, LINGER_MS = 500, MESSAGES_IN_ZEROMQ = 16 };
 
 __attribute__((format(printf, 3, 4))) static bool refuse(gem_message *message, gem_incident fault,
                                                          const char *format, ...) {
@@ -97,13 +97,14 @@ static bool receive_one(gem_inbox *self) {
 
 static void *receive_all(void *inbox) {
     gem_inbox *self = inbox;
-    for (;;) {
+    for (int quiet_naps = 0; quiet_naps < QUIET_NAPS;) {
         const uint64_t deadline = self->deadline_ns;
         if (deadline && gem_now_ns() > deadline)
             break;
-        if (gem_queue_await_room(&self->queue, (uint64_t)NAP_MS * GEM_NS_PER_MS) &&
-            !receive_one(self) && !gem_socket_wait(self->socket, NAP_MS) && deadline)
-            break;
+        const bool is_quiet =
+            gem_queue_await_room(&self->queue, (uint64_t)NAP_MS * GEM_NS_PER_MS) &&
+            !receive_one(self) && !gem_socket_wait(self->socket, NAP_MS);
+        quiet_naps = is_quiet && deadline ? quiet_naps + 1 : 0;
     }
     gem_queue_end(&self->queue);
     return NULL;
@@ -127,6 +128,10 @@ void gem_inbox_stop(gem_inbox *inbox) {
         inbox->deadline_ns = gem_now_ns() + (uint64_t)DRAIN_MS * GEM_NS_PER_MS;
 }
 
+void gem_inbox_end(gem_inbox *inbox) {
+    inbox->deadline_ns = 1;
+}
+
 void gem_inbox_release(gem_inbox *inbox, gem_message *message) {
     zmq_msg_close(&message->records);
     gem_queue_release(&inbox->queue, &message->item);
@@ -134,7 +139,7 @@ void gem_inbox_release(gem_inbox *inbox, gem_message *message) {
 }
 
 void gem_inbox_close(gem_inbox *inbox) {
-    inbox->deadline_ns = 1;
+    gem_inbox_end(inbox);
     if (inbox->is_running)
         pthread_join(inbox->thread, NULL);
     for (gem_message *message; (message = gem_items_pop(&inbox->queue.items));)

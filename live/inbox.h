@@ -38,6 +38,9 @@ gem_status gem_inbox_open(gem_inbox *inbox, void *network, const char *address, 
 /* It takes what is on its way, for half a second at most, and then ends its queue. */
 void gem_inbox_stop(gem_inbox *inbox);
 
+/* The same without that wait, for when nothing more is to come. */
+void gem_inbox_end(gem_inbox *inbox);
+
 void gem_inbox_release(gem_inbox *inbox, gem_message *message);
 
 void gem_inbox_close(gem_inbox *inbox);

@@ -146,8 +146,7 @@ static void gather_totals(gem_server *self) {
 
 static void see_to_requests(gem_server *self) {
     const gem_server_options *options = &self->options;
-    if ((options->is_interrupted && options->is_interrupted()) ||
-        (options->until_end && gem_intake_cards_have_ended(&self->intake)))
+    if (options->is_interrupted && options->is_interrupted())
         gem_server_stop(self);
     gem_publisher_listen(&self->publisher);
     gem_tuner_answer(&self->tuner);
@@ -158,6 +157,8 @@ static void see_to_requests(gem_server *self) {
 static gem_status serve(gem_server *self) {
     for (uint64_t seen_ns = 0; !gem_intake_is_drained(&self->intake);) {
         GEM_TRY(gem_intake_step(&self->intake, TICK_NS));
+        if (self->options.until_end && gem_intake_cards_have_ended(&self->intake))
+            gem_inbox_end(&self->inbox);
         const uint64_t now = gem_now_ns();
         if (now - seen_ns >= TICK_NS) {
             see_to_requests(self);
