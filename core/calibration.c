@@ -121,16 +121,20 @@ static const char copy_name[] = "the calibrated copy of the data, in $TMPDIR or 
 
 /* Appends a stream to the copy, which has `written` events. */
 static gem_status copy_stream(const gem_input *input, size_t s, int descriptor, size_t *written) {
-    enum { AT_A_TIME = 8192 };
+    enum { AT_A_TIME = 8192, KEPT_EVENTS = 1 << 22 };
     uint8_t records[AT_A_TIME * GEM_RECORD_BYTES];
     uint64_t previous = 0;
-    for (gem_span rest = input->streams.span[s]; rest.events;) {
+    gem_span kept = input->streams.span[s];
+    for (gem_span rest = kept; rest.events;) {
         const gem_span raw = gem_span_take(&rest, AT_A_TIME);
         gem_span part = raw;
         if (!calibrate_span(input->calibration, &part, records, previous))
             return gem_fail_disorder();
         previous = gem_span_time(&raw, raw.events - 1);
-        gem_span_release(&input->streams, &raw);
+        if (kept.events - rest.events >= KEPT_EVENTS || !rest.events) {
+            const gem_span passed = gem_span_take(&kept, kept.events - rest.events);
+            gem_span_release(&input->streams, &passed);
+        }
         GEM_TRY(gem_write_at(descriptor, copy_name, records, part.events * GEM_RECORD_BYTES,
                              *written * GEM_RECORD_BYTES));
         *written += part.events;

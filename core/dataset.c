@@ -176,7 +176,7 @@ gem_status gem_data_warn_of_overlap(gem_data *data, gem_occupancy_pool *pool, vo
     for (size_t s = 0; s < data->streams.count; s++) {
         const gem_span *span = &data->streams.span[s];
         uint64_t events[GEM_CARD_CHANNELS];
-        gem_span_occupancy(span, events);
+        gem_stream_occupancy(&data->streams, s, events);
         if (pool)
             pool(context, events);
         for (uint32_t c = 0; c < GEM_CARD_CHANNELS; c++) {

@@ -13,16 +13,13 @@ static uint64_t channel_limit(const gem_config *config, const gem_streams *strea
     if (config->detector.channels.given)
         return config->detector.channels.value;
     uint64_t limit = 0;
-    for (size_t s = 0; s < streams->count; s++)
-        for (gem_span rest = streams->span[s]; rest.events;) {
-            const gem_span part = gem_span_take(&rest, GEM_STRIDE / GEM_RECORD_BYTES);
-            uint64_t events[GEM_CARD_CHANNELS];
-            gem_span_occupancy(&part, events);
-            gem_span_release(streams, &part);
-            for (uint64_t c = 0; c < GEM_CARD_CHANNELS; c++)
-                if (events[c])
-                    limit = GEM_MAX(limit, part.first_channel + c + 1);
-        }
+    for (size_t s = 0; s < streams->count; s++) {
+        uint64_t events[GEM_CARD_CHANNELS];
+        gem_stream_occupancy(streams, s, events);
+        for (uint64_t c = 0; c < GEM_CARD_CHANNELS; c++)
+            if (events[c])
+                limit = GEM_MAX(limit, streams->span[s].first_channel + c + 1);
+    }
     return limit;
 }
 
@@ -144,6 +141,7 @@ static gem_status advise(const gem_rule *rule, const gem_streams *streams, const
         gem_cut_at_rank(&rest, stride - GEM_MIN(stride, EVENTS_A_PLACE), &cut);
         gem_cut_to_pack_start(&rest, rule, SIZE_MAX, &cut);
         gem_streams_split(&rest, &cut, &skipped);
+        gem_streams_release(streams);
     }
     free(pack);
     size_t worst = GEM_INSIDE;

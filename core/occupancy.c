@@ -51,7 +51,7 @@ gem_status gem_occupancy_measure(const gem_streams *streams, const gem_config *c
     for (size_t s = 0; s < streams->count; s++) {
         const gem_span *span = &streams->span[s];
         uint64_t events[GEM_CARD_CHANNELS];
-        gem_span_occupancy(span, events);
+        gem_stream_occupancy(streams, s, events);
         for (uint32_t c = 0; c < GEM_CARD_CHANNELS; c++)
             if (events[c]) {
                 self->events[span->first_channel + c] += events[c];

@@ -24,11 +24,16 @@ size_t gem_span_find_disorder(const gem_span *span) {
     return 0;
 }
 
-void gem_span_occupancy(const gem_span *span, uint64_t events[GEM_CARD_CHANNELS]) {
+void gem_stream_occupancy(const gem_streams *streams, size_t stream,
+                          uint64_t events[GEM_CARD_CHANNELS]) {
     memset(events, 0, GEM_CARD_CHANNELS * sizeof *events);
-#pragma omp parallel for reduction(+ : events[:GEM_CARD_CHANNELS]) if (span->events > GEM_MIB)
-    for (size_t i = 0; i < span->events; i++)
-        events[span->records[i * GEM_RECORD_BYTES]]++;
+    for (gem_span rest = streams->span[stream]; rest.events;) {
+        const gem_span part = gem_span_take(&rest, GEM_STRIDE / GEM_RECORD_BYTES);
+#pragma omp parallel for reduction(+ : events[:GEM_CARD_CHANNELS]) if (part.events > GEM_MIB)
+        for (size_t i = 0; i < part.events; i++)
+            events[part.records[i * GEM_RECORD_BYTES]]++;
+        gem_span_release(streams, &part);
+    }
 }
 
 size_t gem_streams_events(const gem_streams *streams) {

@@ -60,7 +60,8 @@ void gem_streams_release(const gem_streams *streams);
 size_t gem_span_find_disorder(const gem_span *span);
 
 /* Counts the events on each of the card's channels. */
-void gem_span_occupancy(const gem_span *span, uint64_t events[GEM_CARD_CHANNELS]);
+void gem_stream_occupancy(const gem_streams *streams, size_t stream,
+                          uint64_t events[GEM_CARD_CHANNELS]);
 
 size_t gem_streams_events(const gem_streams *streams);
 bool gem_streams_are_ordered(const gem_streams *streams);
