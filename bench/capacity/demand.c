@@ -18,7 +18,7 @@ enum { LEAST_EVENTS = 30000, LEAST_DEAD_TIMES = 50 };
 typedef struct sample {
     gem_rates rates;
     double seconds;
-    bool is_short;
+    bool is_short, is_within_dead_time;
 } sample;
 
 static gem_status set_whole(gem_settings *settings, const char *key, uint64_t value) {
@@ -66,6 +66,7 @@ static gem_status examine(const gem_config *config, const gem_data *data, const 
     const uint64_t settling = config->detector.dead_time + gem_detector_max_delay(config);
     self->seconds = ticks / gem_decimal_to_double(config->dataset.clock_hz);
     self->is_short = ticks < LEAST_DEAD_TIMES * (double)settling;
+    self->is_within_dead_time = ticks < (double)config->detector.dead_time;
     GEM_TRY(gem_score_make(data, truth, config, &(gem_scoring){.position_window = 1.5}, &score));
     rates->photons = (double)score.photons / self->seconds;
     for (int loss = 0; loss < GEM_LOSSES; loss++)
@@ -104,6 +105,18 @@ static gem_status take_sample(const gem_settings *given, const gem_stage *stage,
     return status;
 }
 
+/* Before any channel has come back to life, a sample says nothing of the event rate. */
+static gem_status take_rate(const gem_settings *settings, const gem_stage *stage, double photons,
+                            sample *self) {
+    GEM_TRY(take_sample(settings, stage, photons, self));
+    if (self->is_within_dead_time)
+        return gem_fail(GEM_INVALID,
+                        "detector.dead_time outlasts a sample of %.0f photons at this rate; lower "
+                        "one of the two",
+                        photons);
+    return GEM_OK;
+}
+
 static void add_rates(gem_rates *sum, const gem_rates *rates, double share) {
     sum->events += share * rates->events;
     sum->packs += share * rates->packs;
@@ -126,7 +139,7 @@ static gem_status find_mean(const gem_settings *given, uint64_t seed, const gem_
         const double part = mean_rate > 0 ? stage->share * gem_stage_rate(stage) / mean_rate : 1;
         sample taken;
         GEM_TRY(set_whole(&settings, "source.seed", seed++));
-        GEM_TRY(take_sample(&settings, stage, fmax(part * FINE, COARSE), &taken));
+        GEM_TRY(take_rate(&settings, stage, fmax(part * FINE, COARSE), &taken));
         add_rates(&demand->mean, &taken.rates, stage->share);
         sampled_events += taken.rates.events * taken.seconds;
         demand->is_rough |= taken.is_short;
@@ -153,7 +166,7 @@ gem_status gem_demand_find(const gem_settings *settings, double pulse_seconds, g
         (double)rule.time_width / gem_decimal_to_double(config.dataset.clock_hz);
     sample peak = {0};
     if (!pulse.is_steady)
-        GEM_TRY(take_sample(settings, &pulse.peak, FINE, &peak));
+        GEM_TRY(take_rate(settings, &pulse.peak, FINE, &peak));
     demand->peak = peak.rates.events > demand->mean.events ? peak.rates : demand->mean;
     demand->is_rough |= peak.is_short;
     return GEM_OK;

@@ -10,7 +10,19 @@
 #include "core/record.h"
 #include "core/util.h"
 
-enum { BATCH, CARD, EVENT, MERGE, CROWDING, HISTOGRAM, DOWNLOAD, COSTS };
+enum {
+    BATCH,
+    CARD,
+    EVENT,
+    MERGE,
+    TILING,
+    CROWDING,
+    NEIGHBOUR,
+    SORTING,
+    HISTOGRAM,
+    DOWNLOAD,
+    COSTS
+};
 enum { CARDS, PILEUP, SIZE, OUTPUT, CUTS, COORDINATES };
 
 typedef struct place {
@@ -40,16 +52,22 @@ struct gem_speed {
 /* In events, roughly as the sweeps of docs/performance.md show them; a batch on the CPU costs this
  * much for each thread. They only fill in for what the rows do not vary. */
 static const double usual_costs[][COSTS] = {
-    [GEM_ROUTE_CPU] = {1e4, 1e3, 1, 0.15, 0.8, 0.04, 1e-3},
-    [GEM_ROUTE_PINNED] = {1.5e5, 1e4, 1, 1e-3, 1e-3, 5e-3, 0.09},
-    [GEM_ROUTE_RESIDENT] = {3e6, 1e4, 1, 0.2, 0.5, 0.05, 1e-3}};
+    [GEM_ROUTE_CPU] = {1e4, 1e3, 1, 0.12, 0.01, 0.4, 3, 2e-3, 0.04, 1e-3},
+    [GEM_ROUTE_PINNED] = {1.5e5, 1e4, 1, 1e-3, 1e-5, 1e-3, 3e-3, 1e-5, 5e-3, 0.09},
+    [GEM_ROUTE_RESIDENT] = {3e6, 1e4, 1, 0.2, 0.01, 0.2, 1, 0.015, 0.05, 1e-3}};
 
 static void count_costs(const gem_work *work, double amounts[COSTS]) {
+    const double pack = work->events_per_pack, unsorted_pack = 500;
     amounts[BATCH] = 1;
     amounts[CARD] = work->cards;
     amounts[EVENT] = work->events;
     amounts[MERGE] = work->events * log2(work->cards);
+    amounts[TILING] = work->events * work->cards; /* each tile visits each stream */
+    /* The events, and the clusters, that share their pack with an earlier cluster. */
     amounts[CROWDING] = work->events * (1 - 1 / work->clusters_per_pack);
+    amounts[NEIGHBOUR] = work->events / pack * (work->clusters_per_pack - 1);
+    /* It grows with the square of a pack, until packs are folded into tables instead. */
+    amounts[SORTING] = work->events * pack / (1 + pow(pack / unsorted_pack, 2));
     amounts[HISTOGRAM] = work->histogram_bytes;
     /* The link carries both directions at once, so only the excess takes longer. */
     amounts[DOWNLOAD] = fmax(work->histogram_bytes - work->events * GEM_RECORD_BYTES, 0);
@@ -63,24 +81,29 @@ static double sum_costs(const model *self, const gem_work *work) {
     return sum;
 }
 
-/* Multiplicative updates (as in Richardson-Lucy), on relative errors. No cost becomes negative,
- * and costs that the rows cannot tell apart keep the proportions that they start with. */
+/* Multiplicative updates, as in Richardson-Lucy, on relative errors: no cost becomes negative.
+ * Costs that the rows cannot tell apart keep their usual proportions. */
 static void fit_costs(model *self) {
     enum { ROUNDS = 3000 };
-    memcpy(self->seconds, usual_costs[self->engine.route], sizeof self->seconds);
-    self->seconds[BATCH] *= GEM_MAX(self->engine.threads, 1);
+    const double trust = 0.02; /* in those proportions, as a number of rows */
+    double usual[COSTS];
+    memcpy(usual, usual_costs[self->engine.route], sizeof usual);
+    usual[BATCH] *= GEM_MAX(self->engine.threads, 1);
+    for (int c = 0; c < COSTS; c++)
+        self->seconds[c] = usual[c] * self->anchors->row->seconds / self->anchors->row->work.events;
     for (int round = 0; round < ROUNDS; round++) {
-        double wanted[COSTS] = {0}, got[COSTS] = {0}, amounts[COSTS];
+        double shares[COSTS] = {0}, rates[COSTS] = {0}, amounts[COSTS];
         for (const anchor *at = self->anchors; at < self->anchors + self->count; at++) {
             const double predicted = sum_costs(self, &at->row->work);
             count_costs(&at->row->work, amounts);
             for (int c = 0; c < COSTS; c++) {
-                wanted[c] += amounts[c] / predicted;
-                got[c] += amounts[c] / at->row->seconds;
+                shares[c] += self->seconds[c] * amounts[c] / predicted;
+                rates[c] += amounts[c] / at->row->seconds;
             }
         }
+        const double event = shares[EVENT] / rates[EVENT];
         for (int c = 0; c < COSTS; c++)
-            self->seconds[c] *= (got[c] > 0 ? wanted[c] / got[c] : wanted[EVENT] / got[EVENT]);
+            self->seconds[c] = (shares[c] + trust) / (rates[c] + trust / (usual[c] * event));
     }
 }
 
@@ -107,7 +130,7 @@ static double likeness(const place *a, const place *b) {
 
 /* A Gaussian process on the logarithm of what the costs leave over. */
 static gem_status fit_correction(model *self) {
-    const double noise = 0.1; /* a row's variance, beside that of the correction */
+    const double noise = 0.05; /* a row's variance, beside that of the correction */
     const size_t n = self->count;
     double *cells = calloc(n * (n + 1), sizeof *cells);
     if (!cells)

@@ -133,6 +133,7 @@ static void plan_refuses_what_it_cannot_use(void **state) {
     assert_exits(1, "missing.json", "plan", "--from", "missing.json");
     assert_exits(2, "gives no events", "plan", "--set", "detector.threshold=65535", "--set",
                  "detector.adc_max=65535");
+    assert_exits(2, "outlasts a sample", "plan", "--set", "detector.dead_time=50s");
     assert_exits(2, "256 is the limit", "plan", "--set", "detector.channels=65536");
     assert_exits(2, "not a rate", "plan", "--card-link", "10Gb/s");
     assert_exits(2, "not a duration", "plan", "--pulse", "60");
