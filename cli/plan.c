@@ -39,8 +39,8 @@ static const struct argp_option options[] = {
      "What to show along the axis: a key of the JSON, such as latency, servers or lost; default "
      "headroom",
      0},
-    {"check", CHECK, "OTHER.json", 0,
-     "Make no plan, but hold the predictions against this result's rows; may be repeated", 0},
+    {"check", CHECK, "OTHER.json...", 0,
+     "Make no plan, but hold the predictions against the rows of these results", 0},
     {"output", 'o', "FIGURE", 0, "Draw the axis or the check: .svg, .png or .pdf", 0},
     {"json", JSON, 0, 0, "Print one JSON object", 0},
     {0, 0, 0, 0, "Assumptions:", 1},
@@ -141,7 +141,10 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
             argp_error(state, "--from takes one result");
         self->from = argument;
         break;
+    case ARGP_KEY_ARG: /* the other files that a pattern after --check came to */
     case CHECK:
+        if (key != CHECK && !self->check_count)
+            argp_error(state, "'%s': a plan takes no DATA; give --profile or --from", argument);
         if (self->check_count == MAX_CHECKS)
             argp_error(state, "more than %d of --check", MAX_CHECKS);
         else

@@ -72,6 +72,7 @@ gem_work gem_demand_work(const gem_demand *demand, const gem_rates *rates, doubl
     return (gem_work){.events = events,
                       .histogram_bytes = slices * demand->slice_bytes,
                       .cards = (double)demand->cards,
+                      .slice_bytes = demand->slice_bytes,
                       .events_per_pack = rates->events / rates->packs,
                       .clusters_per_pack = rates->clusters / rates->packs,
                       .max_size = demand->max_size};

@@ -20,6 +20,7 @@ enum {
     NEIGHBOUR,
     SORTING,
     HISTOGRAM,
+    SHARING,
     DOWNLOAD,
     COSTS
 };
@@ -52,12 +53,12 @@ struct gem_speed {
 /* In events, roughly as the sweeps of docs/performance.md show them; a batch on the CPU costs this
  * much for each thread. They only fill in for what the rows do not vary. */
 static const double usual_costs[][COSTS] = {
-    [GEM_ROUTE_CPU] = {1e4, 1e3, 1, 0.12, 0.01, 0.4, 3, 2e-3, 0.04, 1e-3},
-    [GEM_ROUTE_PINNED] = {1.5e5, 1e4, 1, 1e-3, 1e-5, 1e-3, 3e-3, 1e-5, 5e-3, 0.09},
-    [GEM_ROUTE_RESIDENT] = {3e6, 1e4, 1, 0.2, 0.01, 0.2, 1, 0.015, 0.05, 1e-3}};
+    [GEM_ROUTE_CPU] = {1e4, 1e3, 1, 0.12, 0.01, 0.4, 3, 2e-3, 0.04, 0.04, 1e-3},
+    [GEM_ROUTE_PINNED] = {1.5e5, 1e4, 1, 1e-3, 1e-5, 1e-3, 3e-3, 1e-5, 5e-3, 1e-3, 0.09},
+    [GEM_ROUTE_RESIDENT] = {3e6, 1e4, 1, 0.2, 0.01, 0.2, 1, 0.015, 0.05, 1e-3, 1e-3}};
 
-static void count_costs(const gem_work *work, double amounts[COSTS]) {
-    const double pack = work->events_per_pack, unsorted_pack = 500;
+static void count_costs(gem_engine engine, const gem_work *work, double amounts[COSTS]) {
+    const double pack = work->events_per_pack, unsorted_pack = 500, pieces_a_thread = 6;
     amounts[BATCH] = 1;
     amounts[CARD] = work->cards;
     amounts[EVENT] = work->events;
@@ -69,13 +70,16 @@ static void count_costs(const gem_work *work, double amounts[COSTS]) {
     /* It grows with the square of a pack, until packs are folded into tables instead. */
     amounts[SORTING] = work->events * pack / (1 + pow(pack / unsorted_pack, 2));
     amounts[HISTOGRAM] = work->histogram_bytes;
+    /* The slices in which the threads' pieces meet are counted in copies, and added up. */
+    amounts[SHARING] =
+        fmin(work->histogram_bytes, work->slice_bytes * pieces_a_thread * engine.threads);
     /* The link carries both directions at once, so only the excess takes longer. */
     amounts[DOWNLOAD] = fmax(work->histogram_bytes - work->events * GEM_RECORD_BYTES, 0);
 }
 
 static double sum_costs(const model *self, const gem_work *work) {
     double amounts[COSTS], sum = 0;
-    count_costs(work, amounts);
+    count_costs(self->engine, work, amounts);
     for (int c = 0; c < COSTS; c++)
         sum += self->seconds[c] * amounts[c];
     return sum;
@@ -95,7 +99,7 @@ static void fit_costs(model *self) {
         double shares[COSTS] = {0}, rates[COSTS] = {0}, amounts[COSTS];
         for (const anchor *at = self->anchors; at < self->anchors + self->count; at++) {
             const double predicted = sum_costs(self, &at->row->work);
-            count_costs(&at->row->work, amounts);
+            count_costs(self->engine, &at->row->work, amounts);
             for (int c = 0; c < COSTS; c++) {
                 shares[c] += self->seconds[c] * amounts[c] / predicted;
                 rates[c] += amounts[c] / at->row->seconds;

@@ -115,14 +115,15 @@ static gem_status describe_work(const gem_timings *timings, gem_timing *row) {
         return gem_fail(GEM_FAILED, "it lacks its streams, packs, clusters or shape");
     const double chunk = gem_json_number_at(entry->axes, "chunk");
     const double batches = chunk >= 1 ? ceil(entry->events * GEM_RECORD_BYTES / chunk) : 1;
+    const double slice_bytes = shape[1] * shape[2] * sizeof(uint32_t);
     row->seconds = entry->time.median * 1e-9 / batches;
-    row->work =
-        (gem_work){.events = entry->events / batches,
-                   .histogram_bytes = shape[0] * shape[1] * shape[2] * sizeof(uint32_t) / batches,
-                   .cards = (double)cards,
-                   .events_per_pack = entry->events / packs,
-                   .clusters_per_pack = clusters / packs,
-                   .max_size = (double)config.clusters.max_size};
+    row->work = (gem_work){.events = entry->events / batches,
+                           .histogram_bytes = shape[0] * slice_bytes / batches,
+                           .cards = (double)cards,
+                           .slice_bytes = slice_bytes,
+                           .events_per_pack = entry->events / packs,
+                           .clusters_per_pack = clusters / packs,
+                           .max_size = (double)config.clusters.max_size};
     return GEM_OK;
 }
 

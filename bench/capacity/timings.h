@@ -23,7 +23,7 @@ gem_short_text gem_engine_name(gem_engine engine);
 /* A batch, by all that its time is taken to depend on. */
 typedef struct gem_work {
     double events, histogram_bytes;
-    double cards;
+    double cards, slice_bytes;
     double events_per_pack, clusters_per_pack;
     double max_size; /* clusters.max_size */
 } gem_work;

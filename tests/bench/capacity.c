@@ -79,6 +79,7 @@ static gem_work work_of(double events, double cards, double clusters_per_pack,
     return (gem_work){.events = events,
                       .histogram_bytes = events * bytes_an_event,
                       .cards = cards,
+                      .slice_bytes = 1e6,
                       .events_per_pack = 3.3 * clusters_per_pack,
                       .clusters_per_pack = clusters_per_pack,
                       .max_size = 6};

@@ -142,6 +142,7 @@ static void plan_refuses_what_it_cannot_use(void **state) {
     assert_exits(2, "not one of cards", "plan", "--axis", "rate=1,2", "--quantity", "price");
     assert_exits(2, "settings and profiles", "plan", "--axis", "threads=1,2");
     assert_exits(2, "a figure needs", "plan", "-o", "figure.svg");
+    assert_exits(2, "takes no DATA", "plan", "h100/threads.json");
     assert_exits(2, "needs --from", "plan", "--check", "h100/threads.json");
     assert_exits(2, "leave out its --set", "plan", "--axis", "rate=1,2", "--set",
                  "source.photon_rate=3");
