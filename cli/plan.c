@@ -189,7 +189,8 @@ static gem_status check_file(planner *self, const char *path, gem_timings *other
     GEM_TRY(gem_timings_read(path, other));
     if (strcmp(gem_summary_host(&other->summary).text, self->host.text) != 0)
         cli_warn("%s is from another host: %s", path, gem_summary_host(&other->summary).text);
-    const gem_status status = gem_check_add(&self->check, self->speed, other, cli_progress);
+    const gem_status status =
+        gem_check_add(&self->check, self->speed, other, basename(path), cli_progress);
     cli_progress_end();
     return status == GEM_OK ? GEM_OK : gem_fail(status, "%s: %s", path, gem_error_message());
 }

@@ -29,14 +29,13 @@ static bool was_fitted(const gem_speed *speed, const gem_timing *row) {
     return false;
 }
 
-static gem_label name_workload(const gem_timing *row, const gem_config *config,
+static gem_label name_workload(const char *name, const gem_timing *row, const gem_config *config,
                                const gem_demand *demand) {
     const char *profile = gem_json_string_at(row->entry->axes, "profile");
-    const char *title = *profile ? profile : config->dataset.title;
     gem_label label;
     snprintf(
-        label.text, sizeof label.text, "%s%s%d channels, %zu card%s, %s, %s slices, %s", title,
-        *title ? ": " : "", (int)config->detector.channels.value, demand->cards,
+        label.text, sizeof label.text, "%.200s: %d channels, %zu card%s, %s, %s slices, %s",
+        *profile ? profile : name, (int)config->detector.channels.value, demand->cards,
         demand->cards == 1 ? "" : "s",
         gem_format_in(GEM_UNIT_PHOTON_RATE, gem_decimal_to_double(config->source.photon_rate)).text,
         gem_format_in(GEM_UNIT_SECONDS, demand->slice_seconds).text,
@@ -46,7 +45,7 @@ static gem_label name_workload(const gem_timing *row, const gem_config *config,
 
 /* Of the workload that `first` is the first row of. There is room for its findings. */
 static gem_status add_workload(gem_check *check, const gem_speed *speed, const gem_timings *other,
-                               const gem_timing *first) {
+                               const char *name, const gem_timing *first) {
     gem_settings settings;
     gem_config config;
     gem_demand demand;
@@ -60,7 +59,7 @@ static gem_status add_workload(gem_check *check, const gem_speed *speed, const g
 
     const size_t before = check->count;
     gem_finding finding = {check->workloads,
-                           name_workload(first, &config, &demand),
+                           name_workload(name, first, &config, &demand),
                            {"event rate"},
                            {demand.mean.events, demand.is_rough ? GEM_BEYOND_SAMPLE : 0},
                            first->entry->events / seconds,
@@ -89,7 +88,7 @@ static gem_status add_workload(gem_check *check, const gem_speed *speed, const g
 }
 
 gem_status gem_check_add(gem_check *check, const gem_speed *speed, const gem_timings *other,
-                         gem_progress *progress) {
+                         const char *name, gem_progress *progress) {
     gem_finding *grown =
         reallocarray(check->findings, check->count + 2 * other->count, sizeof *grown);
     if (!grown)
@@ -100,7 +99,7 @@ gem_status gem_check_add(gem_check *check, const gem_speed *speed, const gem_tim
         while (first < i && !share_workload(&other->rows[first], &other->rows[i]))
             first++;
         if (first == i)
-            GEM_TRY(add_workload(check, speed, other, &other->rows[i]));
+            GEM_TRY(add_workload(check, speed, other, name, &other->rows[i]));
         progress((double)(i + 1) / (double)other->count);
     }
     return GEM_OK;

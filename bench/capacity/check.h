@@ -27,8 +27,9 @@ typedef struct gem_check {
     gem_finding *findings;
 } gem_check;
 
+/* `name` labels the workloads that have no profile. */
 gem_status gem_check_add(gem_check *check, const gem_speed *speed, const gem_timings *other,
-                         gem_progress *progress);
+                         const char *name, gem_progress *progress);
 
 static inline double gem_finding_error(const gem_finding *finding) {
     return finding->predicted.value / finding->measured - 1;
