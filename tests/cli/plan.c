@@ -104,6 +104,18 @@ static void plan_check_counts_only_rows_that_were_not_fitted(void **state) {
     assert_contains(read_text("check.svg"), "wide: 1024 channels, 16 cards");
 }
 
+static void plan_predicts_the_committed_question_within_its_aims(void **state) {
+    assert_runs("plan", "--from", "h100/capacity.json", "--json", "--check",
+                "h100/held-out/question.json", "h100/held-out/crowded.json");
+    const char *what;
+    json_t *total, *totals = json_object_get(printed_json(), "totals");
+    assert_int_equal(json_object_size(totals), 5);
+    json_object_foreach(totals, what, total) {
+        assert_true(gem_json_number_at(total, "count") == 3 &&
+                    gem_json_number_at(total, "within") == 3);
+    }
+}
+
 static void plan_reads_each_row_with_its_own_profile(void **state) {
     assert_runs("bench", "--backend", "cpu", "--axis", "profile=wide,pileup", "--axis",
                 "source.events=2e4", "--samples", "1", "-o", "r.json");
@@ -154,6 +166,7 @@ int test_cli_plan(void) {
         scratch_test(plan_measures_here_without_a_result),
         results_test(plan_draws_a_quantity_along_an_axis),
         results_test(plan_check_counts_only_rows_that_were_not_fitted),
+        results_test(plan_predicts_the_committed_question_within_its_aims),
         results_test(plan_reads_each_row_with_its_own_profile),
         results_test(plan_refuses_what_it_cannot_use)};
     return run_tests_of(tests);
