@@ -93,8 +93,7 @@ static void fit_costs(model *self) {
     double usual[COSTS];
     memcpy(usual, usual_costs[self->engine.route], sizeof usual);
     usual[BATCH] *= GEM_MAX(self->engine.threads, 1);
-    for (int c = 0; c < COSTS; c++)
-        self->seconds[c] = usual[c] * self->anchors->row->seconds / self->anchors->row->work.events;
+    memcpy(self->seconds, usual, sizeof usual); /* the first round sets their scale */
     for (int round = 0; round < ROUNDS; round++) {
         double shares[COSTS] = {0}, rates[COSTS] = {0}, amounts[COSTS];
         for (const anchor *at = self->anchors; at < self->anchors + self->count; at++) {
