@@ -64,9 +64,9 @@ gem_status gem_point_settings(const gem_experiment *experiment, const gem_point 
                               gem_settings *settings) {
     *settings = experiment->settings;
     for (size_t a = 0; a < experiment->axis_count; a++)
-        if (experiment->axes[a].kind == GEM_AXIS_PROFILE)
+        if (point->value[a] && experiment->axes[a].kind == GEM_AXIS_PROFILE)
             GEM_TRY(gem_settings_load(settings, point->value[a]));
-        else if (experiment->axes[a].kind <= GEM_AXIS_SETTING)
+        else if (point->value[a] && experiment->axes[a].kind <= GEM_AXIS_SETTING)
             GEM_TRY(gem_settings_set(settings, experiment->axes[a].name, point->value[a]));
     return GEM_OK;
 }

@@ -174,7 +174,12 @@ gem_status gem_measure(const gem_experiment *experiment, const gem_plan *plan,
     gem_settings settings;
     gem_config config;
     *result = NULL;
-    GEM_TRY(gem_point_settings(experiment, &plan->configurations[0].point, &settings));
+    /* On record are the first point's settings without its profile, which a rerun could not undo.
+     */
+    gem_point first = plan->configurations[0].point;
+    if (experiment->axis_count && experiment->axes[0].kind == GEM_AXIS_PROFILE)
+        first.value[0] = NULL;
+    GEM_TRY(gem_point_settings(experiment, &first, &settings));
     GEM_TRY(gem_settings_resolve(&settings, &config));
     measurement self = {
         .experiment = experiment, .plan = plan, .warnings = json_array(), .rows = json_array()};

@@ -31,8 +31,9 @@ gem_status gem_histogram_writer_open(gem_histogram_writer *writer, const char *p
 gem_status gem_histogram_writer_begin(gem_histogram_writer *writer, const gem_config *config,
                                       const gem_rule *rule);
 
-/* A gem_sink's `take`. Slices come in order; any that are left out are empty in the file. */
-gem_status gem_histogram_writer_take(void *writer, uint64_t first_slice, uint64_t slices,
+/* A gem_sink's `take`, whose context is the writer. Slices come in order; any that are left out are
+ * empty in the file. */
+gem_status gem_histogram_writer_take(void *context, uint64_t first_slice, uint64_t slices,
                                      const uint32_t *bins);
 
 gem_status gem_histogram_writer_finish(gem_histogram_writer *writer, const gem_run_facts *facts);

@@ -205,6 +205,9 @@ static void profiles_are_an_axis(void **state) {
             json_integer_value(json_object_get(json_object_get(row, "counters"), "events")), 3000);
     }
     json_decref(result);
+    assert_runs("bench", "--backend", "seq", "--samples", "1", "--axis", "source.events=3000",
+                "--axis", "profile=wide,pileup", "-o", "a.json");
+    assert_runs("bench", "--rerun", "a.json"); /* which fails if the first leaks into the second */
     assert_exits(2, "no built-in profile", "bench", "--axis", "profile=a.ini");
 }
 
