@@ -9,7 +9,7 @@ int run_matching(const char *group, const struct CMUnitTest *tests, size_t count
     struct CMUnitTest *chosen = allocate(count, sizeof *chosen);
     size_t used = 0;
     for (size_t i = 0; i < count; i++)
-        if (!fnmatch(test_pattern, tests[i].name, 0))
+        if (!fnmatch(test_pattern, tests[i].name, FNM_EXTMATCH))
             chosen[used++] = tests[i];
     const int failed = used ? _cmocka_run_group_tests(group, chosen, used, NULL, NULL) : 0;
     tests_matched += used;
