@@ -167,7 +167,8 @@ static gem_status fold_pack(gem_driver *driver) {
     const bool ordered = gem_held_pack_extend(&driver->held, &driver->rest, &driver->rule,
                                               most_events_a_step(driver));
     gem_phase_end(GEM_PHASE_ANALYSE, driver->job.times);
-    if (!ordered)
+    /* A stream's last event is not after the clock, so any that is has an earlier one behind it. */
+    if (!ordered || driver->held.last_time > driver->clock)
         return gem_fail_disorder();
     return held_pack_has_ended(driver) ? close_held(driver) : GEM_OK;
 }

@@ -111,13 +111,14 @@ static gem_status explain(gem_live *live, const gem_streams *streams, gem_status
     live->is_over = status != GEM_OK;
     for (size_t s = 0; status == GEM_FAILED && s < streams->count; s++) {
         const gem_span *span = &streams->span[s];
-        const size_t i = gem_span_find_disorder(span);
-        if (i)
+        const bool begins_early = span->events && gem_span_time(span, 0) < live->horizon;
+        const size_t i = begins_early ? 0 : gem_span_find_disorder(span);
+        if (begins_early || i)
             return gem_fail(GEM_FAILED,
                             "stream %zu: time goes backwards at event %" PRIu64 ", from %" PRIu64
                             " to %" PRIu64,
-                            s, live->inlets[s].consumed + i, gem_span_time(span, i - 1),
-                            gem_span_time(span, i));
+                            s, live->inlets[s].consumed + i,
+                            i ? gem_span_time(span, i - 1) : live->horizon, gem_span_time(span, i));
     }
     return status;
 }

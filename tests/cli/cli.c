@@ -6,10 +6,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "core/record.h"
-#include <xxhash.h>
-
 #include "core/file.h"
+#include "core/record.h"
 #include "io/json.h"
 #include "tests/support/support.h"
 

@@ -457,6 +457,17 @@ static void bad_pushes_are_named(void **state) {
     assert_fails(push_event(live, 1, 600), GEM_INVALID, "failed");
     assert_int_equal(t.slices, 1);
     gem_live_free(live);
+
+    /* The first event fills the buffer, and is gone by the time the second is looked at. */
+    gem_options narrow = options;
+    narrow.buffer = GEM_RECORD_BYTES;
+    t = (tally){0};
+    live = open_pair(&narrow, "", &t);
+    assert_ok(gem_live_advance(live, 0, 500));
+    assert_ok(gem_live_advance(live, 1, 500));
+    assert_fails(push_train(live, 0, 500, -1, 2, &taken), GEM_FAILED,
+                 "stream 0: time goes backwards at event 1, from 500 to 499");
+    gem_live_free(live);
 }
 
 static void disorder_anywhere_is_found(void **state) {
@@ -483,6 +494,30 @@ static void disorder_anywhere_is_found(void **state) {
                                                            {s.records[1] + sent, size, 0}});
         assert_fails(status == GEM_OK ? gem_live_finish(live) : status, GEM_FAILED,
                      "stream 1: time goes backwards at event");
+        gem_live_free(live);
+        scene_free(&s);
+    }
+}
+
+static gem_status refuse_the_far_future(void *context, const gem_slice *slice) {
+    return slice->number < 10 ? GEM_OK : GEM_UNAVAILABLE;
+}
+
+/* The times amid a piece lie beyond its clock and beyond the window: as packs of their own, or as
+ * one that is longer than a chunk. */
+static void a_spike_in_time_hands_over_no_slices(void **state) {
+    gem_options options = variant_options(state);
+    options.chunk = 4096;
+    const gem_settings settings = small_settings("");
+    for (uint64_t step = 0; step <= 10; step += 10) {
+        scene s = {0};
+        scene_add_stream(&s, 0);
+        for (uint64_t i = 0; i <= 1000; i++)
+            scene_add(&s, 0, i % 1000 ? (UINT64_C(1) << 60) + i * step : 100 + i / 10, 0, 50);
+        gem_live *live = open_on(&s.streams, &settings, &options, refuse_the_far_future, NULL);
+        assert_fails(
+            gem_live_push(live, 0, s.records[0], (size_t)1001 * GEM_RECORD_BYTES, &(size_t){0}),
+            GEM_FAILED, "stream 0: time goes backwards at event 1000");
         gem_live_free(live);
         scene_free(&s);
     }
@@ -538,7 +573,8 @@ int test_push(void) {
         VARIANT_TEST(a_pack_can_be_forced_shut),
         VARIANT_TEST(the_window_slides_along),
         VARIANT_TEST(bad_pushes_are_named),
-        VARIANT_TEST(disorder_anywhere_is_found)};
+        VARIANT_TEST(disorder_anywhere_is_found),
+        VARIANT_TEST(a_spike_in_time_hands_over_no_slices)};
     const struct CMUnitTest tests[] = {scratch_test(a_change_waits_for_the_next_slice),
                                        cmocka_unit_test(opening_refuses_what_cannot_run_live)};
     return run_on_live_variants(__func__, on_variants, GEM_COUNT(on_variants)) +
