@@ -165,6 +165,8 @@ static void join(gem_recorder *self) {
     gem_queue_end(&self->queue);
     pthread_join(self->thread, NULL);
     self->is_running = false;
+    if (self->writer->hdf5.file > 0) /* this thread takes it over, and each must silence HDF5 */
+        H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
 }
 
 gem_status gem_recorder_finish(gem_recorder *recorder, const gem_recording_facts *facts) {
