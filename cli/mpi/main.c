@@ -1,6 +1,8 @@
 /* gemsxr-mpi: `gemsxr run` on several ranks. Rank 0 writes the outputs, the result and any failure.
  */
+#include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "bench/mpi/scaling.h"
 #include "cli/cli.h"
@@ -211,6 +213,14 @@ static void close_job(job *self) {
     gem_data_free(self->data);
 }
 
+/* To end a job, mpirun sends SIGTERM to all ranks, and SIGKILL as soon as one has died. So the
+ * others give rank 0 time to remove its unfinished output. */
+static void outlive_rank_0(int number) {
+    sleep(1);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
 int main(int argc, char **argv) {
     static const struct argp_child children[] = {
         {.argp = &cli_layers_argp}, {.argp = &cli_data_argp}, {.argp = &cli_calibration_argp}, {0}};
@@ -231,6 +241,8 @@ int main(int argc, char **argv) {
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &(int){0});
     self.team = gem_team_of(MPI_COMM_WORLD);
+    if (self.team.rank != 0)
+        signal(SIGTERM, outlive_rank_0);
     const gem_status status = work(&self);
     close_job(&self);
     const int exit_status = self.team.rank == 0 ? cli_end(status) : (int)status;
