@@ -104,9 +104,20 @@ static bool wants_logarithm(extent range) {
     return range.least > 0 && range.most > 10 * range.least;
 }
 
+typedef struct drawn_unit {
+    const char *name;
+    double factor;
+} drawn_unit;
+
+static drawn_unit drawn_in(gem_unit unit) {
+    return unit == GEM_UNIT_SHARE     ? (drawn_unit){"%", 100}
+           : unit == GEM_UNIT_SECONDS ? (drawn_unit){"ms", 1000}
+                                      : (drawn_unit){gem_unit_names[unit], 1};
+}
+
 static gem_estimate shown(const gem_capacity *plan, gem_quantity_id id, int design) {
     gem_estimate estimate = id >= GEM_Q_OF_DESIGNS ? plan->designs[design].of[id] : plan->of[id];
-    estimate.value *= gem_quantities[id].unit == GEM_UNIT_SHARE ? 100 : 1;
+    estimate.value *= drawn_in(gem_quantities[id].unit).factor;
     return estimate;
 }
 
@@ -120,8 +131,7 @@ static void describe(const gem_series *series, gem_quantity_id id, const char *h
     snprintf(text.text, sizeof text.text, "%s%s", series->experiment->axes->name,
              in_ticks ? " (ticks)" : "");
     gem_figure_text(figure, "x_label", text.text);
-    snprintf(text.text, sizeof text.text, "%s (%s)", quantity->key,
-             quantity->unit == GEM_UNIT_SHARE ? "%" : gem_unit_names[quantity->unit]);
+    snprintf(text.text, sizeof text.text, "%s (%s)", quantity->key, drawn_in(quantity->unit).name);
     gem_figure_text(figure, "y_label", text.text);
     snprintf(text.text, sizeof text.text, "%s; open points are extrapolated%s%.300s",
              quantity->is_measured ? "Measured" : "Modelled",
