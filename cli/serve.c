@@ -204,7 +204,7 @@ static void print_text(const serve *self, const gem_server_totals *totals) {
 static void warn_of_range(const gem_server_totals *totals) {
     if (totals->counters[GEM_OUT_OF_RANGE] > totals->counters[GEM_CLUSTERS] / 100)
         cli_warn("over 1 %% of the clusters were out of range; see histogram.channels, "
-                 "histogram.charge_bins and histogram.time_start");
+                 "histogram.charge_bins, histogram.time_start and histogram.time_bins");
 }
 
 static gem_status run_server(serve *self) {

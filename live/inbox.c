@@ -52,6 +52,11 @@ static bool check_records(const gem_inbox *self, size_t frames, size_t size, gem
                       self->max_message);
     if (size % GEM_RECORD_BYTES)
         return refuse(message, GEM_MALFORMED, "its %zu bytes are no whole number of records", size);
+    if (size && message->header.first_channel > self->max_first_channel)
+        return refuse(message, GEM_MALFORMED,
+                      "its first channel, %" PRIu32 ", is beyond the server's position axis; "
+                      "raise histogram.channels or histogram.first_channel",
+                      message->header.first_channel);
     return true;
 }
 

@@ -24,7 +24,7 @@ typedef struct gem_message {
 } gem_message;
 
 typedef struct gem_inbox {
-    size_t cards, max_message;
+    size_t cards, max_message, max_first_channel;
     gem_queue queue; /* of gem_message */
     void *socket;
     pthread_t thread;
@@ -32,7 +32,7 @@ typedef struct gem_inbox {
     _Atomic uint64_t deadline_ns; /* 0 until it is stopped */
 } gem_inbox;
 
-/* It starts zeroed but for its first three fields. Close it even after a failure. */
+/* It starts zeroed but for its first four fields. Close it even after a failure. */
 gem_status gem_inbox_open(gem_inbox *inbox, void *network, const char *address, gem_address *bound);
 
 /* It takes what is on its way, for half a second at most, and then ends its queue. */

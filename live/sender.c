@@ -63,6 +63,11 @@ gem_status gem_sender_open(const gem_streams *streams, const gem_sender_options 
     return GEM_OK;
 }
 
+static gem_status fail_wrong_peer(const gem_sender *self) {
+    return gem_fail(GEM_FAILED, "%s does not answer like `gemsxr serve --listen`",
+                    self->options.address);
+}
+
 static gem_status send_message(gem_sender *self, connection *link, const gem_span *span,
                                bool wants_receipt) {
     const size_t bytes = span->events * GEM_RECORD_BYTES;
@@ -73,6 +78,8 @@ static gem_status send_message(gem_sender *self, connection *link, const gem_spa
         gem_socket_send(link->socket, &link->header, sizeof link->header, bytes ? ZMQ_SNDMORE : 0);
     while (sent && bytes && zmq_send_const(link->socket, span->records, bytes, ZMQ_DONTWAIT) < 0)
         sent = errno == EINTR;
+    if (!sent && errno == EAGAIN) /* with no limit on its queue, only a refused handshake */
+        return fail_wrong_peer(self);
     if (!sent)
         return gem_fail(GEM_FAILED, "cannot send to %s: %s", self->options.address,
                         zmq_strerror(errno));
@@ -88,8 +95,7 @@ static gem_status read_receipt(const gem_sender *self, connection *link) {
     gem_status status = GEM_OK;
     if (gem_socket_receive(link->socket, frames, 2) != 2 ||
         zmq_msg_size(&frames[0]) != sizeof header) {
-        status = gem_fail(GEM_FAILED, "%s does not answer like `gemsxr serve --listen`",
-                          self->options.address);
+        status = fail_wrong_peer(self);
     } else if (zmq_msg_size(&frames[1])) {
         status = gem_fail(GEM_FAILED, "the server refused a message: %.*s",
                           (int)zmq_msg_size(&frames[1]), (const char *)zmq_msg_data(&frames[1]));

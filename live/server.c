@@ -78,9 +78,12 @@ static gem_status open_analysis(gem_server *self, const gem_settings *settings) 
     GEM_TRY(gem_options_probe(&options->analysis));
     GEM_TRY(gem_live_open(first_channels, options->cards, settings, &options->analysis, take_slice,
                           self, &self->live));
+    const gem_rule *rule = gem_live_rule(self->live);
     self->incidents.log = options->log;
     self->inbox.cards = options->cards;
     self->inbox.max_message = options->max_message;
+    self->inbox.max_first_channel =
+        GEM_MAX(rule->first_channel + rule->channels, options->cards * GEM_CARD_CHANNELS);
     self->intake = (gem_intake){.live = self->live,
                                 .inbox = &self->inbox,
                                 .incidents = &self->incidents,
@@ -92,7 +95,7 @@ static gem_status open_analysis(gem_server *self, const gem_settings *settings) 
     self->tuner.settings = *settings;
     self->recorder.writer = options->writer;
     self->recorder.config = &self->config;
-    self->recorder.rule = gem_live_rule(self->live);
+    self->recorder.rule = rule;
     return options->writer ? gem_recorder_open(&self->recorder) : GEM_OK;
 }
 

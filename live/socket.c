@@ -6,7 +6,10 @@
 #include <omp.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include "core/number.h"
 #include "core/util.h"
@@ -88,12 +91,30 @@ gem_status gem_address_check(const char *address, bool binds) {
     return spell_out(address, binds, &(gem_address){0});
 }
 
+static bool is_listening(const char *path) {
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    snprintf(name.sun_path, sizeof name.sun_path, "%s", path);
+    const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    if (probe < 0)
+        return false;
+    const bool answers = connect(probe, (struct sockaddr *)&name, sizeof name) == 0;
+    close(probe);
+    return answers;
+}
+
+/* ZeroMQ deletes whatever is in its way, even another server's socket. */
+static gem_status check_vacant(const char *path) {
+    struct stat old;
+    if (lstat(path, &old) != 0 || (S_ISSOCK(old.st_mode) && !is_listening(path)))
+        return GEM_OK;
+    return gem_fail(GEM_FAILED, "cannot bind %s%s: %s", ipc, path,
+                    S_ISSOCK(old.st_mode) ? strerror(EADDRINUSE) : "a file is there");
+}
+
 gem_status gem_socket_bind(void *socket, const char *address, gem_address *bound) {
     GEM_TRY(spell_out(address, true, bound));
-    struct stat old; /* ZeroMQ deletes whatever is in its way */
-    if (starts_with(address, ipc) && lstat(address + strlen(ipc), &old) == 0 &&
-        !S_ISSOCK(old.st_mode))
-        return gem_fail(GEM_FAILED, "cannot bind %s: a file is there", address);
+    if (starts_with(address, ipc))
+        GEM_TRY(check_vacant(address + strlen(ipc)));
     if (zmq_bind(socket, bound->text) != 0)
         return gem_fail(GEM_FAILED, "cannot bind %s: %s", bound->text, zmq_strerror(errno));
     size_t size = sizeof bound->text;

@@ -246,15 +246,20 @@ def a_full_disk_leaves_no_file():
     server.replay()
     server.stop(1)
     assert "cannot write live.h5" in server.log and os.listdir() == ["shot"]
+    assert all(line.startswith("gemsxr: ") for line in server.log.splitlines()), server.log
     assert [receive(bands)[0]["number"] for _ in range(20)] == list(range(20))
 
 
 def mistakes_are_named():
-    server = Server(f"--cards 1 {PROFILE}")
+    server = Server(f"--cards 1 {PROFILE} --publish ipc://slices")
     assert "card 1, and --cards is 1" in server.replay(status=1)
     assert "in use" in gemsxr(f"serve --cards 1 --listen {server.at['listen']}", 1)
+    assert "in use" in gemsxr("serve --cards 1 --listen ipc://slices", 1)
+    assert "does not answer like" in gemsxr("replay shot --to ipc://slices", 1)
     server.replay("shot --only 0 --speed 100")
+    assert "raise histogram.channels" in server.replay("shot/stream-001.bin@257 --flat-out", 1)
     assert server.stop()["counters"]["events"] == os.path.getsize("shot/stream-000.bin") / 11
+    Server("--cards 1 --publish ipc://slices").stop()
 
 
 try:
