@@ -39,6 +39,7 @@ struct gem_live {
 
 static gem_status hand_over(void *context, uint64_t first, uint64_t slices, const uint32_t *bins) {
     gem_live *live = context;
+    gem_error_set("the slice handler ended the live analysis"); /* for one that fails silently */
     for (uint64_t i = 0; i < slices; i++) {
         const gem_slice slice = {.number = first + i,
                                  .start = (uint64_t)gem_rule_slice_start(&live->rule, first + i),

@@ -453,7 +453,7 @@ static void bad_pushes_are_named(void **state) {
     t = (tally){.answer = GEM_UNAVAILABLE};
     live = open_pair(&options, "", &t);
     assert_ok(push_event(live, 0, 500));
-    assert_int_equal(push_event(live, 1, 500), GEM_UNAVAILABLE);
+    assert_fails(push_event(live, 1, 500), GEM_UNAVAILABLE, "the slice handler ended");
     assert_fails(push_event(live, 1, 600), GEM_INVALID, "failed");
     assert_int_equal(t.slices, 1);
     gem_live_free(live);
