@@ -143,10 +143,9 @@ double gem_summary_speedup(const gem_summary *summary, const gem_entry *entry) {
 gem_label gem_summary_host(const gem_summary *summary) {
     const char *gpu = gem_json_string_at(json_object_get(summary->context, "gpu"), "name");
     gem_label host;
-    snprintf(host.text, sizeof host.text, "%s, %lld cores%s%s",
+    snprintf(host.text, sizeof host.text, "%s, %.0f cores%s%s",
              gem_json_string_at(summary->context, "cpu"),
-             json_integer_value(json_object_get(summary->context, "num_cpus")), *gpu ? "; " : "",
-             gpu);
+             gem_json_number_at(summary->context, "num_cpus"), *gpu ? "; " : "", gpu);
     return host;
 }
 

@@ -203,7 +203,7 @@ gem_status cli_score(int argc, char **argv) {
                "With no DATA, a million events are generated in memory, starting from the profile "
                "`reference`.",
         .children = children};
-    static score self = {.scoring.position_window = 1.5};
+    static score self = {.scoring.position_window = GEM_USUAL_POSITION_WINDOW};
     const gem_status status =
         argp_parse(&argp, argc, argv, 0, NULL, &self) == 0 ? run(&self) : gem_fail_memory();
     json_decref(self.points);

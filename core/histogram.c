@@ -116,6 +116,19 @@ static void count_miss(void *context, const gem_cluster *cluster) {
         misses->of[gem_rule_place(misses->rule, cluster, &bin)]++;
 }
 
+/* In strides, since it may be endless. */
+static void take_pack(gem_pack *pack, const gem_streams *all, gem_streams *rest,
+                      miss_counts *misses) {
+    const size_t stride = GEM_STRIDE / GEM_RECORD_BYTES;
+    for (uint64_t last_time = 0;; gem_streams_release(all)) {
+        const size_t before = gem_streams_events(rest);
+        gem_pack_extend(pack, rest, misses->rule, stride, &last_time);
+        if (before - gem_streams_events(rest) < stride)
+            break;
+    }
+    gem_pack_close(pack, misses->rule, count_miss, misses);
+}
+
 /* Back ends count all misses together, which keeps their inner loops short. */
 static gem_status advise(const gem_rule *rule, const gem_streams *streams, const char **advice) {
     enum { PLACES = 256, EVENTS_A_PLACE = 512 };
@@ -136,7 +149,7 @@ static gem_status advise(const gem_rule *rule, const gem_streams *streams, const
     for (size_t left; (left = gem_streams_events(&rest)) > 0;) {
         const size_t stop = left - GEM_MIN(left, EVENTS_A_PLACE);
         while (gem_streams_events(&rest) > stop)
-            gem_pack_take(pack, &rest, rule, count_miss, &misses);
+            take_pack(pack, streams, &rest, &misses);
         gem_cut cut;
         gem_cut_at_rank(&rest, stride - GEM_MIN(stride, EVENTS_A_PLACE), &cut);
         gem_cut_to_pack_start(&rest, rule, SIZE_MAX, &cut);

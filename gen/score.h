@@ -19,6 +19,8 @@ typedef enum gem_loss {
 
 extern const char *const gem_loss_names[GEM_LOSSES];
 
+#define GEM_USUAL_POSITION_WINDOW 1.5
+
 typedef struct gem_scoring {
     const char *clusters;     /* another program's list; NULL for ours */
     gem_optional time_window; /* in ticks; by default, the longest delay of an event and one more */

@@ -105,12 +105,16 @@ double gem_photon_bound(const gem_photon_source *source, gem_emitter emitter, do
 }
 
 /* The core's rate climbs from 1 - depth to 1 + depth, and crashes back. */
+double gem_sawtooth_swing(const gem_photon_source *source, double phase) {
+    const double crash = source->sawtooth.crash;
+    return 2 * (phase < 1 - crash ? phase / (1 - crash) : (1 - phase) / crash) - 1;
+}
+
 static double sawtooth_at(const gem_photon_source *source, const gem_photon *photon) {
     const uint64_t period = source->sawtooth.period;
     const double phase = ((double)(photon->tick % period) + photon->within_tick) / (double)period;
-    const double crash = source->sawtooth.crash;
-    const double height = phase < 1 - crash ? phase / (1 - crash) : (1 - phase) / crash;
-    return 1 + source->sawtooth.depth * (2 * height - 1) * source->sawtooth.shape[photon->strip];
+    return 1 + source->sawtooth.depth * gem_sawtooth_swing(source, phase) *
+                   source->sawtooth.shape[photon->strip];
 }
 
 static double rate_at(const gem_photon_source *source, gem_emitter emitter,

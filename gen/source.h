@@ -35,6 +35,9 @@ typedef struct gem_photon_source {
 gem_status gem_photon_source_open(const gem_config *config, gem_photon_source *source);
 void gem_photon_source_close(gem_photon_source *source);
 
+/* From -1 to 1, at this share of the sawtooth's period. */
+double gem_sawtooth_swing(const gem_photon_source *source, double phase);
+
 /* A rate, in photons a tick, that the emitter does not pass between these two ticks. */
 double gem_photon_bound(const gem_photon_source *source, gem_emitter emitter, double from,
                         double to);

@@ -197,7 +197,8 @@ gem_status gem_live_push_all(gem_live *live, gem_piece *pieces);
 /* Takes the [packs], the [clusters] and the calibration of `settings`, from slice `*slice` on, or
  * from the one after that of the slowest stream's clock if that is later. It says which, and
  * their version. A change that was due at that slice or after it is dropped. A pack is cut as at
- * its first tick, and an event is calibrated as at its own. At most 16 changes can wait. */
+ * its first tick, and an event is calibrated as at its own. At most 16 changes can wait for their
+ * slices to be handed over; one more is GEM_WOULD_BLOCK. */
 gem_status gem_live_change(gem_live *live, const gem_settings *settings, uint64_t *slice,
                            uint64_t *version);
 

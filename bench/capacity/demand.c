@@ -67,7 +67,8 @@ static gem_status examine(const gem_config *config, const gem_data *data, const 
     self->seconds = ticks / gem_decimal_to_double(config->dataset.clock_hz);
     self->is_short = ticks < LEAST_DEAD_TIMES * (double)settling;
     self->is_within_dead_time = ticks < (double)config->detector.dead_time;
-    GEM_TRY(gem_score_make(data, truth, config, &(gem_scoring){.position_window = 1.5}, &score));
+    GEM_TRY(gem_score_make(data, truth, config,
+                           &(gem_scoring){.position_window = GEM_USUAL_POSITION_WINDOW}, &score));
     rates->photons = (double)score.photons / self->seconds;
     for (int loss = 0; loss < GEM_LOSSES; loss++)
         rates->lost[loss] = (double)score.lost[loss] / self->seconds;

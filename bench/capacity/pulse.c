@@ -21,8 +21,7 @@ static gem_stage stage_at(const gem_photon_source *source, double tick) {
     gem_stage stage = highest_between(source, tick, tick);
     if (source->sawtooth.period) {
         const double periods = tick / (double)source->sawtooth.period;
-        const double phase = periods - floor(periods), crash = source->sawtooth.crash;
-        stage.swing *= 2 * (phase < 1 - crash ? phase / (1 - crash) : (1 - phase) / crash) - 1;
+        stage.swing *= gem_sawtooth_swing(source, periods - floor(periods));
     }
     return stage;
 }

@@ -29,40 +29,16 @@ static gem_status apply_all(const json_t *values, gem_settings *settings) {
     return GEM_OK;
 }
 
-typedef struct settings_pair {
-    gem_settings *own, reference;
-} settings_pair;
-
-static gem_status undo_entry(void *context, const gem_ini_entry *entry) {
-    settings_pair *pair = context;
-    char name[GEM_VALUE_BYTES];
-    const gem_key *key;
-    snprintf(name, sizeof name, "%s.%s", entry->section, entry->key);
-    GEM_TRY(gem_key_find(name, &key));
-    pair->own->value[key - gem_keys] = pair->reference.value[key - gem_keys];
-    return GEM_OK;
-}
-
-/* A result records the settings of its first point, so they hold that point's profile. */
-static gem_status change_profile(const char *first, const char *own, gem_settings *settings) {
-    settings_pair pair = {.own = settings};
-    if (!gem_embedded_find(gem_profiles, first) || !gem_embedded_find(gem_profiles, own))
-        return gem_fail(GEM_FAILED, "its profiles are not built into this gemsxr");
-    gem_settings_init(&pair.reference);
-    GEM_TRY(gem_settings_load(&pair.reference, "reference"));
-    GEM_TRY(gem_ini_load("profile", gem_profiles, first, undo_entry, &pair));
-    return gem_settings_load(settings, own);
-}
-
 gem_status gem_timings_settings(const gem_timings *timings, const gem_entry *entry,
                                 gem_settings *settings) {
     const json_t *context = timings->summary.context;
-    const json_t *profiles = json_object_get(json_object_get(context, "axes"), "profile");
-    const char *first = json_string_value(json_array_get(profiles, 0));
+    const char *profile = gem_json_string_at(entry->axes, "profile");
     gem_settings_init(settings);
     GEM_TRY(apply_all(json_object_get(context, "settings"), settings));
-    if (first)
-        GEM_TRY(change_profile(first, gem_json_string_at(entry->axes, "profile"), settings));
+    if (*profile && !gem_embedded_find(gem_profiles, profile))
+        return gem_fail(GEM_FAILED, "its profiles are not built into this gemsxr");
+    if (*profile)
+        GEM_TRY(gem_settings_load(settings, profile));
     return apply_all(entry->axes, settings);
 }
 
