@@ -9,7 +9,7 @@
 
 static const uint64_t patience_ns = (uint64_t)60 * GEM_NS_PER_S;
 
-typedef struct session {
+typedef struct playback {
     const gem_workload *workload;
     const gem_configuration *configuration;
     gem_live_run *run;
@@ -24,10 +24,10 @@ typedef struct session {
     atomic_bool is_over;
     gem_status send_status;
     char send_error[GEM_MESSAGE_BYTES];
-} session;
+} playback;
 
 static void note_slice(void *context, const gem_slice *slice, uint32_t flags, uint64_t latency_ns) {
-    const session *self = context;
+    const playback *self = context;
     gem_live_run *run = self->run;
     (void)flags;
     if (slice->number < self->workload->rule.time_bins)
@@ -38,24 +38,24 @@ static void note_slice(void *context, const gem_slice *slice, uint32_t flags, ui
                            (size_t)slice->positions * slice->charge_bins * sizeof *slice->bins);
 }
 
-static void start_clocks(session *self) {
+static void start_clocks(playback *self) {
     self->cpu_began_ns = gem_cpu_now_ns();
     self->began_ns = gem_now_ns();
 }
 
-static void stop_clocks(const session *self) {
+static void stop_clocks(const playback *self) {
     self->run->real_ns = gem_now_ns() - self->began_ns;
     self->run->cpu_ns = gem_cpu_now_ns() - self->cpu_began_ns;
 }
 
 static gem_status take_slice(void *context, const gem_slice *slice) {
-    const session *self = context;
+    const playback *self = context;
     note_slice(context, slice, 0, gem_now_ns() - self->due_ns);
     return GEM_OK;
 }
 
 /* A paced batch's latency counts from when it was due, so that a backlog shows in it. */
-static gem_status push_batches(session *self, gem_live *live) {
+static gem_status push_batches(playback *self, gem_live *live) {
     const gem_pace *pace = &self->configuration->feeding.pace;
     const bool is_paced = pace->speed > 0 || pace->bits_per_second > 0;
     gem_batcher batcher;
@@ -79,7 +79,7 @@ static gem_status push_batches(session *self, gem_live *live) {
     return GEM_OK;
 }
 
-static gem_status run_in_memory(session *self) {
+static gem_status run_in_memory(playback *self) {
     const gem_streams *streams = &self->workload->streams;
     uint32_t first_channels[GEM_MAX_STREAMS];
     gem_live *live;
@@ -94,7 +94,7 @@ static gem_status run_in_memory(session *self) {
 
 /* Until the server has ended, it takes every dense slice, as a control system would. */
 static void *subscribe(void *context) {
-    session *self = context;
+    playback *self = context;
     while (!self->is_over) {
         zmq_msg_t frame;
         if (!gem_socket_receive(self->subscriber, &frame, 1))
@@ -106,7 +106,7 @@ static void *subscribe(void *context) {
 
 static void *send_all(void *context) {
     const struct timespec until_subscribed = {.tv_nsec = 30L * GEM_NS_PER_MS};
-    session *self = context;
+    playback *self = context;
     gem_sender_totals totals;
     nanosleep(&until_subscribed, NULL);
     start_clocks(self);
@@ -120,13 +120,13 @@ static void *send_all(void *context) {
 
 static void note_published(void *context, const gem_slice *slice, uint32_t flags,
                            uint64_t latency_ns) {
-    session *self = context;
+    playback *self = context;
     note_slice(context, slice, flags, latency_ns);
     if (slice->number + 1 == self->workload->rule.time_bins)
         stop_clocks(self);
 }
 
-static gem_status open_ends(session *self) {
+static gem_status open_ends(playback *self) {
     const gem_streams *streams = &self->workload->streams;
     const gem_pace *pace = &self->configuration->feeding.pace;
     gem_server_options options = gem_server_options_default();
@@ -157,7 +157,7 @@ static gem_status open_ends(session *self) {
         &self->sender);
 }
 
-static gem_status serve_beside_threads(session *self) {
+static gem_status serve_beside_threads(playback *self) {
     void *(*const work[])(void *) = {subscribe, send_all};
     pthread_t threads[GEM_COUNT(work)];
     size_t started = 0;
@@ -180,7 +180,7 @@ static gem_status serve_beside_threads(session *self) {
                                        : gem_fail(self->send_status, "%s", self->send_error);
 }
 
-static gem_status run_over_tcp(session *self) {
+static gem_status run_over_tcp(playback *self) {
     gem_status status = open_ends(self);
     if (status == GEM_OK)
         status = serve_beside_threads(self);
@@ -191,18 +191,14 @@ static gem_status run_over_tcp(session *self) {
     return status;
 }
 
-static gem_status set_number(gem_settings *settings, const char *key, uint64_t value) {
-    return gem_settings_set(settings, key, gem_format_decimal((gem_decimal){value, 0}).text);
-}
-
 /* The workload's streams are calibrated already, and its axes fitted. */
-static gem_status settle(session *self) {
+static gem_status settle(playback *self) {
     const gem_rule *rule = &self->workload->rule;
     gem_config config;
     self->settings = self->workload->settings;
     GEM_TRY(gem_settings_set(&self->settings, "dataset.calibration", ""));
-    GEM_TRY(set_number(&self->settings, "histogram.channels", rule->channels));
-    GEM_TRY(set_number(&self->settings, "histogram.time_start", rule->time_start));
+    GEM_TRY(gem_settings_set_whole(&self->settings, "histogram.channels", rule->channels));
+    GEM_TRY(gem_settings_set_whole(&self->settings, "histogram.time_start", rule->time_start));
     GEM_TRY(gem_settings_resolve(&self->settings, &config));
     self->clock_hz = gem_decimal_to_double(config.dataset.clock_hz);
     return GEM_OK;
@@ -210,7 +206,7 @@ static gem_status settle(session *self) {
 
 gem_status gem_live_run_once(const gem_workload *workload, const gem_configuration *configuration,
                              gem_live_run *run) {
-    session self = {.workload = workload, .configuration = configuration, .run = run};
+    playback self = {.workload = workload, .configuration = configuration, .run = run};
     GEM_TRY(settle(&self));
     return configuration->feeding.link == GEM_LINK_TCP ? run_over_tcp(&self) : run_in_memory(&self);
 }

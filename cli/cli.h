@@ -43,6 +43,11 @@ extern const struct argp cli_calibration_argp;
 /* Splits the argument of an option such as --set at its '=', and returns what follows. */
 const char *cli_split_pair(struct argp_state *state, const char *form, char *argument);
 
+/* Adds the axis of an --axis, which may be given only once, or ends with a usage error. */
+struct gem_experiment;
+void cli_add_axis(struct argp_state *state, struct gem_experiment *experiment, const char *name,
+                  const char *values);
+
 /* The settings of `data`, or the profile `reference` where that is NULL and will be generated. */
 gem_status cli_base_settings(const gem_data *data, gem_settings **settings);
 

@@ -96,10 +96,7 @@ static void parse_axis(planner *self, char *argument, struct argp_state *state) 
     const char *name = !strcasecmp(argument, "channels") ? "detector.channels"
                        : !strcasecmp(argument, "rate")   ? "source.photon_rate"
                                                          : argument;
-    const size_t before = self->experiment.axis_count;
-    cli_require(state, "", gem_experiment_add_axis(&self->experiment, name, values));
-    if (self->experiment.axis_count == before)
-        argp_error(state, "axis %s is given twice; list its values with commas", name);
+    cli_add_axis(state, &self->experiment, name, values);
 }
 
 static void check_usage(const planner *self, struct argp_state *state) {
@@ -171,12 +168,6 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     return 0;
 }
 
-static gem_status print_json(json_t *object) {
-    const gem_status status = gem_json_write(stdout, object);
-    json_decref(object);
-    return status;
-}
-
 static gem_status fit(planner *self) {
     const gem_summary *summary = &self->timings.summary;
     self->host = gem_summary_host(summary);
@@ -205,7 +196,7 @@ static gem_status check(planner *self) {
     }
     GEM_TRY(gem_check_require_held_out(&self->check));
     if (self->json)
-        GEM_TRY(print_json(gem_check_json(&self->check)));
+        GEM_TRY(gem_json_print(gem_check_json(&self->check)));
     else
         gem_check_print(&self->check, stdout);
     return self->figure ? gem_check_draw(&self->check, self->host.text, self->figure) : GEM_OK;
@@ -218,7 +209,7 @@ static gem_status report(const planner *self) {
         json_t *object = gem_capacity_json(&self->plan, host);
         if (self->series.count)
             gem_json_put(&object, "points", gem_series_json(&self->series, host));
-        GEM_TRY(print_json(object));
+        GEM_TRY(gem_json_print(object));
     } else if (self->series.count) {
         gem_series_print(&self->series, quantity, stdout);
     } else {

@@ -143,9 +143,7 @@ static gem_status print_totals(const gem_sender_totals *totals, bool json) {
     }
     json_t *object = json_pack("{sI sI sf sf}", "messages", (json_int_t)totals->messages, "bytes",
                                (json_int_t)totals->bytes, "seconds", seconds, "lag_seconds", lag);
-    const gem_status status = gem_json_write(stdout, object);
-    json_decref(object);
-    return status;
+    return gem_json_print(object);
 }
 
 static gem_status send_data(replay *self) {

@@ -12,9 +12,7 @@ static gem_status print_json(const gem_histogram_writer *writer, const gem_run_f
         "{ss so so so so}", "backend", facts->backend, "title",
         gem_json_text(writer->config.dataset.title), "shape", gem_json_shape(writer->shape),
         "digest", gem_json_digest(gem_histogram_writer_digest(writer)), "counters", counted);
-    const gem_status status = gem_json_write(stdout, object);
-    json_decref(object);
-    return status;
+    return gem_json_print(object);
 }
 
 gem_status cli_print_run(const gem_histogram_writer *writer, const gem_run_facts *facts,

@@ -33,10 +33,7 @@ static const struct argp_option options[] = {
 
 static void parse_axis(score *self, char *argument, struct argp_state *state) {
     const char *values = cli_split_pair(state, "NAME=VALUES", argument);
-    const size_t before = self->experiment.axis_count;
-    cli_require(state, "", gem_experiment_add_axis(&self->experiment, argument, values));
-    if (self->experiment.axis_count == before)
-        argp_error(state, "axis %s is given twice; list its values with commas", argument);
+    cli_add_axis(state, &self->experiment, argument, values);
 }
 
 static bool has_line(const gem_experiment *experiment) {
@@ -162,9 +159,7 @@ static gem_status print_points(const score *self) {
     if (!self->experiment.axis_count)
         return gem_json_write(stdout, first);
     json_t *object = json_pack("{sO}", "points", self->points);
-    const gem_status status = gem_json_write(stdout, object);
-    json_decref(object);
-    return status;
+    return gem_json_print(object);
 }
 
 static gem_status run(score *self) {

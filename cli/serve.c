@@ -178,9 +178,7 @@ static gem_status print_json(const serve *self, const gem_server_totals *totals)
         gem_json_put(&object, "digest",
                      gem_json_digest(gem_histogram_writer_digest(&self->writer)));
     }
-    const gem_status status = gem_json_write(stdout, object);
-    json_decref(object);
-    return status;
+    return gem_json_print(object);
 }
 
 static void print_text(const serve *self, const gem_server_totals *totals) {

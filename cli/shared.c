@@ -1,6 +1,7 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "bench/experiment.h"
 #include "cli/cli.h"
 
 enum { PROFILE = CLI_SHARED_KEYS, SET, CALIBRATION, ALLOW_TRUNCATED };
@@ -21,6 +22,14 @@ const char *cli_split_pair(struct argp_state *state, const char *form, char *arg
     for (char *end = value; end > argument && end[-1] == ' ';)
         *--end = '\0';
     return value + 1;
+}
+
+void cli_add_axis(struct argp_state *state, gem_experiment *experiment, const char *name,
+                  const char *values) {
+    const size_t before = experiment->axis_count;
+    cli_require(state, "", gem_experiment_add_axis(experiment, name, values));
+    if (experiment->axis_count == before)
+        argp_error(state, "axis %s is given twice; list its values with commas", name);
 }
 
 static error_t parse_layer(int key, char *argument, struct argp_state *state) {

@@ -44,6 +44,10 @@ gem_status gem_settings_set(gem_settings *settings, const char *key, const char 
     return store(settings, found, value, "");
 }
 
+gem_status gem_settings_set_whole(gem_settings *settings, const char *key, uint64_t value) {
+    return gem_settings_set(settings, key, gem_format_decimal((gem_decimal){value, 0}).text);
+}
+
 bool gem_is_stream_section(const char *section) {
     return !strncasecmp(section, "stream", strlen("stream")) &&
            !isalpha((unsigned char)section[strlen("stream")]);

@@ -22,6 +22,8 @@ void gem_settings_init(gem_settings *settings);
 /* A gem_ini_handler that applies an entry to a gem_settings, and skips [stream N] sections. */
 gem_status gem_settings_apply(void *settings, const gem_ini_entry *entry);
 
+gem_status gem_settings_set_whole(gem_settings *settings, const char *key, uint64_t value);
+
 bool gem_is_stream_section(const char *section);
 
 /* Turns the text into values, and checks the keys against each other. */

@@ -6,10 +6,6 @@
 #include "core/error.h"
 #include "core/occupancy.h"
 
-static gem_status set_whole(gem_settings *settings, const char *key, uint64_t value) {
-    return gem_settings_set(settings, key, gem_format_decimal((gem_decimal){value, 0}).text);
-}
-
 /* The generator's own keys stay as they are unless the data's file gives them. */
 static void take_over(const gem_settings *from, gem_settings *to) {
     for (size_t k = 0; k < GEM_KEYS; k++) {
@@ -49,9 +45,9 @@ gem_status gem_overlay_settings(const gem_data *data, gem_settings *settings) {
         rate, sizeof rate, "%.2e",
         fmin(fmax((double)gem_streams_events(streams) / EVENTS_A_PHOTON / seconds, 1e-3), 1e12));
     GEM_TRY(gem_settings_set(settings, "source.photon_rate", rate));
-    GEM_TRY(set_whole(settings, "source.start", start));
-    GEM_TRY(set_whole(settings, "source.seed", config.source.seed + 1));
-    return set_whole(settings, "detector.channels", channels);
+    GEM_TRY(gem_settings_set_whole(settings, "source.start", start));
+    GEM_TRY(gem_settings_set_whole(settings, "source.seed", config.source.seed + 1));
+    return gem_settings_set_whole(settings, "detector.channels", channels);
 }
 
 gem_status gem_overlay_copy_streams(const gem_data *data, gem_dataset_writer *writer) {

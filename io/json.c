@@ -79,3 +79,9 @@ gem_status gem_json_write(FILE *file, const json_t *value) {
     fputc('\n', file);
     return GEM_OK;
 }
+
+gem_status gem_json_print(json_t *value) {
+    const gem_status status = gem_json_write(stdout, value);
+    json_decref(value);
+    return status;
+}

@@ -32,4 +32,7 @@ double gem_json_number_at(const json_t *object, const char *key);
 /* Writes `value`, which may be the NULL of a failed construction. The caller checks `file`. */
 gem_status gem_json_write(FILE *file, const json_t *value);
 
+/* The same to standard output, taking `value` over. */
+gem_status gem_json_print(json_t *value);
+
 #endif

@@ -29,7 +29,7 @@ struct gem_live {
     void *context;
     gem_rule rule;
     gem_inflow inflow;
-    bool knows_start, has_begun, is_over;
+    bool start_is_given, has_begun, is_over;
     uint64_t horizon; /* of the last feed */
     uint64_t next_slice, masked;
     gem_revisions revisions;
@@ -64,7 +64,7 @@ static gem_rule rule_in_force(const gem_live *live) {
 
 static gem_status begin(gem_live *live) {
     const gem_rule rule = rule_in_force(live);
-    live->knows_start = live->has_begun = true;
+    live->has_begun = true;
     return gem_driver_begin(live->driver, &rule, &live->sink);
 }
 
@@ -89,8 +89,8 @@ static gem_status feed_step(gem_live *live, gem_streams *events, uint64_t horizo
         (waiting && !taken && clock != edge))
         return gem_fail_disorder();
 
-    if (!live->has_begun && (live->knows_start || gem_streams_events(&step))) {
-        if (!live->knows_start)
+    if (!live->has_begun && (live->start_is_given || gem_streams_events(&step))) {
+        if (!live->start_is_given)
             live->rule.time_start = gem_streams_earliest(&step);
         return begin(live); /* and this step again, now that the slices' edges are known */
     }
@@ -346,7 +346,7 @@ static gem_status prepare(gem_live *live, const uint32_t *first_channels, size_t
                                      "set histogram.channels or detector.channels");
     GEM_TRY(gem_histogram_fit(&config, &(gem_streams){0}, &live->rule));
     live->rule.time_bins = (uint32_t)config.histogram.time_bins.value;
-    live->knows_start = config.histogram.time_start.given;
+    live->start_is_given = config.histogram.time_start.given;
     GEM_TRY(open_inlets(live, first_channels, streams, options->buffer));
     GEM_TRY(gem_live_change(live, settings, &(uint64_t){0}, &(uint64_t){0}));
     if (!(live->calibrated = calloc(CALIBRATED_EVENTS, GEM_RECORD_BYTES)))

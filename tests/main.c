@@ -15,6 +15,7 @@ static const struct {
               {test_extremes, ORDINARY | GPU},
               {test_inputs, ORDINARY | GPU},
               {test_push, ORDINARY | GPU},
+              {test_push_model, ORDINARY | GPU},
               {test_cpu, ORDINARY},
               {test_cuda, ORDINARY | GPU},
               {test_api, ORDINARY},

@@ -21,10 +21,6 @@ typedef struct sample {
     bool is_short, is_within_dead_time;
 } sample;
 
-static gem_status set_whole(gem_settings *settings, const char *key, uint64_t value) {
-    return gem_settings_set(settings, key, gem_format_decimal((gem_decimal){value, 0}).text);
-}
-
 /* The events that so many photons make, roughly, from the first block of the generator. The faults
  * count as photons, and the dead time is allowed for, so a sample's cost is bounded. */
 static gem_status guess_events(const gem_config *config, double photons, double *events) {
@@ -94,7 +90,7 @@ static gem_status take_sample(const gem_settings *given, const gem_stage *stage,
     GEM_TRY(guess_events(&config, photons, &events));
     if (events == 0)
         return GEM_OK;
-    GEM_TRY(set_whole(&settings, "source.events", (uint64_t)ceil(events)));
+    GEM_TRY(gem_settings_set_whole(&settings, "source.events", (uint64_t)ceil(events)));
     gem_data *data;
     gem_truth truth = {0};
     /* A sample is a few blocks, for which threads would mostly wait on each other. */
@@ -139,7 +135,7 @@ static gem_status find_mean(const gem_settings *given, uint64_t seed, const gem_
     for (const gem_stage *stage = pulse->stages; stage < pulse->stages + pulse->count; stage++) {
         const double part = mean_rate > 0 ? stage->share * gem_stage_rate(stage) / mean_rate : 1;
         sample taken;
-        GEM_TRY(set_whole(&settings, "source.seed", seed++));
+        GEM_TRY(gem_settings_set_whole(&settings, "source.seed", seed++));
         GEM_TRY(take_rate(&settings, stage, fmax(part * FINE, COARSE), &taken));
         add_rates(&demand->mean, &taken.rates, stage->share);
         sampled_events += taken.rates.events * taken.seconds;

@@ -9,9 +9,8 @@
 /* The photons and the events bound the time, and the histogram the memory. */
 enum { MOST_PHOTONS = 3000000, MOST_EVENTS = 6000000, HISTOGRAM_BYTES = 128 << 20, SAMPLES = 5 };
 
-static gem_status set_whole(gem_settings *settings, const char *key, double value) {
-    const gem_decimal whole = {(uint64_t)fmin(ceil(value), 0x1p63), 0};
-    return gem_settings_set(settings, key, gem_format_decimal(whole).text);
+static gem_status set_rounded_up(gem_settings *settings, const char *key, double value) {
+    return gem_settings_set_whole(settings, key, (uint64_t)fmin(ceil(value), 0x1p63));
 }
 
 static gem_status design(const gem_demand *demand, gem_experiment *experiment) {
@@ -23,9 +22,9 @@ static gem_status design(const gem_demand *demand, gem_experiment *experiment) {
         fmin(MOST_EVENTS / demand->peak.events, MOST_PHOTONS / gem_stage_rate(&demand->peak_stage));
     const double width =
         fmax(demand->slice_seconds, seconds * demand->slice_bytes / HISTOGRAM_BYTES);
-    GEM_TRY(set_whole(settings, "source.events", seconds * demand->peak.events));
-    GEM_TRY(set_whole(settings, "histogram.time_width",
-                      width * gem_decimal_to_double(config.dataset.clock_hz)));
+    GEM_TRY(set_rounded_up(settings, "source.events", seconds * demand->peak.events));
+    GEM_TRY(set_rounded_up(settings, "histogram.time_width",
+                           width * gem_decimal_to_double(config.dataset.clock_hz)));
     GEM_TRY(gem_settings_set(settings, "histogram.time_start", "0"));
     GEM_TRY(gem_settings_set(settings, "histogram.time_bins", "auto"));
     GEM_TRY(gem_experiment_add_backends(experiment, "cpu, cuda"));

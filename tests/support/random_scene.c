@@ -65,7 +65,7 @@ layout random_scene(size_t count, scene *s) {
 }
 
 void set_number(gem_settings *settings, const char *key, uint64_t value) {
-    assert_ok(gem_settings_set(settings, key, gem_format_decimal((gem_decimal){value, 0}).text));
+    assert_ok(gem_settings_set_whole(settings, key, value));
 }
 
 gem_settings random_settings(const layout *l) {

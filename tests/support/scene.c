@@ -188,3 +188,14 @@ void assert_equals_staged(const gem_streams *streams, const gem_settings *settin
     free(expected.bins);
     free(found.bins);
 }
+
+gem_live *open_on(const gem_streams *streams, const gem_settings *settings,
+                  const gem_options *options, gem_slice_handler *handler, void *context) {
+    uint32_t first_channels[GEM_MAX_STREAMS];
+    gem_live *live;
+    for (size_t s = 0; s < streams->count; s++)
+        first_channels[s] = streams->span[s].first_channel;
+    assert_ok(
+        gem_live_open(first_channels, streams->count, settings, options, handler, context, &live));
+    return live;
+}

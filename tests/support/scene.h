@@ -36,7 +36,11 @@ int run_on_variants(const char *group, const variant_test *tests, size_t count);
 /* The same, on those that can run live. */
 int run_on_live_variants(const char *group, const variant_test *tests, size_t count);
 
-int test_push(void);
+/* A live analysis with these streams' first channels. */
+gem_live *open_on(const gem_streams *streams, const gem_settings *settings,
+                  const gem_options *options, gem_slice_handler *handler, void *context);
+
+int test_push(void), test_push_model(void);
 int test_examples(void), test_differential(void), test_extremes(void), test_large(void);
 
 /* Starts zeroed. Each stream takes its events in the order in which they are added. */
