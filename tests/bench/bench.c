@@ -211,7 +211,7 @@ static void every_shipped_sweep_makes_a_plan(void **state) {
     assert_true(sweeps >= 8);
 }
 
-int test_bench(void) {
+TEST_GROUP(test_bench, ORDINARY) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(axes_take_lists_and_exact_ranges),
                                        cmocka_unit_test(a_wrong_back_end_fails_the_benchmark),
                                        cmocka_unit_test(mann_whitney_gives_known_values),

@@ -242,7 +242,7 @@ static void plan_says_what_was_not_measured(void **state) {
     assert_int_equal(analysis.beyond, GEM_BEYOND_TRANSFER);
 }
 
-int test_capacity(void) {
+TEST_GROUP(test_capacity, ORDINARY) {
     const struct CMUnitTest tests[] = {
         scratch_test(plan_event_rates_are_those_of_the_generator),
         cmocka_unit_test(plan_flags_a_sample_that_is_short_beside_the_dead_time),

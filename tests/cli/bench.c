@@ -306,7 +306,7 @@ static void an_interrupt_keeps_the_finished_rows(void **state) {
     assert_int_equal(count_entries("."), 2);
 }
 
-int test_cli_bench(void) {
+TEST_GROUP(test_cli_bench, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(result_has_a_row_for_each_sample),
                                        scratch_test(live_axes_give_latencies),
                                        scratch_test(a_generator_axis_makes_new_input),

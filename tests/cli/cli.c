@@ -249,7 +249,7 @@ static void an_interrupt_leaves_nothing(void **state) {
     }
 }
 
-int test_cli(void) {
+TEST_GROUP(test_cli, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(run_prints_and_writes_one_histogram),
                                        scratch_test(the_manuals_example_agrees_with_run),
                                        scratch_test(the_manuals_streaming_example_agrees_with_run),

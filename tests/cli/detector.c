@@ -121,7 +121,7 @@ static void cluster_lists_are_drawn_side_by_side(void **state) {
     assert_contains(read_text("both.svg.dat"), "1 25\n2 75\n");
 }
 
-int test_cli_detector(void) {
+TEST_GROUP(test_cli_detector, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(calibrate_recovers_the_gains),
                                        scratch_test(calibrate_masks_hot_channels),
                                        scratch_test(a_bad_calibration_is_named),

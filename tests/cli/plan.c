@@ -160,7 +160,7 @@ static void plan_refuses_what_it_cannot_use(void **state) {
                  "source.photon_rate=3");
 }
 
-int test_cli_plan(void) {
+TEST_GROUP(test_cli_plan, ORDINARY) {
     const struct CMUnitTest tests[] = {
         results_test(plan_answers_for_another_host),
         scratch_test(plan_measures_here_without_a_result),

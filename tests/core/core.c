@@ -144,7 +144,7 @@ static void auto_axes_fit_the_data(void **state) {
     scene_free(&s);
 }
 
-int test_core(void) {
+TEST_GROUP(test_core, ORDINARY) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(whole_numbers_are_exact),
                                        cmocka_unit_test(sizes_and_durations),
                                        cmocka_unit_test(decimals_survive_formatting),

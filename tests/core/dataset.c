@@ -106,7 +106,7 @@ static void bare_files_take_a_first_channel(void **state) {
     assert_fails(open_data(0, &data, "a.bin", "."), GEM_INVALID, "alone");
 }
 
-int test_dataset(void) {
+TEST_GROUP(test_dataset, ORDINARY) {
     const struct CMUnitTest tests[] = {
         scratch_test(opens_a_hand_written_set), scratch_test(names_what_is_wrong_with_a_set),
         scratch_test(a_half_edited_section_gets_a_warning),

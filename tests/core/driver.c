@@ -99,7 +99,7 @@ static void a_failing_sink_stops_the_run(void **state) {
     assert_int_equal(calls, 3);
 }
 
-int test_driver(void) {
+TEST_GROUP(test_driver, ORDINARY) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_wrapped_bin_fails_the_run),
                                        cmocka_unit_test(batches_are_whole_packs_within_the_chunk),
                                        cmocka_unit_test(a_failing_sink_stops_the_run)};

@@ -88,7 +88,7 @@ static void every_limit_survives_writing_back(void **state) {
         }
 }
 
-int test_settings(void) {
+TEST_GROUP(test_settings, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(reads_files_as_people_type_them),
                                        scratch_test(long_comments_stay_comments),
                                        scratch_test(errors_name_file_line_and_cause),

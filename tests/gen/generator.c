@@ -208,7 +208,7 @@ static void impossible_settings_are_refused(void **state) {
     }
 }
 
-int test_generator(void) {
+TEST_GROUP(test_generator, ORDINARY) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(arrivals_are_poisson),
                                        cmocka_unit_test(charge_follows_gain_and_resolution),
                                        cmocka_unit_test(continuum_falls_exponentially),

@@ -349,7 +349,7 @@ static void physics_sparks_saturate_neighbouring_channels(void **state) {
     assert_int_equal(highest, CHANNELS - WIDTH);
 }
 
-int test_physics(void) {
+TEST_GROUP(test_physics, ORDINARY) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(physics_continuum_falls_with_the_temperature),
         cmocka_unit_test(physics_lines_share_the_photons_by_weight),

@@ -62,7 +62,7 @@ static void other_profiles_are_as_described(void **state) {
     gem_data_free(data);
 }
 
-int test_profiles(void) {
+TEST_GROUP(test_profiles, ORDINARY) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(reference_has_the_published_size),
                                        cmocka_unit_test(other_profiles_are_as_described)};
     return run_tests_of(tests);

@@ -303,7 +303,7 @@ static void truth_score_sweeps_an_axis(void **state) {
     assert_contains(read_text("f.svg"), "clusters.max_size 6");
 }
 
-int test_truth(void) {
+TEST_GROUP(test_truth, ORDINARY) {
     const struct CMUnitTest tests[] = {
         scratch_test(truth_agrees_with_unchanged_streams),
         scratch_test(truth_is_exported_as_a_column),

@@ -121,7 +121,7 @@ static void export_of_no_events_comes_back(void **state) {
     }
 }
 
-int test_export(void) {
+TEST_GROUP(test_export, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(export_writes_csv_merged_or_by_stream),
                                        scratch_test(export_writes_npy),
                                        scratch_test(export_writes_any_layout),

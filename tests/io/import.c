@@ -288,7 +288,7 @@ static void import_repairs_a_stream_beyond_memory(void **state) {
     }
 }
 
-int test_import(void) {
+TEST_GROUP(test_import, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(import_reads_csv_as_people_save_it),
                                        scratch_test(import_names_the_line_of_a_bad_value),
                                        scratch_test(import_says_what_is_wrong_with_a_table),

@@ -75,7 +75,7 @@ static void any_bytes_become_json(void **state) {
     json_decref(invalid);
 }
 
-int test_io(void) {
+TEST_GROUP(test_io, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(output_appears_only_when_committed),
                                        scratch_test(npy_is_what_numpy_writes),
                                        cmocka_unit_test(any_bytes_become_json)};

@@ -68,7 +68,7 @@ static void numpy_and_h5py_open_the_outputs(void **state) {
     run_python(project_text("tests/io/outputs.py"));
 }
 
-int test_readers(void) {
+TEST_GROUP(test_readers, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(the_python_examples_run),
                                        scratch_test(the_matlab_examples_run),
                                        scratch_test(numpy_and_h5py_open_the_outputs)};

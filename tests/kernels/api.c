@@ -137,7 +137,7 @@ static void generator_refuses_bad_arguments(void **state) {
     gem_generator_free(generator);
 }
 
-int test_api(void) {
+TEST_GROUP(test_api, ORDINARY) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(analyses_wrapped_records), cmocka_unit_test(refuses_bad_arguments),
         cmocka_unit_test(warning_names_the_axis), cmocka_unit_test(generates_with_truth),

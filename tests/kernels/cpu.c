@@ -235,7 +235,7 @@ static void slices_that_stay_nearly_empty(void **state) {
     scene_free(&s);
 }
 
-int test_cpu(void) {
+TEST_GROUP(test_cpu, ORDINARY) {
     static const variant variants[] = {
         {"cpu", "isa=scalar", false}, {"cpu", "isa=avx2", false}, {"cpu", "isa=avx512", false}};
 #define ON(test, isa, v)                                                                           \

@@ -74,7 +74,7 @@ static void a_full_tile_on_one_tick(void **state) {
     }
 }
 
-int test_cuda(void) {
+TEST_GROUP(test_cuda, ORDINARY | GPU) {
     static const variant_test tests[] = {
         VARIANT_TEST(gaps_as_long_as_a_tile), VARIANT_TEST(a_burst_in_a_sparse_background),
         VARIANT_TEST(clusters_across_the_whole_detector),

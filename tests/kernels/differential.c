@@ -166,7 +166,7 @@ static void disorder_is_always_noticed(void **state) {
     }
 }
 
-int test_differential(void) {
+TEST_GROUP(test_differential, ORDINARY | GPU) {
     static const variant_test tests[] = {
         VARIANT_TEST(random_cases), VARIANT_TEST(sizes_around_tile_edges),
         VARIANT_TEST(generated_workloads), VARIANT_TEST(cards_busy_at_different_times),

@@ -82,7 +82,7 @@ static void worked_examples(void **state) {
     }
 }
 
-int test_examples(void) {
+TEST_GROUP(test_examples, ORDINARY | GPU) {
     static const variant_test tests[] = {VARIANT_TEST(worked_examples)};
     return run_on_variants("examples", tests, GEM_COUNT(tests));
 }

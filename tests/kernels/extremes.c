@@ -215,7 +215,7 @@ static void analyser_is_clean_after_a_failure(void **state) {
     scene_free(&s);
 }
 
-int test_extremes(void) {
+TEST_GROUP(test_extremes, ORDINARY | GPU) {
     static const variant_test tests[] = {VARIANT_TEST(no_events),
                                          VARIANT_TEST(cluster_on_a_chunk_edge),
                                          VARIANT_TEST(one_event_a_dozen_times),

@@ -97,7 +97,7 @@ static void real_data_give_the_known_counts(void **state) {
     require(leave_scratch(NULL) == 0);
 }
 
-int test_inputs(void) {
+TEST_GROUP(test_inputs, ORDINARY | GPU) {
     const variant_test tests[] = {VARIANT_TEST(calibration_comes_before_the_rule),
                                   VARIANT_TEST(real_data_give_the_known_counts)};
     return run_on_variants(__func__, tests, GEM_COUNT(tests));

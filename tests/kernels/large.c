@@ -59,7 +59,7 @@ static void files_past_4_gib(void **state) {
     assert_runs("bench", "big", "--backend", "cpu", "--samples", "1");
 }
 
-int test_large(void) {
+TEST_GROUP(test_large, SLOW) {
     static const variant_test on_each[] = {VARIANT_TEST(offsets_past_4_gib)};
     const struct CMUnitTest once[] = {cmocka_unit_test(input_larger_than_the_gpu),
                                       scratch_test(files_past_4_gib)};

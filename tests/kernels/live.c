@@ -250,7 +250,7 @@ static void opening_refuses_what_cannot_run_live(void **state) {
     gem_live_free(live);
 }
 
-int test_push(void) {
+TEST_GROUP(test_push, ORDINARY | GPU) {
     const variant_test on_variants[] = {
         VARIANT_TEST(a_stalled_card_blocks_the_other_until_it_advances),
         VARIANT_TEST(an_endless_pack_holds_slices_back_but_no_bytes),

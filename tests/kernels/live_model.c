@@ -304,7 +304,7 @@ static void random_changes_take_effect_at_their_slices(void **state) {
         compare(1000000 + seed, 1 + seed % MOST_CHANGES, options);
 }
 
-int test_push_model(void) {
+TEST_GROUP(test_push_model, ORDINARY | GPU) {
     const variant_test tests[] = {VARIANT_TEST(random_pushes_give_the_offline_slices_on_time),
                                   VARIANT_TEST(random_changes_take_effect_at_their_slices)};
     return run_on_live_variants(__func__, tests, GEM_COUNT(tests));

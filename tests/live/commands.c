@@ -42,7 +42,7 @@ static void serve_and_its_clients_refuse_bad_usage(void **state) {
 #define python_test(name)                                                                          \
     { "serve: " #name, run_case, enter_scratch, leave_scratch, #name }
 
-int test_live_commands(void) {
+TEST_GROUP(test_live_commands, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(serve_and_its_clients_refuse_bad_usage),
                                        python_test(every_output_equals_the_offline_run),
                                        python_test(generated_data_need_no_profile),

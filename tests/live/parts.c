@@ -106,7 +106,7 @@ static void wrong_addresses_are_refused(void **state) {
     assert_fails(gem_address_check("*", false), GEM_INVALID, "is no address");
 }
 
-int test_live_parts(void) {
+TEST_GROUP(test_live_parts, ORDINARY) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(batches_hold_every_event_within_their_clocks),
         cmocka_unit_test(batches_are_due_at_their_pace),

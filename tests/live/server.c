@@ -438,7 +438,7 @@ static void a_sender_that_waits_for_its_server_can_be_stopped(void **state) {
 
 #define rig_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
-int test_live_server(void) {
+TEST_GROUP(test_live_server, ORDINARY) {
     const struct CMUnitTest tests[] = {
         rig_test(serve_flags_a_gap),
         rig_test(serve_drops_bad_events_and_keeps_the_rest),

@@ -170,7 +170,7 @@ static void mpi_scaling_gives_result_files(void **state) {
     assert_contains(printed, "ranks 3");
 }
 
-int test_mpi(void) {
+TEST_GROUP(test_mpi, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(mpi_seeded_cases_equal_staged),
                                        scratch_test(mpi_ranks_print_and_write_what_run_does),
                                        scratch_test(mpi_a_rank_needs_only_its_own_cards),

@@ -144,7 +144,7 @@ static void verdicts_follow_the_data(void **state) {
     assert_contains(complained, "another host");
 }
 
-int test_paper(void) {
+TEST_GROUP(test_paper, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(the_script_runs_alone),
                                        scratch_test(the_script_refuses_what_is_not_exact),
                                        scratch_test(verdicts_follow_the_data)};

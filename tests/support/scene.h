@@ -40,9 +40,6 @@ int run_on_live_variants(const char *group, const variant_test *tests, size_t co
 gem_live *open_on(const gem_streams *streams, const gem_settings *settings,
                   const gem_options *options, gem_slice_handler *handler, void *context);
 
-int test_push(void), test_push_model(void);
-int test_examples(void), test_differential(void), test_extremes(void), test_large(void);
-
 /* Starts zeroed. Each stream takes its events in the order in which they are added. */
 typedef struct scene {
     gem_streams streams;

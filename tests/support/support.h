@@ -18,21 +18,32 @@
 #include "core/settings.h"
 #include "core/util.h"
 
-/* Each returns the number of tests that failed. */
 /* Runs the tests whose names match the command line, and returns how many failed. */
 int run_matching(const char *group, const struct CMUnitTest *tests, size_t count);
 extern const char *test_pattern;
 extern size_t tests_matched;
 #define run_tests_of(tests) run_matching(__func__, tests, GEM_COUNT(tests))
 
-int test_core(void), test_settings(void), test_dataset(void), test_driver(void), test_api(void);
-int test_capacity(void), test_cli_plan(void);
-int test_generator(void), test_profiles(void), test_io(void), test_bench(void), test_cli(void);
-int test_cli_bench(void), test_paper(void), test_cpu(void), test_cuda(void);
-int test_physics(void), test_truth(void), test_import(void), test_export(void), test_inputs(void);
-int test_mpi(void);
-int test_readers(void), test_cli_detector(void);
-int test_live_parts(void), test_live_server(void), test_live_commands(void);
+enum { ORDINARY = 1, GPU = 2, SLOW = 4 };
+
+typedef struct test_group {
+    int (*run)(void);
+    unsigned suites;
+    struct test_group *next;
+} test_group;
+
+void enrol(test_group *group);
+int run_suite(unsigned suite);
+
+/* Begins a function that returns how many of its tests failed. It enrols itself in the suites, so
+ * that no list can forget it. */
+#define TEST_GROUP(name, suites)                                                                   \
+    static int name(void);                                                                         \
+    __attribute__((constructor)) static void enrol_##name(void) {                                  \
+        static test_group group = {name, suites, NULL};                                            \
+        enrol(&group);                                                                             \
+    }                                                                                              \
+    static int name(void)
 
 /* cmocka's own failures are not marked as never returning, which misleads static analysis. */
 #define stop_test(...) (print_error(__VA_ARGS__), print_error("\n"), fail(), abort())
