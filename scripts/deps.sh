@@ -31,6 +31,7 @@ build)
     need libjansson-dev 'Jansson' header jansson.h
     need libxxhash-dev 'xxHash 0.8' header xxhash.h
     need libcsv-dev 'libcsv' header csv.h
+    need zlib1g-dev 'zlib' header zlib.h
     need libzmq3-dev 'ZeroMQ 4.2 or later' header zmq.h
     need pkg-config 'pkg-config' program pkg-config
     need libhdf5-dev 'HDF5' pkg-config hdf5
