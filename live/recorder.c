@@ -6,7 +6,6 @@
 
 #include "live/socket.h"
 #include "live/sparse.h"
-#include "live/wire.h"
 
 /* Sparse where that is smaller, so that the queue lasts longer. */
 typedef struct queued_slice {
@@ -18,54 +17,19 @@ typedef struct queued_slice {
     uint32_t words[];
 } queued_slice;
 
-static gem_status create_table(gem_recorder *self) {
-    static const char *const leading[] = {"start", "version", "flags"};
-    gem_hdf5 *file = &self->writer->hdf5;
-    hid_t space, properties;
-    GEM_TRY(gem_hdf5_hold(file, H5Tcreate(H5T_COMPOUND, sizeof(gem_slice_row)), &self->row_type));
-    for (size_t i = 0; i < GEM_COUNT(leading) + GEM_COUNTERS; i++) {
-        const char *name = i < GEM_COUNT(leading)
-                               ? leading[i]
-                               : gem_counter_name((gem_counter)(i - GEM_COUNT(leading)));
-        GEM_HDF5_TRY(file, H5Tinsert(self->row_type, name, i * sizeof(uint64_t), H5T_STD_U64LE));
-    }
-    GEM_TRY(
-        gem_hdf5_hold(file, H5Screate_simple(1, &(hsize_t){0}, &(hsize_t){H5S_UNLIMITED}), &space));
-    GEM_TRY(gem_hdf5_compression(file, 1, &(hsize_t){GEM_COUNT(self->rows)}, &properties));
-    return gem_hdf5_hold(file,
-                         H5Dcreate2(file->file, "slices", self->row_type, space, H5P_DEFAULT,
-                                    properties, H5P_DEFAULT),
-                         &self->table);
-}
-
 static gem_status begin(gem_recorder *self) {
-    if (self->table)
+    if (self->table.file)
         return GEM_OK;
     GEM_TRY(gem_histogram_writer_begin(self->writer, self->config, self->rule));
-    return create_table(self);
-}
-
-static gem_status write_rows(gem_recorder *self) {
-    const gem_hdf5 *file = &self->writer->hdf5;
-    const hsize_t first = self->rows_written, count = self->rows_held;
-    self->rows_written += count;
-    self->rows_held = 0;
-    GEM_HDF5_TRY(file, H5Dset_extent(self->table, &self->rows_written));
-    return gem_hdf5_transfer(file, self->table, self->row_type, 1, &first, &count, self->rows);
-}
-
-static gem_status add_row(gem_recorder *self, const gem_slice_row *row) {
-    if (self->rows_held == GEM_COUNT(self->rows))
-        GEM_TRY(write_rows(self));
-    self->rows[self->rows_held++] = *row;
-    return GEM_OK;
+    return gem_slice_table_create(&self->table, &self->writer->hdf5);
 }
 
 static gem_status flag_missing_before(gem_recorder *self, uint64_t end) {
-    for (uint64_t number = self->rows_written + self->rows_held; number < end; number++)
-        GEM_TRY(add_row(
-            self, &(gem_slice_row){.start = (uint64_t)gem_rule_slice_start(self->rule, number),
-                                   .flags = 1u << GEM_UNRECORDED}));
+    for (uint64_t number = self->table.length; number < end; number++)
+        GEM_TRY(gem_slice_table_add(
+            &self->table,
+            &(gem_slice_row){.start = (uint64_t)gem_rule_slice_start(self->rule, number),
+                             .flags = 1u << GEM_UNRECORDED}));
     return GEM_OK;
 }
 
@@ -73,7 +37,7 @@ static gem_status write_slice(gem_recorder *self, const queued_slice *slice) {
     const gem_entry *entries = (const gem_entry *)slice->words;
     GEM_TRY(begin(self));
     GEM_TRY(flag_missing_before(self, slice->number));
-    GEM_TRY(add_row(self, &slice->row));
+    GEM_TRY(gem_slice_table_add(&self->table, &slice->row));
     if (!slice->is_sparse)
         return gem_histogram_writer_take(self->writer, slice->number, 1, slice->words);
     if (!slice->entries) /* the writer fills in what is left out, for less */
@@ -151,10 +115,10 @@ static gem_status put_facts(gem_recorder *self, const gem_recording_facts *facts
     GEM_TRY(put_counts(file, "dropped_events", facts->losses->dropped_events, &group));
     GEM_TRY(put_counts(file, "incidents", facts->losses->incidents, &group));
     GEM_TRY(gem_hdf5_put_number(file, group, "missing_messages", facts->losses->missing_messages));
-    GEM_TRY(gem_hdf5_put_number(file, self->table, "format", GEM_WIRE_FORMAT));
     char *versions = json_dumps(facts->versions, 0);
     const gem_status status =
-        versions ? gem_hdf5_put_text(file, self->table, "versions", versions) : gem_fail_memory();
+        versions ? gem_hdf5_put_text(file, self->table.dataset, "versions", versions)
+                 : gem_fail_memory();
     free(versions);
     return status;
 }
@@ -175,7 +139,7 @@ gem_status gem_recorder_finish(gem_recorder *recorder, const gem_recording_facts
         return gem_fail(GEM_FAILED, "%s", recorder->failure);
     GEM_TRY(begin(recorder));
     GEM_TRY(flag_missing_before(recorder, facts->slices));
-    GEM_TRY(write_rows(recorder));
+    GEM_TRY(gem_slice_table_flush(&recorder->table));
     GEM_TRY(gem_histogram_writer_take(recorder->writer, facts->slices, 0, recorder->bins));
     GEM_TRY(put_facts(recorder, facts));
     return gem_histogram_writer_finish(recorder->writer, &facts->run);

@@ -7,12 +7,9 @@
 
 #include "io/histogram_writer.h"
 #include "io/json.h"
+#include "io/slice_table.h"
 #include "live/incidents.h"
 #include "live/queue.h"
-
-typedef struct gem_slice_row {
-    uint64_t start, version, flags, counters[GEM_COUNTERS];
-} gem_slice_row;
 
 /* It starts zeroed but for its first four fields. The rule is read once a slice has been put. */
 typedef struct gem_recorder {
@@ -26,11 +23,8 @@ typedef struct gem_recorder {
     atomic_bool has_failed;
     char failure[GEM_MESSAGE_BYTES];
 
-    hid_t table, row_type;
+    gem_slice_table table;
     uint32_t *bins;
-    hsize_t rows_written;
-    size_t rows_held;
-    gem_slice_row rows[512];
 } gem_recorder;
 
 /* Close it even after a failure. */

@@ -1,0 +1,43 @@
+#include "io/slice_table.h"
+
+static gem_status make_row_type(gem_hdf5 *file, hid_t *type) {
+    static const char *const leading[] = {"start", "version", "flags"};
+    GEM_TRY(gem_hdf5_hold(file, H5Tcreate(H5T_COMPOUND, sizeof(gem_slice_row)), type));
+    for (size_t i = 0; i < GEM_COUNT(leading) + GEM_COUNTERS; i++) {
+        const char *name = i < GEM_COUNT(leading)
+                               ? leading[i]
+                               : gem_counter_name((gem_counter)(i - GEM_COUNT(leading)));
+        GEM_HDF5_TRY(file, H5Tinsert(*type, name, i * sizeof(uint64_t), H5T_STD_U64LE));
+    }
+    return GEM_OK;
+}
+
+gem_status gem_slice_table_create(gem_slice_table *table, gem_hdf5 *file) {
+    hid_t space, properties;
+    *table = (gem_slice_table){.file = file};
+    GEM_TRY(make_row_type(file, &table->row_type));
+    GEM_TRY(
+        gem_hdf5_hold(file, H5Screate_simple(1, &(hsize_t){0}, &(hsize_t){H5S_UNLIMITED}), &space));
+    GEM_TRY(gem_hdf5_compression(file, 1, &(hsize_t){GEM_COUNT(table->rows)}, &properties));
+    GEM_TRY(gem_hdf5_hold(file,
+                          H5Dcreate2(file->file, "slices", table->row_type, space, H5P_DEFAULT,
+                                     properties, H5P_DEFAULT),
+                          &table->dataset));
+    return gem_hdf5_put_number(file, table->dataset, "format", GEM_SLICE_TABLE_FORMAT);
+}
+
+gem_status gem_slice_table_flush(gem_slice_table *table) {
+    const hsize_t length = table->length, count = table->held, first = length - count;
+    table->held = 0;
+    GEM_HDF5_TRY(table->file, H5Dset_extent(table->dataset, &length));
+    return gem_hdf5_transfer(table->file, table->dataset, table->row_type, 1, &first, &count,
+                             table->rows);
+}
+
+gem_status gem_slice_table_add(gem_slice_table *table, const gem_slice_row *row) {
+    if (table->held == GEM_COUNT(table->rows))
+        GEM_TRY(gem_slice_table_flush(table));
+    table->rows[table->held++] = *row;
+    table->length++;
+    return GEM_OK;
+}
