@@ -1,10 +1,13 @@
 #include "core/system.h"
 
+#include <omp.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "core/cgroup.h"
 #include "core/util.h"
 
 void gem_system_field(const char *path, const char *key, char *value, size_t size) {
@@ -26,15 +29,40 @@ size_t gem_host_memory(void) {
     return (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
 }
 
-static size_t lower_to(size_t bytes, const char *path, const char *key, size_t unit) {
-    char text[32];
-    gem_system_field(path, key, text, sizeof text);
-    const size_t limit = strtoull(text, NULL, 10) * unit;
-    return limit ? GEM_MIN(bytes, limit) : bytes;
-}
-
 /* Linux maps more than this without complaint, and kills the process when it is used. */
 size_t gem_host_memory_available(void) {
-    const size_t unused = lower_to(gem_host_memory(), "/proc/meminfo", "MemAvailable", GEM_KIB);
-    return lower_to(unused, "/sys/fs/cgroup/memory.max", "", 1);
+    char kib[32];
+    gem_system_field("/proc/meminfo", "MemAvailable", kib, sizeof kib);
+    const size_t unused = strtoull(kib, NULL, 10) * GEM_KIB;
+    return gem_cgroup_memory("", unused ? unused : gem_host_memory());
+}
+
+/* OpenMP counts the cores of the affinity, as it was before OpenMP bound any thread. */
+unsigned gem_host_cores(void) {
+    return gem_cgroup_cores("", (unsigned)omp_get_num_procs());
+}
+
+unsigned gem_host_threads(void) {
+    const unsigned wanted = (unsigned)GEM_MIN(omp_get_max_threads(), omp_get_thread_limit());
+    return getenv("OMP_NUM_THREADS") ? wanted : gem_cgroup_cores("", wanted);
+}
+
+/* OpenMP binds the first thread as it is loaded, so only its places remember the affinity. */
+void gem_thread_unbind(void) {
+    /* GCC's OpenMP binds any other thread when it first asks for its place or starts a team.
+     * Asking here keeps that from happening later. */
+    if (omp_get_place_num() < 0)
+        return;
+    cpu_set_t all;
+    CPU_ZERO(&all);
+    for (int place = 0; place < omp_get_num_places(); place++) {
+        int cores[CPU_SETSIZE];
+        const int count = omp_get_place_num_procs(place);
+        if (count > CPU_SETSIZE)
+            return;
+        omp_get_place_proc_ids(place, cores);
+        for (int i = 0; i < count; i++)
+            CPU_SET((size_t)cores[i], &all);
+    }
+    sched_setaffinity(0, sizeof all, &all); /* If this fails, the thread only stays where it is. */
 }

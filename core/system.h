@@ -12,4 +12,16 @@ void gem_system_field(const char *path, const char *key, char *value, size_t siz
 size_t gem_host_memory(void);
 size_t gem_host_memory_available(void);
 
+/* The cores that this process may use: those of its affinity, but no more than its control group's
+ * quota. OMP_PROC_BIND does not narrow them. */
+unsigned gem_host_cores(void);
+
+/* The default number of threads: one for each of those cores, unless OpenMP was told otherwise. */
+unsigned gem_host_threads(void);
+
+/* Under OMP_PROC_BIND, OpenMP binds the first thread to one core, and every thread that it starts
+ * inherits that. This lets the calling thread, and those that it starts outside OpenMP's teams, run
+ * on all the process's cores (or all that OMP_PLACES names). Otherwise it does nothing. */
+void gem_thread_unbind(void);
+
 #endif

@@ -1,11 +1,11 @@
 #include "kernels/backends.h"
 
-#include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "core/error.h"
+#include "core/system.h"
 
 const gem_backend *const gem_backends[] = {
     &gem_backend_octave,     &gem_backend_staged,   &gem_backend_seq,  &gem_backend_cpu,
@@ -148,9 +148,9 @@ const gem_option *gem_option_find(const char *name) {
 }
 
 gem_options gem_options_default(void) {
-    const int cores = omp_get_max_threads();
+    const unsigned threads = gem_host_threads();
     return (gem_options){.backend = &gem_backend_cpu,
-                         .threads = (unsigned)GEM_MIN(cores, GEM_MAX_THREADS),
+                         .threads = GEM_MIN(threads, GEM_MAX_THREADS),
                          .isa = GEM_ISA_BEST,
                          .transfer = GEM_PAGEABLE,
                          .launch = GEM_LAUNCH_GRAPH,
