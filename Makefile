@@ -74,6 +74,7 @@ REPORTER_OBJECTS := $(call objects,$(REPORTER_SOURCES))
 TEST_OBJECTS := $(call objects,$(TEST_SOURCES))
 MPI_OBJECTS := $(call objects,$(MPI_SOURCES))
 LIBRARIES := $(foreach l,gemsxr gemsxr-gen,$(BUILD)/lib$l.a $(BUILD)/lib$l.so.$(VERSION))
+CLIENTS := $(BUILD)/released-client $(BUILD)/rebuilt-client
 TEST_PLUGINS := $(if $(NVTX_HEADER),$(BUILD)/nvtx-recorder.so)
 
 ifeq ($(MAKELEVEL)$(filter -j% clean,$(MAKEFLAGS) $(MAKECMDGOALS)),0)
@@ -104,7 +105,7 @@ deps-lint: | $(filter deps,$(MAKECMDGOALS)) ## the same, for `make lint`
 deps-octave: | $(filter deps deps-lint,$(MAKECMDGOALS)) ## the same, for the back end `octave`
 	@scripts/deps.sh octave
 
-tests: all $(BUILD)/gemsxr-tests $(BUILD)/library-example $(BUILD)/streaming-example $(TEST_PLUGINS) mpi-tests ## build the tests
+tests: all $(BUILD)/gemsxr-tests $(BUILD)/library-example $(BUILD)/streaming-example $(CLIENTS) $(TEST_PLUGINS) mpi-tests ## build the tests
 
 # Whether there is MPI shows only after `deps`, so a second make builds what needs it.
 mpi: $(BUILD)/gemsxr
@@ -173,13 +174,13 @@ dist: ## pack the last commit as a source tarball
 	@mkdir -p $(BUILD)
 	git archive --prefix=gemsxr-$(VERSION)/ -o $(TARBALL) HEAD
 
-CODE := $(wildcard include/*.h $(foreach d,core kernels kernels/* gen io live bench bench/capacity cli live/mpi bench/mpi cli/mpi paper/reporter tests tests/* tests/mpi/ranks,$(addprefix $d/*.,c h cu cuh)))
+CODE := $(wildcard include/*.h $(foreach d,core kernels kernels/* gen io live bench bench/capacity cli live/mpi bench/mpi cli/mpi paper/reporter tests tests/* tests/mpi/ranks,$(addprefix $d/*.,c h cu cuh))) tests/released/client/main.c
 TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_SOURCES) $(CLI_SOURCES) $(REPORTER_SOURCES) $(TEST_SOURCES) \
     $(if $(NVTX_HEADER),$(wildcard tests/plugins/*.c)) $(if $(filter lint,$(MAKECMDGOALS)),$(if $(filter 1,$(MPI)),$(MPI_SOURCES))))
 
 lint: $(addprefix tidy/,$(TIDIED)) | deps-lint ## clang-format, clang-tidy, shellcheck, flake8, strict warnings
 	clang-format --dry-run --Werror $(CODE)
-	shellcheck .ci/run scripts/*.sh paper/*.sh packaging/*.sh packaging/*.bash
+	shellcheck .ci/run scripts/*.sh paper/*.sh packaging/*.sh packaging/*.bash tests/*/*.sh
 	flake8 --max-line-length 100 tests
 	$(MAKE) BUILD=$(BUILD)/lint WERROR=1 CUDA_ARCH=$(firstword $(ARCHITECTURES)) all
 
@@ -252,6 +253,12 @@ $(BUILD)/gemsxr-mpi $(BUILD)/gemsxr-mpi-tests: $(BUILD)/made/tools.a $(BUILD)/ma
 $(BUILD)/%-example: docs/%.md $(BUILD)/libgemsxr.a
 	@scripts/code-block.sh c 1 $< | \
 	    $(CC) -Iinclude $(ALL_CFLAGS) $(WARNINGS) $(LDFLAGS) -o $@ -x c - -x none $(BUILD)/libgemsxr.a $(LIBRARY_LIBS)
+
+# One program of the release, built with the release's headers and with today's.
+$(BUILD)/released-client: private HEADERS := tests/released/client
+$(BUILD)/rebuilt-client: private HEADERS := include
+$(CLIENTS): tests/released/client/main.c $(filter %.so.$(VERSION),$(LIBRARIES))
+	@$(CC) -I$(HEADERS) $(ALL_CFLAGS) $(WARNINGS) $(LDFLAGS) -o $@ $^
 
 $(BUILD)/nvtx-recorder.so: tests/plugins/nvtx_recorder.c $(BUILD)/flags
 	@$(CC) $(ALL_CPPFLAGS) -std=c11 $(CFLAGS) -shared -fPIC -o $@ $<

@@ -1,0 +1,218 @@
+/* gemsxr: analysis of GEM soft X-ray detector streams. This header is the whole public API.
+ *
+ * Open data, open an analyser on it, run, read the result; docs/library.md has a full example.
+ * Or open a live analysis, push bytes as they come, and get slices back; see docs/streaming.md.
+ * The library never prints and never exits. A handle is used by one thread at a time, but data,
+ * settings and options may be shared by threads that only read them. Every *_free accepts NULL. */
+#ifndef GEMSXR_H
+#define GEMSXR_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define GEM_VERSION "0.1.0"
+
+/* ---- Errors ---- */
+
+/* The first four are also the exit statuses of the gemsxr program. */
+typedef enum gem_status {
+    GEM_OK = 0,
+    GEM_FAILED = 1,      /* bad data, or a failed run or write */
+    GEM_INVALID = 2,     /* wrong arguments, settings or INI syntax */
+    GEM_UNAVAILABLE = 3, /* this host or build cannot run the back end */
+    GEM_WOULD_BLOCK = 4  /* of a live analysis: try again once the other streams have moved on */
+} gem_status;
+
+/* Why this thread's last failed call failed. Valid until the thread's next call. */
+const char *gem_error_message(void);
+
+/* ---- Data: up to 256 streams of 11-byte records, each in time order ---- */
+
+typedef struct gem_data gem_data;
+
+/* A flag of gem_data_open: use the whole records of a file that was cut short, with a warning. */
+#define GEM_ALLOW_TRUNCATED 1u
+
+/* Maps one data set (its folder or its dataset.ini), or bare stream files, each written as "FILE"
+ * or "FILE@FIRST_CHANNEL". The files must not shrink while they are open. */
+gem_status gem_data_open(const char *const *paths, size_t count, unsigned flags, gem_data **data);
+
+/* Data with no streams yet, for gem_data_wrap. */
+gem_status gem_data_new(gem_data **data);
+
+/* Adds a stream that lies in the caller's memory, at any alignment. It is not copied, so it must
+ * stay as it is until the data is freed. */
+gem_status gem_data_wrap(gem_data *data, const void *records, size_t events,
+                         uint32_t first_channel);
+
+/* The warnings raised while opening, from index 0; NULL after the last. */
+const char *gem_data_warning(const gem_data *data, size_t index);
+
+void gem_data_free(gem_data *data);
+
+/* ---- Settings: what is computed. Of two values for one key, the later stands. ---- */
+
+typedef struct gem_settings gem_settings;
+
+/* The defaults, overlaid with the dataset.ini of `data` unless that is NULL. */
+gem_status gem_settings_new(const gem_data *data, gem_settings **settings);
+
+/* Overlays a built-in profile, by name, or an INI file. On failure nothing changes. */
+gem_status gem_settings_load(gem_settings *settings, const char *profile);
+
+/* Sets one key, for instance "packs.max_gap" to "5". On failure nothing changes. */
+gem_status gem_settings_set(gem_settings *settings, const char *key, const char *value);
+
+void gem_settings_free(gem_settings *settings);
+
+/* ---- Options: how it is computed. No option changes a result. ---- */
+
+typedef struct gem_options gem_options;
+
+gem_status gem_options_new(gem_options **options);
+
+/* "backend"  "cpu" (the default), "cuda", or a baseline of docs/backends.md
+ * "threads"  1 to 1024; by default, every core that the process may use
+ * "chunk"    input bytes handled at a time, such as "64MiB"; by default, the back end's choice
+ * "isa"      "scalar", "avx2" or "avx512"; by default, the best that the host has
+ * "transfer" "pageable" (the default), or "pinned" or "resident", which copy the input to pinned
+ *            or GPU memory when the analyser is opened
+ * "launch"   "graph" (the default), "stream" or "device": how "cuda" starts its kernels
+ * "buffer"   bytes that a live analysis holds for a stream that is ahead of the others; by
+ *            default 256 MiB divided by the streams, and at most 64 MiB
+ * A back end ignores the options that mean nothing to it. */
+gem_status gem_options_set(gem_options *options, const char *key, const char *value);
+
+void gem_options_free(gem_options *options);
+
+/* ---- Analysis ---- */
+
+typedef struct gem_analyser gem_analyser;
+typedef struct gem_result gem_result;
+
+/* Applies any calibration, fits the `auto` axes to the data and allocates all that a run needs.
+ * NULL settings stand for the data's own, NULL options for the defaults; both are copied. The data
+ * must outlive the analyser, and gain no streams meanwhile. */
+gem_status gem_analyser_open(const gem_data *data, const gem_settings *settings,
+                             const gem_options *options, gem_analyser **analyser);
+
+/* The histogram's extent in time, position and charge; known before the first run. */
+void gem_analyser_shape(const gem_analyser *analyser, uint64_t shape[3]);
+
+/* Analyses the data from scratch. The result belongs to the analyser, and lasts until its next run
+ * or until it is freed. */
+gem_status gem_analyser_run(gem_analyser *analyser, const gem_result **result);
+
+void gem_analyser_free(gem_analyser *analyser);
+
+/* ---- Results ---- */
+
+/* Every cluster counts in just one of the counters from GEM_ACCEPTED on. */
+typedef enum gem_counter {
+    GEM_EVENTS,
+    GEM_PACKS,
+    GEM_CLUSTERS,
+    GEM_ACCEPTED,
+    GEM_REJECTED_SIZE,
+    GEM_REJECTED_REPEAT,
+    GEM_REJECTED_SPAN,
+    GEM_REJECTED_SHAPE,
+    GEM_OUT_OF_RANGE
+} gem_counter;
+
+/* "events", "packs" and so on; NULL past the last counter, so that a loop can list them all. */
+const char *gem_counter_name(gem_counter counter);
+
+uint64_t gem_result_counter(const gem_result *result, gem_counter counter);
+
+/* The events that "dataset.calibration" masked. No counter includes them. */
+uint64_t gem_result_masked(const gem_result *result);
+
+/* The histogram, in C order. */
+const uint32_t *gem_result_bins(const gem_result *result);
+
+/* XXH3-64, seed 0, of the bins. Each call reads them all. */
+uint64_t gem_result_digest(const gem_result *result);
+
+/* The warnings about this result, from index 0; NULL after the last. */
+const char *gem_result_warning(const gem_result *result, size_t index);
+
+/* ---- Live analysis: bytes go in as they arrive, and time slices come out ----
+ *
+ * A stream's clock is the time of its latest event, or what it was advanced to. A slice is handed
+ * over, from within the call that completes it, once it ends before every stream's clock and before
+ * the open pack began. The slices are those of gem_analyser_run, however the bytes were cut. */
+
+typedef struct gem_live gem_live;
+
+/* Later releases may add fields at its end. */
+typedef struct gem_slice {
+    uint64_t number;  /* from 0, with none left out */
+    uint64_t start;   /* its first tick */
+    uint64_t version; /* of the cuts and the calibration: 0, or what gem_live_change gave */
+    uint32_t positions, charge_bins;
+    const uint32_t *bins;     /* positions x charge_bins, in C order */
+    const uint64_t *counters; /* by gem_counter, of the packs whose first tick lies in the slice */
+} gem_slice;
+
+/* The slice is valid during the call, which must not use the live analysis. Anything but GEM_OK
+ * ends the analysis, and is returned by the call that led here. */
+typedef gem_status gem_slice_handler(void *context, const gem_slice *slice);
+
+/* Allocates all that a run of any length needs. The settings must give histogram.channels or
+ * detector.channels. NULL options stand for the defaults; the back end is "cpu" or "cuda". */
+gem_status gem_live_open(const uint32_t *first_channels, size_t streams,
+                         const gem_settings *settings, const gem_options *options,
+                         gem_slice_handler *handler, void *context, gem_live **live);
+
+/* Takes a stream's next bytes, which may begin and end within a record; they are not needed after
+ * the call. GEM_WOULD_BLOCK means that the stream is a whole buffer ahead of another: only `*taken`
+ * bytes went in, and the rest must be pushed again. The stream furthest behind never blocks.
+ *
+ * Bytes that begin before the stream's clock are refused with GEM_FAILED, and nothing changes. If
+ * time goes backwards within them, this call or a later one fails, and the analysis is over. */
+gem_status gem_live_push(gem_live *live, size_t stream, const void *bytes, size_t size,
+                         size_t *taken);
+
+/* As a clock: the stream has ended. */
+#define GEM_END_OF_STREAM UINT64_MAX
+
+/* Promises that the stream has no more events before `clock`. A clock never goes back. */
+gem_status gem_live_advance(gem_live *live, size_t stream, uint64_t clock);
+
+typedef struct gem_piece {
+    const void *bytes;
+    size_t size;    /* may be 0 */
+    uint64_t clock; /* to advance to after these bytes, or 0 */
+} gem_piece;
+
+/* Pushes and advances every stream at once, and leaves in each piece what was not taken. This is
+ * the fast way: what the other streams have caught up with is analysed where it lies, uncopied. */
+gem_status gem_live_push_all(gem_live *live, gem_piece *pieces);
+
+/* Takes the [packs], the [clusters] and the calibration of `settings`, from slice `*slice` on, or
+ * from the one after that of the slowest stream's clock if that is later. It says which, and
+ * their version. A change that was due at that slice or after it is dropped. A pack is cut as at
+ * its first tick, and an event is calibrated as at its own. At most 16 changes can wait for their
+ * slices to be handed over; one more is GEM_WOULD_BLOCK. */
+gem_status gem_live_change(gem_live *live, const gem_settings *settings, uint64_t *slice,
+                           uint64_t *version);
+
+/* Ends every stream, and hands over the slices up to that of the latest event. It then fails if a
+ * stream ended within a record. */
+gem_status gem_live_finish(gem_live *live);
+
+/* The events that calibrations have masked so far. No counter includes them. */
+uint64_t gem_live_masked(const gem_live *live);
+
+void gem_live_free(gem_live *live);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
