@@ -6,6 +6,7 @@
 
 #include "bench/measure.h"
 #include "core/error.h"
+#include "core/file.h"
 
 static gem_entry *entry_of(const gem_summary *summary, const json_t *row) {
     for (size_t i = summary->count; i-- > 0;)
@@ -86,6 +87,7 @@ gem_status gem_summary_make(json_t *result, const char *name, gem_summary *summa
 
 gem_status gem_summary_read(const char *path, gem_summary *summary) {
     *summary = (gem_summary){0};
+    GEM_TRY(gem_note_input(path));
     json_error_t error;
     json_t *result = json_load_file(path, 0, &error);
     if (!result)

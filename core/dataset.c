@@ -102,6 +102,7 @@ static gem_status apply_format(void *settings, const gem_ini_entry *entry) {
 }
 
 static gem_status read_index(index_reader *reader) {
+    GEM_TRY(gem_note_input(reader->path));
     FILE *file = fopen(reader->path, "re");
     if (!file)
         return gem_fail(GEM_FAILED, "cannot open %s: %m", reader->path);

@@ -12,6 +12,16 @@
 #include "core/error.h"
 #include "core/util.h"
 
+static gem_status (*input_watcher)(const char *path);
+
+void gem_watch_inputs(gem_status (*watcher)(const char *path)) {
+    input_watcher = watcher;
+}
+
+gem_status gem_note_input(const char *path) {
+    return input_watcher ? input_watcher(path) : GEM_OK;
+}
+
 gem_status gem_map_descriptor(int descriptor, const char *name, gem_mapping *mapping) {
     struct stat status;
     *mapping = (gem_mapping){NULL, 0};
@@ -29,6 +39,7 @@ gem_status gem_map_descriptor(int descriptor, const char *name, gem_mapping *map
 
 gem_status gem_map_path(const char *path, gem_mapping *mapping) {
     *mapping = (gem_mapping){NULL, 0};
+    GEM_TRY(gem_note_input(path));
     /* O_NONBLOCK, so that a named pipe is refused and not waited for. */
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)

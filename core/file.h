@@ -7,6 +7,11 @@
 
 #include "gemsxr.h"
 
+/* Whoever opens a user's file calls this first. It does nothing unless the program has set a
+ * watcher, which may refuse the file; io/output.h uses that to keep outputs off inputs. */
+gem_status gem_note_input(const char *path);
+void gem_watch_inputs(gem_status (*watcher)(const char *path));
+
 typedef struct gem_mapping {
     const uint8_t *bytes; /* NULL for an empty file */
     size_t size;

@@ -101,6 +101,8 @@ gem_status gem_ini_load(const char *kind, const gem_embedded *built_in, const ch
     const gem_embedded *found = gem_embedded_find(built_in, name);
     if (!found && gem_path_is_folder(name))
         return gem_fail(GEM_INVALID, "%s %s is a folder, not an INI file", kind, name);
+    if (!found)
+        GEM_TRY(gem_note_input(name));
     FILE *file =
         found ? fmemopen((void *)found->text, strlen(found->text), "r") : fopen(name, "re");
     if (!file) {

@@ -12,6 +12,7 @@
 
 #include "core/array.h"
 #include "core/error.h"
+#include "core/file.h"
 
 enum { MAX_TITLE_LINES = 1000, CELL_BYTES = 256, NOWHERE = -1 };
 
@@ -301,6 +302,7 @@ static gem_status read_table(reader *self) {
 
 gem_status gem_table_read(const char *path, const gem_query *query) {
     const bool is_standard = !strcmp(path, "-");
+    GEM_TRY(gem_note_input(is_standard ? "/dev/stdin" : path));
     reader self = {.name = is_standard ? "standard input" : path,
                    .query = query,
                    .file = is_standard ? stdin : fopen(path, "re")};

@@ -29,7 +29,7 @@ static gem_status open_file(const gem_dataset_writer *writer, const char *name,
     snprintf(path, sizeof path, "%s/%s", writer->path, name);
     if (!writer->replaces && access(path, F_OK) == 0)
         return gem_fail(GEM_FAILED, "%s exists; --force replaces the data set", path);
-    return gem_output_open(path, output);
+    return gem_output_open_as(path, GEM_REPLACES_INPUTS, output);
 }
 
 gem_status gem_dataset_writer_add_file(gem_dataset_writer *writer, const char *name, FILE **file) {

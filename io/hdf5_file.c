@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/file.h"
+
 static herr_t keep_innermost(unsigned depth, const H5E_error2_t *error, void *context) {
     static const char mark[] = "error message = '"; /* the system's, amid the library's own state */
     const gem_hdf5 *self = context;
@@ -135,6 +137,7 @@ static gem_status read_settings(gem_hdf5 *self, gem_settings *settings) {
 gem_status gem_hdf5_open(gem_hdf5 *self, const char *path, gem_settings *settings) {
     hid_t properties;
     GEM_TRY(start(self, path, false, &properties));
+    GEM_TRY(gem_note_input(path));
     if (access(path, R_OK) != 0)
         return gem_fail(GEM_FAILED, "cannot open %s: %m", path);
     GEM_HDF5_TRY(self, self->file = H5Fopen(path, H5F_ACC_RDONLY, properties));

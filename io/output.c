@@ -13,37 +13,60 @@
 #include <unistd.h>
 
 #include "core/error.h"
+#include "core/file.h"
+#include "core/trace.h"
 #include "core/util.h"
+#include "io/inputs.h"
 
 struct gem_output {
     gem_output *older;
     FILE *file;
+    unsigned manner;
+    bool is_durable;
     char path[PATH_MAX];
     char unfinished[PATH_MAX]; /* what to remove, or empty */
 };
 
-static const int fatal_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE};
+static const int fatal_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGBUS};
 static pthread_t owner;
 static gem_output *newest;
-static volatile sig_atomic_t defers, interrupted;
+static volatile sig_atomic_t defers;
+static _Atomic uint64_t interrupted_ns;
 
 static void remove_unfinished(const gem_output *output) {
+    struct stat left;
+    if (output->manner & GEM_LASTING && stat(output->unfinished, &left) == 0 && left.st_size)
+        return;
     if (output->unfinished[0] && unlink(output->unfinished) != 0)
         rmdir(output->unfinished);
+}
+
+/* timeout(1) and a closing terminal send their one request several times within an instant. */
+static bool defer(int number) {
+    static const uint64_t instant_ns = 500000000;
+    if (!defers || (number != SIGINT && number != SIGTERM && number != SIGHUP))
+        return false;
+    const uint64_t now = gem_now_ns();
+    if (!interrupted_ns)
+        interrupted_ns = now;
+    return number == SIGHUP || now - interrupted_ns < instant_ns;
 }
 
 /* The work is left to the owner, who holds signals back while the list or the files change. */
 static void on_fatal_signal(int number) {
     if (pthread_self() != owner) {
         pthread_kill(owner, number);
+        if (number == SIGBUS) /* going on would only repeat the fault */
+            for (;;)
+                pause();
         return;
     }
-    if (defers && !interrupted && (number == SIGINT || number == SIGTERM)) {
-        interrupted = true;
+    if (defer(number))
         return;
-    }
     for (const gem_output *output = newest; output; output = output->older)
         remove_unfinished(output);
+    if (number == SIGBUS && gem_inputs_report_shrunk())
+        _exit(GEM_FAILED);
     signal(number, SIG_DFL);
     raise(number);
 }
@@ -56,8 +79,27 @@ static void hold_signals(bool hold) {
     pthread_sigmask(hold ? SIG_BLOCK : SIG_UNBLOCK, &signals, NULL);
 }
 
+static gem_status check_not_input(const gem_output *output) {
+    const char *input = output->manner & GEM_REPLACES_INPUTS ? NULL : gem_inputs_find(output->path);
+    return input ? gem_fail(GEM_INVALID, "the output %s would replace the input %s", output->path,
+                            input)
+                 : GEM_OK;
+}
+
+/* An input may be opened before or after the output that would replace it. */
+static gem_status watch_input(const char *path) {
+    if (pthread_self() != owner)
+        return GEM_OK;
+    GEM_TRY(gem_inputs_add(path));
+    for (const gem_output *output = newest; output; output = output->older)
+        if (output->file)
+            GEM_TRY(check_not_input(output));
+    return GEM_OK;
+}
+
 void gem_output_guard(void) {
     owner = pthread_self();
+    gem_watch_inputs(watch_input);
     for (size_t i = 0; i < GEM_COUNT(fatal_signals); i++)
         if (signal(fatal_signals[i], on_fatal_signal) == SIG_IGN)
             signal(fatal_signals[i], SIG_IGN); /* as under nohup */
@@ -69,22 +111,37 @@ void gem_output_defer_interrupt(void) {
 }
 
 bool gem_output_interrupted(void) {
-    return interrupted;
+    return interrupted_ns;
+}
+
+/* With its last slash. */
+static int folder_length(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? (int)(slash + 1 - path) : 0;
+}
+
+static int create_unfinished(const gem_output *output, char name[PATH_MAX]) {
+    const char *path = output->path, *extension = strrchr(path + folder_length(path), '.');
+    if (output->manner & GEM_LASTING && extension) {
+        snprintf(name, PATH_MAX, "%.*s.unfinished-XXXXXX%s", (int)(extension - path), path,
+                 extension);
+        return mkostemps(name, (int)strlen(extension), O_CLOEXEC);
+    }
+    snprintf(name, PATH_MAX, "%.*s.gemsxr-unfinished-XXXXXX", folder_length(path), path);
+    return mkostemp(name, O_CLOEXEC);
 }
 
 static gem_status create_file(gem_output *output) {
+    GEM_TRY(check_not_input(output));
     struct stat old;
     const bool replaces = stat(output->path, &old) == 0;
     if (replaces && !S_ISREG(old.st_mode))
         return gem_fail(GEM_FAILED, "cannot write %s: it is not a regular file", output->path);
-    const char *slash = strrchr(output->path, '/');
-    const int folder = slash ? (int)(slash + 1 - output->path) : 0;
     if ((!replaces && errno != ENOENT) || (replaces && access(output->path, W_OK) != 0))
         return gem_fail(GEM_FAILED, "cannot write %s: %m", output->path);
 
     char name[PATH_MAX];
-    snprintf(name, sizeof name, "%.*s.gemsxr-unfinished-XXXXXX", folder, output->path);
-    const int descriptor = mkostemp(name, O_CLOEXEC);
+    const int descriptor = create_unfinished(output, name);
     if (descriptor < 0)
         return gem_fail(GEM_FAILED, "cannot write %s: %m", output->path);
     memcpy(output->unfinished, name, sizeof name);
@@ -107,21 +164,26 @@ static gem_status create_folder(gem_output *output) {
     return GEM_OK;
 }
 
-static gem_status open_with(gem_status (*create)(gem_output *), const char *path,
+static gem_status open_with(gem_status (*create)(gem_output *), const char *path, unsigned manner,
                             gem_output **output) {
+    const bool is_lasting = manner & GEM_LASTING;
     *output = NULL;
     if (strlen(path) >= PATH_MAX)
         return gem_fail(GEM_FAILED, "an output's path is longer than %d bytes", PATH_MAX - 1);
-    for (const gem_output *other = newest; other; other = other->older)
+    for (const gem_output *other = is_lasting ? NULL : newest; other; other = other->older)
         if (!strcmp(other->path, path))
             return gem_fail(GEM_INVALID, "%s is named for two outputs", path);
     gem_output *self = calloc(1, sizeof *self);
     if (!self)
         return gem_fail_memory();
     memcpy(self->path, path, strlen(path) + 1);
+    self->manner = manner;
+    self->is_durable = is_lasting;
     hold_signals(true);
-    self->older = newest;
-    newest = self;
+    if (!is_lasting) {
+        self->older = newest;
+        newest = self;
+    }
     const gem_status status = create(self);
     hold_signals(false);
     if (status == GEM_OK)
@@ -132,11 +194,19 @@ static gem_status open_with(gem_status (*create)(gem_output *), const char *path
 }
 
 gem_status gem_output_open(const char *path, gem_output **output) {
-    return open_with(create_file, path, output);
+    return gem_output_open_as(path, 0, output);
+}
+
+gem_status gem_output_open_as(const char *path, unsigned manner, gem_output **output) {
+    return open_with(create_file, path, manner, output);
+}
+
+void gem_output_make_durable(gem_output *output) {
+    output->is_durable = true;
 }
 
 gem_status gem_output_open_folder(const char *path, gem_output **output) {
-    return open_with(create_folder, path, output);
+    return open_with(create_folder, path, 0, output);
 }
 
 FILE *gem_output_file(const gem_output *output) {
@@ -159,7 +229,33 @@ bool gem_output_has_room(const gem_output *output, double bytes) {
     return bytes <= (double)disk.f_bavail * (double)disk.f_frsize;
 }
 
+/* Some disks cannot sync, and say so with EINVAL. */
+static bool has_synced(int descriptor) {
+    return fsync(descriptor) == 0 || errno == EINVAL;
+}
+
+gem_status gem_output_sync(const gem_output *output) {
+    return fflush(output->file) == 0 && has_synced(fileno(output->file))
+               ? GEM_OK
+               : gem_fail(GEM_FAILED, "cannot write %s: %m", output->path);
+}
+
+/* A folder that may be written but not read cannot be synced. */
+static gem_status sync_folder(const gem_output *output) {
+    char name[PATH_MAX + 1];
+    snprintf(name, sizeof name, "%.*s.", folder_length(output->path), output->path);
+    const int folder = open(name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return GEM_OK;
+    const gem_status status =
+        has_synced(folder) ? GEM_OK : gem_fail(GEM_FAILED, "cannot write %s: %m", output->path);
+    close(folder);
+    return status;
+}
+
 static gem_status finish_writing(gem_output *output) {
+    if (output->is_durable)
+        GEM_TRY(gem_output_sync(output));
     const bool failed_before = ferror(output->file);
     const bool failed_now = fclose(output->file) != 0;
     output->file = NULL;
@@ -178,6 +274,9 @@ gem_status gem_output_commit(gem_output *const *outputs, size_t count) {
         else
             status = gem_fail(GEM_FAILED, "cannot write %s: %m", outputs[i]->path);
     hold_signals(false);
+    for (size_t i = 0; i < count && status == GEM_OK; i++)
+        if (outputs[i]->is_durable)
+            status = sync_folder(outputs[i]);
     return status;
 }
 
@@ -188,10 +287,12 @@ void gem_output_close(gem_output *output) {
         fclose(output->file);
     hold_signals(true);
     remove_unfinished(output);
-    gem_output **link = &newest;
-    while (*link != output)
-        link = &(*link)->older;
-    *link = output->older;
+    if (!(output->manner & GEM_LASTING)) {
+        gem_output **link = &newest;
+        while (*link != output)
+            link = &(*link)->older;
+        *link = output->older;
+    }
     hold_signals(false);
     free(output);
 }

@@ -1,5 +1,6 @@
 /* Outputs that appear whole or not at all. Each is written under a hidden name beside its place,
- * and renamed when it is complete. Only the thread that called gem_output_guard uses these. */
+ * and renamed when it is complete. Only the thread that called gem_output_guard uses these, but for
+ * lasting ones. */
 #ifndef GEM_IO_OUTPUT_H
 #define GEM_IO_OUTPUT_H
 
@@ -10,16 +11,30 @@
 
 typedef struct gem_output gem_output;
 
-/* From now on, a signal that ends the process first removes the unfinished outputs. */
+/* From now on, a signal that ends the process first removes the unfinished outputs, and a file that
+ * the process reads cannot also be an output. */
 void gem_output_guard(void);
 
-/* From now on the first SIGINT or SIGTERM is only noted, so that the caller can save its work. */
+/* From now on SIGINT, SIGTERM and SIGHUP are only noted, so that the caller can save its work. A
+ * later SIGINT or SIGTERM is from someone who will not wait, and ends the process. */
 void gem_output_defer_interrupt(void);
 bool gem_output_interrupted(void);
 
 /* Open before the work starts, so that a bad path costs nothing. A symbolic link is replaced, and
  * what it points to is left alone. */
 gem_status gem_output_open(const char *path, gem_output **output);
+
+enum {
+    GEM_REPLACES_INPUTS = 1, /* the user has asked to rewrite it in place */
+    /* What is written is worth having even if the rest never comes. Until it is committed it is
+     * NAME.unfinished-XXXXXX.EXTENSION, which stays unless it is empty. It is durable. */
+    GEM_LASTING = 2
+};
+gem_status gem_output_open_as(const char *path, unsigned manner, gem_output **output);
+
+/* For data that cannot be made again: the commit waits until the disk holds the file and its name.
+ */
+void gem_output_make_durable(gem_output *output);
 
 /* Makes sure of a folder. If it had to be created, it goes again unless something is put in it. */
 gem_status gem_output_open_folder(const char *path, gem_output **output);
@@ -32,6 +47,9 @@ const char *gem_output_unfinished_path(const gem_output *output);
 
 /* Whether the output's disk has room for this much more. */
 bool gem_output_has_room(const gem_output *output, double bytes);
+
+/* Waits until the disk holds what has been written so far. */
+gem_status gem_output_sync(const gem_output *output);
 
 /* Puts the files in their places, in order, once all were written without error. */
 gem_status gem_output_commit(gem_output *const *outputs, size_t count);
