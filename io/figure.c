@@ -12,6 +12,7 @@
 
 #include "core/error.h"
 #include "core/util.h"
+#include "io/json.h"
 
 typedef struct format {
     const char *extension, *terminal;
@@ -30,6 +31,7 @@ struct gem_figure {
     const format *format;
     gem_output *outputs[OUTPUTS];
     FILE *variables, *data, *script, *picture;
+    bool lacks_memory;
 };
 
 static gem_status open_part(FILE **part) {
@@ -93,15 +95,46 @@ void gem_figure_close(gem_figure *figure) {
     free(figure);
 }
 
+/* gnuplot would turn these into text that XML forbids, or reads as markup. It passes on whatever
+ * begins with "&#x", which is both one of the dangers and the way to spell them all. */
+static const char *const svg_spellings[][2] = {{"]]>", "]]&#x3E;"},
+                                               {"&#x", "&#x26;#x"},
+                                               {"\\U+", "&#x5C;U+"},
+                                               {"\xEF\xBF\xBE", "&#xFFFD;"},
+                                               {"\xEF\xBF\xBF", "&#xFFFD;"}};
+
+/* Returns how many bytes it has dealt with. */
+static size_t spell_for_svg(FILE *file, const char *text) {
+    for (size_t i = 0; i < GEM_COUNT(svg_spellings); i++) {
+        const size_t length = strlen(svg_spellings[i][0]);
+        if (!strncmp(text, svg_spellings[i][0], length)) {
+            fputs(svg_spellings[i][1], file);
+            return length;
+        }
+    }
+    return 0;
+}
+
 /* A quote goes between double quotes: gnuplot's scanners disagree about a doubled one. */
-static void write_text(FILE *file, const char *text) {
+static void write_text(FILE *file, const char *text, bool is_for_svg) {
     fputc('\'', file);
-    for (; *text; text++)
+    for (size_t spelt; *text; text += GEM_MAX(spelt, 1)) {
+        spelt = is_for_svg ? spell_for_svg(file, text) : 0;
         if (*text == '\'')
             fputs("'.\"\\047\".'", file);
-        else
+        else if (!spelt)
             fputc(iscntrl((unsigned char)*text) ? ' ' : *text, file);
+    }
     fputs("'\n", file);
+}
+
+/* Every format wants UTF-8, so other bytes are shown as they are in JSON. */
+static void write_shown_text(gem_figure *figure, const char *text) {
+    json_t *valid = gem_json_text(text);
+    figure->lacks_memory |= !valid;
+    write_text(figure->variables, valid ? json_string_value(valid) : "",
+               !strcmp(figure->format->extension, ".svg"));
+    json_decref(valid);
 }
 
 void gem_figure_number(gem_figure *figure, const char *name, double value) {
@@ -110,7 +143,7 @@ void gem_figure_number(gem_figure *figure, const char *name, double value) {
 
 void gem_figure_text(gem_figure *figure, const char *name, const char *text) {
     fprintf(figure->variables, "%s = ", name);
-    write_text(figure->variables, text);
+    write_shown_text(figure, text);
 }
 
 void gem_figure_array(gem_figure *figure, const char *name, size_t count) {
@@ -119,7 +152,7 @@ void gem_figure_array(gem_figure *figure, const char *name, size_t count) {
 
 void gem_figure_element(gem_figure *figure, const char *name, size_t index, const char *text) {
     fprintf(figure->variables, "%s[%zu] = ", name, index + 1);
-    write_text(figure->variables, text);
+    write_shown_text(figure, text);
 }
 
 FILE *gem_figure_data(gem_figure *figure) {
@@ -144,9 +177,9 @@ static gem_status write_kept_files(gem_figure *figure, const char *script, unsig
     fputs(
         "# Run gnuplot on this file, in its own folder, to draw the figure again.\nfigure = './'.",
         file);
-    write_text(file, basename(gem_output_path(figure->outputs[PICTURE])));
+    write_text(file, basename(gem_output_path(figure->outputs[PICTURE])), false);
     fputs("data = './'.", file);
-    write_text(file, basename(gem_output_path(figure->outputs[KEPT_DATA])));
+    write_text(file, basename(gem_output_path(figure->outputs[KEPT_DATA])), false);
     GEM_TRY(write_script(figure, script, width, height, file));
     return copy_part(figure->data, gem_output_file(figure->outputs[KEPT_DATA]));
 }
@@ -179,6 +212,8 @@ static gem_status run_gnuplot(gem_figure *figure) {
 gem_status gem_figure_draw(gem_figure *figure, const char *script, unsigned width,
                            unsigned height) {
     const bool keep = figure->outputs[KEPT_SCRIPT] != NULL;
+    if (figure->lacks_memory)
+        return gem_fail_memory();
     fputs("data = '$data'\n$data << END\n", figure->script);
     GEM_TRY(copy_part(figure->data, figure->script));
     fputs("END\n", figure->script);
