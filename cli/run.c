@@ -4,8 +4,10 @@
 #include "core/data.h"
 #include "core/driver.h"
 #include "core/histogram.h"
+#include "core/pileup.h"
 #include "io/chrome_trace.h"
 #include "io/cluster_list.h"
+#include "io/slice_table.h"
 #include "kernels/backends.h"
 
 enum { WINDOW_BYTES = 96 << 20, RELEASED_EVENTS = 8 << 20 };
@@ -27,6 +29,8 @@ typedef struct run {
     gem_input input;
     gem_rule rule;
     gem_driver *driver;
+    gem_slice_table slices; /* it has a file only if the run counts by slice */
+    gem_pileup pileup;
     gem_streams unreleased;
     double done;
 } run;
@@ -87,10 +91,19 @@ static void show_progress(run *self, double done) {
     cli_progress(self->done = GEM_MAX(self->done, done));
 }
 
+static gem_status take_counters(run *self, uint64_t slice) {
+    gem_slice_row row = {.start = (uint64_t)gem_rule_slice_start(&self->rule, slice)};
+    memcpy(row.counters, gem_driver_slice_counters(self->driver, slice), sizeof row.counters);
+    gem_pileup_add(&self->pileup, row.start, row.counters);
+    return gem_slice_table_add(&self->slices, &row);
+}
+
 static gem_status take_slices(void *context, uint64_t first, uint64_t slices,
                               const uint32_t *bins) {
     run *self = context;
     show_progress(self, (double)first / self->rule.time_bins);
+    for (uint64_t slice = first; self->slices.file && slice < first + slices; slice++)
+        GEM_TRY(take_counters(self, slice));
     return gem_histogram_writer_take(&self->writer, first, slices, bins);
 }
 
@@ -105,27 +118,60 @@ static void release_input(void *context, const gem_streams *rest) {
     show_progress(self, 1 - (double)left / (double)gem_streams_events(&self->input.streams));
 }
 
+static bool writes_hdf5(const run *self) {
+    return self->path && gem_path_is_hdf5(self->path);
+}
+
 /* The histogram goes to the writer a window at a time, so neither it nor the input need fit in
  * memory. */
 static gem_status fill_histogram(run *self, gem_run_facts *facts) {
     const gem_streams *streams = &self->input.streams;
     GEM_TRY(gem_input_open(&self->data->streams, self->config.dataset.calibration, &self->input));
     GEM_TRY(gem_histogram_fit(&self->config, streams, &self->rule));
+    GEM_TRY(gem_histogram_check_strays(&self->config, streams, &self->rule));
     GEM_TRY(gem_histogram_writer_begin(&self->writer, &self->config, &self->rule));
     GEM_TRY(gem_driver_open(streams, &self->rule, self->options,
                             gem_histogram_slices_in(&self->rule, WINDOW_BYTES), NULL,
                             &self->driver));
+    /* Counting by slice takes time, so it is done only where a file keeps the counters. */
+    if (writes_hdf5(self) && self->options->backend->runs_live) {
+        GEM_TRY(gem_driver_count_by_slice(self->driver));
+        GEM_TRY(gem_slice_table_create(&self->slices, &self->writer.hdf5));
+    }
+    self->pileup = gem_pileup_start(&self->config);
     self->unreleased = *streams;
     facts->masked = self->input.masked;
     return gem_driver_run(self->driver, &(gem_sink){take_slices, self, release_input},
                           facts->counters);
 }
 
+static gem_status warn(run *self, const uint64_t *counters) {
+    const gem_streams *streams = &self->input.streams;
+    gem_warning warnings[2];
+    GEM_TRY(gem_histogram_warn(&self->rule, streams, counters, &warnings[0]));
+    if (!self->slices.file)
+        GEM_TRY(gem_pileup_sample(&self->pileup, &self->rule, streams, counters));
+    warnings[1] = gem_pileup_warning(&self->pileup);
+    for (size_t i = 0; i < GEM_COUNT(warnings); i++)
+        if (*warnings[i].text)
+            cli_warn("%s", warnings[i].text);
+    return GEM_OK;
+}
+
+static gem_status complete_hdf5(run *self, gem_run_facts *facts) {
+    const gem_hdf5 *file = &self->writer.hdf5;
+    facts->input_digest = (gem_optional){true, gem_streams_digest(&self->data->streams)};
+    if (self->slices.file)
+        GEM_TRY(gem_slice_table_flush(&self->slices));
+    return gem_hdf5_put_number(file, file->file, "last_time",
+                               gem_streams_latest(&self->input.streams));
+}
+
 static gem_status write_outputs(run *self, gem_run_facts *facts) {
     gem_output *outputs[2];
     size_t count = 0;
-    if (self->path && gem_path_is_hdf5(self->path))
-        facts->input_digest = (gem_optional){true, gem_streams_digest(&self->data->streams)};
+    if (writes_hdf5(self))
+        GEM_TRY(complete_hdf5(self, facts));
     GEM_TRY(gem_histogram_writer_finish(&self->writer, facts));
     if (self->path)
         outputs[count++] = self->writer.output;
@@ -138,7 +184,6 @@ static gem_status write_outputs(run *self, gem_run_facts *facts) {
 
 static gem_status analyse(run *self) {
     gem_run_facts facts = {.backend = self->options->backend->name};
-    gem_warning warning;
     GEM_TRY(gem_chrome_trace_start(self->trace));
     GEM_TRY(gem_histogram_writer_open(&self->writer, self->path));
     GEM_TRY(cli_open_configured(&self->named, &self->layers, &self->data, &self->settings,
@@ -149,9 +194,7 @@ static gem_status analyse(run *self) {
     GEM_TRY(gem_data_explain(self->data, fill_histogram(self, &facts)));
     cli_progress_end();
     gem_streams_release(&self->unreleased);
-    GEM_TRY(gem_histogram_warn(&self->rule, &self->input.streams, facts.counters, &warning));
-    if (*warning.text)
-        cli_warn("%s", warning.text);
+    GEM_TRY(warn(self, facts.counters));
     GEM_TRY(write_outputs(self, &facts));
     return cli_print_run(&self->writer, &facts, self->json);
 }

@@ -384,6 +384,11 @@ const uint64_t *gem_driver_slice_counters(const gem_driver *driver, uint64_t sli
     return driver->batch.by_slice[slice - driver->window.first];
 }
 
+gem_status gem_driver_count_by_slice(gem_driver *driver) {
+    driver->batch.by_slice = calloc(driver->job.window_slices, sizeof(gem_counters));
+    return driver->batch.by_slice ? GEM_OK : gem_fail_memory();
+}
+
 static gem_status open_backend(gem_driver *driver) {
     gem_job *job = &driver->job;
     if (job->rule.time_bins)
@@ -391,9 +396,8 @@ static gem_status open_backend(gem_driver *driver) {
     driver->backend = job->options.backend;
     GEM_TRY(gem_options_probe(&job->options));
     GEM_TRY(gem_histogram_allocate(&job->rule, job->window_slices, &job->window));
-    if (job->inflow.counts_by_slice &&
-        !(driver->batch.by_slice = calloc(job->window_slices, sizeof(gem_counters))))
-        return gem_fail_memory();
+    if (job->inflow.counts_by_slice)
+        GEM_TRY(gem_driver_count_by_slice(driver));
     if (job->options.chunk)
         job->options.chunk = GEM_MAX(job->options.chunk, MIN_CHUNK);
     GEM_TRY(driver->backend->open(job, &driver->state));

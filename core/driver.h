@@ -63,8 +63,12 @@ bool gem_driver_open_pack(const gem_driver *driver, uint64_t *first, uint64_t *l
 /* Judges the open pack as if nothing could join it any more. */
 gem_status gem_driver_shut_pack(gem_driver *driver);
 
-/* For a sink, if the inflow asked for them: the counters of the packs that begin in a slice that it
- * is taking. Packs outside the axis count in its nearest slice. */
+/* Asks, once and before a pass, for each slice's counters, as a live inflow can. The back end must
+ * be one that runs live. */
+gem_status gem_driver_count_by_slice(gem_driver *driver);
+
+/* For a sink, if they were asked for: the counters of the packs that begin in a slice that it is
+ * taking. Packs outside the axis count in its nearest slice. */
 const uint64_t *gem_driver_slice_counters(const gem_driver *driver, uint64_t slice);
 
 /* The last window of the last run, in host memory. */

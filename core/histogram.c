@@ -65,6 +65,51 @@ gem_status gem_histogram_fit(const gem_config *config, const gem_streams *stream
     return GEM_OK;
 }
 
+static uint64_t time_at_rank(const gem_streams *streams, size_t rank) {
+    gem_streams rest = *streams, before;
+    gem_cut cut;
+    gem_cut_at_rank(streams, rank, &cut);
+    gem_streams_split(&rest, &cut, &before);
+    return gem_streams_earliest(&rest);
+}
+
+gem_status gem_histogram_check_strays(const gem_config *config, const gem_streams *streams,
+                                      const gem_rule *rule) {
+    enum { MOST_STRAYS = 8, VAST_GIB = 16, STRETCH = 10 };
+    const size_t events = gem_streams_events(streams), few = GEM_MIN(events / 16, MOST_STRAYS);
+    const double bytes = (double)rule->time_bins * (double)gem_rule_slice_bins(rule) * 4;
+    if (config->histogram.time_bins.given || !few || bytes < (double)(VAST_GIB * GEM_GIB))
+        return GEM_OK;
+
+    /* Leave out a few events at each fitted end, then take back those that lie near the rest. */
+    const bool fits_start = !config->histogram.time_start.given;
+    size_t first = fits_start ? few : 0, last = events - 1 - few;
+    const uint64_t from = fits_start ? time_at_rank(streams, first) : rule->time_start;
+    const uint64_t to = GEM_MAX(time_at_rank(streams, last), from);
+    if ((to - from) / rule->time_width >= rule->time_bins / STRETCH)
+        return GEM_OK;
+    const gem_u128 near = (gem_u128)(to - from) + rule->time_width;
+    while (first > 0 && time_at_rank(streams, first - 1) + near >= from)
+        first--;
+    while (last + 1 < events && time_at_rank(streams, last + 1) <= to + near)
+        last++;
+    const size_t strays = first + (events - 1 - last);
+    if (!strays)
+        return GEM_OK;
+    const uint64_t start = fits_start ? time_at_rank(streams, first) : from;
+    const uint64_t end = GEM_MAX(time_at_rank(streams, last), start);
+    return gem_fail(GEM_INVALID,
+                    "%zu stray event%s at tick %" PRIu64 ", would stretch the histogram to %" PRIu32
+                    " time bins (%s), though the others lie within ticks %" PRIu64 " to %" PRIu64
+                    "; to leave strays out, set histogram.time_start=%" PRIu64
+                    " and histogram.time_bins=%" PRIu64
+                    "; to keep them, set histogram.time_bins=%" PRIu32,
+                    strays, strays == 1 ? "," : "s, one of them",
+                    time_at_rank(streams, last + 1 < events ? events - 1 : 0), rule->time_bins,
+                    gem_format_bytes(bytes).text, start, end, start,
+                    (end - start) / rule->time_width + 1, rule->time_bins);
+}
+
 void gem_histogram_shape(const gem_rule *rule, uint64_t shape[3]) {
     shape[0] = rule->time_bins;
     shape[1] = gem_rule_positions(rule);

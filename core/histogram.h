@@ -10,6 +10,10 @@ void gem_rule_set_cuts(gem_rule *rule, const gem_cuts *cuts);
 /* Makes the rule from the settings, fitting each `auto` axis to the streams. */
 gem_status gem_histogram_fit(const gem_config *config, const gem_streams *streams, gem_rule *rule);
 
+/* Refuses a vast time axis that was fitted to a few stray times, far from all other events. */
+gem_status gem_histogram_check_strays(const gem_config *config, const gem_streams *streams,
+                                      const gem_rule *rule);
+
 /* Fails with GEM_INVALID, the histogram's size and the settings that make it smaller. `place` ends
  * the phrase "does not fit in". */
 gem_status gem_histogram_refuse(const uint64_t shape[3], const char *place);

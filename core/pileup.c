@@ -2,8 +2,14 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "core/pack.h"
 
 enum { EVENTS_A_POOL = 8192 };
+
+static const uint64_t unknown_tick = UINT64_MAX;
 
 static const double loss_to_warn_of = 0.15;
 
@@ -62,24 +68,136 @@ void gem_pileup_add(gem_pileup *pileup, uint64_t tick, const uint64_t counters[G
         judge_pool(pileup);
 }
 
+void gem_pileup_add_totals(gem_pileup *pileup, const uint64_t totals[GEM_COUNTERS]) {
+    gem_pileup_add(pileup, unknown_tick, totals);
+}
+
 gem_pileup_estimate gem_pileup_estimated(const gem_pileup *pileup) {
     gem_pileup all = *pileup;
     judge_pool(&all);
+    const bool is_dated = all.worst_loss > 0 && all.worst_tick != unknown_tick;
     return (gem_pileup_estimate){.loss = all.lost_events / fmax(all.events, 1),
                                  .worst_loss = all.worst_loss,
-                                 .worst_seconds = (double)all.worst_tick / all.clock_hz};
+                                 .worst_seconds =
+                                     is_dated ? (double)all.worst_tick / all.clock_hz : NAN};
 }
 
 gem_warning gem_pileup_warning(const gem_pileup *pileup) {
     const gem_pileup_estimate estimate = gem_pileup_estimated(pileup);
     gem_warning warning = {""};
+    char worst[64] = "";
+    if (!isnan(estimate.worst_seconds))
+        snprintf(worst, sizeof worst, ", and %.0f %% at its worst, at %.13g s",
+                 100 * estimate.worst_loss, estimate.worst_seconds);
     if (estimate.worst_loss > 0)
         snprintf(warning.text, sizeof warning.text,
-                 "pile-up lost about %.0f %% of the photons, and %.0f %% at its worst, at %.9g s; "
-                 "%s; lower the photon rate or packs.max_gap",
-                 100 * estimate.loss, 100 * estimate.worst_loss, estimate.worst_seconds,
-                 pileup->accepted ? "the brightest channels lose more, so rates and profiles are "
-                                    "distorted"
-                                  : "no cluster was accepted");
+                 "pile-up lost about %.0f %% of the photons%s; %s; lower the photon rate or "
+                 "packs.max_gap",
+                 100 * estimate.loss, worst,
+                 pileup->accepted
+                     ? "the brightest channels lose more, so rates and profiles are distorted"
+                     : "no cluster was accepted");
     return warning;
+}
+
+/* ---- Samples, for a run that has only totals ---- */
+
+typedef struct sampler {
+    const gem_rule *rule;
+    const gem_streams *streams;
+    gem_counters counters;
+    gem_pack pack;
+} sampler;
+
+static void count_cluster(void *context, const gem_cluster *cluster) {
+    sampler *self = context;
+    uint64_t bin;
+    self->counters[GEM_CLUSTERS]++;
+    self->counters[gem_rule_judge(self->rule, cluster, &bin)]++;
+}
+
+/* Adds a pool's worth of the events after the cut. A pack that goes on beyond them is cut short. */
+static void add_sample(sampler *self, const gem_cut *cut, gem_pileup *pileup) {
+    gem_streams rest = *self->streams, before;
+    gem_streams_split(&rest, cut, &before);
+    const uint64_t slice = gem_rule_open_slice(self->rule, gem_streams_earliest(&rest));
+    const size_t events = GEM_MIN(gem_streams_events(&rest), EVENTS_A_POOL);
+    const size_t stop = gem_streams_events(&rest) - events;
+    memset(self->counters, 0, sizeof self->counters);
+    self->counters[GEM_EVENTS] = events;
+    for (size_t left; (left = gem_streams_events(&rest)) > stop; self->counters[GEM_PACKS]++) {
+        gem_pack_extend(&self->pack, &rest, self->rule, left - stop, &(uint64_t){0});
+        gem_pack_close(&self->pack, self->rule, count_cluster, self);
+    }
+    gem_pileup_add(pileup, (uint64_t)gem_rule_slice_start(self->rule, slice), self->counters);
+    gem_streams_release(self->streams);
+}
+
+/* Of all runs of `events` events that start at a multiple of that within a stream, the quickest. */
+static gem_span quickest_run(const gem_streams *streams, const gem_span *spans, size_t count,
+                             size_t events) {
+    enum { PROBES_A_RELEASE = 128 };
+    gem_span quickest = {0};
+    uint64_t fewest_ticks = UINT64_MAX;
+    for (size_t s = 0, probes = 0; s < count; s++)
+        for (gem_span rest = spans[s]; rest.events >= events;) {
+            const gem_span run = gem_span_take(&rest, events);
+            const uint64_t ticks = gem_span_time(&run, events - 1) - gem_span_time(&run, 0);
+            if (ticks < fewest_ticks)
+                quickest = run, fewest_ticks = ticks;
+            if (++probes % PROBES_A_RELEASE == 0)
+                gem_streams_release(streams);
+        }
+    return quickest;
+}
+
+/* Cuts where one stream's events come fastest, or at the start if there are too few to tell. */
+static void cut_at_busiest(const gem_streams *streams, gem_cut *cut) {
+    enum { RUNS = 1024, SHORTEST_RUN = EVENTS_A_POOL / 4, PARTS = 16 };
+    const size_t events = GEM_MAX(gem_streams_events(streams) / RUNS, SHORTEST_RUN);
+    gem_span run = quickest_run(streams, streams->span, streams->count, events);
+    while (run.events > SHORTEST_RUN)
+        run = quickest_run(streams, &run, 1, GEM_MAX(run.events / PARTS, SHORTEST_RUN));
+    *cut = (gem_cut){{0}};
+    if (run.events)
+        gem_cut_after_time(streams, gem_span_time(&run, 0), cut);
+}
+
+/* The samples are evenly spread over the events, so each stands for as many photons as the next. */
+static void sample_all_over(sampler *self, gem_pileup *pileup) {
+    enum { PLACES = 64 };
+    const size_t events = gem_streams_events(self->streams);
+    for (size_t at = 0; at < events; at += GEM_MAX(events / PLACES, EVENTS_A_POOL)) {
+        gem_cut cut;
+        gem_cut_at_rank(self->streams, at, &cut);
+        add_sample(self, &cut, pileup);
+    }
+}
+
+static bool warns(const gem_pileup *pileup) {
+    return gem_pileup_estimated(pileup).worst_loss > 0;
+}
+
+gem_status gem_pileup_sample(gem_pileup *pileup, const gem_rule *rule, const gem_streams *streams,
+                             const uint64_t totals[GEM_COUNTERS]) {
+    sampler *self = calloc(1, sizeof *self);
+    if (!self)
+        return gem_fail_memory();
+    self->rule = rule;
+    self->streams = streams;
+    gem_pileup sampled = *pileup;
+    gem_pileup_add_totals(pileup, totals);
+    gem_cut cut;
+    cut_at_busiest(streams, &cut);
+    add_sample(self, &cut, &sampled);
+    judge_pool(&sampled);
+    if (warns(&sampled) || warns(pileup)) {
+        sampled.events = sampled.lost_events = 0; /* the busiest time stands for no other */
+        sample_all_over(self, &sampled);
+        sampled.accepted = totals[GEM_ACCEPTED];
+        if (warns(&sampled))
+            *pileup = sampled;
+    }
+    free(self);
+    return GEM_OK;
 }

@@ -25,10 +25,20 @@ gem_pileup gem_pileup_start(const gem_config *config);
 /* Adds the counters of the slice that starts at `tick`. Slices may be left out. */
 void gem_pileup_add(gem_pileup *pileup, uint64_t tick, const uint64_t counters[GEM_COUNTERS]);
 
+/* The same for a run's totals, of which the time is not known. */
+void gem_pileup_add_totals(gem_pileup *pileup, const uint64_t totals[GEM_COUNTERS]);
+
+/* For a run that did not count by slice, in place of adding anything: judges its totals and a
+ * sample of its busiest time. Only if those show pile-up does it take samples all over the streams.
+ */
+gem_status gem_pileup_sample(gem_pileup *pileup, const gem_rule *rule, const gem_streams *streams,
+                             const uint64_t totals[GEM_COUNTERS]);
+
 /* Losses are shares of the photons, from 0 to 1. */
 typedef struct gem_pileup_estimate {
     double loss;
-    double worst_loss, worst_seconds; /* both 0 unless that loss is surely large */
+    double worst_loss;    /* 0 unless it is surely large enough for a warning */
+    double worst_seconds; /* NaN if there is no such loss, or if only totals are known */
 } gem_pileup_estimate;
 
 /* These two tell of all that was added so far, and more may be added afterwards. */

@@ -7,6 +7,7 @@
 #include "core/driver.h"
 #include "core/error.h"
 #include "core/histogram.h"
+#include "core/pileup.h"
 #include "kernels/backends.h"
 
 struct gem_result {
@@ -14,7 +15,7 @@ struct gem_result {
     const uint32_t *bins;
     size_t bin_count;
     uint64_t masked;
-    gem_warning warning;
+    gem_warning out_of_range, piled_up;
 };
 
 struct gem_analyser {
@@ -22,6 +23,8 @@ struct gem_analyser {
     gem_input input;
     gem_rule rule;
     gem_driver *driver;
+    gem_pileup pileup;
+    bool has_run;
     gem_result result;
 };
 
@@ -32,6 +35,8 @@ static gem_status prepare(gem_analyser *analyser, const gem_config *config,
         gem_input_open(&analyser->data->streams, config->dataset.calibration, &analyser->input));
     analyser->result.masked = analyser->input.masked;
     GEM_TRY(gem_histogram_fit(config, streams, &analyser->rule));
+    GEM_TRY(gem_histogram_check_strays(config, streams, &analyser->rule));
+    analyser->pileup = gem_pileup_start(config);
     return gem_driver_open(streams, &analyser->rule, options, UINT64_MAX, NULL, &analyser->driver);
 }
 
@@ -67,7 +72,13 @@ gem_status gem_analyser_run(gem_analyser *analyser, const gem_result **result) {
     GEM_TRY(gem_driver_window(analyser->driver, &own->bins));
     own->bin_count = analyser->rule.time_bins * gem_rule_slice_bins(&analyser->rule);
     GEM_TRY(gem_histogram_warn(&analyser->rule, &analyser->input.streams, own->counters,
-                               &own->warning));
+                               &own->out_of_range));
+    if (!analyser->has_run) { /* every run gives the same counters */
+        GEM_TRY(gem_pileup_sample(&analyser->pileup, &analyser->rule, &analyser->input.streams,
+                                  own->counters));
+        own->piled_up = gem_pileup_warning(&analyser->pileup);
+        analyser->has_run = true;
+    }
     *result = own;
     return GEM_OK;
 }
@@ -104,5 +115,9 @@ uint64_t gem_result_digest(const gem_result *result) {
 }
 
 const char *gem_result_warning(const gem_result *result, size_t index) {
-    return index == 0 && result->warning.text[0] ? result->warning.text : NULL;
+    const char *const texts[] = {result->out_of_range.text, result->piled_up.text};
+    for (size_t i = 0; i < GEM_COUNT(texts); i++)
+        if (*texts[i] && index-- == 0)
+            return texts[i];
+    return NULL;
 }

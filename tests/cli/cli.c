@@ -181,6 +181,41 @@ static void an_oversized_histogram_exits_with_2(void **state) {
                  "--samples", "1", "--set", "histogram.time_bins=1");
 }
 
+/* Bursts of 50 events, 10 ticks apart, between two single events. The list ends with 0. */
+static void write_bursts(uint64_t single_before, const uint64_t *bursts, uint64_t single_after) {
+    uint8_t records[160][GEM_RECORD_BYTES];
+    size_t count = 0;
+    gem_record_write(records[count++], (gem_event){single_before, 5, 100}, 0);
+    for (; *bursts; bursts++)
+        for (uint64_t i = 0; i < 50; i++)
+            gem_record_write(records[count++], (gem_event){*bursts + 10 * i, 5, 100}, 0);
+    gem_record_write(records[count++], (gem_event){single_after, 5, 100}, 0);
+    write_file("a.bin", records, count * GEM_RECORD_BYTES);
+}
+
+static void a_stray_time_is_refused_with_its_remedy(void **state) {
+    const uint64_t far = UINT64_C(1) << 42;
+    write_bursts(7, (uint64_t[]){100, 900000, 0}, far);
+    assert_exits(2, "1 stray event, at tick 4398046511104", "run", "a.bin", "-o", "h.h5");
+    assert_contains(complained, "set histogram.time_start=7 and histogram.time_bins=2;");
+    assert_int_equal(count_entries("."), 1);
+    assert_runs("run", "a.bin", "--set", "histogram.time_bins=2", "--json");
+    assert_int_equal(printed_counter("accepted"), 101);
+    write_bursts(7, (uint64_t[]){far, 0}, far + 600);
+    assert_exits(2, "1 stray event, at tick 7,", "run", "a.bin");
+    assert_contains(complained, "time_start=4398046511104 and histogram.time_bins=1;");
+
+    /* Where a long axis is meant, the next check is reached: that of the histogram's size. */
+    const char *vast = "histogram.charge_bins=65536", *next_check = "does not fit in the 1 TiB";
+    assert_exits(2, next_check, "run", "a.bin", "--set", vast, "--set", "histogram.time_start=0");
+    assert_exits(2, next_check, "run", "a.bin", "--set", vast, "--set",
+                 "histogram.time_bins=5497559");
+    write_bursts(7, (uint64_t[]){100, far, 0}, far + 600);
+    assert_exits(2, next_check, "run", "a.bin", "--set", vast);
+    write_bursts(7, (uint64_t[]){100, 0}, far >> 12); /* a stray that costs little */
+    assert_runs("run", "a.bin");
+}
+
 static void wrong_usage_exits_with_2(void **state) {
     write_file("a.bin", "", 0);
     assert_exits(2, "unknown command", "analyse");
@@ -260,6 +295,7 @@ TEST_GROUP(test_cli, ORDINARY) {
                                        scratch_test(verify_finds_a_changed_byte),
                                        scratch_test(bad_data_exits_with_1),
                                        scratch_test(an_oversized_histogram_exits_with_2),
+                                       scratch_test(a_stray_time_is_refused_with_its_remedy),
                                        scratch_test(wrong_usage_exits_with_2),
                                        scratch_test(what_cannot_run_exits_with_3),
                                        scratch_test(a_failed_write_leaves_earlier_files),

@@ -21,6 +21,10 @@ with h5py.File("shot.h5") as file:
         assert np.allclose(dimension[0][:], first + step * np.arange(bins))
     assert dict(file["counters"].attrs) == {**run["counters"], "masked": 0}
     assert file["settings"].attrs["packs.max_gap"] == "3"
+    slices = file["slices"][:]
+    assert list(slices["start"]) == [800000 * i for i in range(run["shape"][0])]
+    assert {name: slices[name].sum() for name in run["counters"]} == run["counters"]
+    assert not slices["flags"].any() and file.attrs["last_time"] == int(info["last_time"])
     assert file.attrs["digest"] == run["digest"]
     assert file.attrs["input_digest"] == info["digest"]
 
