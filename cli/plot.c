@@ -5,14 +5,14 @@
 #include "io/cluster_figure.h"
 #include "io/histogram_figure.h"
 
-enum { KEEP = CLI_OWN_KEYS, KIND, TIME, POSITION, ENERGY };
+enum { KEEP = CLI_OWN_KEYS, KIND, LOG, TIME, POSITION, ENERGY };
 
 typedef struct arguments {
     cli_layers layers;
     const char *const *inputs;
     size_t input_count;
     const char *path;
-    gem_range ranges[GEM_AXES];
+    gem_histogram_view view;
     bool keep, selects;
     unsigned kind;
 } arguments;
@@ -27,6 +27,7 @@ static const struct argp_option options[] = {
     {"energy", ENERGY, "FROM:TO", 0, "Only these keV, or ADC counts if the settings give no keV",
      0},
     {"charge", ENERGY, 0, OPTION_ALIAS, 0, 0},
+    {"log", LOG, 0, 0, "Of a histogram: draw the spectrum's counts on a logarithmic scale", 0},
     {"keep", KEEP, 0, 0,
      "Leave the gnuplot script and its data beside it, as FIGURE.gp and FIGURE.dat", 0},
     {0}};
@@ -65,6 +66,8 @@ static void check_inputs(const arguments *given, struct argp_state *state) {
                        input);
         if (given->selects && !is_histogram(input))
             argp_error(state, "a range selects from a histogram, and %s is none", input);
+        if (given->view.has_log_spectrum && !is_histogram(input))
+            argp_error(state, "--log is for a histogram, and %s is none", input);
     }
     if (!given->input_count || !given->path)
         argp_error(state, "an input and -o FIGURE are needed");
@@ -85,10 +88,13 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case KEEP:
         given->keep = true;
         break;
+    case LOG:
+        given->view.has_log_spectrum = true;
+        break;
     case TIME:
     case POSITION:
     case ENERGY:
-        cli_require(state, "", parse_range(argument, &given->ranges[key - TIME]));
+        cli_require(state, "", parse_range(argument, &given->view.ranges[key - TIME]));
         given->selects = true;
         break;
     case ARGP_KEY_ARGS:
@@ -111,7 +117,7 @@ static gem_status plot_open_histogram(const arguments *given, const gem_histogra
     gem_config config;
     GEM_TRY(cli_apply_layers(&given->layers, settings));
     GEM_TRY(gem_settings_resolve(settings, &config));
-    return gem_histogram_figure_draw(file, described ? &config : NULL, given->ranges, figure);
+    return gem_histogram_figure_draw(file, described ? &config : NULL, &given->view, figure);
 }
 
 static gem_status plot_histogram(const arguments *given, gem_figure *figure) {
@@ -136,6 +142,10 @@ static gem_status plot_result(const arguments *given, gem_figure *figure) {
     return status;
 }
 
+static void warn(const char *text) {
+    cli_warn("%s", text);
+}
+
 gem_status cli_plot(int argc, char **argv) {
     static const struct argp_child children[] = {{.argp = &cli_layers_argp}, {0}};
     static const struct argp argp = {
@@ -147,9 +157,9 @@ gem_status cli_plot(int argc, char **argv) {
                "are shown in bins, unless --profile and --set give the settings that it was made "
                "with, as in --profile DATA/dataset.ini.",
         .children = children};
-    arguments given = {0};
+    arguments given = {.view.warn = warn};
     for (int axis = 0; axis < GEM_AXES; axis++)
-        given.ranges[axis] = (gem_range){-INFINITY, INFINITY};
+        given.view.ranges[axis] = (gem_range){-INFINITY, INFINITY};
     if (argp_parse(&argp, argc, argv, 0, NULL, &given) != 0)
         return gem_fail_memory();
     gem_figure *figure;

@@ -3,6 +3,9 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
+
+#include "core/pileup.h"
 
 enum {
     TIME = GEM_TIME,
@@ -14,9 +17,10 @@ enum {
 
 /* A long axis is shown in cells of several bins, as the mean of each cell. */
 typedef struct axis {
-    gem_short_text label;
+    char label[96];
     double origin, bin_width; /* the origin is that of the first bin shown */
     uint64_t first, bins, bins_a_cell, cells;
+    double filled; /* `bins`, less the part of the last that lies after the end of the data */
 } axis;
 
 typedef struct projections {
@@ -45,7 +49,7 @@ static gem_status apply_units(const gem_config *config, axis axes[AXES]) {
     gem_histogram_scales(config, scales);
     for (int a = 0; a < AXES; a++) {
         const bool is_relative = a == TIME && !config->histogram.time_start.given;
-        snprintf(axes[a].label.text, sizeof axes[a].label.text, "%s%s (%s)", scales[a].name,
+        snprintf(axes[a].label, sizeof axes[a].label, "%s%s (%s)", scales[a].name,
                  is_relative ? " from the first bin" : "", scales[a].unit);
         axes[a].origin = scales[a].origin;
         axes[a].bin_width = scales[a].bin_width;
@@ -62,12 +66,102 @@ static gem_status select_bins(gem_range range, axis *a) {
         return gem_fail(
             GEM_INVALID,
             "no bin lies in that range of %s; the axis runs from %.10g to %.10g, in bins of %g",
-            a->label.text, a->origin, a->origin + (double)a->bins * a->bin_width, a->bin_width);
+            a->label, a->origin, a->origin + (double)a->bins * a->bin_width, a->bin_width);
     a->first = (uint64_t)first;
     a->bins = (uint64_t)(last - first) + 1;
+    a->filled = (double)a->bins;
     a->origin += first * a->bin_width;
     a->bins_a_cell = (a->bins - 1) / MAX_CELLS + 1;
     a->cells = (a->bins - 1) / a->bins_a_cell + 1;
+    return GEM_OK;
+}
+
+/* The share of the file's last slice that the data cover, or NaN if the file does not tell. */
+static double share_of_last_slice(const gem_histogram_file *file, const gem_config *config) {
+    if (!config || !file->last_time.given)
+        return NAN;
+    const uint64_t width = config->histogram.time_width;
+    const gem_u128 start =
+        config->histogram.time_start.value + (gem_u128)(file->shape[TIME] - 1) * width;
+    /* An axis that goes on long after the data was asked for, and its empty end is true. */
+    if (file->last_time.value < start)
+        return 1;
+    return fmin(((double)(uint64_t)(file->last_time.value - start) + 1) / (double)width, 1);
+}
+
+/* The data mostly end within the last slice, which would look like a collapse of the plasma. It is
+ * scaled up to a whole one, or left out if too little of it is known to be filled. Returns a note.
+ */
+static const char *fit_last_slice(const gem_histogram_file *file, const gem_config *config,
+                                  axis *time) {
+    const double share = share_of_last_slice(file, config);
+    if (time->first + time->bins < file->shape[TIME])
+        return "";
+    if (share >= 0.25 || (time->bins == 1 && share > 0)) {
+        time->filled -= 1 - share;
+        return "";
+    }
+    if (time->bins == 1)
+        return "";
+    time->filled--;
+    time->cells = (time->bins - 2) / time->bins_a_cell + 1;
+    return ", without the last slice";
+}
+
+/* Late times have too many digits for a label, so they are counted from a round one. */
+static void shorten_times(axis *time) {
+    const double span = (double)time->bins * time->bin_width;
+    if (time->origin < 1000 * span)
+        return;
+    const double decade = pow(10, ceil(log10(span))),
+                 offset = floor(time->origin / decade) * decade;
+    const size_t length = strlen(time->label);
+    snprintf(time->label + length, sizeof time->label - length, " after %.15g s", offset);
+    time->origin -= offset;
+}
+
+/* What the counters and flags say about the slices shown. */
+typedef struct doubts {
+    const axis *time;
+    gem_pileup pileup;
+    uint64_t flagged, first_flagged_tick;
+} doubts;
+
+static void weigh_slice(void *context, uint64_t slice, const gem_slice_row *row) {
+    doubts *self = context;
+    if (slice - self->time->first >= self->time->bins)
+        return;
+    gem_pileup_add(&self->pileup, row->start, row->counters);
+    if (row->flags && !self->flagged++)
+        self->first_flagged_tick = row->start;
+}
+
+/* A figure is passed on without the messages, so it carries the first clause of each. */
+static gem_status warn_of_doubts(const gem_histogram_file *file, const gem_config *config,
+                                 const gem_histogram_view *view, const axis *time,
+                                 gem_figure *figure) {
+    gem_warning warnings[2] = {0};
+    if (config) {
+        doubts found = {.time = time, .pileup = gem_pileup_start(config)};
+        GEM_TRY(gem_histogram_file_visit_slices(file, weigh_slice, &found));
+        if (!file->has_slices)
+            gem_pileup_add_totals(&found.pileup, file->totals);
+        warnings[0] = gem_pileup_warning(&found.pileup);
+        if (found.flagged)
+            snprintf(warnings[1].text, sizeof warnings[1].text,
+                     "%" PRIu64 " of %" PRIu64 " slices may lack events, the first at %.13g s; "
+                     "the flags in /slices say why",
+                     found.flagged, time->bins,
+                     (double)found.first_flagged_tick / found.pileup.clock_hz);
+    }
+    gem_figure_array(figure, "warning", GEM_COUNT(warnings));
+    for (size_t i = 0; i < GEM_COUNT(warnings); i++) {
+        char *text = warnings[i].text;
+        if (*text)
+            view->warn(text);
+        text[strcspn(text, ";")] = '\0';
+        gem_figure_element(figure, "warning", i, text);
+    }
     return GEM_OK;
 }
 
@@ -80,7 +174,8 @@ static void add_row(projections *p, uint64_t t, uint64_t x, const uint32_t *bins
         sum += count;
         p->by_charge[q / axes[CHARGE].bins_a_cell][position] += count;
     }
-    p->by_time[t / axes[TIME].bins_a_cell][position] += sum;
+    if ((double)t < axes[TIME].filled)
+        p->by_time[t / axes[TIME].bins_a_cell][position] += sum;
 }
 
 static gem_status project(const gem_histogram_file *file, projections *p) {
@@ -101,7 +196,7 @@ static gem_status project(const gem_histogram_file *file, projections *p) {
 }
 
 static double bins_in(const axis *a, uint64_t cell) {
-    return (double)GEM_MIN(a->bins_a_cell, a->bins - cell * a->bins_a_cell);
+    return fmin((double)a->bins_a_cell, a->filled - (double)(cell * a->bins_a_cell));
 }
 
 static double centre_of(const axis *a, uint64_t cell) {
@@ -136,22 +231,30 @@ static void describe_axes(const axis axes[AXES], gem_figure *figure) {
                                                {"position_label", "position_from", "position_to"},
                                                {"charge_label", "charge_from", "charge_to"}};
     for (int a = 0; a < AXES; a++) {
-        gem_figure_text(figure, names[a][0], axes[a].label.text);
+        gem_figure_text(figure, names[a][0], axes[a].label);
         gem_figure_number(figure, names[a][1], axes[a].origin);
         gem_figure_number(figure, names[a][2],
-                          axes[a].origin + (double)axes[a].bins * axes[a].bin_width);
+                          axes[a].origin + ceil(axes[a].filled) * axes[a].bin_width);
     }
 }
 
 static gem_status draw(const gem_histogram_file *file, const gem_config *config,
-                       const gem_range *ranges, projections *p, gem_figure *figure) {
-    static const gem_short_text labels[AXES] = {{"time bin"}, {"position bin"}, {"charge bin"}};
-    for (int a = 0; a < AXES; a++)
-        p->axes[a] = (axis){.label = labels[a], .bin_width = 1, .bins = file->shape[a]};
+                       const gem_histogram_view *view, projections *p, gem_figure *figure) {
+    static const axis in_bins[AXES] = {
+        {.label = "time bin"}, {.label = "position bin"}, {.label = "charge bin"}};
+    for (int a = 0; a < AXES; a++) {
+        p->axes[a] = in_bins[a];
+        p->axes[a].bin_width = 1;
+        p->axes[a].bins = file->shape[a];
+    }
     if (config)
         GEM_TRY(apply_units(config, p->axes));
     for (int a = 0; a < AXES; a++)
-        GEM_TRY(select_bins(ranges[a], &p->axes[a]));
+        GEM_TRY(select_bins(view->ranges[a], &p->axes[a]));
+    GEM_TRY(warn_of_doubts(file, config, view, &p->axes[TIME], figure));
+    gem_figure_text(figure, "rate_note", fit_last_slice(file, config, &p->axes[TIME]));
+    gem_figure_number(figure, "spectrum_is_log", view->has_log_spectrum);
+    shorten_times(&p->axes[TIME]);
     GEM_TRY(project(file, p));
     FILE *data = gem_figure_data(figure);
     write_projection(data, &p->axes[TIME], &p->axes[POSITION], p->by_time, p->axes[TIME].bin_width);
@@ -163,9 +266,9 @@ static gem_status draw(const gem_histogram_file *file, const gem_config *config,
 }
 
 gem_status gem_histogram_figure_draw(const gem_histogram_file *file, const gem_config *config,
-                                     const gem_range ranges[GEM_AXES], gem_figure *figure) {
+                                     const gem_histogram_view *view, gem_figure *figure) {
     projections *p = calloc(1, sizeof *p);
-    const gem_status status = p ? draw(file, config, ranges, p, figure) : gem_fail_memory();
+    const gem_status status = p ? draw(file, config, view, p, figure) : gem_fail_memory();
     free(p);
     return status;
 }

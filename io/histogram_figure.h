@@ -10,8 +10,14 @@ typedef struct gem_range {
     double from, to;
 } gem_range;
 
-/* The axes come from `config`, or are in bins if that is NULL. */
+typedef struct gem_histogram_view {
+    gem_range ranges[GEM_AXES];
+    bool has_log_spectrum;
+    void (*warn)(const char *text); /* hears what makes the slices shown doubtful */
+} gem_histogram_view;
+
+/* The axes come from `config`, or are in bins if that is NULL, as it may be for a .npy file. */
 gem_status gem_histogram_figure_draw(const gem_histogram_file *file, const gem_config *config,
-                                     const gem_range ranges[GEM_AXES], gem_figure *figure);
+                                     const gem_histogram_view *view, gem_figure *figure);
 
 #endif

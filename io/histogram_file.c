@@ -1,6 +1,9 @@
 #include "io/histogram_file.h"
 
+#include <hdf5_hl.h>
 #include <string.h>
+
+#include "io/hdf5_table.h"
 
 void gem_histogram_scales(const gem_config *config, gem_scale scales[GEM_AXES]) {
     const double clock_hz = gem_decimal_to_double(config->dataset.clock_hz);
@@ -22,6 +25,14 @@ static gem_status refuse(const char *path) {
     return gem_fail(GEM_FAILED, "%s is not a histogram: uint32 in C order, with three axes", path);
 }
 
+static gem_optional number_at(const gem_hdf5 *hdf5, const char *object, const char *name) {
+    uint64_t value = 0;
+    int axes;
+    const bool given = H5LTget_attribute_ndims(hdf5->file, object, name, &axes) >= 0 && !axes &&
+                       H5LTget_attribute(hdf5->file, object, name, H5T_STD_U64LE, &value) >= 0;
+    return (gem_optional){given, value};
+}
+
 static gem_status open_hdf5(gem_histogram_file *file, const char *path, gem_settings *settings) {
     gem_hdf5 *hdf5 = &file->hdf5;
     hid_t space;
@@ -37,6 +48,10 @@ static gem_status open_hdf5(gem_histogram_file *file, const char *path, gem_sett
     GEM_HDF5_TRY(hdf5, H5Sget_simple_extent_dims(space, shape, NULL));
     for (int axis = 0; axis < GEM_AXES; axis++)
         file->shape[axis] = shape[axis];
+    file->last_time = number_at(hdf5, ".", "last_time");
+    for (gem_counter c = 0; gem_counter_name(c); c++)
+        file->totals[c] = number_at(hdf5, "counters", gem_counter_name(c)).value;
+    file->has_slices = H5Lexists(hdf5->file, "slices", H5P_DEFAULT) > 0;
     return GEM_OK;
 }
 
@@ -69,6 +84,36 @@ gem_status gem_histogram_file_read(const gem_histogram_file *file, uint64_t slic
            file->npy.data + (slice * file->shape[GEM_POSITION] + first) * levels * sizeof *bins,
            positions * levels * sizeof *bins);
     return GEM_OK;
+}
+
+enum { START = GEM_COUNTERS, FLAGS, COLUMNS };
+
+typedef struct slice_visit {
+    gem_slice_row_visitor *visit;
+    void *context;
+    uint64_t slice;
+} slice_visit;
+
+static gem_status visit_row(void *context, const gem_cell *cells) {
+    slice_visit *self = context;
+    gem_slice_row row = {0};
+    for (int c = 0; c < GEM_COUNTERS; c++)
+        GEM_TRY(gem_cell_whole(&cells[c], UINT64_MAX, &row.counters[c]));
+    GEM_TRY(gem_cell_whole(&cells[START], UINT64_MAX, &row.start));
+    GEM_TRY(gem_cell_whole(&cells[FLAGS], UINT64_MAX, &row.flags));
+    self->visit(self->context, self->slice++, &row);
+    return GEM_OK;
+}
+
+gem_status gem_histogram_file_visit_slices(const gem_histogram_file *file,
+                                           gem_slice_row_visitor *visit, void *context) {
+    gem_query query = {.count = COLUMNS,
+                       .names = {[START] = "start", [FLAGS] = "flags"},
+                       .handle = visit_row,
+                       .context = &(slice_visit){visit, context, 0}};
+    for (gem_counter c = 0; gem_counter_name(c); c++)
+        query.names[c] = gem_counter_name(c);
+    return file->has_slices ? gem_hdf5_table_read(file->hdf5.name, "slices", &query) : GEM_OK;
 }
 
 void gem_histogram_file_close(gem_histogram_file *file) {

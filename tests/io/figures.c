@@ -1,0 +1,114 @@
+/* What the page on a histogram shows, and the text of any figure. */
+#include <math.h>
+
+#include "tests/support/support.h"
+
+static void run_python(const char *code) {
+    const char *python = "/usr/bin/python3";
+    if (finish_program(start_program(python, (const char *[]){python, "-c", code, NULL})))
+        stop_test("%s", complained);
+}
+
+/* The steps of the count rate, from the second block of the figure's data. */
+static size_t drawn_rates(const char *histogram, double rates[16]) {
+    assert_runs("plot", histogram, "--profile", "set/dataset.ini", "--keep", "-o", "page.svg");
+    char *at = strstr(read_text("page.svg.dat"), "\n\n\n");
+    require(at);
+    size_t count = 0;
+    for (at += 2; strncmp(at, "\n\n\n", 3) != 0; count++) {
+        require(count < 16);
+        for (int number = 0; number < 4; number++)
+            rates[count] = strtod(at, &at);
+    }
+    return count;
+}
+
+static void a_partly_filled_slice_is_no_collapse_in_a_figure(void **state) {
+    static const struct {
+        const char *duration, *file;
+        size_t steps;
+    } cases[] = {
+        {"25ms", "h.h5", 3}, {"21ms", "h.h5", 2}, {"25ms", "h.npy", 2}, {"2ms", "h.h5", 1}};
+    for (size_t i = 0; i < GEM_COUNT(cases); i++) {
+        double rates[16];
+        assert_runs("gen", "--duration", cases[i].duration, "--force", "-o", "set");
+        assert_runs("run", "set", "-o", cases[i].file);
+        const size_t steps = drawn_rates(cases[i].file, rates);
+        assert_int_equal(steps, cases[i].steps);
+        for (size_t step = 0; step < steps; step++)
+            require(fabs(rates[step] / 1.15e6 - 1) < 0.06);
+        require(!strstr(read_text("page.svg"), "without the last slice") == (steps != 2));
+    }
+}
+
+/* A digit of the font is under 8.5 pixels wide. */
+static void a_figures_time_labels_stay_apart(void **state) {
+    static const char *const cases[][2] = {{"source.start=0", "histogram.time_start=0"},
+                                           {"source.start=1s", "histogram.time_start=1s"},
+                                           {"source.start=1e9s", "histogram.time_start=1e9s"}};
+    for (size_t i = 0; i < GEM_COUNT(cases); i++) {
+        assert_runs("gen", "--duration", "4.5ms", "--set", "histogram.time_width=100us", "--set",
+                    cases[i][0], "--set", cases[i][1], "--force", "-o", "set");
+        assert_runs("run", "set", "-o", "h.h5");
+        assert_runs("plot", "h.h5", "-o", "page.svg");
+        run_python("import re\n"
+                   "found = re.findall(r'translate\\(([\\d.]+),([\\d.]+)\\)[^>]*middle\">\\s*'\n"
+                   "    r'<text>(?:<tspan[^>]*>)?([\\d.e+-]+)<', open('page.svg').read())\n"
+                   "row = sorted((float(x), text) for x, y, text in found\n"
+                   "             if y == found[0][1] and float(x) < 500)\n"
+                   "assert len({text for _, text in row}) == len(row) >= 2, row\n"
+                   "for (x, a), (y, b) in zip(row, row[1:]):\n"
+                   "    assert y - x > 8.5 * (len(a) + len(b)) / 2 + 5, row\n");
+    }
+    assert_contains(read_text("page.svg"), "time (s) after 1000000000 s");
+}
+
+static void a_figures_spectrum_may_be_logarithmic(void **state) {
+    assert_runs("gen", "--profile", "tiny", "-o", "set");
+    assert_runs("run", "set", "-o", "h.h5");
+    assert_runs("plot", "h.h5", "-o", "page.svg");
+    assert_null(strstr(read_text("page.svg"), ">1<"));
+    assert_runs("plot", "h.h5", "--log", "-o", "page.svg");
+    assert_string_equal(complained, "");
+    assert_contains(read_text("page.svg"), ">1<");
+    assert_contains(read_text("page.svg"), ">1000<");
+    assert_exits(2, "--log is for a histogram", "plot", "a.csv", "--log", "-o", "page.svg");
+}
+
+static void a_figure_tells_of_flagged_slices(void **state) {
+    assert_runs("gen", "--profile", "tiny", "--duration", "5ms", "-o", "set");
+    assert_runs("run", "set", "-o", "h.h5");
+    run_python("import h5py\n"
+               "with h5py.File('h.h5', 'r+') as file:\n"
+               "    file['slices'][2:4, 'flags'] = 1\n");
+    const char *warning = "2 of 5 slices may lack events, the first at 0.002 s";
+    assert_exits(0, warning, "plot", "h.h5", "-o", "page.svg");
+    assert_contains(read_text("page.svg"), warning);
+}
+
+static void any_title_gives_a_valid_svg_figure(void **state) {
+    static const char *const titles[][2] = {{"a]]>b &#x1; &#xZ <&> \\U+0001 Łódź", NULL},
+                                            {"caf\xE9", "caf\\xE9"},
+                                            {"a\xEF\xBF\xBE\xEF\xBF\xBFz", "a\uFFFD\uFFFDz"}};
+    assert_runs("gen", "--events", "1000", "-o", "set");
+    for (size_t i = 0; i < GEM_COUNT(titles); i++) {
+        char setting[128];
+        snprintf(setting, sizeof setting, "dataset.title=%s", titles[i][0]);
+        assert_runs("run", "set", "--set", setting, "-o", "h.h5");
+        assert_runs("plot", "h.h5", "-o", "page.svg");
+        write_text("title.txt", titles[i][1] ? titles[i][1] : titles[i][0]);
+        run_python("from xml.etree.ElementTree import parse\n"
+                   "title = open('title.txt', encoding='utf-8').read()\n"
+                   "assert title in parse('page.svg').getroot().itertext(), title\n");
+    }
+}
+
+TEST_GROUP(test_figures, ORDINARY) {
+    const struct CMUnitTest tests[] = {
+        scratch_test(a_partly_filled_slice_is_no_collapse_in_a_figure),
+        scratch_test(a_figures_time_labels_stay_apart),
+        scratch_test(a_figures_spectrum_may_be_logarithmic),
+        scratch_test(a_figure_tells_of_flagged_slices),
+        scratch_test(any_title_gives_a_valid_svg_figure)};
+    return run_tests_of(tests);
+}
