@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "core/record.h"
+#include "core/units.h"
 #include "core/util.h"
 
 #define U32 "4294967295"
@@ -16,7 +17,7 @@
 
 /* clang-format off */
 const gem_key gem_keys[] = {
-    {KEY(dataset.clock_hz, REAL), "80000000", "1", "1e15", "ticks a second"},
+    {KEY(dataset.clock_hz, CLOCK), "80000000", "1", "1e15", "ticks a second"},
     {KEY(dataset.counts_per_kev, REAL), "", "0.001", "1e9", "ADC counts for 1 keV"},
     {KEY(dataset.title, TEXT), "", "", "", "shown in results and figures"},
     {KEY(dataset.calibration, FILE), "", "", "", "CSV file of channel, gain and mask, applied before the rule"},
@@ -28,13 +29,13 @@ const gem_key gem_keys[] = {
     {KEY(clusters.max_size, WHOLE), "6", "1", "1024", "most events in an accepted cluster"},
     {KEY(clusters.allow_repeats, FLAG), "false", "", "", "accept a channel that fired twice"},
     {KEY(clusters.max_span, TICKS), "4", "0", U32, "longest duration of an accepted cluster"},
-    {KEY(clusters.max_valley, WHOLE), "0", "0", U32, "deepest dip between two peaks, in ADC counts"},
+    {KEY(clusters.max_valley, CHARGE), "0", "0", U32, "deepest dip between two peaks, in ADC counts"},
 
     {KEY(histogram.first_channel, WHOLE), "0", "0", "65535", "start of the position axis"},
     {KEY(histogram.channels, WHOLE), "auto", "1", "65536", "length of the position axis"},
     {KEY(histogram.subdivisions, WHOLE), "1", "1", "64", "position bins a channel"},
-    {KEY(histogram.charge_min, WHOLE), "0", "0", U32, "start of the charge axis, in ADC counts"},
-    {KEY(histogram.charge_width, WHOLE), "40", "1", U32, "ADC counts in a charge bin"},
+    {KEY(histogram.charge_min, CHARGE), "0", "0", U32, "start of the charge axis, in ADC counts"},
+    {KEY(histogram.charge_width, CHARGE), "40", "1", U32, "ADC counts in a charge bin"},
     {KEY(histogram.charge_bins, WHOLE), "200", "1", "65536", "length of the charge axis"},
     {KEY(histogram.time_start, TICKS), "auto", "0", U64, "start of the time axis"},
     {KEY(histogram.time_width, TICKS), "800000", "1", U64, "duration of a time bin"},
@@ -45,12 +46,12 @@ const gem_key gem_keys[] = {
     {KEY(detector.resolution, REAL), "0.2", "0", "1", "FWHM of the gain, as a share of its mean"},
     {KEY(detector.cloud_width, REAL), "0.6", "0.01", "8", "sigma of the charge cloud, in strips"},
     {KEY(detector.noise, REAL), "8", "0", "10000", "sigma of a strip's noise, in ADC counts"},
-    {KEY(detector.threshold, WHOLE), "40", "0", "65535", "least charge that makes an event"},
-    {KEY(detector.adc_max, WHOLE), "2047", "1", "65535", "charge at which the ADC saturates"},
+    {KEY(detector.threshold, CHARGE), "40", "0", "65535", "least charge that makes an event"},
+    {KEY(detector.adc_max, CHARGE), "2047", "1", "65535", "charge at which the ADC saturates"},
     {KEY(detector.jitter, REAL), "1", "0", "1000", "sigma of an event's time, in ticks"},
     {KEY(detector.window, REAL), "0", "0", "1e5", "micrometres of beryllium that photons must pass"},
     {KEY(detector.escape, REAL), "0", "0", "1", "share of photons above argon's edge that leave 2.96 keV less"},
-    {KEY(detector.resolution_at, REAL), "0", "0", "1000", "keV at which resolution holds, going as 1/sqrt(E); 0: at all"},
+    {KEY(detector.resolution_at, ENERGY), "0", "0", "1000", "keV at which resolution holds, going as 1/sqrt(E); 0: at all"},
     {KEY(detector.seed, WHOLE), "1", "0", U64, "selects the channels' gains"},
     {KEY(detector.gain_spread, REAL), "0", "0", "0.3", "sigma of the channels' gains, as a share of their mean"},
     {KEY(detector.dead_channels, CHANNELS), "", "", "", "channels that never fire, as in 3 40-42"},
@@ -65,9 +66,9 @@ const gem_key gem_keys[] = {
     {KEY(source.events, WHOLE), "1000000", "0", "1e18", "events to generate"},
     {KEY(source.seed, WHOLE), "1", "0", U64, "selects the random numbers"},
     {KEY(source.photon_rate, REAL), "1000000", "0.001", "1e12", "photons a second on the whole detector"},
-    {KEY(source.temperature, REAL), "2.5", "0.01", "1000", "keV over which the continuum falls by e"},
-    {KEY(source.energy_min, REAL), "2", "0", "1000", "start of the continuum, in keV"},
-    {KEY(source.energy_max, REAL), "15", "0", "1000", "end of the continuum, in keV"},
+    {KEY(source.temperature, ENERGY), "2.5", "0.01", "1000", "keV over which the continuum falls by e"},
+    {KEY(source.energy_min, ENERGY), "2", "0", "1000", "start of the continuum, in keV"},
+    {KEY(source.energy_max, ENERGY), "15", "0", "1000", "end of the continuum, in keV"},
     {KEY(source.centre, REAL), "0.5", "0", "1", "peak of the position profile, as a share of the row"},
     {KEY(source.width, REAL), "0.22", "0.0001", "10", "sigma of that peak, as a share of the row"},
     {KEY(source.background, REAL), "0.1", "0", "1", "share of photons spread evenly instead"},
@@ -141,7 +142,7 @@ static bool may_be_auto(const gem_key *key) {
     return !strcmp(key->fallback, "auto");
 }
 
-static gem_status parse_count(const gem_key *key, const char *text, const gem_decimal *clock_hz,
+static gem_status parse_count(const gem_key *key, const char *text, const gem_config *scales,
                               void *field) {
     uint64_t min, max, *value = field;
     if (may_be_auto(key)) {
@@ -153,8 +154,17 @@ static gem_status parse_count(const gem_key *key, const char *text, const gem_de
     }
     GEM_TRY(gem_parse_whole(key->min, 0, UINT64_MAX, &min));
     GEM_TRY(gem_parse_whole(key->max, 0, UINT64_MAX, &max));
-    return key->kind == GEM_KEY_TICKS ? gem_parse_ticks(text, clock_hz, min, max, value)
-                                      : gem_parse_whole(text, min, max, value);
+    if (key->kind == GEM_KEY_WHOLE)
+        return gem_parse_whole(text, min, max, value);
+    const bool in_ticks = key->kind == GEM_KEY_TICKS;
+    gem_amount_form form = {key->name, in_ticks ? GEM_IN_TICKS : GEM_IN_COUNTS, NULL, min, max};
+    if (scales)
+        form.scale = in_ticks ? &scales->dataset.clock_hz : &scales->dataset.counts_per_kev;
+    return gem_parse_amount(text, &form, value);
+}
+
+static bool is_real(const gem_key *key) {
+    return key->kind >= GEM_KEY_REAL && key->kind <= GEM_KEY_ENERGY;
 }
 
 static gem_status parse_real(const gem_key *key, const char *text, gem_decimal *field) {
@@ -164,7 +174,9 @@ static gem_status parse_real(const gem_key *key, const char *text, gem_decimal *
         return GEM_OK;
     GEM_TRY(gem_parse_decimal(key->min, &min));
     GEM_TRY(gem_parse_decimal(key->max, &max));
-    GEM_TRY(gem_parse_decimal(text, field));
+    GEM_TRY(key->kind == GEM_KEY_CLOCK    ? gem_parse_clock(text, field)
+            : key->kind == GEM_KEY_ENERGY ? gem_parse_kev(text, field)
+                                          : gem_parse_decimal(text, field));
     const double value = gem_decimal_to_double(*field);
     if (value < gem_decimal_to_double(min) || value > gem_decimal_to_double(max))
         return gem_fail(GEM_INVALID, "'%s' is out of range (%s to %s)", text, key->min, key->max);
@@ -188,13 +200,13 @@ static gem_status parse_text(const gem_key *key, const char *text, char *field) 
     return GEM_OK;
 }
 
-gem_status gem_key_parse(const gem_key *key, const char *text, const gem_decimal *clock_hz,
+gem_status gem_key_parse(const gem_key *key, const char *text, const gem_config *scales,
                          gem_config *config) {
     void *field = (char *)config + key->offset;
-    const gem_status status = key->kind == GEM_KEY_REAL   ? parse_real(key, text, field)
+    const gem_status status = is_real(key)                ? parse_real(key, text, field)
                               : key->kind == GEM_KEY_FLAG ? gem_parse_flag(text, field)
                               : key->kind >= GEM_KEY_TEXT ? parse_text(key, text, field)
-                                                          : parse_count(key, text, clock_hz, field);
+                                                          : parse_count(key, text, scales, field);
     return status == GEM_OK ? GEM_OK : gem_fail(status, "%s: %s", key->name, gem_error_message());
 }
 
@@ -206,7 +218,7 @@ void gem_key_format(const gem_key *key, const gem_config *config, char text[GEM_
         snprintf(text, GEM_PATH_BYTES, "%s", (const char *)field);
     else if (key->kind == GEM_KEY_FLAG)
         snprintf(text, GEM_VALUE_BYTES, "%s", *(const bool *)field ? "true" : "false");
-    else if (key->kind == GEM_KEY_REAL)
+    else if (is_real(key))
         snprintf(text, GEM_VALUE_BYTES, "%s",
                  real->digits || *key->fallback ? gem_format_decimal(*real).text : "");
     else if (may_be_auto(key) && !optional->given)

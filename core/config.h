@@ -66,7 +66,10 @@ typedef struct gem_config {
 typedef enum gem_key_kind {
     GEM_KEY_WHOLE,    /* uint64_t, or gem_optional where the default is "auto" */
     GEM_KEY_TICKS,    /* the same, and may be written as a duration */
-    GEM_KEY_REAL,     /* gem_decimal */
+    GEM_KEY_CHARGE,   /* the same, in ADC counts, and may be written as an energy */
+    GEM_KEY_REAL,     /* gem_decimal, like the next two */
+    GEM_KEY_CLOCK,    /* in Hz, and may be written with a unit or as a period */
+    GEM_KEY_ENERGY,   /* in keV, and may be written with a unit */
     GEM_KEY_FLAG,     /* bool */
     GEM_KEY_TEXT,     /* char[GEM_VALUE_BYTES], like the next two */
     GEM_KEY_CHANNELS, /* for gem_parse_channels */
@@ -97,8 +100,9 @@ static inline size_t gem_key_bytes(const gem_key *key) {
 /* Whether the generator's output depends on the key. */
 bool gem_key_shapes_data(const gem_key *key);
 
-/* Parses `text` into the key's field. With no clock, a duration is only checked for its form. */
-gem_status gem_key_parse(const gem_key *key, const char *text, const gem_decimal *clock_hz,
+/* Parses `text` into the key's field. Durations and energies go by the clock and the counts a keV
+ * of `scales`; where that is NULL, they are only checked for their form. */
+gem_status gem_key_parse(const gem_key *key, const char *text, const gem_config *scales,
                          gem_config *config);
 
 /* The key's value in its plainest form, which parses back to the same; "" if it is absent. */

@@ -42,8 +42,7 @@ static const char *scan_mantissa(const char *text, gem_decimal *value) {
     return any ? text : NULL;
 }
 
-/* Reads a number, and points `unit` at what follows it. */
-static gem_status scan_decimal(const char *text, gem_decimal *value, const char **unit) {
+gem_status gem_scan_decimal(const char *text, gem_decimal *value, const char **unit) {
     const char *start = skip_blanks(text);
     if (*start == '-')
         return gem_fail(GEM_INVALID, "'%s' is negative", text);
@@ -82,6 +81,15 @@ bool gem_decimal_times(gem_decimal value, uint64_t factor, uint64_t *product, bo
     return scale((gem_u128)value.digits * factor, value.exponent, product, exact);
 }
 
+bool gem_decimal_nearest(gem_decimal a, gem_decimal b, uint64_t *product) {
+    gem_u128 value = (gem_u128)a.digits * b.digits;
+    int exponent = a.exponent + b.exponent;
+    bool exact;
+    for (; exponent < 0; exponent++)
+        value = value / 10 + (exponent == -1 && value % 10 >= 5);
+    return scale(value, exponent, product, &exact);
+}
+
 double gem_decimal_to_double(gem_decimal value) {
     /* With no decimal point in the text, the locale has no say. */
     char text[48];
@@ -105,7 +113,7 @@ static gem_status to_whole(const char *text, gem_decimal number, uint64_t factor
 
 gem_status gem_parse_decimal(const char *text, gem_decimal *value) {
     const char *unit;
-    GEM_TRY(scan_decimal(text, value, &unit));
+    GEM_TRY(gem_scan_decimal(text, value, &unit));
     return *unit ? gem_fail(GEM_INVALID, "'%s' is not a number", text) : GEM_OK;
 }
 
@@ -113,6 +121,16 @@ gem_status gem_parse_whole(const char *text, uint64_t min, uint64_t max, uint64_
     gem_decimal number;
     GEM_TRY(gem_parse_decimal(text, &number));
     return to_whole(text, number, 1, "", min, max, value);
+}
+
+gem_status gem_parse_steps(const char *text, const char *steps, uint64_t min, uint64_t max,
+                           uint64_t *value) {
+    gem_decimal number;
+    const char *unit;
+    char noun[32];
+    snprintf(noun, sizeof noun, " of %s", steps);
+    GEM_TRY(gem_scan_decimal(text, &number, &unit));
+    return to_whole(text, number, 1, noun, min, max, value);
 }
 
 gem_status gem_parse_bytes(const char *text, uint64_t *bytes) {
@@ -132,7 +150,7 @@ gem_status gem_parse_bytes(const char *text, uint64_t *bytes) {
     gem_decimal number;
     const char *unit;
     bool exact;
-    GEM_TRY(scan_decimal(text, &number, &unit));
+    GEM_TRY(gem_scan_decimal(text, &number, &unit));
     for (size_t i = 0; i < GEM_COUNT(units); i++)
         if (!strcasecmp(unit, units[i].name))
             return gem_decimal_times(number, units[i].bytes, bytes, &exact)
@@ -147,7 +165,7 @@ gem_status gem_parse_seconds(const char *text, gem_decimal *seconds) {
         int exponent;
     } units[] = {{"s", 0}, {"ms", -3}, {"us", -6}, {"µs", -6}, {"μs", -6}, {"ns", -9}, {"ps", -12}};
     const char *unit;
-    GEM_TRY(scan_decimal(text, seconds, &unit));
+    GEM_TRY(gem_scan_decimal(text, seconds, &unit));
     for (size_t i = 0; i < GEM_COUNT(units); i++)
         if (!strcasecmp(unit, units[i].name)) {
             seconds->exponent += units[i].exponent;
@@ -157,13 +175,23 @@ gem_status gem_parse_seconds(const char *text, gem_decimal *seconds) {
                     text);
 }
 
+gem_status gem_parse_kev(const char *text, gem_decimal *kev) {
+    const char *unit;
+    GEM_TRY(gem_scan_decimal(text, kev, &unit));
+    if (!strcasecmp(unit, "eV"))
+        kev->exponent -= 3;
+    else if (*unit && strcasecmp(unit, "keV") != 0)
+        return gem_fail(GEM_INVALID, "'%s' is neither a number nor an energy in keV or eV", text);
+    return GEM_OK;
+}
+
 gem_status gem_parse_ticks(const char *text, const gem_decimal *clock_hz, uint64_t min,
                            uint64_t max, uint64_t *ticks) {
     gem_decimal number;
     const char *unit;
-    GEM_TRY(scan_decimal(text, &number, &unit));
+    GEM_TRY(gem_scan_decimal(text, &number, &unit));
     if (!*unit || !strcasecmp(unit, "ticks"))
-        return to_whole(text, number, 1, " of ticks", min, max, ticks);
+        return gem_parse_steps(text, "ticks", min, max, ticks);
     GEM_TRY(gem_parse_seconds(text, &number));
     if (!clock_hz)
         return GEM_OK;
@@ -196,7 +224,7 @@ gem_status gem_parse_clock(const char *text, gem_decimal *hertz) {
     static const char *const units[] = {"", "Hz", "kHz", "MHz", "GHz", "THz", NULL};
     const char *unit;
     unsigned index;
-    GEM_TRY(scan_decimal(text, hertz, &unit));
+    GEM_TRY(gem_scan_decimal(text, hertz, &unit));
     if (gem_parse_choice(unit, units, &index) == GEM_OK) {
         hertz->exponent += index ? 3 * (int)(index - 1) : 0;
         return GEM_OK;

@@ -17,11 +17,21 @@ typedef struct gem_decimal {
 gem_status gem_parse_decimal(const char *text, gem_decimal *value);
 gem_status gem_parse_whole(const char *text, uint64_t min, uint64_t max, uint64_t *value);
 
+/* Reads a number, and points `unit` at what follows it. */
+gem_status gem_scan_decimal(const char *text, gem_decimal *value, const char **unit);
+
+/* A whole number of `steps`, such as "ticks". The caller has checked what follows the number. */
+gem_status gem_parse_steps(const char *text, const char *steps, uint64_t min, uint64_t max,
+                           uint64_t *value);
+
 /* "4096", "64MiB", "1.5 GB"; rounds down to whole bytes. */
 gem_status gem_parse_bytes(const char *text, uint64_t *bytes);
 
 /* "10ms" */
 gem_status gem_parse_seconds(const char *text, gem_decimal *seconds);
+
+/* "5.9", "5.9keV" or "5900 eV" */
+gem_status gem_parse_kev(const char *text, gem_decimal *kev);
 
 /* "800000" or "10ms". A duration must come to whole ticks; with no clock, only its form is checked
  * and `ticks` is left alone. */
@@ -39,6 +49,9 @@ gem_status gem_parse_clock(const char *text, gem_decimal *hertz);
 
 /* Sets `product` to value x factor, rounded down. Returns false if that passes 2^64 - 1. */
 bool gem_decimal_times(gem_decimal value, uint64_t factor, uint64_t *product, bool *exact);
+
+/* The same for a x b, rounded to the nearest, with halves going up. */
+bool gem_decimal_nearest(gem_decimal a, gem_decimal b, uint64_t *product);
 
 double gem_decimal_to_double(gem_decimal value);
 

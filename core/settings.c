@@ -101,9 +101,9 @@ static const char *origin_of(const gem_settings *settings, size_t offset) {
 
 gem_status gem_settings_resolve(const gem_settings *settings, gem_config *config) {
     memset(config, 0, sizeof *config);
-    /* The clock is the first key, so it is known before any duration. */
+    /* The clock and the counts a keV are the first keys, so they are known when they are needed. */
     for (size_t k = 0; k < GEM_KEYS; k++)
-        if (gem_key_parse(&gem_keys[k], settings->value[k].text, &config->dataset.clock_hz, config))
+        if (gem_key_parse(&gem_keys[k], settings->value[k].text, config, config))
             return gem_fail(GEM_INVALID, "%s%s", settings->value[k].origin, gem_error_message());
     if (config->clusters.min_size > config->clusters.max_size)
         return gem_fail(GEM_INVALID,

@@ -1,5 +1,5 @@
 /* Settings as the user layered them. They stay text until all layers are in, because "10ms" depends
- * on a clock that a later layer may change. */
+ * on a clock, and "0.1keV" on a gain, that a later layer may change. */
 #ifndef GEM_CORE_SETTINGS_H
 #define GEM_CORE_SETTINGS_H
 

@@ -60,9 +60,50 @@ static void durations_follow_the_last_clock(void **state) {
     gem_config config = resolve(&settings);
     assert_int_equal(config.histogram.time_width, 400000);
     assert_ok(gem_settings_set(&settings, "dataset.clock_hz", "44444444.4"));
+    assert_int_equal(resolve(&settings).histogram.time_width, 444444);
+    assert_ok(gem_settings_set(&settings, "dataset.clock_hz", "10"));
     assert_fails(gem_settings_resolve(&settings, &config), GEM_INVALID, "reference:");
-    assert_contains(gem_error_message(),
-                    "histogram.time_width: '10ms' is not a whole number of ticks");
+    assert_contains(gem_error_message(), "histogram.time_width: '10ms' would be rounded to 0");
+}
+
+static void units_go_to_the_nearest_tick_or_count(void **state) {
+    const gem_config config =
+        load("[histogram]\ntime_width = 1ms\ncharge_width = 0.1 keV\ncharge_min = 1500eV\n"
+             "[packs]\nmax_gap = 45ns\n[clusters]\nmax_span = 110ns\nmax_valley = 7 counts\n"
+             "[dataset]\nclock_hz = 22.5ns\ncounts_per_kev = 397\n[source]\ntemperature = 800eV\n");
+    assert_int_equal(config.histogram.time_width, 44444);
+    assert_int_equal(config.histogram.charge_width, 40);
+    assert_int_equal(config.histogram.charge_min, 596); /* a half goes up */
+    assert_int_equal(config.packs.max_gap, 2);
+    assert_int_equal(config.clusters.max_span, 5);
+    assert_int_equal(config.clusters.max_valley, 7);
+    assert_string_equal(gem_format_decimal(config.source.temperature).text, "0.8");
+    require(load("[dataset]\nclock_hz = 1GHz\n[histogram]\ntime_start = 18446744073.709551615s")
+                .histogram.time_start.value == UINT64_MAX);
+
+    static const char *const cases[][2] = {
+        {"histogram.charge_width=0.1keV", "needs dataset.counts_per_kev"},
+        {"histogram.charge_width=1eV dataset.counts_per_kev=400", "rounded to 0 counts"},
+        {"detector.adc_max=200keV dataset.counts_per_kev=400", "out of range"},
+        {"histogram.time_start=1e12s", "out of range"}};
+    for (size_t i = 0; i < GEM_COUNT(cases); i++) {
+        const gem_settings settings = make_settings(NULL, "%s", cases[i][0]);
+        gem_config unused;
+        assert_fails(gem_settings_resolve(&settings, &unused), GEM_INVALID, cases[i][1]);
+    }
+    gem_settings settings = make_settings(NULL, " ");
+    assert_fails(gem_settings_set(&settings, "histogram.charge_width", "0.1"), GEM_INVALID,
+                 "whole");
+    assert_fails(gem_settings_set(&settings, "histogram.charge_width", "1ms"), GEM_INVALID, "keV");
+}
+
+static void a_rounded_value_is_told_once(void **state) {
+    assert_exits(0, "--duration: '1ms' is rounded to 44444 ticks", "gen", "--set",
+                 "dataset.clock_hz=22.5ns", "--duration", "1ms", "--truth", "-o", "set");
+    assert_runs("score", "set", "--set", "histogram.charge_width=0.101keV", "--axis",
+                "packs.max_gap=45ns,90ns");
+    assert_string_equal(complained, "gemsxr: warning: histogram.charge_width: '0.101keV' is "
+                                    "rounded to 40 counts, which is 0.1 keV\n");
 }
 
 static void keys_are_checked_together(void **state) {
@@ -93,6 +134,8 @@ TEST_GROUP(test_settings, ORDINARY) {
                                        scratch_test(long_comments_stay_comments),
                                        scratch_test(errors_name_file_line_and_cause),
                                        cmocka_unit_test(durations_follow_the_last_clock),
+                                       scratch_test(units_go_to_the_nearest_tick_or_count),
+                                       scratch_test(a_rounded_value_is_told_once),
                                        cmocka_unit_test(keys_are_checked_together),
                                        cmocka_unit_test(every_limit_survives_writing_back)};
     return run_tests_of(tests);
