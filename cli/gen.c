@@ -1,6 +1,8 @@
 #include <inttypes.h>
 
 #include "cli/cli.h"
+#include "core/units.h"
+#include "gen/estimate.h"
 #include "gen/generate.h"
 #include "gen/overlay.h"
 #include "kernels/backends.h"
@@ -105,8 +107,10 @@ static gem_status configure(arguments *given, gem_config *config, gem_generation
     *generation = (gem_generation){.end_time.given = given->duration != NULL,
                                    .threads = given->options.threads,
                                    .progress = cli_progress};
-    if (given->duration && gem_parse_ticks(given->duration, &config->dataset.clock_hz, 0,
-                                           UINT64_MAX, &generation->end_time.value) != GEM_OK)
+    const gem_amount_form duration = {"--duration", GEM_IN_TICKS, &config->dataset.clock_hz, 0,
+                                      UINT64_MAX};
+    if (given->duration &&
+        gem_parse_amount(given->duration, &duration, &generation->end_time.value) != GEM_OK)
         return gem_fail(GEM_INVALID, "--duration: %s", gem_error_message());
     if (given->base && !given->extent) {
         const uint64_t latest = gem_streams_latest(&given->base->streams);
@@ -137,6 +141,20 @@ static gem_status open_files(arguments *given, const gem_config *config, FILE **
     return GEM_OK;
 }
 
+static gem_status check_room(const arguments *given, const gem_config *config,
+                             gem_optional end_time) {
+    double bytes = (double)config->source.events *
+                   (double)(GEM_RECORD_BYTES + (given->truth ? sizeof(int64_t) : 0));
+    if (end_time.given)
+        GEM_TRY(gem_estimate_bytes(config, given->truth, end_time.value, &bytes));
+    if (gem_output_has_room(given->writer.index, bytes))
+        return GEM_OK;
+    return gem_fail(GEM_FAILED, "%s%s do not fit on the disk of %s; ask for %s",
+                    end_time.given ? "about " : "", gem_format_bytes(bytes).text,
+                    given->writer.path,
+                    end_time.given ? "a shorter --duration or a lower rate" : "fewer events");
+}
+
 static gem_status generate(arguments *given) {
     gem_dataset_writer *writer = &given->writer;
     gem_config config;
@@ -146,10 +164,7 @@ static gem_status generate(arguments *given) {
     GEM_TRY(configure(given, &config, &generation));
     GEM_TRY(open_files(given, &config, streams, &truth));
     generation.truth = given->truth ? &truth : NULL;
-    const double bytes = (double)config.source.events * GEM_RECORD_BYTES;
-    if (!generation.end_time.given && !gem_output_has_room(writer->index, bytes))
-        return gem_fail(GEM_FAILED, "%s do not fit on the disk of %s", gem_format_bytes(bytes).text,
-                        writer->path);
+    GEM_TRY(check_room(given, &config, generation.end_time));
 
     const size_t first = given->base ? given->base->streams.count : 0,
                  cards = writer->streams - first;

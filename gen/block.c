@@ -9,6 +9,8 @@
 /* Part of the data's definition: another value gives other bytes. */
 enum { PHOTONS_A_BLOCK = 8192 };
 
+enum { BLOCK_MEMORY = 160 << 20 }; /* for all threads together */
+
 /* The highest rate from this tick on, in photons a tick. Faults count as the photons that would
  * take as much room. */
 static double highest_rate(const gem_model *model, double from) {
@@ -49,6 +51,14 @@ double gem_model_block_bytes(const gem_model *model) {
     const size_t bytes = gem_detector_max_events(&model->detector) * 2 * sizeof(gem_hit) +
                          (model->keeps_truth ? 2 * sizeof(gem_true_photon) : 0);
     return ticks * highest_rate(model, 0) * (double)bytes;
+}
+
+gem_status gem_model_count_fitting(const gem_model *model, double *blocks) {
+    *blocks = BLOCK_MEMORY / gem_model_block_bytes(model);
+    if (*blocks < 1)
+        return gem_fail(GEM_INVALID, "too many photons within the jitter of one event; lower "
+                                     "source.photon_rate or detector.jitter");
+    return GEM_OK;
 }
 
 bool gem_model_goes_on(const gem_model *model, uint64_t tick) {

@@ -36,6 +36,9 @@ void gem_model_close(gem_model *model);
 /* The bytes of a gem_block at the highest rate, if every photon fires every strip that it can. */
 double gem_model_block_bytes(const gem_model *model);
 
+/* How many of those fit in the generator's memory. Fails if not even one does. */
+gem_status gem_model_count_fitting(const gem_model *model, double *blocks);
+
 /* Whether events can still be expected after this tick. */
 bool gem_model_goes_on(const gem_model *model, uint64_t tick);
 

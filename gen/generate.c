@@ -10,7 +10,6 @@
 #include "core/error.h"
 
 enum {
-    BLOCK_MEMORY = 160 << 20, /* for all threads together */
     BLOCKS_A_ROUND = 4096,
     MOST_UNSEEN = 1 << 21 /* photons in a row with no event: the detector is blind */
 };
@@ -189,10 +188,8 @@ static gem_status run(generator *self, const gem_config *config) {
         return gem_fail_memory();
     if (self->truth.files)
         GEM_TRY(gem_truth_writer_open(&self->truth));
-    const double blocks_that_fit = BLOCK_MEMORY / gem_model_block_bytes(&self->model);
-    if (blocks_that_fit < 1)
-        return gem_fail(GEM_INVALID, "too many photons within the jitter of one event; lower "
-                                     "source.photon_rate or detector.jitter");
+    double blocks_that_fit;
+    GEM_TRY(gem_model_count_fitting(&self->model, &blocks_that_fit));
     for (size_t card = 0; card < self->cards; card++) {
         self->hashes[card] = XXH3_createState();
         if (!self->hashes[card] || XXH3_64bits_reset(self->hashes[card]) != XXH_OK)
