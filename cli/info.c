@@ -8,6 +8,7 @@
 #include "core/data.h"
 #include "core/histogram.h"
 #include "core/occupancy.h"
+#include "core/saturation.h"
 #include "kernels/backends.h"
 
 enum { VERIFY = CLI_OWN_KEYS, KEYS, JSON };
@@ -59,7 +60,10 @@ static void print_keys(const json_t *values) {
     for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++) {
         printf("%-27s %-10s %s", key->name, gem_json_string_at(values, key->name), key->help);
         if (*key->min)
-            printf(" (%s to %s%s)", key->min, key->max, key->kind == GEM_KEY_TICKS ? " ticks" : "");
+            printf(" (%s to %s%s)", key->min, key->max,
+                   key->kind == GEM_KEY_TICKS    ? " ticks"
+                   : key->kind == GEM_KEY_CHARGE ? " counts"
+                                                 : "");
         putchar('\n');
     }
 }
@@ -163,6 +167,29 @@ static gem_status describe_channels(info *self, const gem_config *config, double
     return GEM_OK;
 }
 
+/* A cluster with a saturated strip reads too low, and such clusters gather in false peaks. */
+static gem_status describe_saturation(info *self, const gem_config *config) {
+    const double large_share = 0.005;
+    const gem_streams *streams = &self->data->streams;
+    gem_saturation found;
+    GEM_TRY(gem_saturation_measure(streams, config, &found));
+    const double share =
+        found.events ? (double)found.events / (double)gem_streams_events(streams) : 0;
+    json_t **data = &self->description;
+    gem_json_put(data, "saturation_charge",
+                 found.top.given ? json_integer((json_int_t)found.top.value) : json_null());
+    gem_json_put(data, "saturated_events", json_integer((json_int_t)found.events));
+    gem_json_put(data, "saturated_share", json_real(share));
+    const double counts_per_kev = gem_decimal_to_double(config->dataset.counts_per_kev);
+    const bool in_kev = counts_per_kev > 0;
+    if (share > large_share)
+        cli_warn("%.2f %% of the events are at the ADC's top, so the spectrum above %.*f %s is "
+                 "distorted, and may have false peaks",
+                 100 * share, in_kev, (double)found.top.value / (in_kev ? counts_per_kev : 1),
+                 in_kev ? "keV" : "counts");
+    return GEM_OK;
+}
+
 static gem_status describe_data(info *self, const gem_config *config) {
     const gem_streams *streams = &self->data->streams;
     const size_t events = gem_streams_events(streams);
@@ -195,6 +222,7 @@ static gem_status describe_data(info *self, const gem_config *config) {
         json_real((double)(latest - earliest) / gem_decimal_to_double(config->dataset.clock_hz)));
     gem_json_put(data, "shape", fitted == GEM_OK ? gem_json_shape(shape) : json_null());
     GEM_TRY(describe_channels(self, config, (double)(latest - earliest) + 1));
+    GEM_TRY(describe_saturation(self, config));
     gem_json_put(data, "verified", json_boolean(self->verify));
     if (self->verify)
         gem_json_put(data, "digest", gem_json_digest(gem_streams_digest(streams)));
@@ -229,6 +257,12 @@ static void print_data(const json_t *data) {
     printf("rate       %.4g events a second\n", gem_json_number_at(data, "rate"));
     print_channels("dead", json_object_get(data, "dead_channels"));
     print_channels("hot", json_object_get(data, "hot_channels"));
+    if (gem_json_number_at(data, "saturated_events") > 0)
+        printf("saturated  %.3g %% of the events, at a charge of %.0f\n",
+               100 * gem_json_number_at(data, "saturated_share"),
+               gem_json_number_at(data, "saturation_charge"));
+    else
+        printf("saturated  none\n");
     if (time > 0)
         printf("histogram  %.0f x %.0f x %.0f (%s)\n", time, position, charge,
                gem_format_bytes(time * position * charge * sizeof(uint32_t)).text);
