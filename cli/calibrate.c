@@ -6,10 +6,13 @@
 #include "core/gain_fit.h"
 #include "io/output.h"
 
+enum { LINE = CLI_OWN_KEYS };
+
 typedef struct calibrate {
     cli_layers layers;
     cli_data named;
     const char *path;
+    gem_decimal line_kev; /* 0 when not given */
 
     gem_output *output;
     gem_data *data;
@@ -18,7 +21,10 @@ typedef struct calibrate {
 } calibrate;
 
 static const struct argp_option options[] = {
-    {"output", 'o', "GAINS.csv", 0, "Write each channel's gain and mask", 0}, {0}};
+    {"output", 'o', "GAINS.csv", 0, "Write each channel's gain and mask", 0},
+    {"line", LINE, "KEV", 0,
+     "The line's energy, such as 5.9; with it, dataset.counts_per_kev is found too", 0},
+    {0}};
 
 static error_t parse(int key, char *argument, struct argp_state *state) {
     calibrate *self = state->input;
@@ -29,6 +35,11 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         break;
     case 'o':
         self->path = argument;
+        break;
+    case LINE:
+        cli_require(state, "--line", gem_parse_kev(argument, &self->line_kev));
+        if (!self->line_kev.digits || gem_decimal_to_double(self->line_kev) > 1000)
+            argp_error(state, "--line: '%s' is not above 0 and at most 1000 keV", argument);
         break;
     case ARGP_KEY_END:
         if (!self->named.count || !self->path)
@@ -55,6 +66,10 @@ static gem_status run(calibrate *self) {
            "largest standard error is %.2f %%\n",
            self->path, fit->fitted, fit->channels, fit->masked, 100 * fit->spread,
            100 * fit->worst_error);
+    printf("with these gains the line is at %.1f ADC counts\n", fit->line_charge);
+    if (self->line_kev.digits)
+        printf("dataset.counts_per_kev=%.5g\n",
+               fit->line_charge / gem_decimal_to_double(self->line_kev));
     if (fit->fitted + fit->masked < fit->channels)
         cli_warn("%" PRIu32 " channel(s) have too few clusters, and keep a gain of 1",
                  fit->channels - fit->fitted - fit->masked);

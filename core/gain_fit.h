@@ -11,8 +11,10 @@ typedef struct gem_gain_fit {
     double spread;      /* of the fitted channels' responses, over their mean */
     double worst_error; /* the largest standard error of a gain, over that gain */
     double saturated; /* the largest share of a channel's clusters that reach the highest charge */
+    double line_charge; /* of a cluster in the line, with these gains, in ADC counts */
 } gem_gain_fit;
 
+/* Fails if the run has no line. */
 gem_status gem_gain_fit_make(const gem_streams *raw, const gem_config *config, gem_gain_fit *fit);
 
 #endif
