@@ -1,5 +1,6 @@
 #include "bench/score_sweep.h"
 #include "cli/cli.h"
+#include "core/units.h"
 
 enum { CLUSTERS = CLI_OWN_KEYS, TIME_WINDOW, POSITION_WINDOW, AXIS, JSON };
 
@@ -27,7 +28,8 @@ static const struct argp_option options[] = {
      0},
     {"position-window", POSITION_WINDOW, "CHANNELS", 0, "The same in position; default 1.5", 0},
     {"axis", AXIS, "NAME=VALUES", 0, "Vary any section.key, or profile, as bench does", 0},
-    {"output", 'o', "FIGURE", 0, "Draw efficiency against an axis: .svg, .png or .pdf", 0},
+    {"output", 'o', "FIGURE", 0, "Draw efficiency and fakes against an axis: .svg, .png or .pdf",
+     0},
     {"json", JSON, 0, 0, "Print one JSON object", 0},
     {0}};
 
@@ -88,16 +90,27 @@ static void print_measure(const json_t *point, const char *key, double scale, co
         printf("%-20s %10.3f %s\n", key, scale * gem_json_number_at(point, key), unit);
 }
 
+static double silent(const json_t *point, gem_silence cause) {
+    return gem_json_number_at(json_object_get(point, "threshold_causes"), gem_silence_names[cause]);
+}
+
 static void print_point(const json_t *point) {
     const double photons = gem_json_number_at(point, "photons"),
-                 scale = photons > 0 ? 100 / photons : 0;
+                 scale = photons > 0 ? 100 / photons : 0,
+                 by_chance = gem_json_number_at(point, "found_by_chance");
     printf("%-20s %10.0f\n", "photons", photons);
     printf("%-20s %10.0f  %7.3f %%  (the efficiency)\n", "found",
            gem_json_number_at(point, "found"), scale * gem_json_number_at(point, "found"));
+    printf("%-20s %10.0f  %7.3f %%  (what the same clusters find at the wrong times)\n",
+           "chance level", by_chance, scale * by_chance);
     for (int loss = 0; loss < GEM_LOSSES; loss++) {
         const double lost =
             gem_json_number_at(json_object_get(point, "losses"), gem_loss_names[loss]);
         printf("lost: %-14s %10.0f  %7.3f %%\n", gem_loss_names[loss], lost, scale * lost);
+        for (gem_silence cause = 0; loss == GEM_LOST_THRESHOLD && lost > 0 && cause < GEM_SILENCES;
+             cause++)
+            printf("        %-12s %10.0f  %7.3f %%  (part of threshold)\n",
+                   gem_silence_names[cause], silent(point, cause), scale * silent(point, cause));
     }
     printf("\n%-20s %10.0f\n", "accepted clusters", gem_json_number_at(point, "accepted"));
     if (json_is_null(json_object_get(point, "fakes")))
@@ -124,7 +137,7 @@ static void print_table(const gem_experiment *experiment, const json_t *points) 
     printf("   photons  found %%");
     for (int loss = 0; loss < GEM_LOSSES; loss++)
         printf(" %7s", gem_loss_names[loss]);
-    printf("  fakes %%  position  energy %%\n");
+    printf("  fakes %%  position  energy %%  chance %% dead_time\n");
     for (size_t i = 0; i < json_array_size(points); i++) {
         const json_t *point = json_array_get(points, i);
         const double photons = gem_json_number_at(point, "photons"),
@@ -141,10 +154,26 @@ static void print_table(const gem_experiment *experiment, const json_t *points) 
         print_cell(point, "fake_share", 100, 8, 2);
         print_cell(point, "position_resolution", 1, 9, 3);
         print_cell(point, "energy_resolution", 100, 9, 1);
-        putchar('\n');
+        print_cell(point, "chance_efficiency", 100, 9, 2);
+        printf(" %9.2f\n", scale * silent(point, GEM_DEAD_TIME));
     }
     printf("\nLosses are per cent of the photons. Position is a sigma in channels, and energy a "
-           "FWHM.\n");
+           "FWHM.\nChance is what the same clusters find at the wrong times. Dead time is a part "
+           "of threshold.\n");
+}
+
+static void warn_of_chance(const json_t *points) {
+    size_t doubtful = 0;
+    for (size_t i = 0; i < json_array_size(points); i++) {
+        const json_t *point = json_array_get(points, i);
+        doubtful +=
+            2 * gem_json_number_at(point, "found_by_chance") > gem_json_number_at(point, "found");
+    }
+    if (doubtful)
+        cli_warn("in %zu of %zu score(s) the chance level is over half of the efficiency, which "
+                 "then says little; check the clusters' times, or narrow --time-window and "
+                 "--position-window",
+                 doubtful, json_array_size(points));
 }
 
 static gem_status print_points(const score *self) {
@@ -174,9 +203,10 @@ static gem_status run(score *self) {
     GEM_TRY(cli_apply_layers(&self->layers, self->settings));
     GEM_TRY(gem_settings_resolve(self->settings, &config));
     self->scoring.time_window.given = self->time_window != NULL;
+    const gem_amount_form window = {"--time-window", GEM_IN_TICKS, &config.dataset.clock_hz, 0,
+                                    UINT32_MAX};
     if (self->time_window &&
-        gem_parse_ticks(self->time_window, &config.dataset.clock_hz, 0, UINT32_MAX,
-                        &self->scoring.time_window.value) != GEM_OK)
+        gem_parse_amount(self->time_window, &window, &self->scoring.time_window.value) != GEM_OK)
         return gem_fail(GEM_INVALID, "--time-window: %s", gem_error_message());
     experiment->data = self->data;
     experiment->settings = *self->settings;
@@ -184,6 +214,7 @@ static gem_status run(score *self) {
     GEM_TRY(gem_score_sweep(experiment, &self->scoring, &self->points));
     cli_progress_end();
     GEM_TRY(print_points(self));
+    warn_of_chance(self->points);
     return self->figure ? gem_score_figure_draw(experiment, self->points, self->figure) : GEM_OK;
 }
 
@@ -194,7 +225,8 @@ gem_status cli_score(int argc, char **argv) {
         .options = options,
         .parser = parse,
         .args_doc = "[DATA]",
-        .doc = "Match clusters with the true photons: efficiency, fakes, losses and resolution. "
+        .doc = "Match clusters with the true photons: efficiency and its chance level, fakes, "
+               "losses and resolution. "
                "With no DATA, a million events are generated in memory, starting from the profile "
                "`reference`.",
         .children = children};

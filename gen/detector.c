@@ -120,10 +120,21 @@ static double cloud_charge(const gem_detector *detector, gem_random *random, dou
            (1 + gaussian(random, GEM_EFFECT_GAIN, detector->gain_sigma * scale));
 }
 
+static const float *shares_of(const gem_detector *detector, const gem_photon *photon) {
+    return detector->shares +
+           (size_t)(photon->within_strip * PLACES) * gem_detector_max_events(detector);
+}
+
+double gem_detector_mean_charge(const gem_detector *detector, const gem_photon *photon,
+                                uint32_t strip) {
+    return photon->energy * detector->gain * detector->responses[strip] *
+           shares_of(detector, photon)[strip + detector->reach - photon->strip];
+}
+
 size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
                             const gem_photon *photon, gem_hit *hits) {
     const size_t width = gem_detector_max_events(detector);
-    const float *shares = detector->shares + (size_t)(photon->within_strip * PLACES) * width;
+    const float *shares = shares_of(detector, photon);
     const double cloud = cloud_charge(detector, random, photon->energy);
     size_t count = 0;
     for (uint32_t i = 0; i < width; i++) {

@@ -34,6 +34,10 @@ static inline size_t gem_detector_max_events(const gem_detector *detector) {
 bool gem_detector_admits(const gem_detector *detector, gem_random *random,
                          const gem_photon *photon);
 
+/* What such a photon leaves on a strip within its reach, with no escape and no fluctuation. */
+double gem_detector_mean_charge(const gem_detector *detector, const gem_photon *photon,
+                                uint32_t strip);
+
 /* Writes the photon's events by rising channel, and returns their number. */
 size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
                             const gem_photon *photon, gem_hit *hits);

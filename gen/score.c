@@ -14,9 +14,14 @@ const char *const gem_loss_names[] = {"threshold", "mask",  "pileup",       "siz
                                       "span",      "shape", "out_of_range", "other"};
 
 enum { RATIO_BINS = 1 << 14, MOST_RATIO = 4, NO_ORIGIN = -2, MANY_ORIGINS = -3 };
+enum { DISPLACED_WINDOWS = 10 };
+
+/* The chance level comes from matching every cluster a second time, at a time that is not its own.
+ */
+typedef enum trial { IN_TIME, DISPLACED, TRIALS } trial;
 
 typedef struct fate {
-    bool is_found, has_events, is_piled_up;
+    bool is_found[TRIALS], has_events, is_piled_up;
     uint8_t cut; /* a gem_loss, or 0 for none */
 } fate;
 
@@ -26,7 +31,7 @@ typedef struct scorer {
     const gem_scoring *scoring;
     gem_score *score;
     gem_input input;
-    uint64_t time_window;
+    uint64_t time_window, displacement;
     double counts_per_kev;
     fate *fates;
 
@@ -50,7 +55,7 @@ static size_t first_photon_from(const gem_truth *truth, uint64_t time) {
 }
 
 /* The nearest photon in the windows that has events and no cluster yet, or SIZE_MAX. */
-static size_t nearest_photon(const scorer *self, uint64_t time, double position) {
+static size_t nearest_photon(const scorer *self, trial which, uint64_t time, double position) {
     const gem_truth *truth = self->truth;
     const uint64_t last = time + GEM_MIN(self->time_window, UINT64_MAX - time);
     size_t nearest = SIZE_MAX;
@@ -58,7 +63,7 @@ static size_t nearest_photon(const scorer *self, uint64_t time, double position)
     for (size_t p = first_photon_from(truth, time - GEM_MIN(time, self->time_window));
          p < truth->count && truth->photons[p].time <= last; p++) {
         const double distance = fabs(position - truth->photons[p].position);
-        if (truth->photons[p].events && !self->fates[p].is_found && distance <= least) {
+        if (truth->photons[p].events && !self->fates[p].is_found[which] && distance <= least) {
             least = distance;
             nearest = p;
         }
@@ -66,15 +71,39 @@ static size_t nearest_photon(const scorer *self, uint64_t time, double position)
     return nearest;
 }
 
+/* Later by far more than the windows and the jitter, yet by so little that the rate is the same.
+ * Past the last photon, time starts again from the first. */
+static uint64_t displace(const scorer *self, uint64_t time) {
+    const gem_truth *truth = self->truth;
+    if (!truth->count)
+        return time;
+    const uint64_t first = truth->photons[0].time, last = truth->photons[truth->count - 1].time;
+    if (time > last + GEM_MIN(self->time_window, UINT64_MAX - last) ||
+        time < first - GEM_MIN(self->time_window, first))
+        return time; /* it is near no photon as it is */
+    const gem_u128 length = (gem_u128)(last - first) + 1;
+    const gem_u128 since = time - GEM_MIN(time, first);
+    return first + (uint64_t)((since + GEM_MIN(self->displacement, length / 2)) % length);
+}
+
+static void match_by_chance(scorer *self, uint64_t time, double position) {
+    const size_t p = nearest_photon(self, DISPLACED, displace(self, time), position);
+    if (p != SIZE_MAX) {
+        self->fates[p].is_found[DISPLACED] = true;
+        self->score->found_by_chance++;
+    }
+}
+
 static void match(scorer *self, uint64_t time, double position, double energy) {
-    const size_t p = nearest_photon(self, time, position);
+    const size_t p = nearest_photon(self, IN_TIME, time, position);
+    match_by_chance(self, time, position);
     self->score->accepted++;
     if (p == SIZE_MAX) {
         self->score->fakes.value++;
         return;
     }
     const gem_true_photon photon = self->truth->photons[p];
-    self->fates[p].is_found = true;
+    self->fates[p].is_found[IN_TIME] = true;
     self->offsets += position - photon.position;
     self->squared_offsets += pow(position - photon.position, 2);
     if (!isnan(energy) && photon.energy > 0) {
@@ -166,7 +195,7 @@ static gem_status score_row(void *context, const gem_cell *cells) {
         match(self, time, position, energy);
         return GEM_OK;
     }
-    const size_t p = nearest_photon(self, time, position);
+    const size_t p = nearest_photon(self, IN_TIME, time, position);
     if (p != SIZE_MAX && !self->fates[p].cut)
         self->fates[p].cut = loss_of(outcome);
     return GEM_OK;
@@ -191,7 +220,7 @@ static void sum_up(const scorer *self, gem_score *score) {
         score->fakes.given &= self->truth->origins[s] != NULL;
     for (size_t p = 0; p < self->truth->count; p++) {
         const fate own = self->fates[p];
-        if (own.is_found)
+        if (own.is_found[IN_TIME])
             score->found++;
         else
             score->lost[!self->truth->photons[p].events ? GEM_LOST_THRESHOLD
@@ -215,6 +244,8 @@ static gem_status score_all(scorer *self, const gem_config *config) {
     gem_rule rule;
     self->time_window = scoring->time_window.given ? scoring->time_window.value
                                                    : gem_detector_max_delay(config) + 1;
+    self->displacement =
+        DISPLACED_WINDOWS * (self->time_window + gem_detector_max_delay(config) + 1);
     self->counts_per_kev = config->dataset.counts_per_kev.digits
                                ? gem_decimal_to_double(config->dataset.counts_per_kev)
                                : NAN;
@@ -230,7 +261,10 @@ static gem_status score_all(scorer *self, const gem_config *config) {
                                     (const char *[]){"time", "position", "charge", NULL}, &query));
     GEM_TRY(gem_clusters_find(&self->input.streams, &rule, score_pack, self));
     sum_up(self, self->score);
-    return GEM_OK;
+    gem_config as_generated; /* the detector that made the data, whatever is set to analyse them */
+    GEM_TRY(gem_settings_resolve(&self->data->settings, &as_generated));
+    return gem_silences_count(&self->data->streams, self->truth, &as_generated,
+                              self->score->silent);
 }
 
 gem_status gem_score_make(const gem_data *data, const gem_truth *truth, const gem_config *config,

@@ -2,10 +2,10 @@
 #ifndef GEM_GEN_SCORE_H
 #define GEM_GEN_SCORE_H
 
-#include "gen/truth.h"
+#include "gen/no_events.h"
 
 typedef enum gem_loss {
-    GEM_LOST_THRESHOLD,
+    GEM_LOST_THRESHOLD, /* it has no events, for any gem_silence */
     GEM_LOST_MASK,
     GEM_LOST_PILEUP,
     GEM_LOST_SIZE, /* this and the next four are in the order of gem_counter */
@@ -30,6 +30,8 @@ typedef struct gem_scoring {
 /* What cannot be known, for want of a match or of a charge, is NaN. */
 typedef struct gem_score {
     uint64_t photons, found, lost[GEM_LOSSES];
+    uint64_t silent[GEM_SILENCES]; /* the parts of lost[GEM_LOST_THRESHOLD] */
+    uint64_t found_by_chance;      /* by the same clusters at the wrong times */
     uint64_t accepted;
     gem_optional fakes; /* not known in an overlay, whose other streams have photons of their own */
     double position_bias, position_resolution; /* mean and sigma, in channels */

@@ -73,6 +73,8 @@ static double result(const char *key) {
     const json_t *object = printed_json(), *value = json_object_get(object, key);
     if (!value)
         value = json_object_get(json_object_get(object, "losses"), key);
+    if (!value)
+        value = json_object_get(json_object_get(object, "threshold_causes"), key);
     require(json_is_number(value));
     return json_number_value(value);
 }
@@ -82,6 +84,8 @@ static void assert_causes_add_up(void) {
     for (int loss = 0; loss < GEM_LOSSES; loss++)
         sum += result(gem_loss_names[loss]);
     assert_near(sum, result("photons"), 0);
+    assert_near(result("low_charge") + result("dead_channel") + result("dead_time"),
+                result("threshold"), 0);
     assert_near(result("found") + result("fakes"), result("accepted"), 0);
 }
 
@@ -276,6 +280,49 @@ static void truth_matches_by_time_and_position(void **state) {
     assert_exits(2, "needs the DATA", "score", "--clusters", "theirs.csv");
 }
 
+/* The faults do not change the photons, so turning them on one by one gives the true causes. */
+static void truth_score_tells_dead_time_from_low_charge(void **state) {
+    static const char *const steps[][2] = {
+        {"detector.dead_channels=", "detector.dead_time=0"},
+        {"detector.dead_channels=40-43", "detector.dead_time=0"},
+        {"detector.dead_channels=40-43", "detector.dead_time=5us"}};
+    double silent[GEM_COUNT(steps)];
+    for (size_t i = 0; i < GEM_COUNT(steps); i++) {
+        assert_runs("gen", "--set", "source.lines=5:3 0.05:1", "--set", steps[i][0], "--set",
+                    steps[i][1], "--duration", "20ms", "--truth", "--force", "-o", "set");
+        assert_runs("score", "set", "--json");
+        assert_causes_add_up();
+        silent[i] = result("threshold");
+    }
+    require(silent[0] > 1000 && silent[1] > silent[0] + 100 && silent[2] > silent[1] + 500);
+    assert_near(result("low_charge"), silent[0], 0.01 * silent[0]);
+    assert_near(result("dead_channel"), silent[1] - silent[0], 0.05 * (silent[1] - silent[0]));
+    assert_near(result("dead_time"), silent[2] - silent[1], 0.05 * (silent[2] - silent[1]));
+}
+
+static void truth_score_of_random_times_is_its_chance_level(void **state) {
+    data_set set;
+    assert_runs("gen", "--profile", "pileup", "--events", "5e4", "--truth", "-o", "set");
+    open_set("set", &set);
+    FILE *list = fopen("random.csv", "w");
+    require(list);
+    fputs("time,position\n", list);
+    seed_random(1);
+    for (size_t p = 0; p < set.truth.count; p++)
+        fprintf(list, "%" PRIu64 ",%.3f\n", random_below(gem_streams_latest(&set.data->streams)),
+                set.truth.photons[p].position);
+    fclose(list);
+    close_set(&set);
+    assert_exits(0, "the chance level is over half", "score", "set", "--clusters", "random.csv",
+                 "--json");
+    require(result("efficiency") > 0.2);
+    assert_near(result("chance_efficiency"), result("efficiency"), 0.02);
+
+    assert_runs("score", "--set", "source.events=5e4", "--json");
+    assert_string_equal(complained, "");
+    require(result("efficiency") > 0.95 && result("chance_efficiency") < 0.02);
+}
+
 static double efficiency_at(size_t point) {
     return json_number_value(json_object_get(
         json_array_get(json_object_get(printed_json(), "points"), point), "efficiency"));
@@ -298,6 +345,8 @@ static void truth_score_sweeps_an_axis(void **state) {
         strstr(complained, "cannot run gnuplot"))
         skip();
     assert_contains(read_text("f.svg"), "lost: span");
+    assert_contains(read_text("f.svg"), "found by chance");
+    assert_contains(read_text("f.svg"), "fakes (% of clusters)");
     assert_runs("score", "set", "--axis", "clusters.max_size=3,6", "--axis",
                 "clusters.max_span=1,2,4", "-o", "f.svg");
     assert_contains(read_text("f.svg"), "clusters.max_size 6");
@@ -313,6 +362,8 @@ TEST_GROUP(test_truth, ORDINARY) {
         scratch_test(truth_calibration_undoes_the_faults),
         scratch_test(truth_scores_our_own_list_as_it_does_us),
         scratch_test(truth_matches_by_time_and_position),
+        scratch_test(truth_score_tells_dead_time_from_low_charge),
+        scratch_test(truth_score_of_random_times_is_its_chance_level),
         scratch_test(truth_score_sweeps_an_axis),
     };
     return run_tests_of(tests);
