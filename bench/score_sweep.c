@@ -233,9 +233,9 @@ gem_status gem_score_figure_draw(const gem_experiment *experiment, const json_t 
     for (const gem_axis *later = along.axis + 1; later < experiment->axes + experiment->axis_count;
          later++)
         along.stride *= later->count;
+    const size_t scores = json_array_size(points) / along.axis->count;
     place_values(&along);
     mark_axis(&along, figure);
-    const size_t scores = json_array_size(points) / along.axis->count;
     const bool is_alone = scores == 1;
     size_t letters = 0;
     if (is_alone)
