@@ -1,41 +1,63 @@
 #include "bench/ceiling.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 #include "bench/statistics.h"
 #include "bench/zeromq_ceiling.h"
 #include "core/error.h"
+#include "core/system.h"
 #include "kernels/backends.h"
 #include "kernels/cuda/device.h"
 
-enum { SAMPLES = 15, PIECE = 2 << 20 };
+enum { SAMPLES = 15, HUGE_PAGE = 2 << 20, LEAST_PEAK_BYTES = 1 << 20 };
 
-static void add_ceiling(json_t **ceilings, const char *name, size_t bytes, double ns[SAMPLES]) {
-    gem_json_put(ceilings, name,
-                 json_pack("{sI sf}", "bytes", (json_int_t)bytes, "real_time",
-                           gem_quartiles_of(ns, SAMPLES).median));
+/* The first size of a name is the ceiling itself, and each size adds a peak to it. */
+static gem_status add_samples(json_t *ceilings, const char *name, size_t bytes,
+                              double ns[SAMPLES]) {
+    const double median = gem_quartiles_of(ns, SAMPLES).median;
+    if (!json_object_get(ceilings, name))
+        json_object_set_new(
+            ceilings, name,
+            json_pack("{sI sf s[]}", "bytes", (json_int_t)bytes, "real_time", median, "peaks"));
+    json_t *peaks = json_object_get(json_object_get(ceilings, name), "peaks");
+    return json_array_append_new(peaks, json_pack("[If]", (json_int_t)bytes, ns[0])) == 0
+               ? GEM_OK
+               : gem_fail_memory();
 }
 
-/* Searching for a byte that is not there reads with the widest loads that the host has. */
-static gem_status time_host_read(size_t pieces, double ns[SAMPLES]) {
-    uint8_t *memory = aligned_alloc(PIECE, pieces * PIECE);
-    if (!memory)
-        return gem_fail_memory();
-    madvise(memory, pieces * PIECE, MADV_HUGEPAGE);
-#pragma omp parallel for
-    for (size_t p = 0; p < pieces; p++)
-        memset(memory + p * PIECE, (int)(p % 255), PIECE);
+/* Searching for a byte that is not there reads with the widest loads that the host has. It takes
+ * every core whatever OMP_NUM_THREADS says, since a row may. */
+static gem_status time_host(uint8_t *memory, size_t bytes, bool writes, double ns[SAMPLES]) {
+    const unsigned cores = gem_host_cores();
+    const size_t pieces = GEM_MAX(bytes / HUGE_PAGE, cores), each = bytes / pieces;
     bool found = false;
     for (size_t sample = 0; sample < SAMPLES; sample++) {
         const uint64_t began = gem_now_ns();
-#pragma omp parallel for schedule(dynamic) reduction(|| : found)
+#pragma omp parallel for num_threads(cores) schedule(dynamic) reduction(|| : found)
         for (size_t p = 0; p < pieces; p++)
-            found = memchr(memory + p * PIECE, 255, PIECE) || found;
+            if (writes)
+                memset(memory + p * each, 0, each);
+            else
+                found = memchr(memory + p * each, 255, each) || found;
         ns[sample] = (double)(gem_now_ns() - began);
     }
-    free(memory);
     return found ? gem_fail(GEM_FAILED, "memory did not keep what was written to it") : GEM_OK;
+}
+
+static gem_status measure_host(uint8_t *memory, size_t bytes, json_t *ceilings) {
+    madvise(memory, bytes, MADV_HUGEPAGE);
+#pragma omp parallel for num_threads(gem_host_cores())
+    for (size_t p = 0; p < bytes / HUGE_PAGE; p++)
+        memset(memory + p * HUGE_PAGE, (int)(p % 255), HUGE_PAGE);
+    for (int writes = 0; writes < 2; writes++)
+        for (size_t part = bytes; part >= LEAST_PEAK_BYTES; part /= 2) {
+            double ns[SAMPLES];
+            GEM_TRY(time_host(memory, part, writes, ns));
+            GEM_TRY(add_samples(ceilings, writes ? "host_write" : "host_read", part, ns));
+        }
+    return GEM_OK;
 }
 
 gem_status gem_ceilings_measure(size_t input_bytes, bool with_gpu, size_t connections,
@@ -43,26 +65,52 @@ gem_status gem_ceilings_measure(size_t input_bytes, bool with_gpu, size_t connec
     static const char *const names[GEM_DEVICE_PATHS] = {"upload", "download", "device_read"};
     const size_t bytes = input_bytes < 16 * GEM_MIB ? 16 * GEM_MIB : GEM_MIN(input_bytes, GEM_GIB);
     double ns[GEM_DEVICE_PATHS][SAMPLES];
+    const size_t host_bytes = bytes / HUGE_PAGE * HUGE_PAGE;
     *ceilings = json_object();
-    GEM_TRY(time_host_read(bytes / PIECE, ns[0]));
-    add_ceiling(ceilings, "host_read", bytes / PIECE * PIECE, ns[0]);
+    uint8_t *memory = aligned_alloc(HUGE_PAGE, host_bytes);
+    const gem_status status =
+        memory ? measure_host(memory, host_bytes, *ceilings) : gem_fail_memory();
+    free(memory);
+    GEM_TRY(status);
     if (with_gpu)
         GEM_TRY(gem_device_time_paths(bytes, SAMPLES, (double *const[]){ns[0], ns[1], ns[2]}));
     for (int path = 0; with_gpu && path < GEM_DEVICE_PATHS; path++)
-        add_ceiling(ceilings, names[path], bytes, ns[path]);
-    if (connections) {
-        GEM_TRY(gem_zeromq_time(bytes / GEM_MIB, connections, SAMPLES, ns[0]));
-        add_ceiling(ceilings, "zeromq", bytes / GEM_MIB * GEM_MIB, ns[0]);
+        GEM_TRY(add_samples(*ceilings, names[path], bytes, ns[path]));
+    if (!connections)
+        return GEM_OK;
+    GEM_TRY(gem_zeromq_time(bytes / GEM_MIB, connections, SAMPLES, ns[0]));
+    return add_samples(*ceilings, "zeromq", bytes / GEM_MIB * GEM_MIB, ns[0]);
+}
+
+double gem_ceilings_rate(const json_t *ceilings, const char *name) {
+    const json_t *ceiling = json_object_get(ceilings, name);
+    const double ns = gem_json_number_at(ceiling, "real_time");
+    return ns > 0 ? gem_json_number_at(ceiling, "bytes") / ns : 0;
+}
+
+/* The best rate at any size down to the first that is within `footprint`: caches that held that
+ * much may hold the row's bytes too. A result of release 0.1.0 has only the median. */
+static double peak_rate(const json_t *ceilings, const char *name, double footprint) {
+    const json_t *peaks = json_object_get(json_object_get(ceilings, name), "peaks");
+    double rate = gem_ceilings_rate(ceilings, name), bytes = INFINITY;
+    for (size_t i = 0; i < json_array_size(peaks) && bytes > footprint; i++) {
+        const json_t *peak = json_array_get(peaks, i);
+        bytes = json_number_value(json_array_get(peak, 0));
+        rate = fmax(rate, bytes / json_number_value(json_array_get(peak, 1)));
     }
-    return *ceilings ? GEM_OK : gem_fail_memory();
+    return rate;
 }
 
 static gem_floor floor_of(const json_t *ceilings, const char *name, double bytes) {
-    const json_t *ceiling = json_object_get(ceilings, name);
-    const double measured = gem_json_number_at(ceiling, "bytes");
-    return measured > 0
-               ? (gem_floor){name, bytes / measured * gem_json_number_at(ceiling, "real_time")}
-               : (gem_floor){NULL, 0};
+    const double rate = peak_rate(ceilings, name, bytes);
+    return rate > 0 ? (gem_floor){name, bytes / rate} : (gem_floor){NULL, 0};
+}
+
+static gem_floor floor_on_host(const json_t *ceilings, double read, double written) {
+    const gem_floor writing = floor_of(ceilings, "host_write", written);
+    gem_floor floor = floor_of(ceilings, "host_read", writing.ceiling ? read : read + written);
+    floor.ns += writing.ns;
+    return floor;
 }
 
 gem_floor gem_ceilings_floor(const json_t *ceilings, const json_t *row) {
@@ -72,10 +120,12 @@ gem_floor gem_ceilings_floor(const json_t *ceilings, const json_t *row) {
     double histogram_bytes = sizeof(uint32_t);
     for (size_t axis = 0; axis < 3; axis++)
         histogram_bytes *= json_number_value(json_array_get(json_object_get(row, "shape"), axis));
-    if (!strcmp(gem_json_string_at(json_object_get(row, "axes"), "link"), "tcp"))
-        return floor_of(ceilings, "zeromq", input_bytes);
+    /* A live analysis reuses a few slices, which stay in a cache. */
+    const char *link = gem_json_string_at(json_object_get(row, "axes"), "link");
+    if (*link)
+        return floor_of(ceilings, strcmp(link, "tcp") ? "host_read" : "zeromq", input_bytes);
     if (!*transfer)
-        return floor_of(ceilings, "host_read", input_bytes + histogram_bytes);
+        return floor_on_host(ceilings, input_bytes, histogram_bytes);
     if (!strcmp(transfer, gem_transfer_names[GEM_RESIDENT]))
         return floor_of(ceilings, "device_read", input_bytes + histogram_bytes);
     /* The link carries both directions at once. */

@@ -4,11 +4,15 @@
 
 #include "io/json.h"
 
-/* Gives {"host_read": {"bytes": ..., "real_time": ...}}, and with a GPU also "upload", "download"
- * and "device_read", and with TCP connections "zeromq". The bytes are the input's, within limits
- * that keep it meaningful and quick. */
+/* Gives {"host_read": {"bytes": ..., "real_time": ..., "peaks": ...}} and "host_write", with a GPU
+ * also "upload", "download" and "device_read", and with TCP connections "zeromq". The bytes are the
+ * input's, within limits that keep it meaningful and quick, and the time is the median. A peak is
+ * [bytes, the fastest time]; the host's memory has them for falling sizes, down into its caches. */
 gem_status gem_ceilings_measure(size_t input_bytes, bool with_gpu, size_t connections,
                                 json_t **ceilings);
+
+/* A ceiling's median rate, in bytes a nanosecond; 0 if it was not measured. */
+double gem_ceilings_rate(const json_t *ceilings, const char *name);
 
 /* The ceiling that leaves a configuration the least room, and the time that it alone would take. */
 typedef struct gem_floor {
@@ -16,7 +20,8 @@ typedef struct gem_floor {
     double ns;
 } gem_floor;
 
-/* Of a result's row: it has to read its input once, and write its histogram once. */
+/* Of a result's row: it has to read its input once, and unless it is live, write its histogram
+ * once. */
 gem_floor gem_ceilings_floor(const json_t *ceilings, const json_t *row);
 
 #endif

@@ -5,23 +5,45 @@
 
 static const double significance = 0.05;
 
+static double log_spread(const gem_entry *entry) {
+    return log(entry->time.upper / entry->time.lower);
+}
+
 gem_comparison gem_compare_entries(const gem_entry *old, const gem_entry *new, double min_effect,
                                    double drift) {
     const gem_values before = {old->ns, old->count}, after = {new->ns, new->count};
     const double p_slower = gem_mann_whitney(before, 1, after),
                  p_faster = gem_mann_whitney(after, 1, before);
-    gem_comparison result = {GEM_UNCLEAR, new->time.median / old->time.median - 1,
-                             fmin(2 * fmin(p_slower, p_faster), 1)};
+    /* Scaled to nothing, the old samples lie as far from the new ones as any could. */
+    const double least_p = 2 * gem_mann_whitney(before, 0, after);
+    gem_comparison result = {.verdict = GEM_UNCLEAR,
+                             .change = log(new->time.median) - log(old->time.median),
+                             .p = fmin(2 * fmin(p_slower, p_faster), 1),
+                             .too_few_samples = least_p >= significance};
     /* Neighbouring samples share a busy host's moods, so on such a host significance comes too
      * easily. */
-    const double noise = gem_quartiles_noise(old->time) + gem_quartiles_noise(new->time);
+    const double least_change = fmax(log1p(min_effect), log_spread(old) + log_spread(new));
     const bool host_explains = drift * result.change > 0 && fabs(drift) >= fabs(result.change);
-    if (result.p < significance && fabs(result.change) >= fmax(min_effect, noise) && !host_explains)
+    if (result.p < significance && fabs(result.change) >= least_change && !host_explains)
         result.verdict = result.change < 0 ? GEM_FASTER : GEM_SLOWER;
-    else if (gem_mann_whitney(before, 1 - min_effect, after) < significance &&
+    else if (!result.too_few_samples &&
+             gem_mann_whitney(before, 1 / (1 + min_effect), after) < significance &&
              gem_mann_whitney(after, 1 / (1 + min_effect), before) < significance)
         result.verdict = GEM_SAME;
     return result;
+}
+
+bool gem_compare_answers_differ(const gem_entry *old, const gem_entry *new) {
+    const json_t *counters = json_object_get(new->typical, "counters");
+    const char *name;
+    json_t *before;
+    json_object_foreach(json_object_get(old->typical, "counters"), name, before) {
+        const json_t *after = json_object_get(counters, name);
+        if (after && json_number_value(after) != json_number_value(before))
+            return true;
+    }
+    return strcmp(gem_json_string_at(old->typical, "digest"),
+                  gem_json_string_at(new->typical, "digest")) != 0;
 }
 
 /* "1e6" is "1000000". */

@@ -14,16 +14,22 @@ typedef enum gem_verdict {
 
 typedef struct gem_comparison {
     gem_verdict verdict;
-    double change; /* of the median, as a share of the old one */
-    double p;      /* two-sided, that both come from one distribution */
+    double change;        /* the logarithm of the new median over the old one */
+    double p;             /* two-sided, that both come from one distribution */
+    bool too_few_samples; /* for any change to be significant */
 } gem_comparison;
 
-/* Faster or slower takes a significant difference, and a change of at least `min_effect` and of
- * both entries' noise together, which
- * `drift`, the change in the host's own ceiling as a time, does not cover. Same takes significant
- * evidence that the change is smaller than that, in both directions. */
+/* Changes are logarithms of ratios, so that swapping the entries swaps faster and slower.
+ *
+ * Faster or slower takes a significant difference, by a factor of at least 1 + `min_effect` and by
+ * more than both entries' noise together. `drift` is the change in the time of the host's own
+ * ceiling, and must not cover it. Same takes significant evidence that the change is within that
+ * factor, in both directions. */
 gem_comparison gem_compare_entries(const gem_entry *old, const gem_entry *new, double min_effect,
                                    double drift);
+
+/* Whether the histograms differ, or a counter that both have. */
+bool gem_compare_answers_differ(const gem_entry *old, const gem_entry *new);
 
 /* The entry of `other` that measures what `entry` of `own` does, or NULL. An axis that only one of
  * them varied must have the value that the other had anyway. */

@@ -1,6 +1,5 @@
 #include "bench/host.h"
 
-#include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
@@ -59,7 +58,7 @@ json_t *gem_host_describe(void) {
                  json_sprintf("%s %.*s %s", system.sysname, (int)strcspn(system.release, "-"),
                               system.release, system.machine));
     gem_json_put(&host, "cpu", gem_json_text(model));
-    gem_json_put(&host, "num_cpus", json_integer(omp_get_num_procs()));
+    gem_json_put(&host, "num_cpus", json_integer(gem_host_cores()));
     gem_json_put(&host, "mhz_per_cpu", json_integer(strtol(mhz, NULL, 10)));
     gem_json_put(&host, "isa", json_string(gem_isa_names[isa]));
     gem_json_put(&host, "memory_bytes", json_integer((json_int_t)gem_host_memory()));

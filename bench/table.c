@@ -24,7 +24,9 @@ static void print_entry(const gem_summary *summary, const gem_entry *entry, int 
             gem_format_rounded(gem_entry_gib_a_second(entry, entry->time.median)).text,
             gem_format_rounded(entry->events / entry->time.median * 1e3).text,
             speedup > 0 ? gem_format_rounded(speedup).text : "-");
-    if (entry->floor.ceiling)
+    if (entry->floor.ns > entry->time.median)
+        fprintf(file, "  unknown, as %s was timed too slow", entry->floor.ceiling);
+    else if (entry->floor.ceiling)
         fprintf(file, " %5.1f%% of %s", 100 * entry->floor.ns / entry->time.median,
                 entry->floor.ceiling);
     if (entry->latency.max > 0)

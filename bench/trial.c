@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <omp.h>
 #include <stdlib.h>
 
 #include "bench/ceiling.h"
@@ -57,6 +58,7 @@ gem_status gem_trial_start(gem_trial *trial, const gem_experiment *experiment,
                            const gem_configuration *configuration, gem_workload *workload) {
     const size_t capacity = experiment->samples ? experiment->samples : MOST_SAMPLES;
     workload->users++;
+    omp_set_dynamic(0); /* Under OMP_DYNAMIC, a row would get fewer threads than it names. */
     *trial = (gem_trial){.experiment = experiment,
                          .configuration = configuration,
                          .workload = workload,
@@ -323,10 +325,11 @@ gem_status gem_trial_report(gem_trial *trial, size_t family, const json_t *ceili
         const gem_sample *sample = &trial->samples[i];
         json_t *row = gem_trial_row(trial, family, i);
         const gem_floor floor = gem_ceilings_floor(ceilings, row);
-        if (floor.ceiling) {
+        if (floor.ceiling)
             gem_json_put(&row, "ceiling", json_string(floor.ceiling));
+        /* A sample that beats its ceiling shows only that the ceiling was timed at a bad moment. */
+        if (floor.ceiling && floor.ns <= (double)sample->real_ns)
             gem_json_put(&row, "ceiling_share", json_real(floor.ns / (double)sample->real_ns));
-        }
         if (is_live(trial))
             add_live_keys(trial, sample, pooled, &row);
         if (sample->timeline && (double)sample->real_ns == middle_ns) {

@@ -4,18 +4,21 @@
 #include "bench/compare.h"
 #include "cli/cli.h"
 
-enum { FAIL_ON_REGRESSION = CLI_OWN_KEYS, MIN_EFFECT };
+enum { FAIL_ON_REGRESSION = CLI_OWN_KEYS, STRICT, MIN_EFFECT };
 
 typedef struct comparer {
     const char *paths[2];
-    bool fail_on_regression;
+    bool fail_on_regression, strict;
     double min_effect;
     gem_summary old, new;
+    size_t matched, slower, other_input, other_answer, too_few_samples; /* configurations */
 } comparer;
 
 static const struct argp_option options[] = {
-    {"fail-on-regression", FAIL_ON_REGRESSION, 0, 0, "Exit with 1 if any configuration is slower",
-     0},
+    {"fail-on-regression", FAIL_ON_REGRESSION, 0, 0,
+     "Exit with 1 if any configuration is slower, or gives another histogram", 0},
+    {"strict", STRICT, 0, 0,
+     "The same, and also if one has vanished, or has too few samples to judge", 0},
     {"min-effect", MIN_EFFECT, "PERCENT", 0, "The least change that counts; default 5", 0},
     {0}};
 
@@ -23,7 +26,9 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     comparer *self = state->input;
     gem_decimal percent = {0, 0};
     switch (key) {
+    case STRICT:
     case FAIL_ON_REGRESSION:
+        self->strict |= key == STRICT;
         self->fail_on_regression = true;
         break;
     case MIN_EFFECT:
@@ -47,13 +52,17 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     return 0;
 }
 
-static bool rows_differ(const gem_entry *old, const gem_entry *new, const char *key) {
-    return strcmp(gem_json_string_at(old->typical, key), gem_json_string_at(new->typical, key)) !=
-           0;
+static bool inputs_differ(const gem_entry *old, const gem_entry *new) {
+    return strcmp(gem_json_string_at(old->typical, "input_digest"),
+                  gem_json_string_at(new->typical, "input_digest")) != 0;
 }
 
-static double rate_of(const json_t *ceiling) {
-    return gem_json_number_at(ceiling, "bytes") / gem_json_number_at(ceiling, "real_time");
+/* The logarithm of a ceiling's new time for a byte over its old one; 0 unless both measured it. */
+static double drift_of(const comparer *self, const char *ceiling) {
+    const double before =
+                     gem_ceilings_rate(json_object_get(self->old.context, "ceilings"), ceiling),
+                 after = gem_ceilings_rate(json_object_get(self->new.context, "ceilings"), ceiling);
+    return before > 0 && after > 0 ? log(before) - log(after) : 0;
 }
 
 static void warn_of_contexts(const comparer *self) {
@@ -64,12 +73,10 @@ static void warn_of_contexts(const comparer *self) {
     const char *ceiling;
     json_t *before;
     json_object_foreach(json_object_get(self->old.context, "ceilings"), ceiling, before) {
-        const json_t *after =
-            json_object_get(json_object_get(self->new.context, "ceilings"), ceiling);
-        const double change = after ? rate_of(after) / rate_of(before) - 1 : 0;
-        if (fabs(change) > 2 * self->min_effect)
+        const double drift = drift_of(self, ceiling);
+        if (fabs(drift) > log1p(2 * self->min_effect))
             cli_warn("the host itself changed: its ceiling %s is at %+.0f %%", ceiling,
-                     100 * change);
+                     100 * expm1(-drift));
     }
     for (int i = 0; i < 2; i++) {
         const gem_summary *summary = i ? &self->new : &self->old;
@@ -80,53 +87,81 @@ static void warn_of_contexts(const comparer *self) {
     }
 }
 
-static void print_unmatched(const gem_summary *own, const gem_summary *other, const char *path) {
+static size_t print_unmatched(const gem_summary *own, const gem_summary *other, const char *path) {
+    size_t count = 0;
     for (const gem_entry *entry = own->entries; entry < own->entries + own->count; entry++)
-        if (!gem_compare_match(own, entry, other))
+        if (!gem_compare_match(own, entry, other)) {
             printf("only in %s: %s\n", path, gem_entry_label(entry, NULL).text);
+            count++;
+        }
+    return count;
+}
+
+static void compare_pair(comparer *self, const gem_entry *old, const gem_entry *new) {
+    static const char *const verdicts[GEM_VERDICTS] = {"faster", "slower", "same", "unclear"};
+    if (self->matched++ == 0)
+        printf("%-8s %9s %9s %8s %8s  %s\n", "verdict", "old ms", "new ms", "change", "p",
+               "configuration");
+    const gem_label label = gem_entry_label(new, NULL);
+    const bool other_answer = gem_compare_answers_differ(old, new);
+    const bool repeated =
+        !strcmp(gem_summary_host(&self->old).text, gem_summary_host(&self->new).text) &&
+        !other_answer && old->floor.ceiling && new->floor.ceiling &&
+        !strcmp(old->floor.ceiling, new->floor.ceiling);
+    const gem_comparison found = gem_compare_entries(
+        old, new, self->min_effect, repeated ? drift_of(self, new->floor.ceiling) : 0);
+    printf("%-8s %9s %9s %+7.1f%% %8.2g  %s%s\n", verdicts[found.verdict],
+           gem_format_rounded(old->time.median * 1e-6).text,
+           gem_format_rounded(new->time.median * 1e-6).text, 100 * expm1(found.change), found.p,
+           label.text, other_answer ? "; another result" : "");
+    if (found.too_few_samples)
+        cli_warn("%s has too few samples for any change to be significant", label.text);
+    self->slower += found.verdict == GEM_SLOWER;
+    self->other_input += inputs_differ(old, new);
+    self->other_answer += other_answer;
+    self->too_few_samples += found.too_few_samples;
+}
+
+/* Names every reason to fail, so that mending one does not bring up the next. */
+static gem_status judge(const comparer *self, size_t vanished) {
+    const struct {
+        size_t count, of;
+        const char *what;
+    } faults[] = {
+        {self->other_answer, self->matched, "gave another histogram or other counters"},
+        {self->slower, self->matched, "got slower"},
+        {self->strict ? vanished : 0, self->old.count, "vanished"},
+        {self->strict ? self->too_few_samples : 0, self->matched, "have too few samples"}};
+    char text[GEM_MESSAGE_BYTES] = "";
+    for (size_t i = 0; i < GEM_COUNT(faults); i++)
+        if (faults[i].count)
+            snprintf(text + strlen(text), sizeof text - strlen(text),
+                     "%s%zu of %zu configurations %s", *text ? "; " : "", faults[i].count,
+                     faults[i].of, faults[i].what);
+    return *text ? gem_fail(GEM_FAILED, "%s", text) : GEM_OK;
 }
 
 static gem_status compare(comparer *self) {
-    static const char *const verdicts[GEM_VERDICTS] = {"faster", "slower", "same", "unclear"};
     GEM_TRY(gem_summary_read(self->paths[0], &self->old));
     GEM_TRY(gem_summary_read(self->paths[1], &self->new));
     warn_of_contexts(self);
-    size_t matched = 0, slower = 0, other_input = 0, other_answer = 0;
-    for (const gem_entry *new = self->new.entries; new < self->new.entries + self->new.count;
-         new ++) {
-        const gem_entry *old = gem_compare_match(&self->new, new, &self->old);
-        if (!old)
-            continue;
-        if (matched++ == 0)
-            printf("%-8s %9s %9s %8s %8s  %s\n", "verdict", "old ms", "new ms", "change", "p",
-                   "configuration");
-        const bool repeated =
-            !strcmp(gem_summary_host(&self->old).text, gem_summary_host(&self->new).text) &&
-            !rows_differ(old, new, "digest") && old->floor.ceiling && new->floor.ceiling;
-        const gem_comparison found = gem_compare_entries(
-            old, new, self->min_effect, repeated ? new->floor.ns / old->floor.ns - 1 : 0);
-        printf("%-8s %9s %9s %+7.1f%% %8.2g  %s\n", verdicts[found.verdict],
-               gem_format_rounded(old->time.median * 1e-6).text,
-               gem_format_rounded(new->time.median * 1e-6).text, 100 * found.change, found.p,
-               gem_entry_label(new, NULL).text);
-        slower += found.verdict == GEM_SLOWER;
-        other_input += rows_differ(old, new, "input_digest");
-        other_answer += !rows_differ(old, new, "input_digest") && rows_differ(old, new, "digest");
-        if (old->count + new->count < 8)
-            cli_warn("%s has too few samples for any change to be significant",
-                     gem_entry_label(new, NULL).text);
+    for (size_t i = 0; i < self->new.count; i++) {
+        const gem_entry *old = gem_compare_match(&self->new, &self->new.entries[i], &self->old);
+        if (old)
+            compare_pair(self, old, &self->new.entries[i]);
     }
-    print_unmatched(&self->old, &self->new, self->paths[0]);
+    const size_t vanished = print_unmatched(&self->old, &self->new, self->paths[0]);
     print_unmatched(&self->new, &self->old, self->paths[1]);
-    if (other_input)
-        cli_warn("the inputs differ in %zu of %zu configurations", other_input, matched);
-    if (other_answer)
-        cli_warn("the histograms differ, and so the settings, in %zu of %zu configurations",
-                 other_answer, matched);
-    if (!matched)
+    if (self->other_input)
+        cli_warn("the inputs differ in %zu of %zu configurations", self->other_input,
+                 self->matched);
+    if (!self->matched)
         return gem_fail(GEM_FAILED, "the results have no configuration in common");
-    if (slower && self->fail_on_regression)
-        return gem_fail(GEM_FAILED, "%zu of %zu configurations got slower", slower, matched);
+    if (self->fail_on_regression)
+        return judge(self, vanished);
+    if (self->other_answer)
+        cli_warn("the histograms or the counters differ in %zu of %zu configurations",
+                 self->other_answer, self->matched);
     return GEM_OK;
 }
 

@@ -1,6 +1,8 @@
 #include "core/system.h"
 
+#include <limits.h>
 #include <omp.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,14 +39,32 @@ size_t gem_host_memory_available(void) {
     return gem_cgroup_memory("", unused ? unused : gem_host_memory());
 }
 
+static unsigned quota;
+
+static void read_quota(void) {
+    quota = gem_cgroup_cores("", UINT_MAX);
+}
+
+/* The quota is read once, as that takes longer than a small analysis does. */
+static unsigned within_quota(unsigned cores) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_quota);
+    return GEM_MIN(cores, quota);
+}
+
 /* OpenMP counts the cores of the affinity, as it was before OpenMP bound any thread. */
 unsigned gem_host_cores(void) {
-    return gem_cgroup_cores("", (unsigned)omp_get_num_procs());
+    return within_quota((unsigned)omp_get_num_procs());
+}
+
+unsigned gem_threads_allowed(unsigned wanted) {
+    const unsigned limit = omp_get_max_active_levels() ? (unsigned)omp_get_thread_limit() : 1;
+    return GEM_MIN(wanted, limit);
 }
 
 unsigned gem_host_threads(void) {
-    const unsigned wanted = (unsigned)GEM_MIN(omp_get_max_threads(), omp_get_thread_limit());
-    return getenv("OMP_NUM_THREADS") ? wanted : gem_cgroup_cores("", wanted);
+    const unsigned wanted = gem_threads_allowed((unsigned)omp_get_max_threads());
+    return getenv("OMP_NUM_THREADS") ? wanted : within_quota(wanted);
 }
 
 /* OpenMP binds the first thread as it is loaded, so only its places remember the affinity. */

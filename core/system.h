@@ -16,6 +16,9 @@ size_t gem_host_memory_available(void);
  * quota. OMP_PROC_BIND does not narrow them. */
 unsigned gem_host_cores(void);
 
+/* How many of these threads OpenMP would give a team, under OMP_THREAD_LIMIT and the like. */
+unsigned gem_threads_allowed(unsigned wanted);
+
 /* The default number of threads: one for each of those cores, unless OpenMP was told otherwise. */
 unsigned gem_host_threads(void);
 

@@ -41,7 +41,9 @@ static gem_status parse_count(const char *text, unsigned max, unsigned *count) {
 }
 
 static gem_status parse_threads(const char *text, gem_options *options) {
-    return parse_count(text, GEM_MAX_THREADS, &options->threads);
+    GEM_TRY(parse_count(text, GEM_MAX_THREADS, &options->threads));
+    options->threads = gem_threads_allowed(options->threads);
+    return GEM_OK;
 }
 
 static gem_short_text format_threads(const gem_options *options) {

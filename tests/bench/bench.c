@@ -4,6 +4,7 @@
 #include "bench/compare.h"
 #include "bench/measure.h"
 #include "bench/sweep.h"
+#include "bench/table.h"
 #include "gen/random.h"
 #include "tests/support/support.h"
 
@@ -142,7 +143,12 @@ static void count_verdicts(size_t count, double noise, double factor, int verdic
             entries[side] = (gem_entry){
                 .count = count, .ns = ns[side], .time = gem_quartiles_of(ns[side], count)};
         }
-        verdicts[gem_compare_entries(&entries[0], &entries[1], 0.05, drift).verdict]++;
+        static const gem_verdict mirrored[] = {GEM_SLOWER, GEM_FASTER, GEM_SAME, GEM_UNCLEAR};
+        const gem_verdict verdict =
+            gem_compare_entries(&entries[0], &entries[1], 0.05, drift).verdict;
+        assert_int_equal(gem_compare_entries(&entries[1], &entries[0], 0.05, -drift).verdict,
+                         mirrored[verdict]);
+        verdicts[verdict]++;
     }
 }
 
@@ -168,6 +174,60 @@ static void verdicts_need_significance_and_effect(void **state) {
     assert_true(verdicts[GEM_UNCLEAR] >= 180);
     count_verdicts(15, 0.5, 1, verdicts); /* too much noise */
     assert_true(verdicts[GEM_UNCLEAR] >= 180 && verdicts[GEM_SAME] == 0);
+}
+
+/* Around the least effect and around the noise, where a lopsided rule would show. */
+static void verdicts_are_mirrored_when_the_results_are_swapped(void **state) {
+    int verdicts[GEM_VERDICTS];
+    count_verdicts(15, 0.003, 1.05, verdicts);
+    assert_in_range(verdicts[GEM_SLOWER], 50, 150);
+    count_verdicts(15, 0.003, 1 / 1.05, verdicts);
+    assert_in_range(verdicts[GEM_FASTER], 50, 150);
+    count_verdicts(40, 0.3, 2.2, verdicts);
+    assert_in_range(verdicts[GEM_SLOWER], 50, 150);
+    count_verdicts(40, 0.3, 1 / 2.2, verdicts);
+    assert_in_range(verdicts[GEM_FASTER], 50, 150);
+}
+
+static double floor_ns(const json_t *ceilings, const char *link, int events) {
+    json_t *row = json_pack("{s{ss} s{si} s[iii]}", "axes", "link", link, "counters", "events",
+                            events, "shape", 10, 10, 10);
+    const double ns = gem_ceilings_floor(ceilings, row).ns;
+    json_decref(row);
+    return ns;
+}
+
+static void a_small_row_is_held_against_the_caches(void **state) {
+    /* At best, reading moves 2, 4, 10 and 1 bytes a nanosecond, and writing 8. */
+    json_t *ceilings = json_loads(
+        "{\"host_read\": {\"bytes\": 8000, \"real_time\": 8000,"
+        "  \"peaks\": [[8000, 4000], [4000, 1000], [2000, 200], [1000, 1000]]},"
+        " \"host_write\": {\"bytes\": 8000, \"real_time\": 2000, \"peaks\": [[8000, 1000]]}}",
+        0, NULL);
+    assert_float_equal(floor_ns(ceilings, "", 1000), 11000 / 2.0 + 4000 / 8.0, 1e-3);
+    assert_float_equal(floor_ns(ceilings, "", 400), 4400 / 4.0 + 4000 / 8.0, 1e-3);
+    assert_float_equal(floor_ns(ceilings, "", 10), 110 / 10.0 + 4000 / 8.0, 1e-3);
+    assert_float_equal(floor_ns(ceilings, "memory", 1000), 11000 / 2.0, 1e-3);
+    json_decref(ceilings);
+}
+
+static void a_beaten_ceiling_gives_no_share(void **state) {
+    json_t *rows = json_array();
+    add_rows(rows, "seq", 1, (double[]){44}, 1);
+    add_rows(rows, "cpu", 1, (double[]){10}, 1);
+    json_t *result = json_pack("{s{s{s{sisi}}} so}", "context", "ceilings", "host_read", "bytes", 1,
+                               "real_time", 1, "benchmarks", rows);
+    gem_summary summary;
+    assert_ok(gem_summary_make(result, "test", &summary));
+    char table[2048];
+    FILE *file = fmemopen(table, sizeof table, "w");
+    require(file);
+    gem_table_print(&summary, file);
+    fclose(file);
+    assert_contains(table, " 25.0% of host_read\n");
+    assert_contains(table, "unknown, as host_read");
+    gem_summary_release(&summary);
+    json_decref(result);
 }
 
 static void each_row_has_the_ceiling_that_binds_it(void **state) {
@@ -212,12 +272,16 @@ static void every_shipped_sweep_makes_a_plan(void **state) {
 }
 
 TEST_GROUP(test_bench, ORDINARY) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(axes_take_lists_and_exact_ranges),
-                                       cmocka_unit_test(a_wrong_back_end_fails_the_benchmark),
-                                       cmocka_unit_test(mann_whitney_gives_known_values),
-                                       cmocka_unit_test(verdicts_need_significance_and_effect),
-                                       cmocka_unit_test(each_row_has_the_ceiling_that_binds_it),
-                                       cmocka_unit_test(every_shipped_sweep_makes_a_plan),
-                                       cmocka_unit_test(speedups_compare_like_with_like)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(axes_take_lists_and_exact_ranges),
+        cmocka_unit_test(a_wrong_back_end_fails_the_benchmark),
+        cmocka_unit_test(mann_whitney_gives_known_values),
+        cmocka_unit_test(verdicts_need_significance_and_effect),
+        cmocka_unit_test(verdicts_are_mirrored_when_the_results_are_swapped),
+        cmocka_unit_test(a_small_row_is_held_against_the_caches),
+        cmocka_unit_test(a_beaten_ceiling_gives_no_share),
+        cmocka_unit_test(each_row_has_the_ceiling_that_binds_it),
+        cmocka_unit_test(every_shipped_sweep_makes_a_plan),
+        cmocka_unit_test(speedups_compare_like_with_like)};
     return run_tests_of(tests);
 }

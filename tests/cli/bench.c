@@ -250,38 +250,27 @@ static void a_sweep_file_and_its_rerun(void **state) {
     assert_exits(2, "s.ini:2: axis threds", "bench", "--sweep", "s.ini");
 }
 
-/* Writes a result whose samples are 1, 1.001, 1.002 ... times `ns`. */
-static void write_result(const char *path, const char *cpu, const char *input, const char *axes,
-                         double ns) {
-    json_t *rows = json_array();
-    for (int i = 0; i < 10; i++)
-        json_array_append_new(rows, json_pack("{ss so sf ss s{si} ss}", "backend", "seq", "axes",
-                                              json_loads(axes, 0, NULL), "real_time",
-                                              ns * (1 + i * 0.001), "time_unit", "ns", "counters",
-                                              "events", 1, "input_digest", input));
-    json_t *result = json_pack("{s{ss s{ss}} so}", "context", "cpu", cpu, "settings",
-                               "packs.max_gap", "3", "benchmarks", rows);
-    require(json_dump_file(result, path, 0) == 0);
-    json_decref(result);
-}
-
-static void compare_fails_only_on_a_regression(void **state) {
-    write_result("old.json", "A", "1", "{}", 1e6);
-    write_result("slow.json", "A", "1", "{\"fraction\": 1, \"packs.max_gap\": \"3\"}", 1.2e6);
-    write_result("moved.json", "B", "2", "{}", 1e6);
-    write_result("other.json", "A", "1", "{\"packs.max_gap\": \"4\"}", 1e6);
-    assert_runs("compare", "old.json", "slow.json");
-    assert_contains(printed, "\nslower");
-    assert_string_equal(complained, "");
-    assert_exits(1, "1 of 1 configurations got slower", "compare", "old.json", "slow.json",
-                 "--fail-on-regression");
-    assert_runs("compare", "old.json", "slow.json", "--fail-on-regression", "--min-effect", "30");
-    assert_runs("compare", "slow.json", "old.json", "--fail-on-regression");
-    assert_contains(printed, "\nfaster");
-    assert_exits(0, "the hosts differ", "compare", "old.json", "moved.json");
-    assert_contains(complained, "the inputs differ");
-    assert_contains(printed, "\nsame");
-    assert_exits(1, "no configuration in common", "compare", "old.json", "other.json");
+static void rows_name_the_threads_that_ran(void **state) {
+    static const char *const limits[] = {"OMP_THREAD_LIMIT=1", "OMP_MAX_ACTIVE_LEVELS=0"};
+    for (size_t i = 0; i < GEM_COUNT(limits); i++) {
+        const char *const words[] = {"env",
+                                     limits[i],
+                                     built_file("gemsxr"),
+                                     "bench",
+                                     "--profile=tiny",
+                                     "--backend=cpu",
+                                     "--samples=1",
+                                     "-o",
+                                     "r.json",
+                                     i ? "--axis=threads=2,3" : NULL,
+                                     NULL};
+        assert_int_equal(finish_program(start_program("env", words)), 0);
+        gem_summary summary;
+        assert_ok(gem_summary_read("r.json", &summary));
+        require(summary.count == 1 && summary.entries[0].count == 1);
+        require(gem_json_number_at(summary.entries[0].axes, "threads") == 1);
+        gem_summary_release(&summary);
+    }
 }
 
 /* The run would take half an hour, so the signal comes before its end; but perhaps before its
@@ -316,7 +305,7 @@ TEST_GROUP(test_cli_bench, ORDINARY) {
                                        scratch_test(trace_holds_the_same_ranges),
                                        scratch_test(a_sweep_file_and_its_rerun),
                                        scratch_test(profiles_are_an_axis),
-                                       scratch_test(compare_fails_only_on_a_regression),
+                                       scratch_test(rows_name_the_threads_that_ran),
                                        scratch_test(an_interrupt_keeps_the_finished_rows),
                                        scratch_test(phases_are_nvtx_ranges)};
     return run_tests_of(tests);
