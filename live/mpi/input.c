@@ -30,6 +30,55 @@ static bool is_same_everywhere(gem_team team, uint64_t value) {
     return bounds[0] == ~bounds[1];
 }
 
+/* Hashing all of a stream would have every rank read every byte, which is the work that they are
+ * there to share. So this takes a few stretches, from the first record to the last. */
+static uint64_t hash_stretches(const gem_span *span) {
+    enum { STRETCHES = 16, STRETCH_EVENTS = 256 };
+    const size_t events = GEM_MIN(span->events, STRETCH_EVENTS);
+    uint64_t hash = 0;
+    for (size_t i = 0; events && i < STRETCHES; i++) {
+        const size_t first = (span->events - events) * i / (STRETCHES - 1);
+        hash = XXH3_64bits_withSeed(span->records + first * GEM_RECORD_BYTES,
+                                    events * GEM_RECORD_BYTES, hash);
+    }
+    return hash;
+}
+
+/* The first stream for which two ranks give different values, or GEM_MAX_STREAMS. */
+static size_t first_disputed(gem_team team, const gem_optional values[GEM_MAX_STREAMS]) {
+    uint64_t bounds[GEM_MAX_STREAMS][2] = {{0}};
+    for (size_t s = 0; s < GEM_MAX_STREAMS; s++)
+        if (values[s].given) {
+            bounds[s][0] = values[s].value;
+            bounds[s][1] = ~values[s].value;
+        }
+    gem_team_max(team, bounds[0], 2 * GEM_MAX_STREAMS);
+    size_t s = 0;
+    while (s < GEM_MAX_STREAMS && bounds[s][0] <= ~bounds[s][1])
+        s++;
+    return s;
+}
+
+static gem_status check_same_content(gem_team team, gem_split split, const gem_data *data) {
+    gem_optional recorded[GEM_MAX_STREAMS] = {{0}}, sampled[GEM_MAX_STREAMS] = {{0}};
+    for (size_t s = 0; s < data->streams.count; s++) {
+        recorded[s] = data->source[s].xxh3;
+        if (split == GEM_SPLIT_TIME)
+            sampled[s] = (gem_optional){true, hash_stretches(&data->streams.span[s])};
+    }
+    size_t s = first_disputed(team, recorded);
+    if (s < GEM_MAX_STREAMS)
+        return gem_fail(
+            GEM_FAILED,
+            "the ranks have different copies of %s: their dataset.ini files give different xxh3",
+            data->source[s].name);
+    s = first_disputed(team, sampled);
+    if (s < GEM_MAX_STREAMS)
+        return gem_fail(GEM_FAILED, "the ranks have different copies of %s: their records differ",
+                        data->source[s].name);
+    return GEM_OK;
+}
+
 /* Each host may have a copy of its own of the files, and one may be out of date. */
 static gem_status check_same_task(gem_team team, gem_split split, const gem_config *config,
                                   const gem_input *own) {
@@ -70,6 +119,7 @@ gem_status gem_team_input_open(gem_team team, gem_split split, const gem_data *d
     gem_input *own = &input->own;
     GEM_TRY(gem_team_agree(team, gem_input_open(&data->streams, config->dataset.calibration, own)));
     GEM_TRY(check_same_task(team, split, config, own));
+    GEM_TRY(check_same_content(team, split, data));
     gem_streams some = own->streams;
     if (split == GEM_SPLIT_TIME)
         take_turn(team, &some);

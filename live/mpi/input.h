@@ -13,7 +13,8 @@ typedef struct gem_team_input {
     uint64_t masked;
 } gem_team_input;
 
-/* Calibrates, makes sure that the ranks were given the same task, and fits the `auto` axes. */
+/* Calibrates, makes sure that the ranks were given the same task and data, and fits the `auto`
+ * axes. */
 gem_status gem_team_input_open(gem_team team, gem_split split, const gem_data *data,
                                const gem_config *config, gem_team_input *input);
 
