@@ -96,6 +96,8 @@ static gem_status begin_with(measurement *self, const gem_workload *workload) {
         with_gpu |= gem_configuration_uses_gpu(&self->plan->configurations[i]);
         with_tcp |= self->plan->configurations[i].feeding.link == GEM_LINK_TCP;
     }
+    if (with_tcp)
+        gem_thread_unbind(); /* The threads of the sender and of ZeroMQ inherit this one's cores. */
     if (!self->experiment->once)
         return gem_ceilings_measure(events * GEM_RECORD_BYTES, with_gpu, with_tcp ? all->count : 0,
                                     &self->ceilings);

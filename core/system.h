@@ -27,4 +27,9 @@ unsigned gem_host_threads(void);
  * on all the process's cores (or all that OMP_PLACES names). Otherwise it does nothing. */
 void gem_thread_unbind(void);
 
+/* After the first, each of OpenMP's workers unbinds itself when it next calls the second. That
+ * suits processes that share their cores, since each would bind its workers to the same ones. */
+void gem_workers_unbind(void);
+void gem_worker_settle(void);
+
 #endif

@@ -8,6 +8,7 @@
 #include "cli/cli.h"
 #include "cli/result.h"
 #include "core/dataset.h"
+#include "core/system.h"
 #include "kernels/backends.h"
 #include "live/mpi/input.h"
 
@@ -190,7 +191,7 @@ static gem_status open_output(job *self) {
 
 static gem_status work(job *self) {
     const gem_team team = self->team;
-    const unsigned threads = gem_team_threads(team);
+    const unsigned threads = gem_team_share_cores(team);
     if (!self->has_threads)
         self->options.threads = threads;
     GEM_TRY(ON_RANK_0(self, open_output(self)));
@@ -231,6 +232,7 @@ int main(int argc, char **argv) {
         .doc = "Analyse data on the ranks that mpirun starts, with the result of `gemsxr run`.",
         .children = children};
     static job self;
+    gem_thread_unbind();
     self.options = gem_options_default();
     if (cli_begin("gemsxr-mpi", argc, argv) != GEM_OK ||
         argp_parse(&argp, argc, argv, 0, NULL, &self) != 0)

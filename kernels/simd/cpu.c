@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "core/system.h"
 #include "kernels/backends.h"
 #include "kernels/simd/pass.h"
 #include "kernels/simd/seam.h"
@@ -331,6 +332,7 @@ static gem_status cpu_add(void *state, const gem_batch *batch, uint64_t counters
     memset(self->seam.counters, 0, sizeof self->seam.counters);
 #pragma omp parallel num_threads(team_size(self, &d)) reduction(&& : ordered) reduction(+ : counters[:GEM_COUNTERS])
     {
+        gem_worker_settle();
 #pragma omp for collapse(2) reduction(& : between_packs)
         for (size_t round = 0; round < d.rounds; round++)
             for (size_t turn = 0; turn < d.threads; turn++)

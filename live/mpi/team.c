@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "core/error.h"
+#include "core/system.h"
 #include "kernels/backends.h"
 #include "kernels/cuda/device.h"
 
@@ -66,7 +67,7 @@ static gem_team on_this_host(gem_team team) {
     return gem_team_of(host);
 }
 
-unsigned gem_team_threads(gem_team team) {
+unsigned gem_team_share_cores(gem_team team) {
     cpu_set_t own;
     CPU_ZERO(&own);
     sched_getaffinity(0, sizeof own, &own);
@@ -80,8 +81,11 @@ unsigned gem_team_threads(gem_team team) {
     for (size_t core = 0; core < CPU_SETSIZE; core++)
         if (CPU_ISSET(core, &own))
             sharers = GEM_MAX(sharers, claims[core]);
-    const unsigned share = (unsigned)GEM_MAX(CPU_COUNT(&own) / sharers, 1);
-    return GEM_MIN(share, gem_options_default().threads);
+    /* Every rank's OpenMP would bind its threads to the same first few cores. */
+    if (sharers > 1)
+        gem_workers_unbind();
+    const unsigned share = GEM_MAX(gem_host_cores() / (unsigned)sharers, 1);
+    return GEM_MIN(share, gem_host_threads());
 }
 
 gem_status gem_team_take_gpus(gem_team team, const gem_options *options) {

@@ -29,9 +29,9 @@ void gem_team_max(gem_team team, uint64_t *values, int count);
 /* A barrier at which ranks sleep, where MPI's own would keep their cores busy. */
 void gem_team_rest(gem_team team);
 
-/* The default number of threads: this rank's share of the cores that it has in common with others.
- */
-unsigned gem_team_threads(gem_team team);
+/* Gives the default number of threads: this rank's share of the cores that it has in common with
+ * others. Where it shares any, its workers are not bound. Call gem_thread_unbind first. */
+unsigned gem_team_share_cores(gem_team team);
 
 /* If the back end needs a GPU, the ranks of a host take its GPUs in turn. */
 gem_status gem_team_take_gpus(gem_team team, const gem_options *options);

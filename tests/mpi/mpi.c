@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "core/record.h"
+#include "core/system.h"
 #include "tests/support/mpi.h"
 
 static const char *mpi_program(const char *name) {
@@ -124,6 +125,43 @@ static void mpi_ranks_must_have_one_task(void **state) {
                         "--backend=seq");
 }
 
+static void change_a_charge(const char *path) {
+    FILE *file = fopen(path, "r+");
+    require(file && fseek(file, 1 - GEM_RECORD_BYTES, SEEK_END) == 0);
+    require(fwrite(&(uint16_t){60000}, sizeof(uint16_t), 1, file) == 1 && fclose(file) == 0);
+}
+
+static void mpi_ranks_must_have_equal_copies(void **state) {
+    make_three_cards("good");
+    make_three_cards("bad");
+    require(LAUNCH("mkdir", "out") == 0);
+    change_a_charge("bad/stream-002.bin");
+    assert_bad_copy_fails("--split=time", "copies of good/stream-002.bin: their records differ");
+
+    require(LAUNCH("cp", "good/stream-002.bin", "bad") == 0);
+    require(LAUNCH("sed", "-i", "/stream-001/,/xxh3/s/xxh3 = .*/xxh3 = 0123456789abcdef/",
+                   "bad/dataset.ini") == 0);
+    assert_bad_copy_fails("--split=time", "copies of good/stream-001.bin: their dataset.ini files");
+    assert_int_equal(count_entries("out"), 0);
+
+    /* A copy with no checksums contradicts none. */
+    require(LAUNCH("sed", "-i", "/xxh3/d", "bad/dataset.ini") == 0);
+    assert_launch_exits(0, "", "mpirun", RANKS("1"), "good", ":", RANKS("1"), "bad");
+}
+
+static void mpi_a_rank_keeps_its_cores_under_omp_proc_bind(void **state) {
+    if (gem_host_threads() < 2)
+        skip();
+    make_three_cards("set");
+    assert_launch_exits(0, "", "OMP_PROC_BIND=true", mpi_program("gemsxr-mpi"), "set",
+                        "--scaling=strong", "--samples=1", "-o", "s.json");
+    json_t *result = json_load_file("s.json", 0, NULL);
+    const json_t *axes =
+        json_object_get(json_array_get(json_object_get(result, "benchmarks"), 0), "axes");
+    assert_int_equal(json_integer_value(json_object_get(axes, "threads")), gem_host_threads());
+    json_decref(result);
+}
+
 static json_int_t events_of_row(const json_t *result, size_t index) {
     const json_t *row = json_array_get(json_object_get(result, "benchmarks"), index);
     return json_integer_value(json_object_get(json_object_get(row, "counters"), "events"));
@@ -153,6 +191,8 @@ TEST_GROUP(test_mpi, ORDINARY) {
                                        scratch_test(mpi_warnings_see_all_cards),
                                        scratch_test(mpi_one_bad_file_ends_all_ranks),
                                        scratch_test(mpi_ranks_must_have_one_task),
+                                       scratch_test(mpi_ranks_must_have_equal_copies),
+                                       scratch_test(mpi_a_rank_keeps_its_cores_under_omp_proc_bind),
                                        scratch_test(mpi_scaling_gives_result_files)};
     return run_tests_of(tests);
 }
