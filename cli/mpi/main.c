@@ -8,6 +8,7 @@
 #include "cli/cli.h"
 #include "cli/result.h"
 #include "core/dataset.h"
+#include "core/pileup.h"
 #include "core/system.h"
 #include "kernels/backends.h"
 #include "live/mpi/input.h"
@@ -32,6 +33,7 @@ typedef struct job {
     gem_team_input input;
     gem_team_pass *pass;
     gem_histogram_writer writer;
+    uint64_t last_time; /* of any rank's events */
 
     gem_output *output; /* these three are of --scaling */
     json_t *result;
@@ -136,6 +138,9 @@ static gem_status warn_of_overlap(job *self) {
 
 static gem_status fill_histogram(job *self, gem_run_facts *facts) {
     const gem_rule *rule = &self->input.rule;
+    if (self->split == GEM_SPLIT_TIME)
+        GEM_TRY(ON_RANK_0(
+            self, gem_histogram_check_strays(&self->config, &self->input.own.streams, rule)));
     GEM_TRY(ON_RANK_0(self, gem_histogram_writer_begin(&self->writer, &self->config, rule)));
     GEM_TRY(gem_team_pass_open(self->team, (gem_split)self->split, &self->input.own.streams, rule,
                                &self->options, &self->pass));
@@ -143,9 +148,30 @@ static gem_status fill_histogram(job *self, gem_run_facts *facts) {
     return gem_team_pass_run(self->pass, &sink, NULL, facts->counters);
 }
 
+/* Finding the worst time takes all the cards, so a split by cards judges only the totals. */
+static gem_status warn_of_pileup(const job *self, const uint64_t *counters) {
+    gem_pileup pileup = gem_pileup_start(&self->config);
+    if (self->split == GEM_SPLIT_TIME)
+        GEM_TRY(gem_pileup_sample(&pileup, &self->input.rule, &self->input.own.streams, counters));
+    else
+        gem_pileup_add_totals(&pileup, counters);
+    const gem_warning warning = gem_pileup_warning(&pileup);
+    if (*warning.text)
+        cli_warn("%s", warning.text);
+    return GEM_OK;
+}
+
+static bool writes_hdf5(const job *self) {
+    return self->path && gem_path_is_hdf5(self->path);
+}
+
 static gem_status write_run(job *self, const gem_run_facts *facts, const gem_warning *warning) {
     if (*warning->text)
         cli_warn("%s", warning->text);
+    GEM_TRY(warn_of_pileup(self, facts->counters));
+    const gem_hdf5 *file = &self->writer.hdf5;
+    if (writes_hdf5(self))
+        GEM_TRY(gem_hdf5_put_number(file, file->file, "last_time", self->last_time));
     GEM_TRY(gem_histogram_writer_finish(&self->writer, facts));
     GEM_TRY(gem_output_commit(&self->writer.output, self->path != NULL));
     return cli_print_run(&self->writer, facts, self->json);
@@ -157,7 +183,9 @@ static gem_status analyse(job *self) {
     GEM_TRY(warn_of_overlap(self));
     GEM_TRY(gem_team_explain(self->team, self->data, fill_histogram(self, &facts)));
     GEM_TRY(gem_team_pass_warn(self->pass, facts.counters, &warning));
-    if (self->path && gem_path_is_hdf5(self->path))
+    self->last_time = gem_streams_latest(&self->input.own.streams);
+    gem_team_max(self->team, &self->last_time, 1);
+    if (writes_hdf5(self))
         facts.input_digest = (gem_optional){true, gem_team_digest(self->team, self->data)};
     return ON_RANK_0(self, write_run(self, &facts, &warning));
 }

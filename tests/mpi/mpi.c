@@ -69,7 +69,9 @@ static void mpi_a_rank_needs_only_its_own_cards(void **state) {
         "    note('/', file)\n"
         "    file.visititems(note)\n"
         "    return found\n"
-        "assert content('run.h5') == content('ranks.h5')\n";
+        "run = content('run.h5')\n"
+        "del run['slices']  # Ranks do not count by slice.\n"
+        "assert run == content('ranks.h5')\n";
     make_three_cards("even");
     make_three_cards("odd");
     assert_runs("run", "even", "-o", "run.h5");
@@ -92,6 +94,17 @@ static void turn_back_time(const char *path, long event) {
     FILE *file = fopen(path, "r+");
     require(file && fseek(file, event * GEM_RECORD_BYTES + 3, SEEK_SET) == 0);
     require(fwrite(&(uint64_t){0}, sizeof(uint64_t), 1, file) == 1 && fclose(file) == 0);
+}
+
+static void mpi_tells_of_pileup_and_of_stray_times(void **state) {
+    assert_runs("gen", "--profile", "pileup", "--events", "50000", "-o", "set");
+    assert_launch_exits(0, "at its worst", "mpirun", RANKS("2"), "set");
+    assert_launch_exits(0, "pile-up lost about", "mpirun", RANKS("2"), "set", "--split=cards");
+
+    FILE *file = fopen("set/stream-000.bin", "r+");
+    require(file && fseek(file, -(long)sizeof(uint64_t), SEEK_END) == 0);
+    require(fwrite(&(uint64_t){1ull << 36}, sizeof(uint64_t), 1, file) == 1 && fclose(file) == 0);
+    assert_launch_exits(2, "1 stray event", "mpirun", RANKS("2"), "set");
 }
 
 /* Only rank 1 has the bad copy. */
@@ -189,6 +202,7 @@ TEST_GROUP(test_mpi, ORDINARY) {
                                        scratch_test(mpi_ranks_print_and_write_what_run_does),
                                        scratch_test(mpi_a_rank_needs_only_its_own_cards),
                                        scratch_test(mpi_warnings_see_all_cards),
+                                       scratch_test(mpi_tells_of_pileup_and_of_stray_times),
                                        scratch_test(mpi_one_bad_file_ends_all_ranks),
                                        scratch_test(mpi_ranks_must_have_one_task),
                                        scratch_test(mpi_ranks_must_have_equal_copies),
