@@ -159,12 +159,9 @@ static gem_status warn(run *self, const uint64_t *counters) {
 }
 
 static gem_status complete_hdf5(run *self, gem_run_facts *facts) {
-    const gem_hdf5 *file = &self->writer.hdf5;
     facts->input_digest = (gem_optional){true, gem_streams_digest(&self->data->streams)};
-    if (self->slices.file)
-        GEM_TRY(gem_slice_table_flush(&self->slices));
-    return gem_hdf5_put_number(file, file->file, "last_time",
-                               gem_streams_latest(&self->input.streams));
+    facts->last_time = (gem_optional){true, gem_streams_latest(&self->input.streams)};
+    return self->slices.file ? gem_slice_table_flush(&self->slices) : GEM_OK;
 }
 
 static gem_status write_outputs(run *self, gem_run_facts *facts) {

@@ -3,22 +3,21 @@
 
 #include "cli/network.h"
 #include "io/json.h"
+#include "io/output.h"
 #include "live/server.h"
 
 enum { BACKEND = CLI_OWN_KEYS, THREADS, IO_THREADS, CARDS, BANDS, UNTIL_END, JSON };
 enum { TIMEOUT = JSON + 1, MAX_HOLD, MAX_LEAP, MAX_MESSAGE, QUEUE, DISK_QUEUE, PUBLISH_QUEUE };
-enum { ADDRESS = PUBLISH_QUEUE + 1 }; /* and the keys after it, by gem_port */
+enum { LINGER = PUBLISH_QUEUE + 1, ADDRESS }; /* and the keys after it, by gem_port */
 
 static const char *const port_names[GEM_PORTS] = {"listen", "publish", "control", "metrics"};
 
 typedef struct serve {
     cli_layers layers;
     gem_server_options options;
-    const char *path;
     bool json;
 
     gem_settings *settings;
-    gem_histogram_writer writer;
     gem_server *server;
 } serve;
 
@@ -28,7 +27,8 @@ static const struct argp_option options[] = {
     {"publish", ADDRESS + GEM_PUBLISH, "ADDRESS", 0, "Publish each slice here", 0},
     {"control", ADDRESS + GEM_CONTROL, "ADDRESS", 0, "Take `gemsxr retune` here", 0},
     {"metrics", ADDRESS + GEM_METRICS, "ADDRESS", 0, "Answer Prometheus here, over HTTP", 0},
-    {"output", 'o', "HIST.h5", 0, "Record the slices; the file appears when the server stops", 0},
+    {"output", 'o', "HIST.h5", 0, "Record the slices; with %d in the name, a file for each pulse",
+     0},
     {"bands", BANDS, "EDGES", 0, "Of the published bands, in keV or else ADC counts: 2,4,8", 0},
     {"until-end", UNTIL_END, 0, 0, "Stop once every card has ended", 0},
     {"backend", BACKEND, "NAME", 0, "cpu, the default, or cuda", 0},
@@ -37,11 +37,14 @@ static const struct argp_option options[] = {
     {"json", JSON, 0, 0, "Print the totals as one JSON object", 0},
     {"timeout", TIMEOUT, "TIME", 0, "Go on without a card that is quiet so long; default: 2s", 1},
     {"max-hold", MAX_HOLD, "TIME", 0, "Shut a pack that holds slices back so long; default: 1s", 1},
-    {"max-leap", MAX_LEAP, "SLICES", 0, "Drop a message that completes more; default: 1e6", 1},
+    {"max-leap", MAX_LEAP, "SLICES", 0,
+     "A clock that skips more begins a pulse, or is dropped; default: 1e6", 1},
     {"max-message", MAX_MESSAGE, "SIZE", 0, "Drop a message that is larger; default: 16MiB", 1},
     {"queue", QUEUE, "SIZE", 0, "For messages that wait; default: 256MiB", 1},
     {"disk-queue", DISK_QUEUE, "SIZE", 0, "For slices that wait for the disk; default: 512MiB", 1},
     {"publish-queue", PUBLISH_QUEUE, "SIZE", 0, "For a slow subscriber; default: 256MiB", 1},
+    {"linger", LINGER, "TIME", 0,
+     "At the end, leave a subscriber that stalls so long; default: 10s", 1},
     {0}};
 
 static void parse_bands(char *list, struct argp_state *state, gem_bands *bands) {
@@ -64,6 +67,8 @@ static error_t parse_limit(int key, const char *argument, struct argp_state *sta
         given->patience.quiet_ns = cli_nanoseconds(state, "--timeout", argument);
     else if (key == MAX_HOLD)
         given->patience.hold_ns = cli_nanoseconds(state, "--max-hold", argument);
+    else if (key == LINGER)
+        given->linger_ns = cli_nanoseconds(state, "--linger", argument);
     else if (key == MAX_LEAP)
         given->patience.leap_slices = cli_whole(state, "--max-leap", argument, 1, UINT64_MAX);
     else if (key == MAX_MESSAGE)
@@ -98,7 +103,7 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case 'o':
         if (!gem_path_is_hdf5(argument))
             argp_error(state, "%s: a recording's name ends in .h5", argument);
-        self->path = argument;
+        given->recording = argument;
         break;
     case BANDS:
         parse_bands(argument, state, &given->bands);
@@ -132,6 +137,10 @@ static void log_line(const char *line) {
     fprintf(stderr, "gemsxr: %s\n", line);
 }
 
+static void warn_line(const char *line) {
+    cli_warn("%s", line);
+}
+
 /* There are no data yet to fit the position axis to. */
 static gem_status configure(serve *self) {
     gem_config config;
@@ -150,7 +159,7 @@ static gem_status configure(serve *self) {
 static void announce(const gem_server *server) {
     for (gem_port port = GEM_PORTS; port-- > 0;) {
         const char *address = gem_server_address(server, port);
-        if (strstr(address, "tcp://") == address && !strstr(address, "//127."))
+        if (!gem_address_is_local(address))
             cli_warn("%s is open to the network, with no authentication", address);
         if (*address)
             fprintf(stderr, "gemsxr: %s at %s\n", port_names[port], address);
@@ -173,11 +182,14 @@ static gem_status print_json(const serve *self, const gem_server_totals *totals)
         "counters", counters, "incidents", json_by_incident(totals->losses.incidents),
         "dropped_events", json_by_incident(totals->losses.dropped_events), "missing_messages",
         (json_int_t)GEM_MIN(totals->losses.missing_messages, INT64_MAX));
-    if (self->path) {
-        gem_json_put(&object, "shape", gem_json_shape(self->writer.shape));
-        gem_json_put(&object, "digest",
-                     gem_json_digest(gem_histogram_writer_digest(&self->writer)));
+    gem_json_put(&object, "pulses", json_integer((json_int_t)totals->pulses));
+    json_t *files = gem_server_recordings(self->server), *first = json_array_get(files, 0);
+    if (first) {
+        gem_json_put(&object, "shape", json_incref(json_object_get(first, "shape")));
+        gem_json_put(&object, "digest", json_incref(json_object_get(first, "digest")));
     }
+    if (files)
+        gem_json_put(&object, "recordings", json_incref(files));
     return gem_json_print(object);
 }
 
@@ -185,8 +197,16 @@ static void print_text(const serve *self, const gem_server_totals *totals) {
     const gem_losses *losses = &totals->losses;
     printf("%-16s %" PRIu64 ", of which %" PRIu64 " flagged\n", "slices", totals->slices,
            totals->flagged_slices);
-    if (self->path)
-        printf("%-16s %016" PRIx64 "\n", "digest", gem_histogram_writer_digest(&self->writer));
+    if (totals->pulses > 1)
+        printf("%-16s %" PRIu64 "\n", "pulses", totals->pulses);
+    const json_t *files = gem_server_recordings(self->server);
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const json_t *file = json_array_get(files, i);
+        printf("%-16s %s", "digest", gem_json_string_at(file, "digest"));
+        if (totals->pulses > 1)
+            printf("  %s", gem_json_string_at(file, "path"));
+        putchar('\n');
+    }
     for (gem_counter c = 0; gem_counter_name(c); c++)
         printf("%-16s %" PRIu64 "\n", gem_counter_name(c), totals->counters[c]);
     if (totals->masked)
@@ -209,21 +229,16 @@ static gem_status run_server(serve *self) {
     gem_output_defer_interrupt();
     signal(SIGPIPE, SIG_IGN); /* the log's reader may go; the recording must not go with it */
     GEM_TRY(configure(self));
-    if (self->path) {
-        GEM_TRY(gem_histogram_writer_open(&self->writer, self->path));
-        self->options.writer = &self->writer;
-    }
     GEM_TRY(gem_server_open(self->settings, &self->options, &self->server));
     announce(self->server);
     gem_server_totals totals;
-    GEM_TRY(gem_server_run(self->server, &totals));
-    if (self->path)
-        GEM_TRY(gem_output_commit(&self->writer.output, 1));
+    const gem_status status = gem_server_run(self->server, &totals);
     warn_of_range(&totals);
     if (self->json)
-        return print_json(self, &totals);
-    print_text(self, &totals);
-    return GEM_OK;
+        GEM_TRY(print_json(self, &totals));
+    else
+        print_text(self, &totals);
+    return status;
 }
 
 gem_status cli_serve(int argc, char **argv) {
@@ -232,17 +247,17 @@ gem_status cli_serve(int argc, char **argv) {
     static const struct argp argp = {
         .options = options,
         .parser = parse,
-        .doc =
-            "Analyse the cards' messages as they come, until SIGTERM or Ctrl-C.\v" CLI_ADDRESS_HELP
-            " A PORT of * takes a free one. Nothing is authenticated or encrypted.",
+        .doc = "Analyse the cards' messages as they come, until SIGTERM, SIGHUP or "
+               "Ctrl-C.\v" CLI_ADDRESS_HELP
+               " A PORT of * takes a free one. Nothing is authenticated or encrypted.",
         .children = children};
     serve self = {.options = gem_server_options_default()};
     self.options.log = log_line;
+    self.options.warn = warn_line;
     self.options.is_interrupted = gem_output_interrupted;
     const gem_status status =
         argp_parse(&argp, argc, argv, 0, NULL, &self) == 0 ? run_server(&self) : gem_fail_memory();
     gem_server_close(self.server);
-    gem_histogram_writer_close(&self.writer);
     gem_settings_free(self.settings);
     return status;
 }

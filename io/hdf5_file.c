@@ -1,5 +1,6 @@
 #include "io/hdf5_file.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
@@ -92,6 +93,9 @@ static gem_status start(gem_hdf5 *self, const char *name, bool is_written, hid_t
 gem_status gem_hdf5_create(gem_hdf5 *self, const gem_output *output) {
     hid_t access;
     GEM_TRY(start(self, gem_output_path(output), true, &access));
+    self->is_lasting = gem_output_is_lasting(output);
+    if (self->is_lasting) /* with no cache of chunks, a full disk shows before any index changes */
+        GEM_HDF5_TRY(self, H5Pset_cache(access, 0, 1, 0, 1));
     GEM_HDF5_TRY(self, self->file = H5Fcreate(gem_output_unfinished_path(output), H5F_ACC_TRUNC,
                                               H5P_DEFAULT, access));
     GEM_TRY(gem_hdf5_put_number(self, self->file, "gemsxr_format", GEM_HDF5_FORMAT));
@@ -100,6 +104,8 @@ gem_status gem_hdf5_create(gem_hdf5 *self, const gem_output *output) {
 
 gem_status gem_hdf5_put_settings(gem_hdf5 *self, const gem_config *config) {
     hid_t group;
+    if (H5Lexists(self->file, "settings", H5P_DEFAULT) > 0)
+        GEM_HDF5_TRY(self, H5Ldelete(self->file, "settings", H5P_DEFAULT));
     GEM_TRY(gem_hdf5_hold(
         self, H5Gcreate2(self->file, "settings", H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT), &group));
     for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++) {
@@ -143,6 +149,16 @@ gem_status gem_hdf5_open(gem_hdf5 *self, const char *path, gem_settings *setting
     GEM_HDF5_TRY(self, self->file = H5Fopen(path, H5F_ACC_RDONLY, properties));
     return settings && H5Aexists(self->file, "gemsxr_format") > 0 ? read_settings(self, settings)
                                                                   : GEM_OK;
+}
+
+void gem_hdf5_freeze(gem_hdf5 *self) {
+    int *descriptor;
+    const int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (nowhere < 0)
+        return;
+    if (self->file > 0 && H5Fget_vfd_handle(self->file, H5P_DEFAULT, (void **)&descriptor) >= 0)
+        dup2(nowhere, *descriptor);
+    close(nowhere);
 }
 
 gem_status gem_hdf5_close(gem_hdf5 *self, gem_status status) {

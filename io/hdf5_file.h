@@ -15,17 +15,24 @@ enum { GEM_HDF5_FORMAT = 1 };
 typedef struct gem_hdf5 {
     const char *name;
     bool is_written;
+    /* A lasting file must be readable as it was last flushed, whenever the process dies. HDF5 gives
+     * the place of a compressed chunk away when that is rewritten, so each is written only once. */
+    bool is_lasting;
     hid_t file;
     size_t count;
     hid_t held[32];
 } gem_hdf5;
 
-/* Writes the format too. The settings must follow before the file is closed. */
+/* Writes the format too. The settings must follow before the file is closed, and replace any that
+ * were put before. */
 gem_status gem_hdf5_create(gem_hdf5 *self, const gem_output *output);
 gem_status gem_hdf5_put_settings(gem_hdf5 *self, const gem_config *config);
 
 /* Overlays `settings` with those in the file, but for the ones that name other files. */
 gem_status gem_hdf5_open(gem_hdf5 *self, const char *path, gem_settings *settings);
+
+/* After a failed write: keeps HDF5 from touching the file again, even as it closes it. */
+void gem_hdf5_freeze(gem_hdf5 *self);
 
 /* Passes `status` on, unless closing is the first thing to fail. */
 gem_status gem_hdf5_close(gem_hdf5 *self, gem_status status);

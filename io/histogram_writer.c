@@ -27,6 +27,19 @@ gem_status gem_histogram_writer_open(gem_histogram_writer *writer, const char *p
     return path ? gem_output_open(path, &writer->output) : GEM_OK;
 }
 
+gem_status gem_histogram_writer_open_lasting(gem_histogram_writer *writer, const char *path) {
+    GEM_TRY(gem_histogram_writer_open(writer, NULL));
+    return gem_output_open_as(path, GEM_LASTING, &writer->output);
+}
+
+gem_status gem_histogram_writer_save(gem_histogram_writer *writer) {
+    gem_hdf5 *file = &writer->hdf5;
+    if (H5Lexists(file->file, "settings", H5P_DEFAULT) <= 0)
+        GEM_TRY(gem_hdf5_put_settings(file, &writer->config));
+    GEM_HDF5_TRY(file, H5Fflush(file->file, H5F_SCOPE_LOCAL));
+    return gem_output_sync(writer->output);
+}
+
 static gem_status check_room(const gem_histogram_writer *writer) {
     const double bytes = (double)writer->shape[GEM_TIME] * (double)slice_bytes(writer);
     if (!writer->output)
@@ -48,6 +61,9 @@ static gem_status create_dataset(gem_histogram_writer *writer) {
         chunk[axis] = GEM_MAX(GEM_MIN(limit[axis], room), 1);
         room /= chunk[axis];
     }
+    if (writer->chunk_slices)
+        chunk[GEM_TIME] = GEM_MIN(chunk[GEM_TIME], writer->chunk_slices);
+    writer->chunk_slices = chunk[GEM_TIME];
     hid_t space, properties;
     GEM_TRY(gem_hdf5_create(file, writer->output));
     GEM_TRY(gem_hdf5_hold(file, H5Screate_simple(GEM_AXES, shape, limit), &space));
@@ -156,6 +172,8 @@ static gem_status describe(gem_histogram_writer *writer, const gem_run_facts *fa
     GEM_TRY(put_digest(file, "digest", gem_histogram_writer_digest(writer)));
     if (facts->input_digest.given)
         GEM_TRY(put_digest(file, "input_digest", facts->input_digest.value));
+    if (facts->last_time.given)
+        GEM_TRY(gem_hdf5_put_number(file, file->file, "last_time", facts->last_time.value));
     hid_t counters;
     GEM_TRY(gem_hdf5_hold(file,
                           H5Gcreate2(file->file, "counters", H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT),

@@ -13,7 +13,8 @@ typedef struct gem_histogram_writer {
     hid_t dataset;
     gem_config config; /* with its axes as fitted */
     uint64_t shape[GEM_AXES];
-    uint64_t slices; /* so far */
+    uint64_t slices;       /* so far */
+    uint64_t chunk_slices; /* of an .h5 file; before `begin`, the most that are wanted, or 0 */
     XXH3_state_t *hash;
 } gem_histogram_writer;
 
@@ -21,11 +22,18 @@ typedef struct gem_histogram_writer {
 typedef struct gem_run_facts {
     const char *backend;
     uint64_t counters[GEM_COUNTERS], masked;
-    gem_optional input_digest;
+    gem_optional input_digest, last_time; /* the tick of the latest event */
 } gem_run_facts;
 
 /* `path` ends in .npy or .h5, or is NULL. Close the writer even after a failure. */
 gem_status gem_histogram_writer_open(gem_histogram_writer *writer, const char *path);
+
+/* The same for an .h5 file that outlives a crash (GEM_LASTING). Slices must come in whole chunks.
+ */
+gem_status gem_histogram_writer_open_lasting(gem_histogram_writer *writer, const char *path);
+
+/* Puts the slices so far on the disk, with the settings that are needed to read them. */
+gem_status gem_histogram_writer_save(gem_histogram_writer *writer);
 
 /* Refuses a histogram that the disk cannot hold. A time_bins of 0 leaves the time axis open. */
 gem_status gem_histogram_writer_begin(gem_histogram_writer *writer, const gem_config *config,

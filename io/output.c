@@ -22,7 +22,7 @@ struct gem_output {
     gem_output *older;
     FILE *file;
     unsigned manner;
-    bool is_durable;
+    bool is_durable, stays;
     char path[PATH_MAX];
     char unfinished[PATH_MAX]; /* what to remove, or empty */
 };
@@ -34,10 +34,7 @@ static volatile sig_atomic_t defers;
 static _Atomic uint64_t interrupted_ns;
 
 static void remove_unfinished(const gem_output *output) {
-    struct stat left;
-    if (output->manner & GEM_LASTING && stat(output->unfinished, &left) == 0 && left.st_size)
-        return;
-    if (output->unfinished[0] && unlink(output->unfinished) != 0)
+    if (output->unfinished[0] && !output->stays && unlink(output->unfinished) != 0)
         rmdir(output->unfinished);
 }
 
@@ -217,6 +214,10 @@ const char *gem_output_path(const gem_output *output) {
     return output->path;
 }
 
+bool gem_output_is_lasting(const gem_output *output) {
+    return output->manner & GEM_LASTING;
+}
+
 const char *gem_output_unfinished_path(const gem_output *output) {
     return output->unfinished;
 }
@@ -234,10 +235,19 @@ static bool has_synced(int descriptor) {
     return fsync(descriptor) == 0 || errno == EINVAL;
 }
 
-gem_status gem_output_sync(const gem_output *output) {
-    return fflush(output->file) == 0 && has_synced(fileno(output->file))
-               ? GEM_OK
-               : gem_fail(GEM_FAILED, "cannot write %s: %m", output->path);
+gem_status gem_output_sync(gem_output *output) {
+    if (fflush(output->file) != 0 || !has_synced(fileno(output->file)))
+        return gem_fail(GEM_FAILED, "cannot write %s: %m", output->path);
+    output->stays = gem_output_is_lasting(output);
+    return GEM_OK;
+}
+
+bool gem_output_stays(const gem_output *output) {
+    return output->stays && output->unfinished[0];
+}
+
+void gem_output_abandon(gem_output *output) {
+    output->stays = false;
 }
 
 /* A folder that may be written but not read cannot be synced. */

@@ -27,7 +27,7 @@ gem_status gem_output_open(const char *path, gem_output **output);
 enum {
     GEM_REPLACES_INPUTS = 1, /* the user has asked to rewrite it in place */
     /* What is written is worth having even if the rest never comes. Until it is committed it is
-     * NAME.unfinished-XXXXXX.EXTENSION, which stays unless it is empty. It is durable. */
+     * NAME.unfinished-XXXXXX.EXTENSION, which stays if it was ever synced. It is durable. */
     GEM_LASTING = 2
 };
 gem_status gem_output_open_as(const char *path, unsigned manner, gem_output **output);
@@ -42,6 +42,8 @@ gem_status gem_output_open_folder(const char *path, gem_output **output);
 FILE *gem_output_file(const gem_output *output);
 const char *gem_output_path(const gem_output *output);
 
+bool gem_output_is_lasting(const gem_output *output);
+
 /* For a library that insists on opening the file itself. */
 const char *gem_output_unfinished_path(const gem_output *output);
 
@@ -49,7 +51,11 @@ const char *gem_output_unfinished_path(const gem_output *output);
 bool gem_output_has_room(const gem_output *output, double bytes);
 
 /* Waits until the disk holds what has been written so far. */
-gem_status gem_output_sync(const gem_output *output);
+gem_status gem_output_sync(gem_output *output);
+
+/* Whether a lasting output would be left behind if it were closed; abandoning it prevents that. */
+bool gem_output_stays(const gem_output *output);
+void gem_output_abandon(gem_output *output);
 
 /* Puts the files in their places, in order, once all were written without error. */
 gem_status gem_output_commit(gem_output *const *outputs, size_t count);

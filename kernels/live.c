@@ -260,6 +260,15 @@ gem_status gem_live_finish(gem_live *live) {
     return GEM_OK;
 }
 
+void gem_live_start_at(gem_live *live, uint64_t tick) {
+    live->rule.time_start = tick;
+    live->start_is_given = true;
+}
+
+void gem_live_number_versions_from(gem_live *live, uint64_t version) {
+    live->revisions.versions = version;
+}
+
 gem_status gem_live_change_to(gem_live *live, const gem_config *config,
                               gem_calibration *calibration, uint64_t *slice, uint64_t *version) {
     const gem_status status = catch_up(live);

@@ -21,6 +21,12 @@ bool gem_live_open_pack(const gem_live *live, uint64_t *first, uint64_t *latest)
  * follow begin a new pack, so the result is no longer that of an offline run. */
 gem_status gem_live_shut_pack(gem_live *live);
 
+/* Before anything is pushed: the time axis begins at this tick, whatever the settings said. */
+void gem_live_start_at(gem_live *live, uint64_t tick);
+
+/* Before anything is pushed: the next change gets this version, to go on from another analysis. */
+void gem_live_number_versions_from(gem_live *live, uint64_t version);
+
 /* As gem_live_change. It takes the calibration over, even if it fails; NULL stands for none. */
 gem_status gem_live_change_to(gem_live *live, const gem_config *config,
                               gem_calibration *calibration, uint64_t *slice, uint64_t *version);

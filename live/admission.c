@@ -1,20 +1,14 @@
 #include "live/admission.h"
 
 #include <inttypes.h>
+#include <string.h>
 
-#include "core/trace.h"
 #include "kernels/live.h"
 #include "live/clean.h"
+#include "live/clocks.h"
 
 static uint64_t clock_of(const gem_intake *self, const gem_message *message) {
     return gem_live_clock(self->live, message->header.card);
-}
-
-static uint64_t first_time(gem_message *message) {
-    const uint64_t clock = message->header.clock;
-    const uint64_t time =
-        message->events ? gem_record_time(zmq_msg_data(&message->records)) : clock;
-    return GEM_MIN(time, clock);
 }
 
 /* From the card's clock to just before `end`. */
@@ -32,67 +26,87 @@ static void drop_records(gem_intake *self, gem_incident kind, gem_message *messa
     message->events = message->dropped_events = 0;
 }
 
-static bool jumps(const gem_intake *self, const gem_message *message) {
-    const uint64_t clock = message->header.clock;
-    return clock > self->furthest && clock - self->furthest > self->quiet_ticks;
-}
-
-/* One corrupt clock would make all that follows late, so a jump waits for the next message. */
-static bool awaits_confirmation(const gem_intake *self, const gem_message *message) {
-    return jumps(self, message) && !message->item.next && !(message->header.flags & GEM_WIRE_END) &&
-           !self->is_closed && !self->is_full &&
-           gem_now_ns() - message->arrived_ns < self->patience.quiet_ns;
-}
-
-static bool is_contradicted(const gem_intake *self, const gem_message *message) {
-    const gem_message *next = (const gem_message *)message->item.next;
-    return jumps(self, message) && next && next->header.epoch == message->header.epoch &&
-           next->header.clock < message->header.clock;
-}
-
-static bool completes_too_many_slices(const gem_intake *self, gem_message *message) {
-    const uint64_t to = GEM_MAX(self->furthest, message->header.clock);
-    uint64_t from = self->earliest;
-    if (!self->start_is_given && message->events)
-        from = GEM_MIN(from, first_time(message));
-    from = GEM_MAX(from, clock_of(self, message));
-    return to > from && (to - from) / self->time_width > self->patience.leap_slices;
-}
-
-static void check_clock(gem_intake *self, gem_message *message) {
-    const bool is_wrong = is_contradicted(self, message);
-    if (!is_wrong && !completes_too_many_slices(self, message))
-        return;
+static void drop_for_clock(gem_intake *self, gem_message *message, gem_verdict verdict) {
+    static const char *const faults[] = {
+        [GEM_CLOCK_REFUTED] = "far ahead of the next one's",
+        [GEM_CLOCK_TOO_FAR] = "more than --max-leap slices on; is histogram.time_start right?",
+        [GEM_CLOCK_UNCONFIRMED] = "far ahead of the other cards'"};
     char reason[160];
     snprintf(reason, sizeof reason, "its clock, %" PRIu64 ", is %s", message->header.clock,
-             is_wrong ? "far ahead of the next one's"
-                      : "more than --max-leap slices on; is histogram.time_start right?");
-    const uint64_t resumes = is_wrong ? first_time((gem_message *)message->item.next) : 0;
+             faults[verdict]);
     message->header.clock = 0;
     drop_records(self, GEM_LEAP, message, reason);
-    mark_until(self, GEM_LEAP, message, resumes);
+}
+
+/* Where a message's clock or times were wrong, its events belonged somewhere before the card's next
+ * message. */
+static void note_lack(gem_intake *self, gem_card *card, gem_incident kind) {
+    card->lacks_events = true;
+    card->lack = kind;
+    if (card->current->header.flags & GEM_WIRE_END)
+        mark_until(self, kind, card->current, UINT64_MAX);
+}
+
+static void flag_lack(gem_intake *self, gem_card *card, gem_message *message) {
+    const uint64_t clock = message->header.clock;
+    if (card->lacks_events)
+        mark_until(self, card->lack, message, gem_message_start(message));
+    card->lacks_events = false;
+    if (message->events && gem_message_time(message, message->events - 1) > clock)
+        note_lack(self, card, GEM_UNSORTED);
+    else if (message->events && clock < clock_of(self, message))
+        note_lack(self, card, GEM_LATE);
 }
 
 static void check_sequence(gem_intake *self, gem_card *card, gem_message *message) {
     const gem_wire_header *header = &message->header;
+    const uint64_t start = gem_message_start(message);
     if (card->is_known && header->epoch != card->epoch) {
         gem_incident_report(self->incidents, GEM_RESTART, 0, "card %" PRIu32 " has a new sender",
                             header->card);
-        mark_until(self, GEM_RESTART, message, first_time(message));
-        card->next_sequence = 0;
+        mark_until(self, GEM_RESTART, message, start);
         card->floor = card->after_latest; /* or a replay would repeat the events on the last tick */
+        card->may_repeat = true;
     }
-    if (header->sequence != card->next_sequence) {
+    if (header->epoch != card->epoch || (!card->is_known && !header->sequence))
+        card->next_sequence = 0;
+    if (header->sequence != card->next_sequence && !message->is_rest) {
         if (header->sequence > card->next_sequence)
             self->incidents->losses.missing_messages += header->sequence - card->next_sequence;
         gem_incident_report(self->incidents, GEM_GAP, 0,
                             "card %" PRIu32 ": message %" PRIu64 " came in place of %" PRIu64,
                             header->card, header->sequence, card->next_sequence);
-        mark_until(self, GEM_GAP, message, first_time(message));
+        mark_until(self, GEM_GAP, message, start);
     }
     card->is_known = true;
     card->epoch = header->epoch;
     card->next_sequence = header->sequence + 1;
+}
+
+/* A sender that goes back either sends the same events again, or its clock was reset. Then the
+ * events that follow are another pulse's, and only seem to go on from the latest. */
+static void check_seam(gem_intake *self, gem_card *card, gem_message *message) {
+    const uint64_t start = gem_message_start(message);
+    if (card->may_repeat && card->after_latest && start < card->after_latest - 1)
+        card->repeats = true;
+    else if (start >= card->after_latest && start - card->own_clock > self->quiet_ticks)
+        card->repeats = false; /* the old clock has returned */
+    card->may_repeat = false;
+    if (!card->repeats || message->header.clock < card->after_latest - 1)
+        return;
+    if (message->events &&
+        memmem(zmq_msg_data(&message->records), message->events * GEM_RECORD_BYTES,
+               card->latest_record, GEM_RECORD_BYTES)) {
+        card->repeats = false;
+    } else if (message->header.clock >= card->after_latest) {
+        card->repeats = false;
+        gem_incident_report(self->incidents, GEM_RESTART, 0,
+                            "card %" PRIu32 " went back in time and sent other events than before, "
+                            "so the rest of this pulse is flagged; was its clock reset?",
+                            message->header.card);
+        gem_incident_mark(self->incidents, GEM_RESTART,
+                          (gem_ticks){card->after_latest, UINT64_MAX});
+    }
 }
 
 static void check_channel(gem_intake *self, gem_card *card, gem_message *message) {
@@ -124,10 +138,23 @@ static void welcome(gem_intake *self, gem_card *card, const gem_message *message
         }
 }
 
-static void admit(gem_intake *self, gem_card *card) {
+static void admit(gem_intake *self, gem_card *card, gem_verdict verdict) {
     gem_message *message = card->current = gem_items_pop(&card->waiting);
-    check_clock(self, message);
+    self->is_busy = true;
+    card->must_yield = false;
+    if (verdict != GEM_CLOCK_BELIEVED) {
+        drop_for_clock(self, message, verdict);
+        note_lack(self, card, GEM_LEAP);
+    }
     check_sequence(self, card, message);
+    if (verdict == GEM_CLOCK_BELIEVED) {
+        flag_lack(self, card, message);
+        check_seam(self, card, message);
+        card->is_doubted = false;
+        card->own_clock = message->header.clock;
+        self->furthest = GEM_MAX(self->furthest, GEM_MIN(card->own_clock, GEM_HIGHEST_CLOCK));
+        self->has_begun = true;
+    }
     if (*message->refusal)
         drop_records(self, message->fault, message, message->refusal);
     check_channel(self, card, message);
@@ -155,28 +182,34 @@ static void make_piece(gem_intake *self, gem_message *message, const gem_cleanin
         gem_card *card = &self->cards[message->header.card];
         const gem_span span = {zmq_msg_data(&message->records), message->events, 0};
         card->after_latest = gem_span_time(&span, span.events - 1) + 1;
+        memcpy(card->latest_record, span.records + (span.events - 1) * GEM_RECORD_BYTES,
+               GEM_RECORD_BYTES);
         card->silence_ns = 0;
         if (!self->start_is_given)
             self->earliest = GEM_MIN(self->earliest, gem_span_time(&span, 0));
     }
     const uint64_t reached = GEM_MAX(message->header.clock, clock_of(self, message));
     const uint64_t clock = GEM_MIN(reached, GEM_HIGHEST_CLOCK);
-    self->furthest = GEM_MAX(self->furthest, clock);
     self->pieces[message->header.card] =
         (gem_piece){zmq_msg_data(&message->records), message->events * GEM_RECORD_BYTES, clock};
 }
 
-bool gem_admit_messages(gem_intake *intake) {
+void gem_admit_messages(gem_intake *intake) {
     enum { EVENTS_WORTH_THREADS = 16384 };
     gem_message *admitted[GEM_MAX_STREAMS];
     gem_ticks allowed[GEM_MAX_STREAMS];
     gem_cleaning cleanings[GEM_MAX_STREAMS];
     size_t count = 0, events = 0;
+    if (!intake->has_begun && !gem_clocks_place_axis(intake))
+        return;
     for (gem_card *card = intake->cards; card < intake->cards + intake->inbox->cards; card++) {
-        const gem_message *next = (const gem_message *)card->waiting.first;
-        if (card->current || !next || awaits_confirmation(intake, next))
+        const gem_verdict verdict = card->current || !card->waiting.first
+                                        ? GEM_CLOCK_AWAITED
+                                        : gem_clocks_judge(intake, card);
+        if (verdict == GEM_CLOCK_AWAITED)
             continue;
-        admit(intake, card);
+        admit(intake, card, verdict);
+        const gem_message *next = card->current;
         allowed[count] =
             (gem_ticks){GEM_MAX(clock_of(intake, next), card->floor), next->header.clock};
         admitted[count++] = card->current;
@@ -189,5 +222,4 @@ bool gem_admit_messages(gem_intake *intake) {
                                  admitted[i]->header.first_channel, allowed[i]);
     for (size_t i = 0; i < count; i++)
         make_piece(intake, admitted[i], &cleanings[i]);
-    return count > 0;
 }

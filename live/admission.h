@@ -4,8 +4,7 @@
 
 #include "live/intake.h"
 
-/* Gives each card that has no current message its next one, cleaned, as its piece. Returns whether
- * any was admitted. */
-bool gem_admit_messages(gem_intake *intake);
+/* Gives each card that has no current message its next one, cleaned, as its piece. */
+void gem_admit_messages(gem_intake *intake);
 
 #endif

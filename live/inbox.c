@@ -13,6 +13,38 @@
 enum { PEER, HEADER, RECORDS, FRAMES };
 enum { NAP_MS = 2, QUIET_NAPS = 10, DRAIN_MS = 500, LINGER_MS = 500, MESSAGES_IN_ZEROMQ = 16 };
 
+uint64_t gem_message_time(gem_message *message, size_t event) {
+    return gem_record_time((uint8_t *)zmq_msg_data(&message->records) + event * GEM_RECORD_BYTES);
+}
+
+uint64_t gem_message_start(gem_message *message) {
+    const uint64_t clock = message->header.clock;
+    return message->events ? GEM_MIN(gem_message_time(message, 0), clock) : clock;
+}
+
+bool gem_message_split(gem_items *line, size_t events) {
+    gem_message *rest = (gem_message *)line->first, *first = malloc(sizeof *first);
+    const size_t bytes = events * GEM_RECORD_BYTES;
+    if (!first)
+        return false;
+    *first = *rest;
+    if (zmq_msg_init_size(&first->records, bytes) != 0) {
+        free(first);
+        return false;
+    }
+    uint8_t *records = zmq_msg_data(&rest->records);
+    memcpy(zmq_msg_data(&first->records), records, bytes);
+    first->item = (gem_item){&rest->item, 0};
+    first->events = events;
+    first->header.flags = 0;
+    first->header.clock = GEM_MIN(gem_message_time(first, events - 1), rest->header.clock);
+    rest->events -= events;
+    rest->is_rest = true;
+    memmove(records, records + bytes, rest->events * GEM_RECORD_BYTES);
+    line->first = &first->item;
+    return true;
+}
+
 __attribute__((format(printf, 3, 4))) static bool refuse(gem_message *message, gem_incident fault,
                                                          const char *format, ...) {
     va_list arguments;
@@ -121,6 +153,8 @@ gem_status gem_inbox_open(gem_inbox *inbox, void *network, const char *address,
     GEM_TRY(gem_socket_set(inbox->socket, ZMQ_RCVHWM, MESSAGES_IN_ZEROMQ));
     /* ZeroMQ's own limit loses the messages that follow too, so it is only a last resort. */
     GEM_TRY(gem_socket_limit(inbox->socket, inbox->max_message + 64 * GEM_MIB));
+    /* A card that lost power comes back while its old connection still stands. */
+    GEM_TRY(gem_socket_set(inbox->socket, ZMQ_ROUTER_HANDOVER, 1));
     GEM_TRY(gem_socket_set(inbox->socket, ZMQ_BACKLOG, 2 * GEM_MAX_STREAMS));
     GEM_TRY(gem_socket_bind(inbox->socket, address, bound));
     errno = pthread_create(&inbox->thread, NULL, receive_all, inbox);

@@ -17,11 +17,21 @@ typedef struct gem_message {
     uint64_t arrived_ns;
     zmq_msg_t records;
     size_t events;
+    bool is_rest; /* of a message whose first part has gone ahead */
 
     char refusal[128]; /* why its records were dropped, or empty */
     gem_incident fault;
     size_t dropped_events;
 } gem_message;
+
+uint64_t gem_message_time(gem_message *message, size_t event);
+
+/* The time of its first event, or its clock if that is earlier or it has none. */
+uint64_t gem_message_start(gem_message *message);
+
+/* Makes the first `events` of the line's first message a message of their own, before the rest.
+ * Without memory, it returns false and changes nothing. */
+bool gem_message_split(gem_items *line, size_t events);
 
 typedef struct gem_inbox {
     size_t cards, max_message, max_first_channel;

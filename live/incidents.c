@@ -14,6 +14,16 @@ const char *const gem_incident_names[GEM_INCIDENTS] = {
     "gap",  "restart", "late",    "unsorted",    "bad_channel", "oversized",  "malformed",
     "leap", "quiet",   "overrun", "forced_pack", "stopped",     "unrecorded", "slow_subscriber"};
 
+void gem_log_line(gem_log *log, const char *format, ...) {
+    char line[2 * GEM_MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    if (log)
+        log(line);
+}
+
 void gem_incident_report(gem_incidents *incidents, gem_incident kind, uint64_t dropped_events,
                          const char *format, ...) {
     struct gem_incident_kind *own = &incidents->kinds[kind];
@@ -28,15 +38,14 @@ void gem_incident_report(gem_incidents *incidents, gem_incident kind, uint64_t d
         own->unlogged++;
         return;
     }
-    char text[512], more[48] = "", line[640];
+    char text[512], more[48] = "";
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     if (own->unlogged)
         snprintf(more, sizeof more, " (after %" PRIu64 " more)", own->unlogged);
-    snprintf(line, sizeof line, "%s: %s%s", gem_incident_names[kind], text, more);
-    incidents->log(line);
+    gem_log_line(incidents->log, "%s: %s%s", gem_incident_names[kind], text, more);
     own->logged_that_second++;
     own->unlogged = 0;
 }
@@ -57,6 +66,11 @@ void gem_incident_mark(gem_incidents *incidents, gem_incident kind, gem_ticks ti
     else if (mark == end)
         own->marks[own->mark_count++] = ticks;
     *mark = (gem_ticks){GEM_MIN(mark->first, ticks.first), GEM_MAX(mark->last, ticks.last)};
+}
+
+void gem_incidents_clear_marks(gem_incidents *incidents) {
+    for (unsigned kind = 0; kind < GEM_INCIDENTS; kind++)
+        incidents->kinds[kind].mark_count = 0;
 }
 
 uint32_t gem_incidents_take_flags(gem_incidents *incidents, uint64_t last_tick) {

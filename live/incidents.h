@@ -39,6 +39,9 @@ typedef struct gem_ticks {
 
 typedef void gem_log(const char *line);
 
+/* Does nothing if `log` is NULL. */
+void gem_log_line(gem_log *log, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
 /* It starts zeroed, but for `log`, which may be NULL. */
 typedef struct gem_incidents {
     gem_log *log;
@@ -56,6 +59,9 @@ void gem_incident_report(gem_incidents *incidents, gem_incident kind, uint64_t d
 
 /* Flags the slices that hold these ticks; the next slice stands in for those that have left. */
 void gem_incident_mark(gem_incidents *incidents, gem_incident kind, gem_ticks ticks);
+
+/* For a new time axis, on which the old ticks mean nothing. */
+void gem_incidents_clear_marks(gem_incidents *incidents);
 
 /* The flags of the next slice, which ends with this tick. */
 uint32_t gem_incidents_take_flags(gem_incidents *incidents, uint64_t last_tick);

@@ -12,14 +12,25 @@ static uint64_t to_ticks(uint64_t nanoseconds, const gem_config *config) {
     return ticks < 0x1p64 ? (uint64_t)ticks : UINT64_MAX;
 }
 
-void gem_intake_start(gem_intake *intake, const gem_config *config) {
+void gem_intake_start(gem_intake *intake, gem_live *live, const gem_config *config) {
+    intake->pulse += intake->live != NULL;
+    intake->live = live;
+    intake->has_begun = false;
+    intake->is_busy = true; /* its first messages may be waiting */
+    intake->furthest = 0;
+    gem_incidents_clear_marks(intake->incidents);
     intake->time_width = config->histogram.time_width;
     intake->quiet_ticks = to_ticks(intake->patience.quiet_ns, config);
     intake->hold_ticks = to_ticks(intake->patience.hold_ns, config);
     intake->start_is_given = config->histogram.time_start.given;
     intake->earliest = intake->start_is_given ? config->histogram.time_start.value : UINT64_MAX;
-    for (size_t c = 0; c < intake->inbox->cards; c++)
-        intake->cards[c].absence = GEM_QUIET;
+    for (gem_card *card = intake->cards; card < intake->cards + intake->inbox->cards; card++)
+        *card = (gem_card){.waiting = card->waiting,
+                           .epoch = card->epoch,
+                           .next_sequence = card->next_sequence,
+                           .messages = card->messages,
+                           .bytes = card->bytes,
+                           .absence = GEM_QUIET};
 }
 
 static void collect(gem_intake *self, uint64_t wait_ns) {
@@ -56,17 +67,17 @@ static void retire_messages(gem_intake *self) {
     }
 }
 
-static void give_up_on(gem_intake *self, size_t c, gem_incident kind, const char *reason) {
-    gem_card *card = &self->cards[c];
-    const uint64_t clock = gem_live_clock(self->live, c);
+void gem_intake_give_up(gem_intake *intake, gem_card *card, gem_incident kind, const char *reason) {
+    const size_t c = (size_t)(card - intake->cards);
+    const uint64_t clock = gem_live_clock(intake->live, c);
     card->is_awaited = false;
     card->absence = kind;
-    self->is_busy = true;
+    intake->is_busy = true;
     if (card->has_ended)
         return;
-    gem_incident_report(self->incidents, kind, 0, "card %zu is left at tick %" PRIu64 ": %s", c,
+    gem_incident_report(intake->incidents, kind, 0, "card %zu is left at tick %" PRIu64 ": %s", c,
                         clock, reason);
-    gem_incident_mark(self->incidents, kind, (gem_ticks){clock, clock});
+    gem_incident_mark(intake->incidents, kind, (gem_ticks){clock, clock});
 }
 
 static uint64_t slowest_awaited_clock(const gem_intake *self) {
@@ -77,11 +88,20 @@ static uint64_t slowest_awaited_clock(const gem_intake *self) {
     return slowest;
 }
 
+/* Messages that wait for a doubtful clock to be confirmed go before a healthy card does. */
+static bool make_room(gem_intake *self) {
+    bool has_asked = false;
+    for (gem_card *card = self->cards; card < self->cards + self->inbox->cards; card++)
+        if (!card->is_awaited && !card->current && card->waiting.first)
+            has_asked = self->is_busy = card->must_yield = true;
+    return has_asked;
+}
+
 /* A long step means that this thread was held up, which is no fault of the cards. */
 static void watch_cards(gem_intake *self) {
     const uint64_t now = gem_now_ns(), slowest = slowest_awaited_clock(self);
     const uint64_t step = GEM_MIN(now - self->watched_ns, (uint64_t)50 * GEM_NS_PER_MS);
-    const bool is_stuck = self->is_full && !self->is_busy;
+    const bool is_stuck = self->is_full && !self->is_busy && !make_room(self);
     self->watched_ns = now;
     for (size_t c = 0; c < self->inbox->cards; c++) {
         gem_card *card = &self->cards[c];
@@ -89,11 +109,11 @@ static void watch_cards(gem_intake *self) {
             continue;
         card->silence_ns += step;
         if (card->silence_ns > self->patience.quiet_ns)
-            give_up_on(self, c, GEM_QUIET, "it has not moved on within --timeout");
+            gem_intake_give_up(self, card, GEM_QUIET, "it has not moved on within --timeout");
         else if (self->is_closed && !card->waiting.first)
-            give_up_on(self, c, GEM_STOPPED, "the server is stopping");
+            gem_intake_give_up(self, card, GEM_STOPPED, "the server is stopping");
         else if (is_stuck && gem_live_clock(self->live, c) == slowest)
-            give_up_on(self, c, GEM_OVERRUN, "the others are a whole --queue ahead");
+            gem_intake_give_up(self, card, GEM_OVERRUN, "the others are a whole --queue ahead");
     }
 }
 
@@ -178,7 +198,8 @@ static gem_status feed_round(gem_intake *self) {
 
 gem_status gem_intake_step(gem_intake *intake, uint64_t wait_ns) {
     collect(intake, intake->is_busy ? 0 : wait_ns);
-    intake->is_busy = gem_admit_messages(intake);
+    intake->is_busy = false;
+    gem_admit_messages(intake);
     retire_messages(intake);
     GEM_TRY(feed_round(intake));
     watch_cards(intake);
@@ -197,7 +218,7 @@ bool gem_intake_is_drained(const gem_intake *intake) {
 }
 
 gem_status gem_intake_finish(gem_intake *intake) {
-    for (size_t c = 0; c < intake->inbox->cards && intake->furthest; c++)
+    for (size_t c = 0; c < intake->inbox->cards && intake->has_begun; c++)
         if (!intake->cards[c].has_ended)
             gem_incident_mark(intake->incidents, intake->cards[c].absence,
                               (gem_ticks){gem_live_clock(intake->live, c), UINT64_MAX});

@@ -99,6 +99,7 @@ static void write_page(page *out, const gem_metrics *self) {
     write_cards(out, self->intake);
     single(out, "received_bytes_per_second", self->bytes_per_second, "Over the last second.");
     single(out, "slices_per_second", self->slices_per_second, "Over the last second.");
+    single(out, "pulses_total", (double)totals->pulses, "Pulses that are finished.");
     single(out, "slices_total", (double)totals->slices, "Slices that are finished.");
     single(out, "flagged_slices_total", (double)totals->flagged_slices, "Those with any flag.");
     single(out, "version", (double)totals->version, "Of the last slice's cuts and calibration.");

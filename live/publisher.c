@@ -4,7 +4,9 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <time.h>
 
+#include "core/trace.h"
 #include "io/histogram_file.h"
 #include "io/json.h"
 #include "live/sparse.h"
@@ -74,12 +76,13 @@ static char *describe(const gem_publisher *self, const gem_slice *slice, uint32_
     for (gem_incident kind = 0; kind < GEM_INCIDENTS; kind++)
         if (flags >> kind & 1)
             gem_json_append(&names, json_string(gem_incident_names[kind]));
-    json_t *header = json_pack(
-        "{si sI so sI so s[II] so}", "format", GEM_WIRE_FORMAT, "number", (json_int_t)slice->number,
-        "start", json_sprintf("%" PRIu64, slice->start), "version", (json_int_t)slice->version,
-        "flags", names, "shape", (json_int_t)slice->positions,
-        (json_int_t)(form == GEM_BANDS ? self->bands : slice->charge_bins), "counters",
-        gem_json_counters(slice->counters));
+    json_t *header =
+        json_pack("{si sI sI so sI so s[II] so}", "format", GEM_WIRE_FORMAT, "pulse",
+                  (json_int_t)self->pulse, "number", (json_int_t)slice->number, "start",
+                  json_sprintf("%" PRIu64, slice->start), "version", (json_int_t)slice->version,
+                  "flags", names, "shape", (json_int_t)slice->positions,
+                  (json_int_t)(form == GEM_BANDS ? self->bands : slice->charge_bins), "counters",
+                  gem_json_counters(slice->counters));
     if (form == GEM_BANDS) {
         json_t *edges = json_array();
         for (size_t i = 0; i <= self->bands; i++)
@@ -104,20 +107,29 @@ static void sum_bands(const gem_publisher *self, const gem_slice *slice, uint8_t
     }
 }
 
-static bool encode(const gem_publisher *self, const gem_slice *slice, gem_form form,
-                   zmq_msg_t *body) {
+/* ZeroMQ calls this once every subscriber's connection has taken the body. */
+static void forget_body(void *bytes, void *publisher) {
+    free(bytes);
+    ((gem_publisher *)publisher)->unsent--;
+}
+
+static bool encode(gem_publisher *self, const gem_slice *slice, gem_form form, zmq_msg_t *body) {
     const size_t bins = (size_t)slice->positions * slice->charge_bins;
     const size_t entries = form == GEM_SPARSE ? gem_sparse_length(slice->bins, bins) : 0;
     const size_t sizes[GEM_FORMS] = {bins * sizeof(uint32_t), entries * sizeof(gem_entry),
                                      slice->positions * self->bands * sizeof(uint64_t)};
-    if (zmq_msg_init_size(body, sizes[form]) != 0)
+    void *bytes = malloc(GEM_MAX(sizes[form], 1));
+    if (!bytes || zmq_msg_init_data(body, bytes, sizes[form], forget_body, self) != 0) {
+        free(bytes);
         return false;
+    }
+    self->unsent++;
     if (form == GEM_DENSE)
-        memcpy(zmq_msg_data(body), slice->bins, sizes[form]);
+        memcpy(bytes, slice->bins, sizes[form]);
     else if (form == GEM_SPARSE)
-        gem_sparse_pack(slice->bins, entries, zmq_msg_data(body));
+        gem_sparse_pack(slice->bins, entries, bytes);
     else
-        sum_bands(self, slice, zmq_msg_data(body));
+        sum_bands(self, slice, bytes);
     return true;
 }
 
@@ -159,6 +171,22 @@ gem_status gem_publisher_send(gem_publisher *publisher, const gem_slice *slice, 
         if (publisher->subscriptions[form])
             GEM_TRY(send_form(publisher, slice, flags, form, incidents));
     return GEM_OK;
+}
+
+void gem_publisher_drain(gem_publisher *publisher, uint64_t patience_ns, gem_incidents *incidents) {
+    uint64_t moved_ns = gem_now_ns();
+    for (size_t unsent; (unsent = publisher->unsent);) {
+        if (gem_now_ns() - moved_ns > patience_ns) {
+            gem_incident_report(incidents, GEM_SLOW_SUBSCRIBER, 0,
+                                "one took nothing for --linger, and misses the last %zu message(s)",
+                                unsent);
+            return;
+        }
+        nanosleep(&(struct timespec){.tv_nsec = GEM_NS_PER_MS}, NULL);
+        gem_publisher_listen(publisher); /* which also lets go of a subscriber that has left */
+        if (publisher->unsent != unsent)
+            moved_ns = gem_now_ns();
+    }
 }
 
 void gem_publisher_close(gem_publisher *publisher) {

@@ -3,6 +3,8 @@
 #ifndef GEM_LIVE_PUBLISHER_H
 #define GEM_LIVE_PUBLISHER_H
 
+#include <stdatomic.h>
+
 #include "core/config.h"
 #include "core/rule.h"
 #include "live/incidents.h"
@@ -27,6 +29,8 @@ typedef struct gem_publisher {
     size_t bands;
     uint32_t band_start[GEM_MAX_BANDS + 1]; /* charge bins */
     size_t subscriptions[GEM_FORMS];
+    uint64_t pulse;       /* for the headers; the caller counts it */
+    atomic_size_t unsent; /* messages; so the publisher must outlast the network */
 } gem_publisher;
 
 /* Close it even after a failure. */
@@ -39,6 +43,9 @@ void gem_publisher_listen(gem_publisher *publisher);
 
 gem_status gem_publisher_send(gem_publisher *publisher, const gem_slice *slice, uint32_t flags,
                               gem_incidents *incidents);
+
+/* Waits until the subscribers have all that was sent, or take none of it for `patience_ns`. */
+void gem_publisher_drain(gem_publisher *publisher, uint64_t patience_ns, gem_incidents *incidents);
 
 void gem_publisher_close(gem_publisher *publisher);
 

@@ -182,6 +182,16 @@ static gem_status duplicate(const gem_calibration *calibration, gem_calibration 
     return GEM_OK;
 }
 
+gem_status gem_tuner_move(gem_tuner *tuner, gem_live *live) {
+    gem_config config;
+    gem_calibration *given;
+    tuner->live = live;
+    GEM_TRY(gem_settings_resolve(&tuner->settings, &config));
+    GEM_TRY(duplicate(tuner->calibration, &given));
+    gem_live_number_versions_from(live, json_array_size(tuner->versions) - 1);
+    return gem_live_change_to(live, &config, given, &(uint64_t){0}, &(uint64_t){0});
+}
+
 static gem_status apply(gem_tuner *self, zmq_msg_t *frames, size_t count, change *next) {
     if (count > FRAMES)
         return gem_fail(GEM_INVALID, "a request has 1 or 2 frames");
@@ -203,24 +213,21 @@ static gem_status apply(gem_tuner *self, zmq_msg_t *frames, size_t count, change
 }
 
 static void answer(gem_tuner *self, zmq_msg_t *frames, size_t count) {
-    char line[GEM_MESSAGE_BYTES + 32];
     change next = {.settings = self->settings};
     const gem_status status = apply(self, frames, count, &next);
     free(next.calibration);
     json_t *reply;
     if (status == GEM_OK) {
-        snprintf(line, sizeof line, "version %" PRIu64 " takes effect at slice %" PRIu64,
-                 next.version, next.slice);
+        gem_log_line(self->log, "version %" PRIu64 " takes effect at slice %" PRIu64, next.version,
+                     next.slice);
         reply = json_pack("{si sI sI}", "format", GEM_WIRE_FORMAT, "slice", (json_int_t)next.slice,
                           "version", (json_int_t)next.version);
     } else {
-        snprintf(line, sizeof line, "refused a change: %s", gem_error_message());
+        gem_log_line(self->log, "refused a change: %s", gem_error_message());
         reply = json_pack("{si si so}", "format", GEM_WIRE_FORMAT, "status",
                           status == GEM_INVALID ? GEM_INVALID : GEM_FAILED, "error",
                           gem_json_text(gem_error_message()));
     }
-    if (self->log)
-        self->log(line);
     if (!send_json(self->socket, reply, 0))
         gem_socket_send(self->socket, "", 0, 0); /* it takes no request before it has answered */
 }

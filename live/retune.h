@@ -33,6 +33,9 @@ typedef struct gem_tuner {
 /* With no address, it only knows of version 0. Close it even after a failure. */
 gem_status gem_tuner_open(gem_tuner *tuner, void *network, const char *address, gem_address *bound);
 
+/* Takes the latest version over to the analysis of the next pulse, from its first slice. */
+gem_status gem_tuner_move(gem_tuner *tuner, gem_live *live);
+
 /* Answers a request, if one is waiting. */
 void gem_tuner_answer(gem_tuner *tuner);
 

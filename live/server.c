@@ -1,11 +1,13 @@
 #include "live/server.h"
 
 #include <inttypes.h>
-#include <omp.h>
 #include <stdlib.h>
 
+#include "core/pileup.h"
+#include "core/system.h"
 #include "kernels/backends.h"
 #include "kernels/live.h"
+#include "live/clocks.h"
 #include "live/recorder.h"
 #include "live/retune.h"
 
@@ -14,9 +16,12 @@ enum { TICK_NS = 10 * GEM_NS_PER_MS };
 
 struct gem_server {
     gem_server_options options;
+    gem_settings settings;
     gem_config config;
     gem_address addresses[GEM_PORTS];
-    gem_server_totals totals;
+    gem_server_totals totals, before_pulse;
+    gem_pileup pileup; /* of this pulse */
+    bool has_warned;
     void *network;
     gem_live *live;
     gem_incidents incidents;
@@ -36,7 +41,8 @@ gem_server_options gem_server_options_default(void) {
                                   .max_message = 16 * GEM_MIB,
                                   .patience = {.quiet_ns = (uint64_t)2 * GEM_NS_PER_S,
                                                .hold_ns = GEM_NS_PER_S,
-                                               .leap_slices = 1000000}};
+                                               .leap_slices = 1000000},
+                                  .linger_ns = (uint64_t)10 * GEM_NS_PER_S};
     options.analysis.threads = 0;
     return options;
 }
@@ -46,7 +52,7 @@ static gem_status take_slice(void *server, const gem_slice *slice) {
     const gem_u128 last_tick = (gem_u128)slice->start + self->config.histogram.time_width - 1;
     uint32_t flags =
         gem_incidents_take_flags(&self->incidents, (uint64_t)GEM_MIN(last_tick, UINT64_MAX));
-    const char *obstacle = self->options.writer ? gem_recorder_obstacle(&self->recorder) : NULL;
+    const char *obstacle = self->options.recording ? gem_recorder_obstacle(&self->recorder) : NULL;
     if (obstacle) {
         flags |= 1u << GEM_UNRECORDED;
         gem_incident_report(&self->incidents, GEM_UNRECORDED, 0, "slice %" PRIu64 ": %s",
@@ -55,10 +61,11 @@ static gem_status take_slice(void *server, const gem_slice *slice) {
     GEM_TRY(gem_publisher_send(&self->publisher, slice, flags, &self->incidents));
     const uint64_t latency_ns = gem_now_ns() - self->intake.arrived_ns;
     gem_totals_add_slice(&self->totals, slice, flags, latency_ns);
+    gem_pileup_add(&self->pileup, slice->start, slice->counters);
     if (self->options.on_slice)
         self->options.on_slice(self->options.context, slice, flags, latency_ns);
-    return self->options.writer && !obstacle ? gem_recorder_put(&self->recorder, slice, flags)
-                                             : GEM_OK;
+    return self->options.recording && !obstacle ? gem_recorder_put(&self->recorder, slice, flags)
+                                                : GEM_OK;
 }
 
 /* OpenMP's threads spin, so ZeroMQ's need cores of their own, and as many are left for a sender on
@@ -66,37 +73,59 @@ static gem_status take_slice(void *server, const gem_slice *slice) {
 static void choose_threads(gem_server_options *options) {
     if (!options->io_threads)
         options->io_threads = gem_network_default_threads(options->cards);
-    const int spare = omp_get_num_procs() - 2 * (int)options->io_threads - 2;
+    const int spare = (int)gem_host_cores() - 2 * (int)options->io_threads - 2;
     if (!options->analysis.threads)
         options->analysis.threads = (unsigned)GEM_MAX(spare, 1);
 }
 
-static gem_status open_analysis(gem_server *self, const gem_settings *settings) {
+/* Each pulse has an analysis of its own, which is made ready before its first message comes. */
+static gem_status prepare_pulse(gem_server *self) {
     const gem_server_options *options = &self->options;
     const uint32_t first_channels[GEM_MAX_STREAMS] = {0}; /* until the cards tell theirs */
-    GEM_TRY(gem_settings_resolve(settings, &self->config));
+    gem_live *const last = self->live;
+    const gem_status status = gem_live_open(first_channels, options->cards, &self->settings,
+                                            &options->analysis, take_slice, self, &self->live);
+    if (status != GEM_OK) {
+        self->live = last;
+        return status;
+    }
+    gem_intake_start(&self->intake, self->live, &self->config);
+    gem_live_free(last);
+    self->publisher.pulse = self->intake.pulse;
+    self->before_pulse = self->totals;
+    self->pileup = gem_pileup_start(&self->config);
+    self->has_warned = false;
+    return options->recording ? gem_recorder_start(&self->recorder, gem_live_rule(self->live))
+                              : GEM_OK;
+}
+
+static gem_status open_analysis(gem_server *self) {
+    const gem_server_options *options = &self->options;
+    GEM_TRY(gem_settings_resolve(&self->settings, &self->config));
     GEM_TRY(gem_options_probe(&options->analysis));
-    GEM_TRY(gem_live_open(first_channels, options->cards, settings, &options->analysis, take_slice,
-                          self, &self->live));
-    const gem_rule *rule = gem_live_rule(self->live);
     self->incidents.log = options->log;
     self->inbox.cards = options->cards;
     self->inbox.max_message = options->max_message;
-    self->inbox.max_first_channel =
-        GEM_MAX(rule->first_channel + rule->channels, options->cards * GEM_CARD_CHANNELS);
-    self->intake = (gem_intake){.live = self->live,
-                                .inbox = &self->inbox,
+    self->intake = (gem_intake){.inbox = &self->inbox,
                                 .incidents = &self->incidents,
                                 .patience = options->patience,
-                                .threads = options->analysis.threads};
-    gem_intake_start(&self->intake, &self->config);
+                                .threads = options->analysis.threads,
+                                .splits_pulses =
+                                    options->recording && gem_path_is_numbered(options->recording)};
+    self->recorder.pattern = options->recording;
+    self->recorder.config = &self->config;
+    self->recorder.log = options->log;
+    gem_thread_unbind(); /* for the recorder's thread */
+    GEM_TRY(prepare_pulse(self));
+    const gem_rule *rule = gem_live_rule(self->live);
+    self->inbox.max_first_channel =
+        GEM_MAX(rule->first_channel + rule->channels, options->cards * GEM_CARD_CHANNELS);
     self->tuner.live = self->live;
     self->tuner.log = options->log;
-    self->tuner.settings = *settings;
-    self->recorder.writer = options->writer;
-    self->recorder.config = &self->config;
-    self->recorder.rule = rule;
-    return options->writer ? gem_recorder_open(&self->recorder) : GEM_OK;
+    self->tuner.settings = self->settings;
+    /* Later pulses get the calibration from the tuner, whatever becomes of its file. */
+    GEM_TRY(gem_settings_set(&self->settings, "dataset.calibration", ""));
+    return options->recording ? gem_recorder_open(&self->recorder) : GEM_OK;
 }
 
 static gem_status open_ports(gem_server *self) {
@@ -125,10 +154,11 @@ gem_status gem_server_open(const gem_settings *settings, const gem_server_option
     if (!self)
         return gem_fail_memory();
     self->options = *options;
+    self->settings = *settings;
     choose_threads(&self->options);
     gem_queue_init(&self->inbox.queue, options->queue_bytes);
     gem_queue_init(&self->recorder.queue, options->disk_queue_bytes);
-    GEM_TRY(open_analysis(self, settings));
+    GEM_TRY(open_analysis(self));
     return open_ports(self);
 }
 
@@ -139,12 +169,22 @@ const char *gem_server_address(const gem_server *server, gem_port port) {
 static void gather_totals(gem_server *self) {
     gem_server_totals *totals = &self->totals;
     totals->losses = self->incidents.losses;
-    totals->masked = gem_live_masked(self->live);
+    totals->masked = self->before_pulse.masked + gem_live_masked(self->live);
     totals->messages = totals->bytes = 0;
     for (size_t c = 0; c < self->options.cards; c++) {
         totals->messages += self->intake.cards[c].messages;
         totals->bytes += self->intake.cards[c].bytes;
     }
+}
+
+/* It warns as soon as it can, and again with the whole pulse's figures. */
+static void warn_of_pileup(gem_server *self, bool is_final) {
+    if (self->has_warned && !is_final)
+        return;
+    const gem_warning warning = gem_pileup_warning(&self->pileup);
+    self->has_warned = *warning.text;
+    if (self->has_warned)
+        gem_log_line(self->options.warn, "%s%s", is_final ? "" : "so far, ", warning.text);
 }
 
 static void see_to_requests(gem_server *self) {
@@ -155,6 +195,49 @@ static void see_to_requests(gem_server *self) {
     gem_tuner_answer(&self->tuner);
     gather_totals(self);
     gem_metrics_answer(&self->metrics);
+    warn_of_pileup(self, false);
+}
+
+static gem_recording_facts facts_of_pulse(const gem_server *self) {
+    const gem_server_totals *now = &self->totals, *before = &self->before_pulse;
+    gem_recording_facts facts = {.run = {.backend = self->options.analysis.backend->name,
+                                         .masked = now->masked - before->masked},
+                                 .slices = now->slices - before->slices,
+                                 .losses = now->losses,
+                                 .versions = self->tuner.versions};
+    for (size_t c = 0; c < GEM_COUNTERS; c++)
+        facts.run.counters[c] = now->counters[c] - before->counters[c];
+    for (size_t kind = 0; kind < GEM_INCIDENTS; kind++) {
+        facts.losses.incidents[kind] -= before->losses.incidents[kind];
+        facts.losses.dropped_events[kind] -= before->losses.dropped_events[kind];
+    }
+    uint64_t after_latest = 0;
+    for (size_t c = 0; c < self->options.cards; c++)
+        after_latest = GEM_MAX(after_latest, self->intake.cards[c].after_latest);
+    facts.run.last_time = (gem_optional){after_latest > 0, after_latest - 1};
+    facts.losses.missing_messages -= before->losses.missing_messages;
+    return facts;
+}
+
+static gem_status finish_pulse(gem_server *self, bool is_last) {
+    self->totals.pulses += self->intake.has_begun;
+    if (self->intake.has_begun || !self->intake.pulse)
+        GEM_TRY(gem_intake_finish(&self->intake));
+    gather_totals(self);
+    warn_of_pileup(self, true);
+    const gem_recording_facts facts = facts_of_pulse(self);
+    if (self->options.recording)
+        gem_recorder_finish(&self->recorder, &facts, is_last);
+    return GEM_OK;
+}
+
+static gem_status change_pulse(gem_server *self) {
+    if (!self->intake.splits_pulses)
+        gem_log_line(self->options.log,
+                     "the cards' clocks have left the time axis, so a new pulse begins");
+    GEM_TRY(finish_pulse(self, false));
+    GEM_TRY(prepare_pulse(self));
+    return gem_tuner_move(&self->tuner, self->live);
 }
 
 static gem_status serve(gem_server *self) {
@@ -162,28 +245,28 @@ static gem_status serve(gem_server *self) {
         GEM_TRY(gem_intake_step(&self->intake, TICK_NS));
         if (self->options.until_end && gem_intake_cards_have_ended(&self->intake))
             gem_inbox_end(&self->inbox);
+        if (gem_clocks_end_pulse(&self->intake))
+            GEM_TRY(change_pulse(self));
         const uint64_t now = gem_now_ns();
         if (now - seen_ns >= TICK_NS) {
             see_to_requests(self);
             seen_ns = now;
         }
     }
-    return gem_intake_finish(&self->intake);
+    GEM_TRY(finish_pulse(self, true));
+    gem_publisher_drain(&self->publisher, self->options.linger_ns, &self->incidents);
+    return *self->recorder.error ? gem_fail(GEM_FAILED, "%s", self->recorder.error) : GEM_OK;
 }
 
 gem_status gem_server_run(gem_server *server, gem_server_totals *totals) {
     const gem_status status = serve(server);
     gather_totals(server);
     *totals = server->totals;
-    if (status != GEM_OK || !server->options.writer)
-        return status;
-    gem_recording_facts facts = {
-        .run = {.backend = server->options.analysis.backend->name, .masked = totals->masked},
-        .slices = totals->slices,
-        .losses = &totals->losses,
-        .versions = server->tuner.versions};
-    memcpy(facts.run.counters, totals->counters, sizeof totals->counters);
-    return gem_recorder_finish(&server->recorder, &facts);
+    return status;
+}
+
+json_t *gem_server_recordings(const gem_server *server) {
+    return server->recorder.files;
 }
 
 void gem_server_stop(gem_server *server) {

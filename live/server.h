@@ -4,7 +4,7 @@
 #define GEM_LIVE_SERVER_H
 
 #include "core/backend.h"
-#include "io/histogram_writer.h"
+#include "io/json.h"
 #include "live/metrics.h"
 #include "live/publisher.h"
 
@@ -19,12 +19,14 @@ typedef struct gem_server_options {
     unsigned io_threads;              /* 0 chooses by the cores */
     size_t queue_bytes, disk_queue_bytes, publish_queue_bytes, max_message;
     gem_patience patience;
+    uint64_t linger_ns; /* at the end, with a subscriber that takes nothing */
     gem_bands bands;
     bool until_end; /* stop once every card has said that it has ended */
 
     /* The rest may be NULL. Functions are called by the thread that runs the server. */
-    gem_histogram_writer *writer; /* open, on an .h5 file; a run that succeeds finishes it */
+    const char *recording; /* an .h5 file's path, with or without %d (live/recorder.h) */
     gem_log *log;
+    gem_log *warn; /* of results that are probably wrong */
     bool (*is_interrupted)(void);
     /* After a slice is published; `flags` has a bit for each gem_incident. */
     void (*on_slice)(void *context, const gem_slice *slice, uint32_t flags, uint64_t latency_ns);
@@ -41,8 +43,12 @@ gem_status gem_server_open(const gem_settings *settings, const gem_server_option
 /* As it was bound, or "". */
 const char *gem_server_address(const gem_server *server, gem_port port);
 
-/* Serves until it is stopped; then analyses what has arrived, and hands over the last slices. */
+/* Serves until it is stopped; then analyses what has arrived, and hands over the last slices. The
+ * totals are of all pulses, and are given even if it fails. */
 gem_status gem_server_run(gem_server *server, gem_server_totals *totals);
+
+/* An array with the path, shape and digest of each file that was recorded. The server owns it. */
+json_t *gem_server_recordings(const gem_server *server);
 
 /* From any thread. */
 void gem_server_stop(gem_server *server);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <malloc.h>
-#include <omp.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -12,6 +11,7 @@
 #include <unistd.h>
 
 #include "core/number.h"
+#include "core/system.h"
 #include "core/util.h"
 
 static const char ipc[] = "ipc://", tcp[] = "tcp://";
@@ -21,7 +21,7 @@ static gem_status check(bool succeeded) {
 }
 
 unsigned gem_network_default_threads(size_t connections) {
-    const size_t quarter = (size_t)omp_get_num_procs() / 4;
+    const size_t quarter = gem_host_cores() / 4;
     return (unsigned)GEM_MAX(GEM_MIN(quarter, connections), 1);
 }
 
@@ -35,6 +35,7 @@ static void keep_freed_memory(void) {
 
 gem_status gem_network_open(unsigned io_threads, void **network) {
     keep_freed_memory();
+    gem_thread_unbind(); /* or every thread started from here would share this one's core */
     *network = zmq_ctx_new();
     return check(*network && zmq_ctx_set(*network, ZMQ_IO_THREADS, (int)io_threads) == 0);
 }
@@ -91,6 +92,16 @@ gem_status gem_address_check(const char *address, bool binds) {
     return spell_out(address, binds, &(gem_address){0});
 }
 
+bool gem_address_is_local(const char *bound) {
+    return !starts_with(bound, tcp) || starts_with(bound, "tcp://127.") ||
+           starts_with(bound, "tcp://[::1]:");
+}
+
+/* Only for an address in brackets, as the option changes what a name or * stands for. */
+static gem_status allow_ipv6(void *socket, const gem_address *full) {
+    return gem_socket_set(socket, ZMQ_IPV6, starts_with(full->text, "tcp://["));
+}
+
 static bool is_listening(const char *path) {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
     snprintf(name.sun_path, sizeof name.sun_path, "%s", path);
@@ -113,6 +124,7 @@ static gem_status check_vacant(const char *path) {
 
 gem_status gem_socket_bind(void *socket, const char *address, gem_address *bound) {
     GEM_TRY(spell_out(address, true, bound));
+    GEM_TRY(allow_ipv6(socket, bound));
     if (starts_with(address, ipc))
         GEM_TRY(check_vacant(address + strlen(ipc)));
     if (zmq_bind(socket, bound->text) != 0)
@@ -124,6 +136,7 @@ gem_status gem_socket_bind(void *socket, const char *address, gem_address *bound
 gem_status gem_socket_connect(void *socket, const char *address) {
     gem_address full;
     GEM_TRY(spell_out(address, false, &full));
+    GEM_TRY(allow_ipv6(socket, &full));
     if (zmq_connect(socket, full.text) != 0)
         return gem_fail(GEM_INVALID, "cannot connect to %s: %s", full.text, zmq_strerror(errno));
     return GEM_OK;

@@ -1,7 +1,7 @@
 /* ZeroMQ's sockets, with this project's addresses and errors.
  *
- * An address is PORT, on loopback; HOST:PORT; or ZeroMQ's own tcp://HOST:PORT or ipc://PATH. To
- * bind, a port of * takes any free one, and a host of * every interface. */
+ * An address is PORT, on loopback; HOST:PORT; [IPV6]:PORT; or ZeroMQ's own tcp://HOST:PORT or
+ * ipc://PATH. To bind, a port of * takes any free one, and a host of * every interface. */
 #ifndef GEM_LIVE_SOCKET_H
 #define GEM_LIVE_SOCKET_H
 
@@ -35,6 +35,9 @@ gem_status gem_socket_limit(void *socket, size_t frame_bytes);
 
 /* Checks only its form. */
 gem_status gem_address_check(const char *address, bool binds);
+
+/* Whether only this host can reach an address that was bound. */
+bool gem_address_is_local(const char *bound);
 
 gem_status gem_socket_bind(void *socket, const char *address, gem_address *bound);
 gem_status gem_socket_connect(void *socket, const char *address);

@@ -4,12 +4,17 @@
 #include "core/record.h"
 #include "tests/support/support.h"
 
+enum { SKIPPED = 77 };
+
 static char script[PATH_MAX];
 
 static void run_case(void **state) {
     const char *python = "/usr/bin/python3";
-    if (finish_program(start_program(
-            python, (const char *[]){python, script, built_file("gemsxr"), *state, NULL})))
+    const int status = finish_program(start_program(
+        python, (const char *[]){python, script, built_file("gemsxr"), *state, NULL}));
+    if (status == SKIPPED)
+        skip();
+    if (status)
         stop_test("%s", complained);
 }
 
@@ -51,6 +56,16 @@ TEST_GROUP(test_live_commands, ORDINARY) {
                                        python_test(a_stalled_subscriber_holds_up_nobody),
                                        python_test(a_slow_disk_costs_flagged_slices),
                                        python_test(a_full_disk_leaves_no_file),
+                                       python_test(a_recording_outlives_its_server),
+                                       python_test(a_disk_that_fills_keeps_what_was_saved),
+                                       python_test(every_request_to_stop_keeps_the_recording),
+                                       python_test(an_idle_server_replaces_nothing),
+                                       python_test(each_pulse_has_a_file_of_its_own),
+                                       python_test(a_slow_subscriber_gets_the_last_slices),
+                                       python_test(a_card_may_take_its_own_name_over),
+                                       python_test(ipv6_addresses_work),
+                                       python_test(pile_up_is_told_and_nothing_else_is),
+                                       python_test(openmp_does_not_bind_the_other_threads),
                                        python_test(mistakes_are_named)};
     if (!realpath("tests/live/commands.py", script))
         print_error("tests/live/commands.py is missing; run the tests from the project's folder\n");

@@ -1,12 +1,14 @@
 """commands.py GEMSXR CASE: uses serve, replay and retune by their manual, in the current folder."""
 
 import http.client
+import io
 import json
 import os
 import pathlib
 import re
 import resource
 import signal
+import socket as sockets
 import struct
 import subprocess
 import sys
@@ -19,6 +21,8 @@ import zmq
 GEMSXR, CASE = sys.argv[1:]
 PATIENCE = 60
 PROFILE = "--profile shot/dataset.ini"
+LOCAL = r"tcp://(127\.0\.0\.1|\[::1\]):\d+$|ipc://"
+SKIPPED = 77
 children = []
 network = zmq.Context()
 network.setsockopt(zmq.LINGER, 0)
@@ -53,7 +57,7 @@ class Server:
             assert line, self.log
             self.log += line
             self.at.update(re.findall(r"gemsxr: (\w+) at (\S+)", line))
-        assert all(re.match(r"tcp://127\.0\.0\.1:\d+$|ipc://", at) for at in self.at.values())
+        assert all(re.match(LOCAL, at) for at in self.at.values())
 
     def replay(self, line="shot --flat-out", status=0):
         return gemsxr(f"replay {line} --to {self.at['listen']}", status)
@@ -104,8 +108,12 @@ def incidents(totals):
     return {kind for kind, count in totals["incidents"].items() if count}
 
 
-def recording():
-    with h5py.File("live.h5") as file:
+def card_header(sequence, clock, flags=0, epoch=7, card=0):
+    return struct.pack("<4sHHIIQQQ", b"GEMC", 1, flags, card, 64 * card, epoch, sequence, clock)
+
+
+def recording(name="live.h5"):
+    with h5py.File(name) as file:
         return file["histogram"][:], file["slices"][:]
 
 
@@ -217,7 +225,7 @@ def a_stalled_subscriber_holds_up_nobody():
     card = network.socket(zmq.DEALER)
     card.connect(server.at["listen"])
     for number in range(100):
-        card.send(struct.pack("<4sHHIIQQQ", b"GEMC", 1, 0, 0, 0, 7, number, 80000 * (number + 1)))
+        card.send(card_header(number, 80000 * (number + 1)))
         assert receive(prompt)[0]["number"] == number
     assert server.metrics()['incidents_total{kind="slow_subscriber"}'] >= 1
     stalled.close()
@@ -244,10 +252,171 @@ def a_full_disk_leaves_no_file():
                     preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192)))
     bands = server.subscribe("bands")
     server.replay()
-    server.stop(1)
+    assert server.stop(1)["counters"]["events"] == 100000
     assert "cannot write live.h5" in server.log and os.listdir() == ["shot"]
     assert all(line.startswith("gemsxr: ") for line in server.log.splitlines()), server.log
     assert [receive(bands)[0]["number"] for _ in range(20)] == list(range(20))
+
+
+def await_saved(slices):
+    """Gives the unfinished recording's name. It reads a copy, since the server locks the file."""
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        for path in pathlib.Path().glob("live.unfinished-*.h5"):
+            try:
+                if len(recording(io.BytesIO(path.read_bytes()))[1]) >= slices:
+                    return path
+            except (OSError, KeyError):
+                pass  # Nothing has been saved yet.
+        time.sleep(0.02)
+    sys.exit("the recording was not saved")
+
+
+def a_recording_outlives_its_server():
+    expected = offline()
+    server = Server(f"--cards 2 {PROFILE} -o live.h5")
+    server.replay()
+    left = await_saved(15)
+    server.process.kill()
+    server.finish(-signal.SIGKILL)
+    histogram, rows = recording(left)
+    assert len(rows) == 15 and np.array_equal(histogram, expected[:15])
+    gemsxr(f"plot {left} -o left.svg")
+
+
+def a_disk_that_fills_keeps_what_was_saved():
+    gemsxr("gen --profile tiny --events 1e6 -o shot --force")
+    expected = offline()
+    server = Server(f"--cards 2 {PROFILE} -o live.h5",
+                    preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (150000, 150000)))
+    card = network.socket(zmq.DEALER)
+    card.connect(server.at["listen"])
+    records = [np.fromfile(f"shot/stream-00{number}.bin", "u1,<u2,<u8") for number in (0, 1)]
+    for sequence, (start, end) in enumerate([(0, 16 * 80000), (16 * 80000, 250 * 80000)]):
+        for number, events in enumerate(records):
+            part = events[(events["f2"] >= start) & (events["f2"] < end)]
+            card.send_multipart([card_header(sequence, end, 2, card=number), part.tobytes()])
+            card.recv_multipart()
+        left = await_saved(15)
+    server.stop(1)
+    assert f"what was saved before is in {left}" in server.log
+    histogram, rows = recording(left)
+    assert len(rows) >= 15 and np.array_equal(histogram, expected[:len(rows)])
+
+
+def every_request_to_stop_keeps_the_recording():
+    for signals in ([signal.SIGHUP], [signal.SIGTERM, signal.SIGINT, signal.SIGHUP]):
+        server = Server(f"--cards 2 {PROFILE} -o live.h5")
+        server.replay()
+        server.process.send_signal(signal.SIGSTOP)  # So they come together, as from timeout(1).
+        for number in (*signals, signal.SIGCONT):
+            server.process.send_signal(number)
+        server.finish()
+        assert np.array_equal(recording()[0], offline())
+        os.remove("live.h5")
+
+
+def an_idle_server_replaces_nothing():
+    pathlib.Path("live.h5").write_text("precious")
+    server = Server(f"--cards 2 {PROFILE} -o live.h5")
+    assert server.stop()["recordings"] == [] and "live.h5 is not written" in server.log
+    assert pathlib.Path("live.h5").read_text() == "precious"
+    assert sorted(os.listdir()) == ["live.h5", "shot"]
+
+
+def each_pulse_has_a_file_of_its_own():
+    gemsxr("gen --profile tiny --seed 2 --events 2e5 -o second")
+    gemsxr("gen --profile tiny --set source.start=1200s -o late")
+    cut = "--set clusters.max_size=3"
+    runs = ["shot", f"second {cut}", f"late {cut} --set histogram.time_start=1200s"]
+    expected = [json.loads(gemsxr(f"run {line} --json")) for line in runs]
+    pathlib.Path("pulse-02.h5").write_text("precious")
+    server = Server(f"--cards 2 {PROFILE} --publish * --control * -o pulse-%02d.h5")
+    bands = server.subscribe("bands")
+    for pulse, (line, run) in enumerate(zip(runs, expected)):
+        server.replay(f"{line.split()[0]} --flat-out")
+        headers = [receive(bands)[0] for _ in range(run["shape"][0])]
+        assert [(at["pulse"], at["number"], at["version"]) for at in headers] == [
+            (pulse, number, min(pulse, 1)) for number in range(len(headers))]
+        server.await_metric("pulses_total", pulse + 1)
+        if not pulse:
+            gemsxr(f"retune --to {server.at['control']} {cut}")
+    totals = server.stop()
+    assert not incidents(totals) and totals["pulses"] == 3
+    assert [file["path"] for file in totals["recordings"]] == [f"pulse-0{n}.h5" for n in (1, 3, 4)]
+    for made, run in zip(totals["recordings"], expected):
+        with h5py.File(made["path"]) as file:
+            assert file.attrs["digest"] == made["digest"] == run["digest"]
+            assert dict(file["counters"].attrs) == {**run["counters"], "masked": 0}
+    assert pathlib.Path("pulse-02.h5").read_text() == "precious"
+
+    server = Server(f"--cards 2 {PROFILE} {cut} -o live.h5")
+    for name in ("second", "shot", "late"):
+        server.replay(f"{name} --flat-out")
+    made = {file["path"]: file["digest"] for file in server.stop()["recordings"]}
+    assert list(made) == ["live.h5", "live.pulse-2.h5", "live.pulse-3.h5"]
+    assert [made["live.h5"], made["live.pulse-3.h5"]] == [run["digest"] for run in expected[1:]]
+
+
+def publish_more_than_a_connection_holds(options=""):
+    server = Server(f"--cards 1 {PROFILE} --publish * --until-end {options}")
+    dense = server.subscribe("dense", queue=1)
+    card = network.socket(zmq.DEALER)
+    card.connect(server.at["listen"])
+    card.send(card_header(0, 80000 * 500, flags=1))
+    return server, dense, card
+
+
+def a_slow_subscriber_gets_the_last_slices():
+    server, dense, _card = publish_more_than_a_connection_holds()
+    assert receive(dense)[0]["number"] == 0
+    time.sleep(1.5)
+    assert [receive(dense)[0]["number"] for _ in range(499)] == list(range(1, 500))
+    assert not incidents(server.finish())
+
+    server, dense, _card = publish_more_than_a_connection_holds("--linger 50ms")
+    assert incidents(server.finish()) == {"slow_subscriber"} and "misses the last" in server.log
+
+
+def a_card_may_take_its_own_name_over():
+    server = Server(f"--cards 1 {PROFILE}")
+    cards = [network.socket(zmq.DEALER) for _ in range(2)]
+    for epoch, card in enumerate(cards):
+        card.routing_id, card.reconnect_ivl = b"card 0", -1
+        card.connect(server.at["listen"])
+        card.send(card_header(0, 100, flags=2, epoch=epoch))
+        assert card.recv_multipart()[1] == b""
+    assert server.stop()["incidents"]["restart"] == 1
+
+
+def ipv6_addresses_work():
+    try:
+        sockets.create_server(("::1", 0), family=sockets.AF_INET6).close()
+    except OSError:
+        sys.exit(SKIPPED)
+    server = Server(f"--cards 2 {PROFILE} --listen [::1]:* --until-end")
+    server.replay()
+    assert server.finish()["counters"]["events"] == 100000 and "warning" not in server.log
+
+
+def pile_up_is_told_and_nothing_else_is():
+    for rate, is_piled_up in ((1.2e6, False), (2.4e7, True)):
+        gemsxr(f"gen --profile tiny --set source.photon_rate={rate} -o shot --force")
+        server = Server(f"--cards 2 {PROFILE} --until-end")
+        server.replay()
+        server.finish()
+        assert ("pile-up" in server.log) == is_piled_up, server.log
+
+
+def openmp_does_not_bind_the_other_threads():
+    if len(os.sched_getaffinity(0)) < 2:
+        sys.exit(SKIPPED)
+    server = Server(f"--cards 2 {PROFILE} --threads 1 -o live.h5",
+                    env={**os.environ, "OMP_PROC_BIND": "true"})
+    server.replay()
+    for thread in os.listdir(f"/proc/{server.process.pid}/task"):
+        assert os.sched_getaffinity(int(thread)) == os.sched_getaffinity(0)
+    server.stop()
 
 
 def mistakes_are_named():

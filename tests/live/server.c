@@ -1,127 +1,7 @@
-/* A server in this process. Most tests have all their messages confirmed before it begins to
- * analyse, so what it does is the same every time. Their slices are 100 ticks of 1 ms. */
-#include "live/server.h"
+/* What a server makes of faulty messages, and of good ones. */
 #include "kernels/backends.h"
 #include "live/sender.h"
-#include "tests/support/random_scene.h"
-
-enum { MOST_SLICES = 64, PATIENCE_MS = 60000 };
-static const char address[] = "ipc://cards";
-
-static struct {
-    gem_server_options options;
-    gem_server *server;
-    gem_server_totals totals;
-    void *network, *socket;
-    gem_wire_header cards[2];
-    uint64_t stop_after, deadline_ns;
-    uint64_t slices, flags[MOST_SLICES], events[MOST_SLICES];
-    char log[4096], refusal[128];
-} rig;
-
-static void note_slice(void *context, const gem_slice *slice, uint32_t flags, uint64_t latency_ns) {
-    rig.flags[rig.slices % MOST_SLICES] = flags;
-    rig.events[rig.slices++ % MOST_SLICES] = slice->counters[GEM_EVENTS];
-}
-
-static void note_line(const char *line) {
-    snprintf(rig.log + strlen(rig.log), sizeof rig.log - strlen(rig.log), "%s\n", line);
-}
-
-static bool has_seen_enough(void) {
-    return rig.slices >= rig.stop_after || gem_now_ns() > rig.deadline_ns;
-}
-
-static int set_up(void **state) {
-    memset(&rig, 0, sizeof rig);
-    rig.options = gem_server_options_default();
-    rig.options.addresses[GEM_LISTEN] = address;
-    rig.options.on_slice = note_slice;
-    rig.options.log = note_line;
-    rig.options.is_interrupted = has_seen_enough;
-    rig.deadline_ns = gem_now_ns() + (uint64_t)PATIENCE_MS * GEM_NS_PER_MS;
-    for (uint32_t card = 0; card < 2; card++)
-        rig.cards[card] = (gem_wire_header){GEM_WIRE_MAGIC, GEM_WIRE_FORMAT, 0, card, 64 * card};
-    return enter_scratch(state);
-}
-
-static void close_server(void) {
-    gem_socket_close(rig.socket);
-    gem_network_close(rig.network);
-    gem_server_close(rig.server);
-    rig.socket = rig.network = rig.server = NULL;
-}
-
-static int tear_down(void **state) {
-    close_server();
-    return leave_scratch(state);
-}
-
-static void open_server(size_t cards, const char *pairs) {
-    const gem_settings settings =
-        make_settings(NULL,
-                      "dataset.clock_hz=1000 detector.channels=128 "
-                      "histogram.time_start=0 histogram.time_width=100 %s",
-                      pairs);
-    rig.options.cards = cards;
-    assert_ok(gem_server_open(&settings, &rig.options, &rig.server));
-    assert_ok(gem_network_open(1, &rig.network));
-    assert_ok(gem_socket_open(rig.network, ZMQ_DEALER, 0, &rig.socket));
-    assert_ok(gem_socket_connect(rig.socket, address));
-}
-
-static void await_receipt(void) {
-    zmq_msg_t frames[2];
-    require(gem_socket_wait(rig.socket, PATIENCE_MS));
-    assert_int_equal(gem_socket_receive(rig.socket, frames, 2), 2);
-    snprintf(rig.refusal, sizeof rig.refusal, "%.*s", (int)zmq_msg_size(&frames[1]),
-             (const char *)zmq_msg_data(&frames[1]));
-    gem_frames_close(frames, 2);
-}
-
-static void send_bytes(size_t card, uint64_t clock, const void *bytes, size_t size) {
-    gem_wire_header *header = &rig.cards[card];
-    header->clock = clock;
-    header->flags |= GEM_WIRE_WANTS_RECEIPT;
-    require(gem_socket_send(rig.socket, header, sizeof *header, ZMQ_SNDMORE));
-    require(gem_socket_send(rig.socket, bytes, size, 0));
-    header->sequence++;
-    header->flags = 0;
-    await_receipt();
-}
-
-static void send_times(size_t card, uint64_t clock, const uint64_t *times, size_t count) {
-    uint8_t records[16 * GEM_RECORD_BYTES];
-    for (size_t i = 0; i < count; i++)
-        gem_record_write(records + i * GEM_RECORD_BYTES, (gem_event){times[i], 5, 100}, 0);
-    send_bytes(card, clock, records, count * GEM_RECORD_BYTES);
-}
-
-#define LIST(...) (const uint64_t[]){__VA_ARGS__}, GEM_COUNT(((uint64_t[]){__VA_ARGS__}))
-#define send_events(card, clock, ...) send_times(card, clock, LIST(__VA_ARGS__))
-#define send_last(card, time) (rig.cards[card].flags = GEM_WIRE_END, send_events(card, time, time))
-
-static void run_server(void) {
-    assert_ok(gem_server_run(rig.server, &rig.totals));
-    require(gem_now_ns() < rig.deadline_ns);
-}
-
-static void assert_by_slice(const uint64_t *found, const uint64_t *expected, size_t count) {
-    assert_int_equal(rig.slices, count);
-    for (size_t i = 0; i < count; i++)
-        if (found[i] != expected[i])
-            stop_test("slice %zu has %lu, not %lu\n%s", i, found[i], expected[i], rig.log);
-}
-
-#define assert_flags(...) assert_by_slice(rig.flags, LIST(__VA_ARGS__))
-#define assert_events(...) assert_by_slice(rig.events, LIST(__VA_ARGS__))
-#define FLAG(kind) (1u << GEM_##kind)
-
-static void assert_incident(gem_incident kind, uint64_t count, uint64_t events, const char *line) {
-    assert_int_equal(rig.totals.losses.incidents[kind], count);
-    assert_int_equal(rig.totals.losses.dropped_events[kind], events);
-    assert_contains(rig.log, line);
-}
+#include "tests/live/rig.h"
 
 static void serve_flags_a_gap(void **state) {
     open_server(1, "");
@@ -202,40 +82,6 @@ static void serve_goes_on_after_malformed_headers(void **state) {
     run_server();
     assert_flags(FLAG(MALFORMED), 0);
     assert_incident(GEM_MALFORMED, GEM_COUNT(cases), 0, "malformed: dropped a message: it is in");
-}
-
-static void serve_doubts_a_clock_that_jumps(void **state) {
-    open_server(1, "");
-    send_events(0, 100, 10);
-    send_events(0, 900000, 110);            /* the next one is lower */
-    send_events(0, 300, 200);               /* so this is not late */
-    send_events(0, UINT64_C(1) << 60, 310); /* the next agrees, but it is too far */
-    send_events(0, UINT64_MAX, 320);
-    send_events(0, 3000, 2990); /* a true jump */
-    send_last(0, 3000);
-    run_server();
-    assert_int_equal(rig.slices, 31);
-    assert_int_equal(rig.totals.counters[GEM_EVENTS], 4);
-    assert_int_equal(rig.flags[0], 0);
-    assert_int_equal(rig.flags[1], FLAG(LEAP));
-    assert_incident(GEM_LEAP, 3, 3, "is far ahead of the next one's");
-    assert_contains(rig.log, "--max-leap");
-    assert_incident(GEM_LATE, 0, 0, "");
-}
-
-static void serve_counts_nothing_twice_after_a_restart(void **state) {
-    open_server(1, "");
-    send_events(0, 210, 10, 110, 210);
-    rig.cards[0].epoch++;
-    rig.cards[0].sequence = 0;
-    send_events(0, 400, 10, 110, 210, 310);
-    send_last(0, 410);
-    run_server();
-    assert_flags(0, 0, FLAG(RESTART) | FLAG(LATE), 0, 0);
-    assert_events(1, 1, 1, 1, 1);
-    assert_incident(GEM_RESTART, 1, 0, "restart: card 0 has a new sender");
-    assert_incident(GEM_LATE, 1, 3, "");
-    assert_incident(GEM_GAP, 0, 0, "");
 }
 
 static void serve_shuts_a_pack_that_holds_slices_back(void **state) {
@@ -376,7 +222,7 @@ static void replay_and_serve(const gem_streams *streams) {
     const size_t count = streams->count <= MOST_SENDERS ? streams->count : 1;
     for (size_t i = 0; i < count; i++) {
         only[i][i] = true;
-        const gem_sender_options options = {.address = address,
+        const gem_sender_options options = {.address = RIG_ADDRESS,
                                             .pace.batch_bytes = random_of(0, 110, 1000, 40000),
                                             .clock_hz = 1e15,
                                             .timeout_ns = UINT64_MAX,
@@ -425,7 +271,7 @@ static void serve_equals_the_offline_run(void **state) {
 
 static void a_sender_that_waits_for_its_server_can_be_stopped(void **state) {
     const gem_sender_options options = {
-        .address = address, .clock_hz = 1, .timeout_ns = UINT64_MAX};
+        .address = RIG_ADDRESS, .clock_hz = 1, .timeout_ns = UINT64_MAX};
     gem_sender *sender;
     pthread_t thread;
     void *result;
@@ -436,8 +282,6 @@ static void a_sender_that_waits_for_its_server_can_be_stopped(void **state) {
     gem_sender_close(sender);
 }
 
-#define rig_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
-
 TEST_GROUP(test_live_server, ORDINARY) {
     const struct CMUnitTest tests[] = {
         rig_test(serve_flags_a_gap),
@@ -445,8 +289,6 @@ TEST_GROUP(test_live_server, ORDINARY) {
         rig_test(serve_drops_channels_that_cannot_exist),
         rig_test(serve_goes_on_after_oversized_and_malformed_records),
         rig_test(serve_goes_on_after_malformed_headers),
-        rig_test(serve_doubts_a_clock_that_jumps),
-        rig_test(serve_counts_nothing_twice_after_a_restart),
         rig_test(serve_shuts_a_pack_that_holds_slices_back),
         rig_test(serve_flags_the_slices_of_a_card_that_was_cut_short),
         rig_test(serve_goes_on_without_a_quiet_card_until_it_is_back),
