@@ -22,8 +22,8 @@ typedef struct index_reader {
 static gem_status add_file(gem_data *data, const gem_stream_file *file, unsigned flags) {
     gem_mapping mapping = {NULL, 0};
     if (gem_stream_holder(data->streams.count, data->holders) != data->holder) {
-        const gem_stream_file elsewhere = {.path = file->path,
-                                           .first_channel = file->first_channel};
+        const gem_stream_file elsewhere = {
+            .path = file->path, .first_channel = file->first_channel, .xxh3 = file->xxh3};
         return gem_data_adopt(data, mapping, &elsewhere, flags);
     }
     GEM_TRY(gem_map_path(file->path, &mapping));

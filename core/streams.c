@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "core/system.h"
 void gem_span_release(const gem_streams *streams, const gem_span *part) {
     if (!streams->is_large_mapping || !part->events)
         return;
@@ -29,7 +30,8 @@ void gem_stream_occupancy(const gem_streams *streams, size_t stream,
     memset(events, 0, GEM_CARD_CHANNELS * sizeof *events);
     for (gem_span rest = streams->span[stream]; rest.events;) {
         const gem_span part = gem_span_take(&rest, GEM_STRIDE / GEM_RECORD_BYTES);
-#pragma omp parallel for reduction(+ : events[:GEM_CARD_CHANNELS]) if (part.events > GEM_MIB)
+        const unsigned threads = part.events > GEM_MIB ? gem_host_threads() : 1;
+#pragma omp parallel for reduction(+ : events[:GEM_CARD_CHANNELS]) num_threads(threads)
         for (size_t i = 0; i < part.events; i++)
             events[part.records[i * GEM_RECORD_BYTES]]++;
         gem_span_release(streams, &part);

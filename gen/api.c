@@ -1,7 +1,7 @@
-#include <omp.h>
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "core/system.h"
 #include "gemsxr_gen.h"
 #include "gen/in_memory.h"
 #include "kernels/backends.h"
@@ -50,7 +50,7 @@ gem_status gem_generator_run(gem_generator *generator, unsigned flags, unsigned 
     if (threads > GEM_MAX_THREADS)
         return gem_fail(GEM_INVALID, "%u threads are more than %d", threads, GEM_MAX_THREADS);
     const gem_status status = gem_generate_with_truth(
-        &generator->settings, threads ? threads : (unsigned)omp_get_max_threads(), &generator->data,
+        &generator->settings, threads ? threads : gem_host_threads(), &generator->data,
         flags & GEM_WITH_TRUTH ? &generator->truth : NULL);
     if (status != GEM_OK)
         forget_run(generator);

@@ -2,8 +2,9 @@
  *
  * Open data, open an analyser on it, run, read the result; docs/library.md has a full example.
  * Or open a live analysis, push bytes as they come, and get slices back; see docs/streaming.md.
- * The library never prints and never exits. A handle is used by one thread at a time, but data,
- * settings and options may be shared by threads that only read them. Every *_free accepts NULL. */
+ * The library never prints, and exits only if OpenMP cannot start a thread. A handle is used by one
+ * thread at a time, but data, settings and options may be shared by threads that only read them.
+ * Every *_free accepts NULL. */
 #ifndef GEMSXR_H
 #define GEMSXR_H
 

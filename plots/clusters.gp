@@ -14,6 +14,7 @@ bar = 0.8 / |name|
 plot for [i=1:|name|] data index 2 * i - 2 using ($1 - 0.4 + (i - 0.5) * bar):2:(bar) with boxes \
      linecolor rgb colour_of(i) title name[i]
 
+set style fill empty # gnuplot 6 fills histeps too, and one spectrum would hide another
 set title 'Spectrum'
 set xlabel 'charge over that of the main peak'
 set xrange [0:2]

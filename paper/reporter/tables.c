@@ -163,7 +163,9 @@ void write_designs(const study *s, FILE *out) {
             fprintf(out, "| %s | `%s` |", tuned ? "" : designs[d][0], designs[d][1 + tuned]);
             write_cell(ms_of(entry), out);
             write_cell(entry ? gem_entry_gib_a_second(entry, entry->time.median) : 0, out);
-            if (entry && entry->floor.ceiling)
+            if (entry && entry->floor.ceiling && entry->floor.ns > entry->time.median)
+                fprintf(out, " at `%s`, as far as that was measured |\n", entry->floor.ceiling);
+            else if (entry && entry->floor.ceiling)
                 fprintf(out, " %.1f %% of `%s` |\n", 100 * entry->floor.ns / entry->time.median,
                         entry->floor.ceiling);
             else

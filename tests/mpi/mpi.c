@@ -155,6 +155,7 @@ static void mpi_ranks_must_have_equal_copies(void **state) {
     require(LAUNCH("sed", "-i", "/stream-001/,/xxh3/s/xxh3 = .*/xxh3 = 0123456789abcdef/",
                    "bad/dataset.ini") == 0);
     assert_bad_copy_fails("--split=time", "copies of good/stream-001.bin: their dataset.ini files");
+    assert_bad_copy_fails("--split=cards", "their dataset.ini files");
     assert_int_equal(count_entries("out"), 0);
 
     /* A copy with no checksums contradicts none. */
