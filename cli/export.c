@@ -30,7 +30,7 @@ static const struct argp_option options[] = {
      0},
     {"by-stream", BY_STREAM, 0, 0,
      "In one file, one stream after the other, and not merged in time", 0},
-    {"force", FORCE, 0, 0, "Replace files that are in DIR already", 0},
+    {"force", FORCE, 0, 0, "Replace all the stream files of this format that are in DIR", 0},
     {0}};
 
 static bool names_folder(const char *path) {

@@ -1,11 +1,13 @@
 #include "io/export.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "core/merge.h"
+#include "io/inputs.h"
 
 enum { CHANNEL, CHARGE, TIME, STREAM, CARD_CHANNEL, PHOTON, QUANTITIES };
 static const char *const names[] = {"channel",      "charge", "time", "stream",
@@ -117,16 +119,42 @@ gem_status gem_export_file(const gem_export *export, const char *path) {
     return status;
 }
 
+static void name_stream(const gem_export *export, const char *folder, size_t stream,
+                        char path[PATH_MAX]) {
+    snprintf(path, PATH_MAX, "%s/stream-%03zu.%s", folder, stream, export->layout ? "raw" : "csv");
+}
+
+/* Files beyond the last stream are another set's, and would be taken for part of this one. */
+static gem_status check_folder(const gem_export *export, const char *folder, bool replace) {
+    for (size_t s = 0; s < GEM_MAX_STREAMS; s++) {
+        char path[PATH_MAX];
+        name_stream(export, folder, s, path);
+        if (!replace && access(path, F_OK) == 0)
+            return gem_fail(GEM_FAILED, "%s exists; --force replaces the streams there", path);
+        if (s >= export->streams->count && gem_inputs_find(path))
+            return gem_fail(GEM_INVALID, "--force would remove the input %s", path);
+    }
+    return GEM_OK;
+}
+
+static gem_status remove_other_streams(const gem_export *export, const char *folder) {
+    for (size_t s = export->streams->count; s < GEM_MAX_STREAMS; s++) {
+        char path[PATH_MAX];
+        name_stream(export, folder, s, path);
+        if (unlink(path) != 0 && errno != ENOENT)
+            return gem_fail(GEM_FAILED, "cannot remove %s, which is of another set: %m", path);
+    }
+    return GEM_OK;
+}
+
 static gem_status write_folder(const gem_export *export, const char *folder, bool replace,
                                table *tables) {
     gem_output *outputs[GEM_MAX_STREAMS];
     const size_t count = export->streams->count;
+    GEM_TRY(check_folder(export, folder, replace));
     for (size_t s = 0; s < count; s++) {
         char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s/stream-%03zu.%s", folder, s,
-                 export->layout ? "raw" : "csv");
-        if (!replace && access(path, F_OK) == 0)
-            return gem_fail(GEM_FAILED, "%s exists; --force replaces it", path);
+        name_stream(export, folder, s, path);
         GEM_TRY(open_table(export, path, &tables[s]));
         outputs[s] = tables[s].writer.output;
     }
@@ -134,7 +162,8 @@ static gem_status write_folder(const gem_export *export, const char *folder, boo
         GEM_TRY(write_stream(export, s, &tables[s]));
         GEM_TRY(gem_table_writer_finish(&tables[s].writer));
     }
-    return gem_output_commit(outputs, count);
+    GEM_TRY(gem_output_commit(outputs, count));
+    return remove_other_streams(export, folder);
 }
 
 gem_status gem_export_folder(const gem_export *export, const char *folder, bool replace) {

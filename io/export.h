@@ -18,7 +18,8 @@ typedef struct gem_export {
 /* All streams in one file, merged if they are in order, or on standard output for "-". */
 gem_status gem_export_file(const gem_export *export, const char *path);
 
-/* A file for each stream. Without `replace`, refuses to write over one. */
+/* A file for each stream. Without `replace`, refuses a folder that has such files; with it, none
+ * of those stays. */
 gem_status gem_export_folder(const gem_export *export, const char *folder, bool replace);
 
 #endif

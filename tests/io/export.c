@@ -39,6 +39,23 @@ static void export_writes_csv_merged_or_by_stream(void **state) {
     assert_string_equal(read_text("out/stream-001.csv"), "charge\n20\n");
 }
 
+static void export_leaves_no_stream_of_another_set(void **state) {
+    make_set();
+    assert_runs("export", "set", "-o", "out");
+    write_text("out/stream-007.csv", HEADER FIRST);
+    write_text("out/notes.csv", "kept");
+    assert_runs("export", "set", "-o", "out", "--force");
+    assert_int_equal(count_entries("out"), 3);
+    assert_string_equal(read_text("out/notes.csv"), "kept");
+
+    write_text("out/stream-007.raw", "");
+    assert_exits(1, "stream-007.raw exists; --force", "export", "set", "--layout", "charge:u16le",
+                 "-o", "out");
+    assert_exits(2, "would remove the input", "export", "out/stream-007.raw", "--layout",
+                 "charge:u16le", "-o", "out", "--force");
+    assert_int_equal(count_entries("out"), 4);
+}
+
 static void export_writes_npy(void **state) {
     make_set();
     assert_runs("export", "set", "--columns", "charge,stream", "-o", "e.npy");
@@ -123,6 +140,7 @@ static void export_of_no_events_comes_back(void **state) {
 
 TEST_GROUP(test_export, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(export_writes_csv_merged_or_by_stream),
+                                       scratch_test(export_leaves_no_stream_of_another_set),
                                        scratch_test(export_writes_npy),
                                        scratch_test(export_writes_any_layout),
                                        scratch_test(export_refuses_what_it_cannot_write),
