@@ -6,9 +6,12 @@
 #include "core/error.h"
 #include "core/pack.h"
 
+enum { RELEASED_EVENTS = 1 << 20 };
+
 typedef struct finder {
     const gem_rule *rule;
-    gem_streams rest;
+    gem_streams rest, unreleased;
+    size_t unreleased_events;
     gem_pack table;
     gem_found_pack found;
 } finder;
@@ -48,6 +51,18 @@ static void add_up(gem_found_pack *pack, const gem_span *span) {
     }
 }
 
+/* A long pulse need not fit in memory, so the pages that have been read are given back. */
+static void release_input(finder *self) {
+    self->unreleased_events += gem_streams_events(&self->found.events);
+    if (self->unreleased_events < RELEASED_EVENTS)
+        return;
+    for (size_t s = 0; s < self->rest.count; s++)
+        self->unreleased.span[s].events -= self->rest.span[s].events;
+    gem_streams_release(&self->unreleased);
+    self->unreleased = self->rest;
+    self->unreleased_events = 0;
+}
+
 static gem_status find_all(finder *self, gem_pack_handler *handle, void *context) {
     gem_found_pack *pack = &self->found;
     pack->events.count = self->rest.count;
@@ -61,6 +76,7 @@ static gem_status find_all(finder *self, gem_pack_handler *handle, void *context
             add_up(pack, &pack->events.span[s]);
         }
         GEM_TRY(handle(context, pack));
+        release_input(self);
     }
     return GEM_OK;
 }
@@ -71,7 +87,7 @@ gem_status gem_clusters_find(const gem_streams *streams, const gem_rule *rule,
     if (!self)
         return gem_fail_memory();
     self->rule = rule;
-    self->rest = *streams;
+    self->rest = self->unreleased = *streams;
     const gem_status status = find_all(self, handle, context);
     free(self);
     return status;
