@@ -11,7 +11,10 @@ enum {
     LAYOUT,
     CABLING,
     CLOCK,
+    TABLE,
     TIME_BITS,
+    TIME_PERIOD,
+    ONE_COUNTER,
     TIME_SCALE,
     TIME_OFFSET,
     MEMORY,
@@ -26,7 +29,8 @@ typedef struct arguments {
     const char *folder, *scale;
     char *offsets[MAX_OFFSETS];
     gem_decimal clock_hz;
-    uint64_t time_bits;
+    uint64_t time_bits, time_period;
+    char table[PATH_MAX];
     bool force;
     gem_layout layout;
     gem_import import;
@@ -41,7 +45,12 @@ static const struct argp_option options[] = {
     {"output", 'o', "DIR", 0, "Write the data set into this folder", 0},
     {"columns", COLUMNS, "channel=A,...", 0, "What the input calls channel, charge, time or card",
      0},
-    {"where", WHERE, "COLUMN=VALUE", 0, "Take only such rows; several must all hold", 0},
+    {"where", WHERE, "COLUMN=VALUE", 0,
+     "Take only such rows, or those with !=, <, <=, > or >=, as in 'charge>=1'; several must all "
+     "hold",
+     0},
+    {"table", TABLE, "PATH", 0, "The dataset or group to read from an HDF5 file that has several",
+     0},
     {"layout", LAYOUT, "FIELDS", 0,
      "Read raw records, such as header:16,time:u48be,charge:u16le,channel:u16be,skip:1", 0},
     {"cabling", CABLING, "FILE.csv", 0,
@@ -50,6 +59,9 @@ static const struct argp_option options[] = {
      0},
     {"clock", CLOCK, "RATE", 0, "Of the data set's ticks, such as 40MHz or 25ns", 0},
     {"time-bits", TIME_BITS, "N", 0, "Unwrap a counter that rolls over at 2^N", 0},
+    {"time-period", TIME_PERIOD, "N", 0, "Unwrap a counter that rolls over at N", 0},
+    {"one-counter", ONE_COUNTER, 0, 0,
+     "All cards share that counter, and each file continues the one before", 0},
     {"time-scale", TIME_SCALE, "FACTOR", 0,
      "Ticks for a unit of the input's time, as 0.25 or 1/4000; or that unit, as 1ps", 0},
     {"time-offset", TIME_OFFSET, "[FILE=]TICKS", 0,
@@ -72,14 +84,12 @@ static void parse_columns(gem_import *import, char *list, struct argp_state *sta
     }
 }
 
-static void parse_filter(gem_import *import, char *pair, struct argp_state *state) {
-    const char *value = cli_split_pair(state, "COLUMN=VALUE", pair);
+static void parse_filter(gem_import *import, char *text, struct argp_state *state) {
     if (import->filter_count == GEM_MAX_FILTERS) {
         argp_error(state, "more than %d of --where", GEM_MAX_FILTERS);
         return;
     }
-    import->filter_columns[import->filter_count] = pair;
-    import->filter_values[import->filter_count++] = value + strspn(value, " ");
+    cli_require(state, "--where", gem_filter_parse(text, &import->filters[import->filter_count++]));
 }
 
 static void parse_offsets(arguments *given, char *list, struct argp_state *state) {
@@ -117,8 +127,19 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         if (!given->clock_hz.digits)
             argp_error(state, "--clock: a clock cannot stand still");
         break;
+    case TABLE:
+        snprintf(given->table, sizeof given->table, "/%s", argument + (*argument == '/'));
+        given->import.table = given->table;
+        break;
     case TIME_BITS:
         cli_require(state, "--time-bits", gem_parse_whole(argument, 2, 64, &given->time_bits));
+        break;
+    case TIME_PERIOD:
+        cli_require(state, "--time-period",
+                    gem_parse_whole(argument, 4, UINT64_MAX, &given->time_period));
+        break;
+    case ONE_COUNTER:
+        given->import.has_one_counter = true;
         break;
     case TIME_SCALE:
         given->scale = argument;
@@ -140,6 +161,10 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case ARGP_KEY_END:
         if (!given->path_count || !given->folder)
             argp_error(state, "FILE and -o DIR are needed");
+        if (given->time_bits && given->time_period)
+            argp_error(state, "give --time-bits or --time-period, not both");
+        if (given->import.has_one_counter && !given->time_bits && !given->time_period)
+            argp_error(state, "--one-counter needs --time-bits or --time-period");
         break;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -218,7 +243,8 @@ static gem_status apply_offset(const arguments *given, size_t number, gem_decima
 }
 
 static gem_status set_timebases(const arguments *given, gem_decimal clock_hz) {
-    gem_timebase base = {.bits = (unsigned)given->time_bits};
+    gem_timebase base = {.period = given->time_bits ? (gem_i128)1 << given->time_bits
+                                                    : given->time_period};
     if (given->scale && gem_timebase_set_scale(&base, given->scale, clock_hz) != GEM_OK)
         return gem_fail(GEM_INVALID, "--time-scale: %s", gem_error_message());
     for (size_t i = 0; i < given->import.file_count; i++)
@@ -259,7 +285,7 @@ gem_status cli_import(int argc, char **argv) {
         .parser = parse,
         .args_doc = "FILE[@FIRST_CHANNEL]... -o DIR",
         .doc = "Make a data set of hits in any order.\vA FILE is .npy, .h5, a stream file (.bin), "
-               "or else CSV; - is standard input. "
+               "or else CSV, with or without gzip; - is standard input. "
                "A data set in its place is sorted anew.",
         .children = children};
     static arguments given = {.import = {.memory = 256 * GEM_MIB, .warn = warn}};

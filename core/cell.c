@@ -1,5 +1,6 @@
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,12 +28,32 @@ static bool may_be_thousands(const gem_cell *cell, double max) {
            1000.0 * (double)strtoul(text, NULL, 10) <= max;
 }
 
-/* The text with a decimal point. */
+static bool is_hexadecimal(const char *text) {
+    const size_t length = strncasecmp(text, "0x", 2) ? 0 : strlen(text + 2);
+    return length >= 1 && length <= 16 && strspn(text + 2, "0123456789abcdefABCDEF") == length;
+}
+
+/* Most cells are a few digits and nothing else, and are worth a short way. */
+static bool read_digits(const gem_cell *cell, uint64_t *value) {
+    enum { SAFE_DIGITS = 19 };
+    size_t length = 0;
+    *value = cell->text ? 0 : cell->whole;
+    for (; cell->text && length < SAFE_DIGITS && isdigit((unsigned char)cell->text[length]);
+         length++)
+        *value = 10 * *value + (uint64_t)(cell->text[length] - '0');
+    return !cell->text || (length && !cell->text[length]);
+}
+
+/* The text in decimal digits, with a decimal point. */
 static gem_status spell_plainly(const gem_cell *cell, double max, char text[NUMBER_BYTES]) {
     if (!*cell->text)
         return gem_fail(GEM_FAILED, "%s is empty", cell->column);
     if (!strpbrk(cell->text, digits))
         return gem_fail(GEM_FAILED, "%s: '%s' is not a number", cell->column, cell->text);
+    if (is_hexadecimal(cell->text)) {
+        snprintf(text, NUMBER_BYTES, "%llu", strtoull(cell->text, NULL, 16));
+        return GEM_OK;
+    }
     if (may_be_thousands(cell, max))
         return gem_fail(GEM_FAILED,
                         "%s: '%s' may have decimals or thousands; save numbers with no "
@@ -55,12 +76,11 @@ static bool was_rounded(const char *text) {
 }
 
 gem_status gem_cell_whole(const gem_cell *cell, uint64_t max, uint64_t *value) {
-    *value = cell->whole;
+    if (read_digits(cell, value) && *value <= max)
+        return GEM_OK;
     if (!cell->text)
-        return cell->whole <= max
-                   ? GEM_OK
-                   : gem_fail(GEM_FAILED, "%s: %" PRIu64 " is out of range (0 to %" PRIu64 ")",
-                              cell->column, cell->whole, max);
+        return gem_fail(GEM_FAILED, "%s: %" PRIu64 " is out of range (0 to %" PRIu64 ")",
+                        cell->column, cell->whole, max);
     char text[NUMBER_BYTES];
     GEM_TRY(spell_plainly(cell, (double)max, text));
     if (was_rounded(text))
@@ -97,6 +117,22 @@ gem_status gem_cell_signed(const gem_cell *cell, double max, double *value) {
         size.text++;
     GEM_TRY(gem_cell_real(&size, max, value));
     *value = negative ? -*value : *value;
+    return GEM_OK;
+}
+
+gem_status gem_cell_exact(const gem_cell *cell, gem_signed_decimal *value) {
+    gem_cell size = *cell;
+    const bool has_minus = cell->text && cell->text[0] == '-' && strpbrk(cell->text, digits);
+    if (has_minus)
+        size.text++;
+    char text[NUMBER_BYTES];
+    value->size.exponent = 0;
+    if (!read_digits(&size, &value->size.digits)) {
+        GEM_TRY(spell_plainly(&size, INFINITY, text));
+        if (gem_parse_decimal(text, &value->size) != GEM_OK)
+            return blame(cell);
+    }
+    value->is_negative = has_minus && value->size.digits;
     return GEM_OK;
 }
 

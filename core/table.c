@@ -1,277 +1,155 @@
-/* The header is the line before the rows that, split at some delimiter, has the columns wanted.
- * That settles the delimiter, and skips any title. libcsv parses; this file feeds it by lines, to
- * number them. */
+/* The rows of a CSV file, and the signs that they are not as their writer meant them. */
 #include "core/table.h"
 
-#include <csv.h>
+#include <ctype.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "core/array.h"
-#include "core/error.h"
+#include "core/csv_line.h"
 #include "core/file.h"
+#include "core/util.h"
 
-enum { MAX_TITLE_LINES = 1000, CELL_BYTES = 256, NOWHERE = -1 };
+/* Among fewer rows, a last cell is often the shortest by chance. */
+enum { FEWEST_RECALLED = 4 };
 
-typedef struct header {
-    char delimiter;
-    long position[GEM_MAX_COLUMNS], columns;
-    char other[CELL_BYTES]; /* a name that the query lacks, if there is one */
-} header;
-
-typedef struct reader {
-    const char *name;
-    const gem_query *query;
-    FILE *file;
-    char *line;
-    size_t length, capacity;
-    uint64_t line_number, row_line;
-    header header;
-
-    /* While no header is found: what to say of the line that is most like one. */
-    char complaint[GEM_MESSAGE_BYTES / 2];
-    size_t likeness;
-
-    /* Of the row being parsed. */
-    long fields, filled_fields; /* the second counts up to the last that is not empty */
-    char text[GEM_MAX_COLUMNS][CELL_BYTES];
-    const char *twice;
-    char listed[GEM_MESSAGE_BYTES / 4];
-
-    bool warned;
-    gem_status status;
-} reader;
-
-/* Reads up to and with LF, CR or CRLF. Leaves no line at the file's end. */
-static gem_status read_line(reader *self) {
-    self->length = 0;
-    self->line_number++;
-    for (int c = 0; c != '\n' && (c = getc_unlocked(self->file)) != EOF;) {
-        if (c == '\0')
-            return gem_fail(GEM_FAILED, "%s is not text in UTF-8; it may be UTF-16, or binary",
-                            self->name);
-        if (c == '\r') {
-            const int next = getc_unlocked(self->file);
-            if (next != '\n')
-                ungetc(next, self->file);
-            c = '\n';
-        }
-        char *line = gem_array_with_room(self->line, self->length + 1, &self->capacity, 1);
-        if (!line)
-            return gem_fail_memory();
-        self->line = line;
-        self->line[self->length++] = (char)c;
-        self->line[self->length] = '\0';
-    }
-    return ferror(self->file) ? gem_fail(GEM_FAILED, "cannot read %s: %m", self->name) : GEM_OK;
-}
-
-/* Copies a field without the blanks around it, and returns its number, or NOWHERE for none. */
-static long take_field(reader *self, const char *field, size_t length, char text[CELL_BYTES]) {
-    for (; length && (*field == ' ' || *field == '\t'); length--)
-        field++;
-    while (length && (field[length - 1] == ' ' || field[length - 1] == '\t'))
-        length--;
-    if (!length && self->header.delimiter == ' ')
-        return NOWHERE;
-    const size_t kept = length < CELL_BYTES ? length : CELL_BYTES - 1;
-    if (kept)
-        memcpy(text, field, kept);
-    text[kept] = '\0';
-    self->filled_fields = length ? self->fields + 1 : self->filled_fields;
-    return self->fields++;
-}
-
-static void on_name(void *field, size_t length, void *context) {
-    reader *self = context;
-    char name[CELL_BYTES];
-    const long number = take_field(self, field, length, name);
-    if (number == NOWHERE)
-        return;
-    const size_t used = strlen(self->listed);
-    snprintf(self->listed + used, sizeof self->listed - used, "%s%s", number ? ", " : "", name);
-    bool is_wanted = false;
-    for (size_t i = 0; i < self->query->count; i++)
-        if (!strcasecmp(name, self->query->names[i])) {
-            is_wanted = true;
-            if (self->header.position[i] != NOWHERE)
-                self->twice = self->query->names[i];
-            self->header.position[i] = number;
-        }
-    if (!is_wanted && *name)
-        memcpy(self->header.other, name, strlen(name) + 1);
-}
-
-static gem_status start_parser(const reader *self, unsigned char options,
-                               struct csv_parser *parser) {
-    if (csv_init(parser, options) != 0)
-        return gem_fail_memory();
-    csv_set_delim(parser, (unsigned char)self->header.delimiter);
+/* Warns with the current message, or fails with it if the caller takes no warnings. */
+static gem_status doubt(const gem_csv *self, bool *warned) {
+    if (!self->query->warn)
+        return GEM_FAILED;
+    if (!*warned)
+        gem_warn(self->query->warn, "%s:%" PRIu64 ": %s", self->name, self->row_line,
+                 gem_error_message());
+    *warned = true;
     return GEM_OK;
 }
 
-static size_t bom_bytes(const reader *self) {
-    return strncmp(self->line, "\xEF\xBB\xBF", 3) ? 0 : 3;
-}
-
-/* Tries the line as a header. Gives the number of wanted columns in it, and one that is missing. */
-static gem_status try_header(reader *self, size_t *found, const char **missing) {
-    size_t skipped = bom_bytes(self);
-    skipped += self->line[skipped] == '#'; /* as numpy.savetxt writes it */
-    self->fields = self->filled_fields = 0;
-    self->twice = NULL;
-    self->listed[0] = self->header.other[0] = '\0';
-    for (size_t i = 0; i < self->query->count; i++)
-        self->header.position[i] = NOWHERE;
-    struct csv_parser parser;
-    GEM_TRY(start_parser(self, 0, &parser));
-    csv_parse(&parser, self->line + skipped, self->length - skipped, on_name, NULL, self);
-    csv_fini(&parser, on_name, NULL, self);
-    csv_free(&parser);
-    *found = 0;
-    *missing = NULL;
-    for (size_t i = self->query->count; i-- > 0;)
-        if (self->header.position[i] != NOWHERE)
-            ++*found;
-        else if (!(self->query->optional >> i & 1))
-            *missing = self->query->names[i];
-    return GEM_OK;
-}
-
-/* Tries the line with each delimiter. */
-static gem_status match_header(reader *self, bool *matches) {
-    *matches = false;
-    for (const char *delimiter = ",;\t| "; *delimiter && !*matches; delimiter++) {
-        size_t found;
-        const char *missing;
-        self->header.delimiter = *delimiter;
-        GEM_TRY(try_header(self, &found, &missing));
-        self->header.columns = self->fields;
-        if (!missing && self->twice && *delimiter != ' ')
-            return gem_fail(GEM_FAILED, "%s:%" PRIu64 ": two columns are named '%s'", self->name,
-                            self->line_number, self->twice);
-        *matches = !missing && !self->twice;
-        /* A title is easily split into words, so spaces count only where they find a column. */
-        const size_t likeness =
-            4 * found + (self->filled_fields > 0) + (self->filled_fields > 1 && *delimiter != ' ');
-        if (missing && likeness > self->likeness) {
-            snprintf(self->complaint, sizeof self->complaint,
-                     " has no column '%s'; its header, at line %" PRIu64 ", seems to be: %s",
-                     missing, self->line_number, self->listed);
-            self->likeness = likeness;
-        }
+static gem_status check_fields(gem_csv *self) {
+    if (self->holds_rows) {
+        gem_error_set("a quoted field runs on to line %" PRIu64
+                      ", and the rows in it are not read; is a quote stray?",
+                      self->line_number - !self->length);
+        GEM_TRY(doubt(self, &self->warned_of_quote));
     }
-    return GEM_OK;
+    /* CoMPASS appends a waveform after semicolons. Elsewhere the fields may have slipped. */
+    const long extra = self->filled_fields - self->header.columns;
+    if (extra <= 0 || self->warned_of_fields ||
+        (self->header.delimiter == ';' && (extra > 1 || !self->query->warn)))
+        return GEM_OK;
+    gem_error_set(
+        "more fields than the header names; is a comma in a number, or has a column no name?");
+    if (self->query->warn)
+        gem_error_set("%s The first %ld are used", gem_error_message(), self->header.columns);
+    return doubt(self, &self->warned_of_fields);
 }
 
-/* A row may begin with # too: #DIV/0!, #NAME?, #N/A and ##### are how spreadsheets save errors. */
-static bool is_comment(const reader *self) {
-    const char *line = self->line + bom_bytes(self);
-    if (*line != '#')
-        return false;
-    const size_t word = 1 + strspn(line + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0");
-    const char after_hashes = line[strspn(line, "#")];
-    return !(word > 1 && (line[word] == '!' || line[word] == '?')) &&
-           strncmp(line, "#N/A", 4) != 0 &&
-           !(line[1] == '#' && after_hashes && strchr(",;", after_hashes));
+/* Many files merely lack the last line end. One that was cut short also has a last cell that is
+ * shorter than any just above it. Only a cell that is read matters. */
+static void check_ending(gem_csv *self) {
+    size_t column = 0;
+    while (column < self->query->count && self->header.position[column] != self->fields - 1)
+        column++;
+    const size_t length = column < self->query->count ? strlen(self->text[column]) : 0;
+    bool is_cut = !self->length && length && self->rows >= FEWEST_RECALLED && self->query->warn;
+    for (size_t i = 0; is_cut && i < GEM_MIN(self->rows, GEM_RECALLED_ROWS); i++)
+        is_cut = length < self->last_lengths[i] || !self->last_lengths[i];
+    if (is_cut)
+        gem_warn(self->query->warn,
+                 "%s:%" PRIu64 ": the last row has no line end, and its %s '%s' may be cut short; "
+                 "if so, delete the row",
+                 self->name, self->row_line, self->query->names[column], self->text[column]);
+    self->last_lengths[self->rows++ % GEM_RECALLED_ROWS] = (uint8_t)length;
 }
 
-/* Leaves the first row as the line. A title may have the columns' names among its words, so a
- * header with spaces holds only if that row has as many fields. */
-static gem_status find_header(reader *self) {
-    header found = {0};
-    bool is_commented = false, matches;
-    strcpy(self->complaint, " is empty");
-    for (;;) {
-        GEM_TRY(read_line(self));
-        if (!self->length || (!found.delimiter && self->line_number > MAX_TITLE_LINES))
-            break;
-        const bool is_remark = is_comment(self);
-        if (!self->line[strspn(self->line, " \t\n")] ||
-            (is_remark && found.delimiter && !is_commented))
-            continue;
-        GEM_TRY(match_header(self, &matches));
-        if (matches) {
-            found = self->header;
-            is_commented = is_remark;
-        } else if (found.delimiter && !is_remark) {
-            if (found.delimiter != ' ' || self->fields == found.columns)
-                break;
-            snprintf(self->complaint, sizeof self->complaint,
-                     ":%" PRIu64 ": %ld fields, under a header of %ld that spaces part",
-                     self->line_number, self->fields, found.columns);
-            self->likeness = SIZE_MAX;
-            found.delimiter = '\0';
-        }
+/* Files that were joined have the header again. With its columns in another order, --where would
+ * pass over it, and the rows below would be misread. */
+static gem_status check_header_again(const gem_csv *self, const gem_cell *cells, bool *is_header) {
+    const gem_query *query = self->query;
+    size_t names = 0;
+    *is_header = !cells->text || !isdigit((unsigned char)*cells->text) ||
+                 isdigit((unsigned char)*query->names[0]);
+    if (!*is_header)
+        return GEM_OK;
+    for (size_t i = 0; i < query->count; i++) {
+        *is_header &= !cells[i].text || !strcasecmp(cells[i].text, query->names[i]);
+        for (size_t j = 0; cells[i].text && j < query->count; j++)
+            names += !strcasecmp(cells[i].text, query->names[j]);
     }
-    self->header = found;
-    return found.delimiter ? GEM_OK : gem_fail(GEM_FAILED, "%s%s", self->name, self->complaint);
+    return *is_header || names < 2
+               ? GEM_OK
+               : gem_fail(GEM_FAILED, "the header comes again, with other columns or in another "
+                                      "order; give the files one by one, and do not join them");
 }
 
-static void on_field(void *field, size_t length, void *context) {
-    reader *self = context;
-    char text[CELL_BYTES];
-    const long number = take_field(self, field, length, text);
-    for (size_t i = 0; i < self->query->count; i++)
-        if (number != NOWHERE && self->header.position[i] == number)
-            memcpy(self->text[i], text, strlen(text) + 1);
-}
-
-static gem_status handle_row(reader *self) {
+static gem_status handle_row(gem_csv *self) {
     const gem_query *query = self->query;
     gem_cell cells[GEM_MAX_COLUMNS] = {{0}};
-    bool is_header = true; /* again, as in files that were joined */
     for (size_t i = 0; i < query->count; i++) {
-        if (self->header.position[i] == NOWHERE)
+        if (self->header.position[i] == GEM_NOWHERE)
             continue;
         const bool present = self->header.position[i] < self->fields;
         if (!present && !(query->optional >> i & 1))
-            return gem_fail(GEM_FAILED, "the row ends before its %s", query->names[i]);
+            return gem_fail(GEM_FAILED, "the row ends before its %s%s", query->names[i],
+                            self->length ? "" : "; is the file cut short?");
         cells[i] =
             (gem_cell){query->names[i], present ? self->text[i] : "", 0, self->header.delimiter};
-        is_header &= !strcasecmp(cells[i].text, query->names[i]);
     }
-    /* CoMPASS appends waveforms after semicolons. Elsewhere the fields may have slipped. */
-    if (self->filled_fields > self->header.columns && self->header.delimiter != ';' &&
-        !self->warned) {
-        if (!query->warn)
-            return gem_fail(GEM_FAILED,
-                            "more fields than the header names; is a comma in a number?");
-        gem_error_set("%s:%" PRIu64 ": more fields than the header names; the first %ld are used",
-                      self->name, self->row_line, self->header.columns);
-        query->warn(gem_error_message());
-        self->warned = true;
+    bool is_header;
+    GEM_TRY(check_header_again(self, cells, &is_header));
+    GEM_TRY(check_fields(self));
+    if (is_header && !self->header_line) {
+        gem_error_set("the header comes only here; the lines above it are read as rows, by the "
+                      "header of the file before");
+        return doubt(self, &self->warned_of_header);
     }
-    return is_header ? GEM_OK : query->handle(query->context, cells);
+    if (is_header)
+        return GEM_OK;
+    check_ending(self);
+    return query->handle(query->context, cells);
 }
 
 static void on_row(int terminator, void *context) {
-    reader *self = context;
+    gem_csv *self = context;
     (void)terminator;
     if (self->status == GEM_OK && self->filled_fields)
         self->status = handle_row(self);
     self->fields = self->filled_fields = 0;
+    self->holds_rows = false;
     if (self->status == GEM_OK)
         self->row_line = 0;
 }
 
-static gem_status parse_rows(reader *self, struct csv_parser *parser) {
+/* Where a file with no last line end was joined to the next, a row runs into that one's header. */
+static void cut_off_header(gem_csv *self) {
+    const size_t end = self->length - (self->line[self->length - 1] == '\n');
+    if (!self->header_line || end <= self->header_length ||
+        memcmp(self->line + end - self->header_length, self->header_line, self->header_length) != 0)
+        return;
+    size_t kept = end - self->header_length;
+    if (kept >= 3 && !memcmp(self->line + kept - 3, GEM_BOM, 3))
+        kept -= 3;
+    memcpy(self->line + kept, "\n", 2);
+    self->length = kept + 1;
+}
+
+static gem_status parse_rows(gem_csv *self, struct csv_parser *parser) {
     self->fields = self->filled_fields = 0;
     bool parsed = true;
     while (self->length && parsed && self->status == GEM_OK) {
-        if (self->row_line || !is_comment(self)) {
-            const size_t skipped = bom_bytes(self), length = self->length - skipped;
+        if (self->row_line || !gem_csv_is_comment(self)) {
+            cut_off_header(self);
+            const size_t skipped = gem_csv_bom_bytes(self), length = self->length - skipped;
             self->row_line = self->row_line ? self->row_line : self->line_number;
-            parsed =
-                csv_parse(parser, self->line + skipped, length, on_field, on_row, self) == length;
+            parsed = csv_parse(parser, self->line + skipped, length, gem_csv_keep_field, on_row,
+                               self) == length;
+            self->row_bytes = self->row_line ? self->row_bytes + length : 0;
         }
         if (parsed && self->status == GEM_OK)
-            GEM_TRY(read_line(self));
+            GEM_TRY(gem_csv_read_line(self));
     }
-    if (self->status == GEM_OK && (!parsed || csv_fini(parser, on_field, on_row, self) != 0))
+    if (self->status == GEM_OK &&
+        (!parsed || csv_fini(parser, gem_csv_keep_field, on_row, self) != 0))
         self->status = csv_error(parser) == CSV_EPARSE
                            ? gem_fail(GEM_FAILED, "a quote is not closed, or out of place")
                            : gem_fail_memory();
@@ -280,37 +158,34 @@ static gem_status parse_rows(reader *self, struct csv_parser *parser) {
                                              self->row_line, gem_error_message());
 }
 
-static gem_status check_spelling(const reader *self) {
-    for (size_t i = 0; i < self->query->count; i++)
-        if (self->header.position[i] == NOWHERE && *self->header.other)
-            return gem_fail(GEM_FAILED,
-                            "%s has a column '%s' but none '%s'; rename it, or add that",
-                            self->name, self->header.other, self->query->names[i]);
-    return GEM_OK;
-}
-
-static gem_status read_table(reader *self) {
+static gem_status read_table(gem_csv *self) {
     struct csv_parser parser;
-    GEM_TRY(find_header(self));
-    if (self->query->fears_misspelling)
-        GEM_TRY(check_spelling(self));
-    GEM_TRY(start_parser(self, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL, &parser));
+    GEM_TRY(gem_csv_find_header(self));
+    if (self->query->last_header)
+        *self->query->last_header = self->header;
+    GEM_TRY(gem_csv_start_parser(self, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL, &parser));
     const gem_status status = parse_rows(self, &parser);
     csv_free(&parser);
+    return status;
+}
+
+gem_status gem_table_read_stream(FILE *file, const char *name, const gem_query *query) {
+    gem_csv self = {.name = name, .query = query, .file = file};
+    const gem_status status = read_table(&self);
+    free(self.header_line);
+    free(self.line);
     return status;
 }
 
 gem_status gem_table_read(const char *path, const gem_query *query) {
     const bool is_standard = !strcmp(path, "-");
     GEM_TRY(gem_note_input(is_standard ? "/dev/stdin" : path));
-    reader self = {.name = is_standard ? "standard input" : path,
-                   .query = query,
-                   .file = is_standard ? stdin : fopen(path, "re")};
-    if (!self.file)
+    if (is_standard)
+        return gem_table_read_stream(stdin, "standard input", query);
+    FILE *file = fopen(path, "re");
+    if (!file)
         return gem_fail(GEM_FAILED, "cannot open %s: %m", path);
-    const gem_status status = read_table(&self);
-    if (!is_standard)
-        fclose(self.file);
-    free(self.line);
+    const gem_status status = gem_table_read_stream(file, path, query);
+    fclose(file);
     return status;
 }

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "core/error.h"
+#include "io/inputs.h"
 
 static gem_short_text stream_name(size_t stream) {
     gem_short_text name;
@@ -58,6 +59,20 @@ gem_status gem_dataset_writer_open(gem_dataset_writer *writer, const char *folde
     for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++)
         if (key->kind == GEM_KEY_FILE && *((const char *)config + key->offset))
             GEM_TRY(copy_table(writer, key, (const char *)config + key->offset));
+    return GEM_OK;
+}
+
+gem_status gem_dataset_writer_spare_truth(const gem_dataset_writer *writer) {
+    for (size_t s = 0; s < GEM_MAX_STREAMS; s++) {
+        char stream[PATH_MAX], photons[PATH_MAX];
+        snprintf(stream, sizeof stream, "%s/%s", writer->path, stream_name(s).text);
+        snprintf(photons, sizeof photons, "%s/%s", writer->path, photons_name(s).text);
+        if (access(photons, F_OK) == 0 && gem_inputs_find(stream))
+            return gem_fail(GEM_FAILED,
+                            "%s has a truth, which would be lost if it were rewritten in place; "
+                            "give -o another folder",
+                            writer->path);
+    }
     return GEM_OK;
 }
 
@@ -136,6 +151,9 @@ gem_status gem_dataset_writer_commit(gem_dataset_writer *writer, const gem_confi
     gem_data *old; /* if it cannot be read, its files stay */
     gem_data_open(&writer->path, 1, GEM_ALLOW_TRUNCATED, &old);
     writer->outputs[writer->output_count] = writer->index;
+    /* A generated set can be made again, and is not worth the wait for the disk. */
+    for (size_t i = 0; !is_generated && i <= writer->output_count; i++)
+        gem_output_make_durable(writer->outputs[i]);
     const gem_status status = gem_output_commit(writer->outputs, writer->output_count + 1);
     if (status == GEM_OK && old)
         remove_rest_of(old, writer);

@@ -25,6 +25,9 @@ typedef struct gem_dataset_writer {
 gem_status gem_dataset_writer_open(gem_dataset_writer *writer, const char *folder,
                                    const gem_config *config, bool replace);
 
+/* Fails if the folder holds a set with a truth, and one of its streams is an input. */
+gem_status gem_dataset_writer_spare_truth(const gem_dataset_writer *writer);
+
 gem_status gem_dataset_writer_add_stream(gem_dataset_writer *writer, uint32_t first_channel,
                                          FILE **file);
 

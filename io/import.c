@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "io/cabling.h"
+#include "io/doubts.h"
+#include "io/rollovers.h"
 #include "io/sorter.h"
 #include "io/table_file.h"
 
@@ -16,63 +18,67 @@ typedef struct importer {
     gem_sorter *sorter;
     bool fired[GEM_MAX_CHANNELS];
     uint32_t card_of[GEM_MAX_CHANNELS]; /* of a channel that has fired */
-    bool warned;
+    bool warned_of_cards, warned_of_filter;
 
-    /* Of the file being read. Each card in it has a counter of its own. */
-    size_t file;
-    size_t card_count;
-    uint64_t cards[GEM_MAX_STREAMS];
-    gem_rollover counters[GEM_MAX_STREAMS];
+    gem_rollovers counters;
+    gem_header last_header;
+
+    size_t file; /* the one being read */
+    gem_doubts doubts;
 
     uint32_t channels_per_card;
     FILE *streams[GEM_MAX_STREAMS]; /* by card of the data set */
 } importer;
 
-static gem_status counter_of(importer *self, uint64_t card, gem_rollover **counter) {
-    size_t i = 0;
-    while (i < self->card_count && self->cards[i] != card)
-        i++;
-    if (i == GEM_MAX_STREAMS)
-        return gem_fail(GEM_FAILED, "more than %d cards in one file", GEM_MAX_STREAMS);
-    if (i == self->card_count) {
-        self->cards[self->card_count++] = card;
-        self->counters[i] = (gem_rollover){0};
-    }
-    *counter = &self->counters[i];
-    return GEM_OK;
-}
-
 /* Cards that each count their channels from 0 would pile up on the same strips. */
 static void check_card(importer *self, uint64_t channel, uint32_t card) {
-    if (self->fired[channel] && self->card_of[channel] != card && !self->warned) {
-        gem_error_set("cards %" PRIu32 " and %" PRIu32 " both have hits on channel %" PRIu64
-                      "; --cabling gives each its own strips",
-                      self->card_of[channel], card, channel);
-        self->given->warn(gem_error_message());
-        self->warned = true;
+    if (self->fired[channel] && self->card_of[channel] != card && !self->warned_of_cards) {
+        gem_warn(self->given->warn,
+                 "cards %" PRIu32 " and %" PRIu32 " both have hits on channel %" PRIu64
+                 "; --cabling gives each its own strips",
+                 self->card_of[channel], card, channel);
+        self->warned_of_cards = true;
     }
     self->card_of[channel] = card;
+}
+
+/* A damaged cell would otherwise lose its row among those that are left out on purpose. */
+static gem_status apply_filter(importer *self, const gem_filter *filter, const gem_cell *cell,
+                               bool *passes) {
+    bool is_no_number;
+    GEM_TRY(gem_filter_test(filter, cell, passes, &is_no_number));
+    if (is_no_number && !*passes && !self->warned_of_filter) {
+        gem_warn(self->given->warn,
+                 "%s: --where leaves out rows whose %s is not a number, such as '%s'",
+                 self->given->files[self->file].path, cell->column, cell->text);
+        self->warned_of_filter = true;
+    }
+    return GEM_OK;
 }
 
 static gem_status read_hit(void *context, const gem_cell *cells) {
     importer *self = context;
     const gem_import *given = self->given;
     const gem_import_file *file = &given->files[self->file];
-    for (size_t i = 0; i < given->filter_count; i++)
-        if (!gem_cell_equals(&cells[GEM_IMPORT_COLUMNS + i], given->filter_values[i])) {
-            self->counts->filtered++;
-            return GEM_OK;
-        }
-    uint64_t card = self->file, channel, charge, time;
+    bool passes = true;
+    for (size_t i = 0; i < given->filter_count && passes; i++)
+        GEM_TRY(apply_filter(self, &given->filters[i], &cells[GEM_IMPORT_COLUMNS + i], &passes));
+    if (!passes) {
+        self->counts->filtered++;
+        return GEM_OK;
+    }
+    const bool has_card = cells[GEM_CARD_COLUMN].column, rolls_over = file->timebase.period;
+    uint64_t card = self->file, channel, charge, time, reading;
     gem_rollover *counter = NULL;
-    if (cells[GEM_CARD_COLUMN].column && (given->cabling || file->timebase.bits))
+    if (has_card && (given->cabling || rolls_over))
         GEM_TRY(gem_cell_whole(&cells[GEM_CARD_COLUMN], UINT32_MAX, &card));
-    if (file->timebase.bits)
-        GEM_TRY(counter_of(self, card, &counter));
     GEM_TRY(gem_cell_whole(&cells[GEM_CHANNEL_COLUMN],
                            given->cabling ? UINT32_MAX : GEM_MAX_CHANNELS - 1, &channel));
     GEM_TRY(gem_cell_whole(&cells[GEM_CHARGE_COLUMN], UINT16_MAX, &charge));
-    GEM_TRY(gem_timebase_ticks(&file->timebase, counter, &cells[GEM_TIME_COLUMN], &time));
+    if (rolls_over)
+        GEM_TRY(gem_rollovers_find(&self->counters, has_card ? card : GEM_NO_CARD, &counter));
+    GEM_TRY(gem_timebase_ticks(&file->timebase, counter, &cells[GEM_TIME_COLUMN], &reading, &time));
+    gem_doubts_add(&self->doubts, channel, charge, reading);
     if (given->cabling)
         GEM_TRY(gem_cabling_strip(&self->cabling, card, channel, &channel));
     if (channel == GEM_UNCONNECTED) {
@@ -82,7 +88,9 @@ static gem_status read_hit(void *context, const gem_cell *cells) {
     channel += file->first_channel;
     if (channel >= GEM_MAX_CHANNELS)
         return gem_fail(GEM_FAILED, "its channel comes to %" PRIu64 ", above 65535", channel);
-    if (cells[GEM_CARD_COLUMN].column && !given->cabling &&
+    if (rolls_over)
+        gem_rollovers_check(&self->counters, counter, reading, (uint32_t)channel);
+    if (has_card && !given->cabling &&
         gem_cell_whole(&cells[GEM_CARD_COLUMN], UINT32_MAX, &card) == GEM_OK)
         check_card(self, channel, (uint32_t)card);
     self->fired[channel] = true;
@@ -97,24 +105,28 @@ static gem_status read_file(importer *self) {
                        .optional = given->columns[GEM_CARD_COLUMN] ? 0 : 1u << GEM_CARD_COLUMN,
                        .handle = read_hit,
                        .context = self,
-                       .warn = given->warn};
+                       .warn = given->warn,
+                       .last_header = &self->last_header};
     for (size_t c = 0; c < GEM_IMPORT_COLUMNS; c++)
         query.names[c] = given->columns[c] ? given->columns[c] : gem_import_column_names[c];
     for (size_t i = 0; i < given->filter_count; i++)
-        query.names[GEM_IMPORT_COLUMNS + i] = given->filter_columns[i];
+        query.names[GEM_IMPORT_COLUMNS + i] = given->filters[i].column;
     if (file->first_channel >= GEM_MAX_CHANNELS)
         return gem_fail(GEM_FAILED, "%s: first channel %" PRIu64 " is above 65535", file->path,
                         file->first_channel);
-    self->card_count = 0;
-    if (given->layout)
-        return gem_layout_read_file(given->layout, file->path, &query);
-    if (file->is_stream || gem_path_has_extension(file->path, ".bin")) {
-        gem_layout own;
-        GEM_TRY(gem_layout_parse(GEM_OWN_LAYOUT, &own));
-        return gem_layout_read_file(&own, file->path, &query);
-    }
-    return gem_table_file_read(file->path, "events",
-                               (const char *[]){"channel", "charge", "time", NULL}, &query);
+    gem_layout own;
+    GEM_TRY(gem_layout_parse(GEM_OWN_LAYOUT, &own));
+    const bool is_bare_stream =
+        !given->layout && !file->is_stream && gem_path_has_extension(file->path, ".bin");
+    self->doubts = (gem_doubts){0};
+    gem_rollovers_begin_file(&self->counters, file->path, &file->timebase);
+    if (given->layout || file->is_stream || is_bare_stream)
+        GEM_TRY(gem_layout_read_file(given->layout ? given->layout : &own, file->path, &query));
+    else
+        GEM_TRY(gem_table_file_read(file->path, given->table ? given->table : "events",
+                                    (const char *[]){"channel", "charge", "time", NULL}, &query));
+    gem_doubts_voice(&self->doubts, file->path, is_bare_stream, given->warn);
+    return GEM_OK;
 }
 
 /* Only cards with events get a stream, but a data set has at least one. */
@@ -140,16 +152,21 @@ static gem_status write_event(void *context, gem_event event) {
     const uint32_t card = event.channel / self->channels_per_card;
     uint8_t record[GEM_RECORD_BYTES];
     gem_record_write(record, event, card * self->channels_per_card);
-    if (fwrite(record, sizeof record, 1, self->streams[card]) != 1)
+    if (fwrite_unlocked(record, sizeof record, 1, self->streams[card]) != 1)
         return gem_fail(GEM_FAILED, "cannot write the data set: %m");
     return GEM_OK;
 }
 
 static gem_status run(importer *self, gem_config *config, gem_dataset_writer *writer) {
     const gem_import *given = self->given;
+    for (size_t i = 0; i < given->file_count; i++)
+        GEM_TRY(gem_note_input(given->files[i].path));
+    GEM_TRY(gem_dataset_writer_spare_truth(writer));
     if (given->cabling)
         GEM_TRY(gem_cabling_read(given->cabling, given->warn, &self->cabling));
     GEM_TRY(gem_sorter_open(given->memory, writer->path, &self->sorter));
+    self->counters.is_shared = given->has_one_counter;
+    self->counters.warn = given->warn;
     for (; self->file < given->file_count; self->file++)
         GEM_TRY(read_file(self));
     if (self->counts->filtered && !self->counts->events && !self->counts->unconnected)

@@ -3,6 +3,7 @@
 #define GEM_IO_IMPORT_H
 
 #include "io/dataset_writer.h"
+#include "io/filter.h"
 #include "io/layout.h"
 #include "io/timebase.h"
 
@@ -31,8 +32,10 @@ typedef struct gem_import {
     const gem_layout *layout;                /* of raw files; may be NULL */
     const char *columns[GEM_IMPORT_COLUMNS]; /* NULL for the default */
     size_t filter_count;
-    const char *filter_columns[GEM_MAX_FILTERS], *filter_values[GEM_MAX_FILTERS];
-    const char *cabling; /* may be NULL */
+    gem_filter filters[GEM_MAX_FILTERS];
+    const char *table;    /* its place in an HDF5 file, from /; may be NULL */
+    bool has_one_counter; /* for all cards and files, if time rolls over */
+    const char *cabling;  /* may be NULL */
     size_t memory;
     gem_warner *warn;
 } gem_import;

@@ -26,7 +26,7 @@ double gem_double_of(uint64_t bits) {
     return value;
 }
 
-static const gem_field *find_field(const gem_layout *layout, const char *name) {
+const gem_field *gem_layout_find(const gem_layout *layout, const char *name) {
     for (size_t i = 0; i < layout->count; i++)
         if (!strcasecmp(layout->fields[i].name, name))
             return &layout->fields[i];
@@ -36,7 +36,7 @@ static const gem_field *find_field(const gem_layout *layout, const char *name) {
 gem_status gem_layout_add(gem_layout *layout, const char *name, gem_field field) {
     if (layout->count == GEM_MAX_FIELDS)
         return gem_fail(GEM_INVALID, "more than %d fields", GEM_MAX_FIELDS);
-    if (find_field(layout, name))
+    if (gem_layout_find(layout, name))
         return gem_fail(GEM_INVALID, "two fields are named '%s'", name);
     snprintf(field.name, sizeof field.name, "%s", name);
     layout->fields[layout->count++] = field;
@@ -133,12 +133,25 @@ static uint64_t extend(const gem_field *field, uint64_t value) {
                                      : value << unused >> unused;
 }
 
-uint64_t gem_field_get(const gem_field *field, const uint8_t *record) {
+/* Nearly all fields are little-endian and of a usual size, and take one load. */
+static uint64_t load_bits(const gem_field *field, const uint8_t *record) {
     const extent at = extent_of(field);
+    if (!field->is_big_endian && (at.bytes == 2 || at.bytes == 8)) {
+        uint64_t loaded = 0;
+        if (at.bytes == 2)
+            memcpy(&loaded, record + at.first, 2);
+        else
+            memcpy(&loaded, record + at.first, 8);
+        return loaded >> at.shift;
+    }
     gem_u128 word = 0;
     for (size_t i = 0; i < at.bytes; i++)
         word = word << 8 | record[at.first + (field->is_big_endian ? i : at.bytes - 1 - i)];
-    const uint64_t value = extend(field, (uint64_t)(word >> at.shift));
+    return (uint64_t)(word >> at.shift);
+}
+
+uint64_t gem_field_get(const gem_field *field, const uint8_t *record) {
+    const uint64_t value = extend(field, load_bits(field, record));
     if (field->kind != GEM_FLOAT || field->bits == 64)
         return value;
     float narrow;
@@ -210,7 +223,7 @@ gem_status gem_layout_read(const gem_layout *layout, const char *name, const uin
     gem_short_text texts[GEM_MAX_COLUMNS];
     const size_t columns = query->count;
     for (size_t c = 0; c < columns; c++) {
-        fields[c] = find_field(layout, query->names[c]);
+        fields[c] = gem_layout_find(layout, query->names[c]);
         if (!fields[c] && !(query->optional >> c & 1))
             return refuse_missing(layout, name, query->names[c]);
         cells[c].column = fields[c] ? query->names[c] : NULL;
@@ -237,10 +250,10 @@ static gem_status read_mapped(const gem_layout *layout, const char *path, gem_ma
                         layout->header_bytes);
     const size_t bytes = file.size - layout->header_bytes, count = bytes / layout->record_bytes;
     if (bytes % layout->record_bytes)
-        return gem_fail(
-            GEM_FAILED,
-            "%s holds %zu records of %zu bytes, and %zu stray bytes; is the layout right?", path,
-            count, layout->record_bytes, bytes % layout->record_bytes);
+        return gem_fail(GEM_FAILED,
+                        "%s holds %zu records of %zu bytes, and %zu stray bytes; is the layout "
+                        "right? --layout gives it",
+                        path, count, layout->record_bytes, bytes % layout->record_bytes);
     return gem_layout_read(layout, path, count ? file.bytes + layout->header_bytes : NULL, 0, count,
                            query);
 }

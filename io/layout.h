@@ -29,6 +29,9 @@ typedef struct gem_layout {
 /* "header:16,time:u48be,charge:u16le,channel:u16be,skip:1"; see docs/import.md. */
 gem_status gem_layout_parse(const char *text, gem_layout *layout);
 
+/* The field of this name, in any letter case, or NULL. */
+const gem_field *gem_layout_find(const gem_layout *layout, const char *name);
+
 gem_status gem_layout_add(gem_layout *layout, const char *name, gem_field field);
 
 /* Values are 64 bits: a signed one extended, and a float as the bits of a double. */

@@ -52,72 +52,109 @@ static bool take(const char **at, const char *token) {
 }
 
 static bool take_string(const char **at, char text[64]) {
-    if (!take(at, "'"))
+    const char *quote = take(at, "\"") ? "\"" : take(at, "'") ? "'" : NULL;
+    if (!quote)
         return false;
-    const size_t length = strcspn(*at, "'");
+    const size_t length = strcspn(*at, quote);
     snprintf(text, 64, "%.*s", (int)length, *at);
     *at += length;
-    return take(at, "'");
+    return take(at, quote);
 }
 
-static bool find_key(const char *header, const char *key, const char **at) {
-    *at = strstr(header, key);
-    return *at && take(at, key) && take(at, ":");
-}
-
-/* A field that is no number, such as text or padding, takes its room but gets no name. */
-static bool add_typed(gem_layout *item, const char *name, const char *type) {
-    if (strlen(type) < 3)
+/* "(2, 3)". It fails on more than `*count` numbers, and leaves how many there were. */
+static bool take_shape(const char **at, uint64_t *shape, size_t *count) {
+    const size_t most = *count;
+    if (!take(at, "("))
         return false;
-    const char *kind = strchr(kind_letters, type[1] == 'b' ? 'u' : type[1]);
-    const unsigned long bytes = strtoul(type + 2, NULL, 10) * (type[1] == 'U' ? 4 : 1);
-    const gem_field field = {.kind = (gem_field_kind)(kind ? kind - kind_letters : 0),
-                             .is_big_endian = type[0] == '>',
-                             .bits = 8 * (unsigned)bytes,
-                             .first_bit = 8 * item->record_bytes};
-    item->record_bytes += bytes;
-    const bool is_number = kind && bytes <= 8 && (field.kind != GEM_FLOAT || bytes >= 4);
-    return bytes > 0 && bytes <= UINT16_MAX &&
-           (!is_number || gem_layout_add(item, name, field) == GEM_OK);
-}
-
-static bool parse_item(const char *at, gem_layout *item) {
-    char name[64], type[64];
-    if (!take(&at, "["))
-        return take_string(&at, type) && add_typed(item, "", type) && item->count;
-    while (take(&at, "(")) {
-        if (!take_string(&at, name) || !take(&at, ",") || !take_string(&at, type) ||
-            !take(&at, ")") || !add_typed(item, name, type))
-            return false;
-        take(&at, ",");
-    }
-    return take(&at, "]") && item->count;
-}
-
-static bool parse_header(const char *header, gem_npy *npy) {
-    const char *at;
-    if (!find_key(header, "'descr'", &at) || !parse_item(at, &npy->item) ||
-        !find_key(header, "'fortran_order'", &at))
-        return false;
-    npy->is_fortran = take(&at, "True");
-    if (!find_key(header, "'shape'", &at) || !take(&at, "("))
-        return false;
-    while (!take(&at, ")")) {
+    for (*count = 0; !take(at, ")"); take(at, ",")) {
         char *end;
-        if (npy->axes == GEM_COUNT(npy->shape))
+        if (*count == most)
             return false;
-        npy->shape[npy->axes++] = strtoull(at, &end, 10);
-        if (end == at)
+        shape[(*count)++] = strtoull(*at, &end, 10);
+        if (end == *at)
             return false;
-        at = end;
-        take(&at, ",");
+        *at = end;
     }
     return true;
 }
 
+/* The key includes its colon, which tells it from a field of the same name. */
+static bool find_key(const char *header, const char *key, const char **at) {
+    *at = strstr(header, key);
+    return *at && take(at, key);
+}
+
+/* A field that is no number, such as text, padding or a record of its own, gets 0 bits. */
+static bool take_type(const char **at, gem_field *field, uint64_t *bytes) {
+    char type[64];
+    if (!take_string(at, type) || strlen(type) < 3)
+        return false;
+    const char *kind = strchr(kind_letters, type[1] == 'b' ? 'u' : type[1]);
+    *bytes = strtoul(type + 2, NULL, 10) * (type[1] == 'U' ? 4 : 1);
+    field->kind = (gem_field_kind)(kind ? kind - kind_letters : 0);
+    field->is_big_endian = type[0] == '>';
+    if (kind && *bytes <= 8 && (field->kind != GEM_FLOAT || *bytes >= 4))
+        field->bits = 8 * (unsigned)*bytes;
+    return *bytes > 0 && *bytes <= UINT32_MAX;
+}
+
+/* Reads what follows "[", and adds up the fields' bytes. Those that are one number go into `item`,
+ * if there is one; an array, such as a waveform, only takes its room. */
+// NOLINTNEXTLINE(misc-no-recursion): records nest, and the depth is bounded.
+static bool take_fields(const char **at, unsigned depth, gem_layout *item, uint64_t *total) {
+    enum { MAX_DEPTH = 8 };
+    for (*total = 0; take(at, "("); take(at, ",")) {
+        char name[64];
+        gem_field field = {.first_bit = 8 * *total};
+        uint64_t bytes, shape[8];
+        size_t axes = GEM_COUNT(shape);
+        if (depth > MAX_DEPTH || !take_string(at, name) || !take(at, ",") ||
+            !(take(at, "[") ? take_fields(at, depth + 1, NULL, &bytes)
+                            : take_type(at, &field, &bytes)))
+            return false;
+        if (!take(at, ","))
+            axes = 0;
+        else if (!take_shape(at, shape, &axes))
+            return false;
+        for (size_t axis = 0; axis < axes; axis++)
+            if (__builtin_mul_overflow(bytes, shape[axis], &bytes))
+                return false;
+        if (!take(at, ")") || bytes > UINT32_MAX ||
+            (item && field.bits && bytes == field.bits / 8 &&
+             gem_layout_add(item, name, field) != GEM_OK))
+            return false;
+        *total += bytes;
+    }
+    return take(at, "]");
+}
+
+static bool take_item(const char **at, gem_layout *item) {
+    gem_field field = {0};
+    uint64_t bytes = 0;
+    const bool understood = take(at, "[") ? take_fields(at, 0, item, &bytes)
+                                          : take_type(at, &field, &bytes) && field.bits &&
+                                                gem_layout_add(item, "", field) == GEM_OK;
+    item->record_bytes = bytes;
+    return understood && item->count;
+}
+
+static bool parse_header(const char *header, gem_npy *npy) {
+    const char *at;
+    if (!find_key(header, "'descr':", &at) || !take_item(&at, &npy->item) ||
+        !find_key(header, "'fortran_order':", &at))
+        return false;
+    npy->is_fortran = take(&at, "True");
+    npy->axes = GEM_COUNT(npy->shape);
+    return find_key(header, "'shape':", &at) && take_shape(&at, npy->shape, &npy->axes);
+}
+
+bool gem_npy_begins(gem_mapping bytes) {
+    return bytes.size >= sizeof magic + 6 && !memcmp(bytes.bytes, magic, sizeof magic);
+}
+
 gem_status gem_npy_parse(gem_mapping file, const char *name, gem_npy *npy) {
     *npy = (gem_npy){0};
-    if (file.size < sizeof magic + 6 || memcmp(file.bytes, magic, sizeof magic) != 0)
+    if (!gem_npy_begins(file))
         return gem_fail(GEM_FAILED, "%s is not a .npy file", name);
     const size_t length_bytes = file.bytes[sizeof magic] == 1 ? 2 : 4,
                  start = sizeof magic + 2 + length_bytes;
@@ -132,8 +169,9 @@ gem_status gem_npy_parse(gem_mapping file, const char *name, gem_npy *npy) {
     free(header);
     if (!understood)
         return gem_fail(GEM_FAILED,
-                        "%s is not an array of numbers, or of flat records, with up to three axes",
-                        name);
+                        "%s is not an array of numbers, or of records with up to %d of them, with "
+                        "up to three axes; Python objects cannot be read",
+                        name, GEM_MAX_FIELDS);
     npy->data = file.bytes + start + length;
     uint64_t bytes = npy->item.record_bytes;
     bool overflows = false;
@@ -141,49 +179,11 @@ gem_status gem_npy_parse(gem_mapping file, const char *name, gem_npy *npy) {
         overflows |= __builtin_mul_overflow(bytes, npy->shape[axis], &bytes);
     if (overflows || bytes > file.size - start - length)
         return gem_fail(GEM_FAILED, "%s is shorter than its header says", name);
+    npy->end = npy->data + bytes;
     return GEM_OK;
 }
 
 bool gem_npy_is_plain(const gem_npy *npy, gem_field_kind kind, unsigned bits) {
     const gem_field *field = npy->item.fields;
     return !*field->name && field->kind == kind && field->bits == bits && !field->is_big_endian;
-}
-
-static gem_status name_columns(const gem_npy *npy, const char *const *plain_names,
-                               gem_layout *row) {
-    gem_field field = npy->item.fields[0];
-    *row = (gem_layout){.record_bytes =
-                            npy->item.record_bytes * (npy->is_fortran ? 1 : npy->shape[1])};
-    for (uint64_t column = 0; column < npy->shape[1]; column++) {
-        field.first_bit = column * field.bits * (npy->is_fortran ? npy->shape[0] : 1);
-        GEM_TRY(gem_layout_add(row, gem_format_decimal((gem_decimal){column, 0}).text, field));
-        if (*plain_names)
-            GEM_TRY(gem_layout_add(row, *plain_names++, field));
-    }
-    return GEM_OK;
-}
-
-static gem_status read_mapped(gem_mapping file, const char *path, const char *const *plain_names,
-                              const gem_query *query) {
-    gem_npy npy;
-    GEM_TRY(gem_npy_parse(file, path, &npy));
-    gem_layout row = npy.item;
-    const bool is_plain = !*row.fields[0].name;
-    if (npy.axes != 1u + is_plain)
-        return gem_fail(GEM_FAILED,
-                        "%s is no table: it needs named fields and one axis, or else two axes",
-                        path);
-    if (is_plain && name_columns(&npy, plain_names, &row) != GEM_OK)
-        return gem_fail(GEM_FAILED, "%s has %" PRIu64 " columns; a row should be one event", path,
-                        npy.shape[1]);
-    return gem_layout_read(&row, path, npy.data, 0, npy.shape[0], query);
-}
-
-gem_status gem_npy_read_table(const char *path, const char *const *plain_names,
-                              const gem_query *query) {
-    gem_mapping file;
-    GEM_TRY(gem_map_path(path, &file));
-    const gem_status status = read_mapped(file, path, plain_names, query);
-    gem_unmap(&file);
-    return status;
 }

@@ -5,7 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/csv_file.h"
 #include "io/npy.h"
+#include "io/npy_reader.h"
 
 gem_table_format gem_table_format_of(const char *path) {
     return gem_path_is_hdf5(path)                 ? GEM_HDF5
@@ -18,7 +20,7 @@ gem_status gem_table_file_read(const char *path, const char *name, const char *c
     const gem_table_format format = gem_table_format_of(path);
     return format == GEM_HDF5  ? gem_hdf5_table_read(path, name, query)
            : format == GEM_NPY ? gem_npy_read_table(path, plain_names, query)
-                               : gem_table_read(path, query);
+                               : gem_csv_file_read(path, query);
 }
 
 static void write_header(gem_table_writer *self) {

@@ -4,8 +4,8 @@
 
 #include "io/hdf5_table.h"
 
-/* `name` is that of the dataset in an HDF5 file. The columns of a plain .npy array take the names
- * of `plain_names`, which ends with NULL. */
+/* `name` is the table's in an HDF5 file, as gem_hdf5_table_read takes it. The columns of a plain
+ * .npy array take the names of `plain_names`, which ends with NULL. */
 gem_status gem_table_file_read(const char *path, const char *name, const char *const *plain_names,
                                const gem_query *query);
 

@@ -43,6 +43,7 @@ gem_status gem_timebase_set_scale(gem_timebase *base, const char *text, gem_deci
                             "'%s' is not a factor, as 0.25 or 1/4000, or a unit's duration, as 1ps",
                             text);
         times = clock_hz;
+        base->is_rounded = clock_hz.digits >= UINT64_C(1000000000000); /* as that of 22.5 ns */
     }
     if (!set_ratio(base, (gem_u128)factor.digits * times.digits, over.digits,
                    factor.exponent + times.exponent - over.exponent))
@@ -58,12 +59,13 @@ gem_status gem_timebase_set_offset(gem_timebase *base, const char *text, gem_dec
 }
 
 /* A time lies up to a quarter of a period before the latest one, or else after it. */
-static gem_i128 unwrap(unsigned bits, gem_rollover *counter, uint64_t reading) {
-    const gem_i128 period = (gem_i128)1 << bits, earliest = counter->latest - period / 4;
-    const gem_i128 time =
-        counter->has_begun ? earliest + (((gem_i128)reading - earliest) & (period - 1)) : reading;
-    *counter = (gem_rollover){true, GEM_MAX(counter->latest, time)};
-    return time;
+gem_i128 gem_rollover_unwrap(const gem_rollover *counter, gem_i128 period, uint64_t reading) {
+    if (!counter->has_begun)
+        return reading;
+    const gem_i128 earliest = counter->latest - period / 4, step = (gem_i128)reading - earliest;
+    const bool is_binary = !(period & (period - 1)); /* and so needs no slow division */
+    const gem_i128 rest = is_binary ? step & (period - 1) : step % period;
+    return earliest + rest + (rest < 0 ? period : 0);
 }
 
 static gem_status refuse_size(const gem_cell *cell) {
@@ -72,35 +74,47 @@ static gem_status refuse_size(const gem_cell *cell) {
 
 /* The time as units / parts. With a scale it may have decimals, as one in seconds does. */
 static gem_status read_units(const gem_timebase *base, gem_rollover *counter, const gem_cell *cell,
-                             gem_i128 *units, gem_i128 *parts) {
-    uint64_t whole;
+                             uint64_t *reading, gem_i128 *units, gem_i128 *parts) {
     gem_decimal decimal;
     bool exact = true;
     *parts = 1;
-    if (base->denominator && !base->bits && cell->text && strpbrk(cell->text, ".,eE")) {
+    if (base->denominator && !base->period && cell->text && strpbrk(cell->text, ".,eE")) {
         GEM_TRY(gem_cell_decimal(cell, 0x1p64, &decimal));
-        gem_decimal_times(decimal, 1, &whole, &exact);
+        gem_decimal_times(decimal, 1, reading, &exact);
         for (*units = decimal.digits; !exact && decimal.exponent < 0; decimal.exponent++)
             if (__builtin_mul_overflow(*parts, 10, parts))
                 return gem_fail(GEM_FAILED, "%s has too many decimals", cell->column);
     }
-    if (!exact)
+    if (!exact) {
+        *reading = 0;
         return GEM_OK;
+    }
     GEM_TRY(
-        gem_cell_whole(cell, base->bits ? UINT64_MAX >> (64 - base->bits) : UINT64_MAX, &whole));
-    *units = base->bits ? unwrap(base->bits, counter, whole) : whole;
+        gem_cell_whole(cell, base->period ? (uint64_t)(base->period - 1) : UINT64_MAX, reading));
+    *units = base->period ? gem_rollover_unwrap(counter, base->period, *reading) : *reading;
+    if (base->period)
+        *counter = (gem_rollover){true, GEM_MAX(counter->latest, *units)};
     return GEM_OK;
 }
 
+/* Tick 5016 of 80 MHz is 6.269999999999999e-05 s in floating point, and must not become tick 5015.
+ * A number that is good to 15 digits may be this far off. */
+static bool lacks_only_rounding(gem_i128 time, gem_i128 parts, gem_i128 rest) {
+    const gem_i128 error = time >> 47;
+    return parts - rest <= error && error < parts / 2;
+}
+
 gem_status gem_timebase_ticks(const gem_timebase *base, gem_rollover *counter, const gem_cell *cell,
-                              uint64_t *ticks) {
+                              uint64_t *reading, uint64_t *ticks) {
     gem_i128 time, parts;
-    GEM_TRY(read_units(base, counter, cell, &time, &parts));
+    GEM_TRY(read_units(base, counter, cell, reading, &time, &parts));
     if (base->denominator) {
+        const bool is_rounded = parts > 1 || base->is_rounded;
         if (__builtin_mul_overflow(time, base->numerator, &time) ||
             __builtin_mul_overflow(parts, base->denominator, &parts))
             return refuse_size(cell);
-        time = time / parts - (time % parts < 0);
+        const gem_i128 rest = time % parts;
+        time = time / parts - (rest < 0) + (is_rounded && lacks_only_rounding(time, parts, rest));
     }
     if (__builtin_add_overflow(time, base->offset, &time) || time > UINT64_MAX)
         return refuse_size(cell);

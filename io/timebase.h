@@ -7,9 +7,10 @@
 __extension__ typedef __int128 gem_i128;
 
 typedef struct gem_timebase {
-    unsigned bits;                   /* of a counter that rolls over; 0 if it does not */
+    gem_i128 period;                 /* at which its counter rolls over; 0 if it does not */
     uint64_t numerator, denominator; /* ticks for one of its units; 0 with no scale */
     gem_i128 offset;                 /* in ticks */
+    bool is_rounded; /* the scale comes from a clock whose rate has no exact decimal */
 } gem_timebase;
 
 /* Where one rolling counter has got to. It starts zeroed. */
@@ -18,14 +19,18 @@ typedef struct gem_rollover {
     gem_i128 latest;
 } gem_rollover;
 
+/* The time, in the input's units, that a reading means on this counter. */
+gem_i128 gem_rollover_unwrap(const gem_rollover *counter, gem_i128 period, uint64_t reading);
+
 /* "0.25", "1/4000", or the duration of a unit, as "1ps". */
 gem_status gem_timebase_set_scale(gem_timebase *base, const char *text, gem_decimal clock_hz);
 
 /* Ticks or a duration, with either sign. */
 gem_status gem_timebase_set_offset(gem_timebase *base, const char *text, gem_decimal clock_hz);
 
-/* A scale rounds down. */
+/* A scale rounds down, unless a time lacks no more than a rounding error of the next tick.
+ * `reading` is the cell's own value, or 0 if that has decimals. */
 gem_status gem_timebase_ticks(const gem_timebase *base, gem_rollover *counter, const gem_cell *cell,
-                              uint64_t *ticks);
+                              uint64_t *reading, uint64_t *ticks);
 
 #endif

@@ -1,19 +1,6 @@
 /* import, as a user meets it. What it made is read back with export. */
 #include "core/record.h"
-#include "tests/support/support.h"
-
-#define IMPORT(...) "import", "--force", "-o", "set", "--clock", "1GHz", __VA_ARGS__
-#define assert_imports(rows, ...) (expect_rows(gemsxr(IMPORT(__VA_ARGS__)), rows))
-#define assert_refuses(message, ...) assert_exits(1, message, IMPORT(__VA_ARGS__))
-#define HEADER "channel,charge,time\n"
-#define BOM "\xEF\xBB\xBF"
-
-static void expect_rows(int status, const char *rows) {
-    if (status != 0)
-        stop_test("exit status %d: %s", status, complained);
-    assert_runs("export", "set");
-    assert_string_equal(printed + strlen(HEADER), rows);
-}
+#include "tests/io/importing.h"
 
 static void import_reads_csv_as_people_save_it(void **state) {
     static const char *const files[] = {

@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "tests/io/importing.h"
 #include "tests/support/scene.h"
 
 static char project[PATH_MAX];
@@ -12,13 +13,6 @@ static const char *project_text(const char *name) {
     if (access(path, R_OK))
         stop_test("%s is missing; run the tests from the project's folder", path);
     return read_text(path);
-}
-
-/* Debian's Python, for which `make deps` installs the modules. */
-static void run_python(const char *code) {
-    const char *python = "/usr/bin/python3";
-    if (finish_program(start_program(python, (const char *[]){python, "-c", code, NULL})))
-        stop_test("%s", complained);
 }
 
 static void run_matlab(const char *code) {

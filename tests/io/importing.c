@@ -1,0 +1,20 @@
+#include "tests/io/importing.h"
+
+void expect_rows(int status, const char *rows) {
+    if (status != 0)
+        stop_test("exit status %d: %s", status, complained);
+    assert_runs("export", "set");
+    assert_string_equal(printed + strlen(HEADER), rows);
+}
+
+void expect_quiet_rows(int status, const char *rows) {
+    assert_string_equal(complained, "");
+    expect_rows(status, rows);
+}
+
+/* Debian's Python, for which `make deps` installs the modules. */
+void run_python(const char *code) {
+    const char *python = "/usr/bin/python3";
+    if (finish_program(start_program(python, (const char *[]){python, "-c", code, NULL})))
+        stop_test("%s", complained);
+}
