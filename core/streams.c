@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "core/system.h"
+
 void gem_span_release(const gem_streams *streams, const gem_span *part) {
     if (!streams->is_large_mapping || !part->events)
         return;
