@@ -47,6 +47,25 @@ static void note_lack(gem_intake *self, gem_card *card, gem_incident kind) {
         mark_until(self, kind, card->current, UINT64_MAX);
 }
 
+/* If all of a message's events are late, the card's clock was ahead, and the messages behind this
+ * one will be late too. Slices do not wait for those, so they are flagged in advance. */
+static void flag_coming_lateness(gem_intake *self, const gem_card *card, gem_message *message,
+                                 uint64_t end) {
+    const uint64_t clock = clock_of(self, message);
+    if (!card->has_ended && message->header.epoch == card->epoch && message->events &&
+        gem_message_time(message, message->events - 1) < clock)
+        gem_incident_mark(self->incidents, GEM_LATE,
+                          (gem_ticks){gem_message_start(message), GEM_MAX(clock, end) - 1});
+}
+
+/* A sender that goes on after a silence has left the first slices' events in the last pulse. */
+static void flag_cut_by_pulse(gem_intake *self, gem_card *card, gem_message *message) {
+    if (message->header.epoch == card->epoch && card->cut_at > self->earliest &&
+        card->cut_at <= gem_message_start(message))
+        gem_incident_mark(self->incidents, GEM_QUIET, (gem_ticks){0, card->cut_at - 1});
+    card->cut_at = 0;
+}
+
 static void flag_lack(gem_intake *self, gem_card *card, gem_message *message) {
     const uint64_t clock = message->header.clock;
     if (card->lacks_events)
@@ -146,6 +165,7 @@ static void admit(gem_intake *self, gem_card *card, gem_verdict verdict) {
         drop_for_clock(self, message, verdict);
         note_lack(self, card, GEM_LEAP);
     }
+    flag_cut_by_pulse(self, card, message);
     check_sequence(self, card, message);
     if (verdict == GEM_CLOCK_BELIEVED) {
         flag_lack(self, card, message);
@@ -203,9 +223,12 @@ void gem_admit_messages(gem_intake *intake) {
     if (!intake->has_begun && !gem_clocks_place_axis(intake))
         return;
     for (gem_card *card = intake->cards; card < intake->cards + intake->inbox->cards; card++) {
-        const gem_verdict verdict = card->current || !card->waiting.first
-                                        ? GEM_CLOCK_AWAITED
-                                        : gem_clocks_judge(intake, card);
+        if (card->current || !card->waiting.first)
+            continue;
+        const gem_verdict verdict = gem_clocks_judge(intake, card);
+        gem_message *head = (gem_message *)card->waiting.first;
+        flag_coming_lateness(intake, card, head,
+                             verdict == GEM_CLOCK_BELIEVED ? head->header.clock : 0);
         if (verdict == GEM_CLOCK_AWAITED)
             continue;
         admit(intake, card, verdict);

@@ -30,6 +30,7 @@ void gem_intake_start(gem_intake *intake, gem_live *live, const gem_config *conf
                            .next_sequence = card->next_sequence,
                            .messages = card->messages,
                            .bytes = card->bytes,
+                           .cut_at = card->has_ended ? 0 : card->own_clock,
                            .absence = GEM_QUIET};
 }
 

@@ -22,6 +22,7 @@ typedef struct gem_card {
     gem_items waiting;
     uint64_t epoch, next_sequence;
     uint64_t messages, bytes; /* that have arrived */
+    uint64_t cut_at;          /* its last clock in the pulse before, unless its data had ended */
 
     /* The rest begins anew with each pulse. */
     gem_message *current;  /* admitted; the card's piece is what is left of it */

@@ -88,6 +88,48 @@ static void serve_goes_on_with_the_card_whose_clock_is_right(void **state) {
     assert_incident(GEM_GAP, 0, 0, "");
 }
 
+/* The card's clock is believed, so slices do not wait for the messages that are late by it. */
+static void serve_flags_what_a_clock_a_little_ahead_makes_late(void **state) {
+    enum { SLICES = 16, FIRST = 2 };
+    static const uint64_t ends[] = {FIRST + 1, FIRST + 3, SLICES};
+    for (size_t i = 0; i < GEM_COUNT(ends); i++) {
+        rig.slices = rig.cards[0].sequence = rig.cards[1].sequence = 0;
+        open_server(2, "");
+        for (uint64_t slice = 0; slice < SLICES; slice++) {
+            send_slice(0, slice, slice >= FIRST && slice < ends[i] ? 800 : 0, 0);
+            send_slice(1, slice, 0, 0);
+        }
+        run_server();
+        assert_int_equal(rig.events[FIRST + 4], 1);
+        assert_int_equal(rig.flags[FIRST - 1], 0);
+        for (uint64_t slice = 0; slice < SLICES; slice++)
+            if (rig.events[slice] != 2 && !rig.flags[slice])
+                stop_test("wrong until %lu: slice %lu lacks events and a flag", ends[i], slice);
+        close_server();
+    }
+}
+
+static void send_after_the_first_pulse(void *context, const gem_slice *slice, uint32_t flags,
+                                       uint64_t latency_ns) {
+    note_slice(context, slice, flags, latency_ns);
+    if (rig.slices != 4)
+        return;
+    send_events(0, 400, 360);
+    send_last(0, 410);
+}
+
+static void serve_flags_both_halves_of_a_slice_that_a_silence_cuts(void **state) {
+    rig.options.patience.quiet_ns = 200 * GEM_NS_PER_MS;
+    rig.options.recording = "pulse-%d.h5";
+    rig.options.on_slice = send_after_the_first_pulse;
+    rig.stop_after = 6;
+    open_server(1, "");
+    send_events(0, 350, 10, 110, 210, 310);
+    run_server();
+    assert_int_equal(rig.totals.pulses, 2);
+    assert_flags(0, 0, 0, FLAG(QUIET), FLAG(QUIET), 0);
+}
+
 static void serve_believes_a_jump_that_all_cards_make(void **state) {
     open_server(2, "");
     for (size_t card = 0; card < 2; card++) {
@@ -159,6 +201,8 @@ TEST_GROUP(test_live_clocks, ORDINARY) {
         rig_test(serve_flags_other_events_on_the_same_ticks),
         rig_test(serve_recovers_from_wrong_clocks_in_a_row),
         rig_test(serve_goes_on_with_the_card_whose_clock_is_right),
+        rig_test(serve_flags_what_a_clock_a_little_ahead_makes_late),
+        rig_test(serve_flags_both_halves_of_a_slice_that_a_silence_cuts),
         rig_test(serve_believes_a_jump_that_all_cards_make),
         rig_test(serve_begins_a_pulse_where_all_cards_leave_the_axis),
         rig_test(serve_flags_every_slice_that_a_wrong_clock_robs)};
