@@ -3,6 +3,7 @@
 
 #include "bench/experiment.h"
 #include "cli/cli.h"
+#include "gen/truth.h"
 
 enum { PROFILE = CLI_SHARED_KEYS, SET, CALIBRATION, ALLOW_TRUNCATED };
 
@@ -106,7 +107,7 @@ gem_status cli_open_data(const cli_data *named, gem_data **data) {
     GEM_TRY(gem_data_open(named->paths, named->count, named->flags, data));
     for (size_t i = 0; gem_data_warning(*data, i); i++)
         cli_warn("%s", gem_data_warning(*data, i));
-    return GEM_OK;
+    return gem_truth_note_inputs(*data);
 }
 
 void cli_warn(const char *format, ...) {

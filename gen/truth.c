@@ -56,6 +56,24 @@ gem_status gem_truth_adopt_origins(gem_truth *truth, size_t stream, size_t event
     return GEM_OK;
 }
 
+/* The list of photons lies beside each stream's origins. */
+static void name_photons(const char *origins, char path[PATH_MAX]) {
+    snprintf(path, PATH_MAX, "%.*s" GEM_TRUTH_FILE, (int)(basename(origins) - origins), origins);
+}
+
+gem_status gem_truth_note_inputs(const gem_data *data) {
+    for (size_t s = 0; s < data->streams.count; s++) {
+        const char *origins = data->source[s].photons;
+        char path[PATH_MAX];
+        if (!origins)
+            continue;
+        name_photons(origins, path);
+        GEM_TRY(gem_note_input(origins));
+        GEM_TRY(gem_note_input(path));
+    }
+    return GEM_OK;
+}
+
 gem_status gem_truth_open(const gem_data *data, gem_truth *truth) {
     if (!gem_data_has_truth(data))
         return gem_fail(GEM_FAILED,
@@ -65,8 +83,7 @@ gem_status gem_truth_open(const gem_data *data, gem_truth *truth) {
         gem_mapping file;
         if (origins && !truth->mapped) {
             char path[PATH_MAX];
-            snprintf(path, sizeof path, "%.*s" GEM_TRUTH_FILE, (int)(basename(origins) - origins),
-                     origins);
+            name_photons(origins, path);
             GEM_TRY(gem_map_path(path, &file));
             GEM_TRY(gem_truth_adopt_photons(truth, file, path));
         }

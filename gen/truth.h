@@ -25,6 +25,9 @@ typedef struct gem_truth {
 
 bool gem_data_has_truth(const gem_data *data);
 
+/* Keeps outputs off the truth's files, which belong to the data even where they are not read. */
+gem_status gem_truth_note_inputs(const gem_data *data);
+
 gem_status gem_truth_open(const gem_data *data, gem_truth *truth);
 
 /* These take a mapped .npy file over: the photons first, and then the origins of each stream. */

@@ -117,6 +117,24 @@ static int folder_length(const char *path) {
     return slash ? (int)(slash + 1 - path) : 0;
 }
 
+static void name_folder(const char *path, char name[PATH_MAX + 1]) {
+    snprintf(name, PATH_MAX + 1, "%.*s.", folder_length(path), path);
+}
+
+static bool stat_folder(const char *path, struct stat *folder) {
+    char name[PATH_MAX + 1];
+    name_folder(path, name);
+    return stat(name, folder) == 0;
+}
+
+/* Neither file need exist yet, and one folder has many spellings. */
+static bool is_same_place(const char *one, const char *other) {
+    struct stat folders[2];
+    return !strcmp(one + folder_length(one), other + folder_length(other)) &&
+           stat_folder(one, &folders[0]) && stat_folder(other, &folders[1]) &&
+           folders[0].st_dev == folders[1].st_dev && folders[0].st_ino == folders[1].st_ino;
+}
+
 static int create_unfinished(const gem_output *output, char name[PATH_MAX]) {
     const char *path = output->path, *extension = strrchr(path + folder_length(path), '.');
     if (output->manner & GEM_LASTING && extension) {
@@ -168,7 +186,7 @@ static gem_status open_with(gem_status (*create)(gem_output *), const char *path
     if (strlen(path) >= PATH_MAX)
         return gem_fail(GEM_FAILED, "an output's path is longer than %d bytes", PATH_MAX - 1);
     for (const gem_output *other = is_lasting ? NULL : newest; other; other = other->older)
-        if (!strcmp(other->path, path))
+        if (is_same_place(other->path, path))
             return gem_fail(GEM_INVALID, "%s is named for two outputs", path);
     gem_output *self = calloc(1, sizeof *self);
     if (!self)
@@ -253,7 +271,7 @@ void gem_output_abandon(gem_output *output) {
 /* A folder that may be written but not read cannot be synced. */
 static gem_status sync_folder(const gem_output *output) {
     char name[PATH_MAX + 1];
-    snprintf(name, sizeof name, "%.*s.", folder_length(output->path), output->path);
+    name_folder(output->path, name);
     const int folder = open(name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return GEM_OK;

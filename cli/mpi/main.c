@@ -10,6 +10,7 @@
 #include "core/dataset.h"
 #include "core/pileup.h"
 #include "core/system.h"
+#include "gen/truth.h"
 #include "kernels/backends.h"
 #include "live/mpi/input.h"
 
@@ -121,6 +122,7 @@ static gem_status open_data(job *self) {
                                by_cards ? (size_t)self->team.size : 1, &self->data));
     for (size_t i = 0; (by_cards || self->team.rank == 0) && i < self->data->warnings; i++)
         cli_warn("%s", self->data->warning[i]);
+    GEM_TRY(gem_truth_note_inputs(self->data));
     GEM_TRY(gem_settings_new(self->data, &self->settings));
     GEM_TRY(cli_apply_layers(&self->layers, self->settings));
     return gem_settings_resolve(self->settings, &self->config);

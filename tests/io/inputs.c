@@ -28,6 +28,15 @@ static void no_output_replaces_an_input(void **state) {
     assert_runs("gen", "--profile", "set/dataset.ini", "-o", "set", "--force");
 }
 
+static void no_output_replaces_the_truth_or_another_output(void **state) {
+    assert_runs("gen", "--profile", "tiny", "--events", "1000", "--truth", "-o", "set");
+    assert_exits(2, "would replace the input", "run", "set", "-o", "set/truth.npy");
+    assert_exits(2, "would replace the input", "run", "set", "-o", "set/photons-001.npy");
+    assert_exits(2, "two outputs", "run", "set", "-o", "a.h5", "--trace", "set/../a.h5");
+    assert_runs("run", "set", "-o", "a.h5", "--trace", "set/a.h5");
+    assert_runs("score", "set");
+}
+
 static int read_what_has_gone(void) {
     gem_mapping input;
     gem_output *output;
@@ -53,6 +62,7 @@ static void an_input_that_shrinks_is_named_and_leaves_no_output(void **state) {
 TEST_GROUP(test_inputs_are_safe, ORDINARY) {
     const struct CMUnitTest tests[] = {
         scratch_test(no_output_replaces_an_input),
+        scratch_test(no_output_replaces_the_truth_or_another_output),
         scratch_test(an_input_that_shrinks_is_named_and_leaves_no_output)};
     return run_tests_of(tests);
 }
