@@ -43,6 +43,7 @@ static bool defer(int number) {
     static const uint64_t instant_ns = 500000000;
     if (!defers || (number != SIGINT && number != SIGTERM && number != SIGHUP))
         return false;
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it calls only clock_gettime. */
     const uint64_t now = gem_now_ns();
     if (!interrupted_ns)
         interrupted_ns = now;
@@ -62,6 +63,7 @@ static void on_fatal_signal(int number) {
         return;
     for (const gem_output *output = newest; output; output = output->older)
         remove_unfinished(output);
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): it calls only stat and write. */
     if (number == SIGBUS && gem_inputs_report_shrunk())
         _exit(GEM_FAILED);
     signal(number, SIG_DFL);

@@ -9,8 +9,8 @@ gem_status gem_recording_open(gem_recording *recording, const char *path, const 
     const double slices_a_tenth =
         gem_decimal_to_double(config->dataset.clock_hz) / 10 / (double)rule->time_width;
     recording->rule = rule;
-    writer->chunk_slices =
-        (uint64_t)GEM_MIN(GEM_MAX(slices_a_tenth, 1), GEM_COUNT(recording->rows));
+    const size_t most_held = GEM_COUNT(recording->rows);
+    writer->chunk_slices = (uint64_t)GEM_MIN(GEM_MAX(slices_a_tenth, 1), (double)most_held);
     GEM_TRY(gem_histogram_writer_open_lasting(writer, path));
     GEM_TRY(gem_histogram_writer_begin(writer, config, rule));
     recording->bins = calloc(writer->chunk_slices, gem_rule_slice_bins(rule) * sizeof(uint32_t));
