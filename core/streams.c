@@ -31,8 +31,7 @@ void gem_stream_occupancy(const gem_streams *streams, size_t stream,
     memset(events, 0, GEM_CARD_CHANNELS * sizeof *events);
     for (gem_span rest = streams->span[stream]; rest.events;) {
         const gem_span part = gem_span_take(&rest, GEM_STRIDE / GEM_RECORD_BYTES);
-        const unsigned threads = part.events > GEM_MIB ? gem_host_threads() : 1;
-#pragma omp parallel for reduction(+ : events[:GEM_CARD_CHANNELS]) num_threads(threads)
+#pragma omp parallel for reduction(+ : events[:GEM_CARD_CHANNELS]) num_threads(part.events > GEM_MIB ? gem_host_threads() : 1)
         for (size_t i = 0; i < part.events; i++)
             events[part.records[i * GEM_RECORD_BYTES]]++;
         gem_span_release(streams, &part);
