@@ -34,17 +34,17 @@ MPI ?= $(shell pkg-config --exists ompi-c && echo 1)
 MPI_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags ompi-c))
 MPI_LIBS = $(shell pkg-config --libs ompi-c)
 
-FLAGS_kernels/simd/avx2.c := -mavx2 -mbmi -mbmi2 -mpopcnt
-FLAGS_kernels/simd/avx512.c := $(FLAGS_kernels/simd/avx2.c) -mavx512f -mavx512bw -mavx512vbmi
+FLAGS_kernels/cpu/avx2.c := -mavx2 -mbmi -mbmi2 -mpopcnt
+FLAGS_kernels/cpu/avx512.c := $(FLAGS_kernels/cpu/avx2.c) -mavx512f -mavx512bw -mavx512vbmi
 FLAGS_kernels/cuda/nested.cu := -rdc=true
 FLAGS_kernels/cuda/absent.c := -DGEM_NO_CUDA_REASON='"$(if $(NVCC),it was made with CUDA=0,nvcc was not found)"'
 
-LIBRARY_SOURCES := $(wildcard core/*.c kernels/*.c kernels/plain/*.c kernels/octave/*.c) kernels/simd/cpu.c
+LIBRARY_SOURCES := $(wildcard base/*.c core/*.c kernels/*.c kernels/baselines/*.c api/*.c) kernels/cpu/cpu.c
 ifeq ($(shell uname -m),x86_64)
-LIBRARY_SOURCES += kernels/simd/avx2.c kernels/simd/avx512.c
+LIBRARY_SOURCES += kernels/cpu/avx2.c kernels/cpu/avx512.c
 endif
 ifeq ($(CUDA),1)
-LIBRARY_SOURCES += $(wildcard kernels/cuda/*.cu)
+LIBRARY_SOURCES += $(wildcard kernels/*/*.cu)
 ARCHITECTURES := $(patsubst sm_%,%,$(CUDA_ARCH))
 # Machine code for each architecture, and PTX of the last for the cards that come after it.
 NVCC_FLAGS := -std=c++17 -O3 -lineinfo --threads 0 -Xcompiler -fopenmp,-Wall,-fno-gnu-unique \
@@ -58,11 +58,11 @@ DEVICE_RUNTIME := -L$(CUDA_HOME)/lib64 -lcudadevrt
 else
 LIBRARY_SOURCES += kernels/cuda/absent.c
 endif
-TOOL_SOURCES := $(wildcard gen/*.c io/*.c live/*.c bench/*.c bench/capacity/*.c)
+TOOL_SOURCES := $(wildcard detector/*.c gen/*.c io/*.c live/*.c bench/*.c plan/*.c plots/*.c)
 CLI_SOURCES := $(wildcard cli/*.c)
 REPORTER_SOURCES := $(wildcard paper/reporter/*.c)
 TEST_SOURCES := $(filter-out tests/plugins/%,$(wildcard tests/*.c tests/*/*.c))
-MPI_SOURCES := $(wildcard live/mpi/*.c bench/mpi/*.c cli/mpi/*.c tests/mpi/ranks/*.c)
+MPI_SOURCES := $(wildcard mpi/*.c cli/mpi/*.c tests/mpi/ranks/*.c)
 $(foreach source,$(MPI_SOURCES),$(eval FLAGS_$(source) = $$(MPI_FLAGS)))
 
 objects = $(patsubst %,$(BUILD)/obj/%.o,$1)
@@ -97,13 +97,13 @@ help: ## this list
 	@echo 'MPI=0         build without gemsxr-mpi'
 
 deps: ## install the packages that are missing, or list them
-	@scripts/deps.sh build
+	@packaging/deps.sh build
 
 deps-lint: | $(filter deps,$(MAKECMDGOALS)) ## the same, for `make lint`
-	@scripts/deps.sh lint
+	@packaging/deps.sh lint
 
 deps-octave: | $(filter deps deps-lint,$(MAKECMDGOALS)) ## the same, for the back end `octave`
-	@scripts/deps.sh octave
+	@packaging/deps.sh octave
 
 tests: all $(BUILD)/gemsxr-tests $(BUILD)/library-example $(BUILD)/streaming-example $(CLIENTS) $(TEST_PLUGINS) mpi-tests ## build the tests
 
@@ -131,7 +131,7 @@ MEASUREMENTS := $(filter demo paper paper-measure nsys ncu sweep-%,$(MAKECMDGOAL
 $(foreach goal,$(MEASUREMENTS),$(eval $(goal): | $(filter deps% test% lint,$(MAKECMDGOALS)) $(EARLIER))$(eval EARLIER += $(goal)))
 
 demo: all ## generate, benchmark and plot the reference set
-	@scripts/demo.sh $(BUILD)/gemsxr $(BUILD)/demo
+	@bench/demo.sh $(BUILD)/gemsxr $(BUILD)/demo
 
 PAPER ?= $(BUILD)/paper$(if $(QUICK),-quick)
 paper: all ## reproduce the study: measure, then report; QUICK=1 on a small input
@@ -144,20 +144,20 @@ paper-measure: all ## only measure, into the folder PAPER
 paper-report: all | $(filter paper-measure,$(MAKECMDGOALS)) ## only report, from the result files in PAPER
 	@paper/report.sh $(BUILD) $(PAPER)
 
-sweep-%: sweeps/%.ini all ## measure and plot sweeps/NAME.ini; ARGS go to `gemsxr bench`
+sweep-%: bench/sweeps/%.ini all ## measure and plot bench/sweeps/NAME.ini; ARGS go to `gemsxr bench`
 	@mkdir -p $(BUILD)/sweeps
 	$(BUILD)/gemsxr bench --sweep $< -o $(BUILD)/sweeps/$*.json $(ARGS)
 	$(BUILD)/gemsxr plot $(BUILD)/sweeps/$*.json -o $(BUILD)/sweeps/$*.svg
 
 BACKEND ?= cuda
 nsys: all ## capture one sample of BACKEND with Nsight Systems; ARGS go to `gemsxr bench`
-	@scripts/profile.sh nsys $(BUILD)/gemsxr $(BACKEND) $(BUILD)/nsight $(ARGS)
+	@bench/nsight.sh nsys $(BUILD)/gemsxr $(BACKEND) $(BUILD)/nsight $(ARGS)
 
 ncu: all ## the same with Nsight Compute
-	@scripts/profile.sh ncu $(BUILD)/gemsxr $(BACKEND) $(BUILD)/nsight $(ARGS)
+	@bench/nsight.sh ncu $(BUILD)/gemsxr $(BACKEND) $(BUILD)/nsight $(ARGS)
 
 bundle: all ## pack the program with its libraries, for a host with no packages
-	@scripts/bundle.sh $(BUILD) $(BUILD)/bundle
+	@packaging/bundle.sh $(BUILD) $(BUILD)/bundle
 
 INSTALLER = DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' LIBDIR='$(LIBDIR)' BUILD='$(BUILD)' VERSION=$(VERSION) \
     SOVERSION=$(SOVERSION) LIBRARY_LIBS='$(LIBRARY_LIBS)' GENERATOR_LIBS='$(GENERATOR_LIBS)' packaging/install.sh
@@ -174,13 +174,13 @@ dist: ## pack the last commit as a source tarball
 	@mkdir -p $(BUILD)
 	git archive --prefix=gemsxr-$(VERSION)/ -o $(TARBALL) HEAD
 
-CODE := $(wildcard include/*.h $(foreach d,core kernels kernels/* gen io live bench bench/capacity cli live/mpi bench/mpi cli/mpi paper/reporter tests tests/* tests/mpi/ranks,$(addprefix $d/*.,c h cu cuh))) tests/released/client/main.c
+CODE := $(wildcard include/*.h $(foreach d,base core kernels kernels/* api detector gen io live mpi bench plan plots cli cli/mpi paper/reporter tests tests/* tests/mpi/ranks,$(addprefix $d/*.,c h cu cuh))) tests/released/client/main.c
 TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_SOURCES) $(CLI_SOURCES) $(REPORTER_SOURCES) $(TEST_SOURCES) \
     $(if $(NVTX_HEADER),$(wildcard tests/plugins/*.c)) $(if $(filter lint,$(MAKECMDGOALS)),$(if $(filter 1,$(MPI)),$(MPI_SOURCES))))
 
 lint: $(addprefix tidy/,$(TIDIED)) | deps-lint ## clang-format, clang-tidy, shellcheck, flake8, strict warnings
 	clang-format --dry-run --Werror $(CODE)
-	shellcheck .ci/run scripts/*.sh paper/*.sh packaging/*.sh packaging/*.bash tests/*/*.sh
+	shellcheck .ci/run bench/*.sh paper/*.sh packaging/*.sh packaging/*.bash tests/*/*.sh
 	flake8 --max-line-length 100 tests
 	$(MAKE) BUILD=$(BUILD)/lint WERROR=1 CUDA_ARCH=$(firstword $(ARCHITECTURES)) all
 
@@ -243,7 +243,7 @@ $(BUILD)/gemsxr-tests: $(TEST_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/made/library.a
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka $(TOOL_LIBS) $(DEVICE_RUNTIME) $(LIBRARY_LIBS)
 
 $(BUILD)/gemsxr-mpi: $(call objects,$(filter-out tests/%,$(MPI_SOURCES)) $(addprefix cli/,program.c progress.c result.c shared.c))
-$(BUILD)/gemsxr-mpi-tests: $(call objects,$(filter live/% tests/%,$(MPI_SOURCES)) $(addprefix tests/support/,matching.c scene.c support.c))
+$(BUILD)/gemsxr-mpi-tests: $(call objects,$(filter-out cli/% mpi/scaling.c,$(MPI_SOURCES)) $(addprefix tests/support/,matching.c scene.c support.c))
 $(BUILD)/gemsxr-mpi-tests: private MPI_LIBS += -lcmocka
 $(BUILD)/gemsxr-mpi $(BUILD)/gemsxr-mpi-tests: $(BUILD)/made/tools.a $(BUILD)/made/library.a
 	@echo 'LINK $@'
@@ -251,7 +251,7 @@ $(BUILD)/gemsxr-mpi $(BUILD)/gemsxr-mpi-tests: $(BUILD)/made/tools.a $(BUILD)/ma
 
 # The manual's examples see only the public header, and link none of the tools' libraries.
 $(BUILD)/%-example: docs/%.md $(BUILD)/libgemsxr.a
-	@scripts/code-block.sh c 1 $< | \
+	@packaging/code-block.sh c 1 $< | \
 	    $(CC) -Iinclude $(ALL_CFLAGS) $(WARNINGS) $(LDFLAGS) -o $@ -x c - -x none $(BUILD)/libgemsxr.a $(LIBRARY_LIBS)
 
 # One program of the release, built with the release's headers and with today's.
@@ -286,18 +286,18 @@ $(BUILD)/flags: FORCE | $(filter deps,$(MAKECMDGOALS))
 	@$(call update,echo $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(WERROR) $(LDFLAGS) $(NVCC) $(NVCC_FLAGS))
 
 $(BUILD)/made/profiles.c: FORCE
-	@$(call update,scripts/embed.sh gem_profiles $(sort $(wildcard profiles/*.ini)))
+	@$(call update,packaging/embed.sh gem_profiles $(sort $(wildcard profiles/*.ini)))
 
 $(BUILD)/made/plots.c: FORCE
-	@$(call update,scripts/embed.sh gem_plots $(sort $(wildcard plots/*.gp)))
+	@$(call update,packaging/embed.sh gem_plots $(sort $(wildcard plots/*.gp)))
 
 $(BUILD)/made/sweeps.c: FORCE
-	@$(call update,scripts/embed.sh gem_sweeps $(sort $(wildcard sweeps/*.ini)))
+	@$(call update,packaging/embed.sh gem_sweeps $(sort $(wildcard bench/sweeps/*.ini)))
 
 $(BUILD)/made/octave.c: FORCE
-	@$(call update,scripts/embed.sh gem_octave_scripts $(sort $(wildcard paper/*.m kernels/octave/*.m)))
+	@$(call update,packaging/embed.sh gem_octave_scripts $(sort $(wildcard paper/*.m kernels/baselines/*.m)))
 
 $(BUILD)/made/build.c: FORCE
-	@$(call update,scripts/describe-build.sh)
+	@$(call update,packaging/describe-build.sh)
 
 -include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(TOOL_OBJECTS) $(CLI_OBJECTS) $(REPORTER_OBJECTS) $(TEST_OBJECTS) $(MPI_OBJECTS))

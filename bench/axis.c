@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "bench/feeding.h"
-#include "core/error.h"
 #include "core/settings.h"
 
 static gem_status identify(const char *name, gem_axis *axis) {
@@ -29,7 +29,7 @@ static gem_status identify(const char *name, gem_axis *axis) {
         axis->kind = gem_key_shapes_data(key) ? GEM_AXIS_GENERATOR : GEM_AXIS_SETTING;
     } else {
         gem_error_set("unknown axis; the axes are");
-        for (const gem_option *option = gem_option_table; option->name; option++)
+        for (const gem_option *option = gem_known_options; option->name; option++)
             gem_error_set("%s %s,", gem_error_message(), option->name);
         return gem_fail(GEM_INVALID,
                         "%s link, batch, speed, gbits, fraction, profile and any section.key",

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "base/error.h"
+#include "base/system.h"
 #include "bench/statistics.h"
 #include "bench/zeromq_ceiling.h"
-#include "core/error.h"
-#include "core/system.h"
 #include "kernels/backends.h"
 #include "kernels/cuda/device.h"
 

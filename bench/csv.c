@@ -3,8 +3,8 @@
 #include <csv.h>
 #include <string.h>
 
-#include "core/error.h"
-#include "core/trace.h"
+#include "base/error.h"
+#include "base/trace.h"
 
 typedef struct writer {
     FILE *file;

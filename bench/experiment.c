@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 enum { MAX_POINTS = 100000, MAX_SAMPLES = 1000000 };
 

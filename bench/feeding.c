@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 enum { LINK, BATCH, SPEED, GBITS };
 const char *const gem_feeding_axes[] = {"link", "batch", "speed", "gbits", NULL};

@@ -2,7 +2,7 @@
 #ifndef GEM_BENCH_FEEDING_H
 #define GEM_BENCH_FEEDING_H
 
-#include "core/number.h"
+#include "base/number.h"
 #include "live/batcher.h"
 
 typedef enum gem_link { GEM_OFFLINE, GEM_LINK_MEMORY, GEM_LINK_TCP } gem_link;

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-#include "core/system.h"
+#include "base/system.h"
 #include "kernels/backends.h"
+#include "kernels/cpu/pass.h"
 #include "kernels/cuda/device.h"
-#include "kernels/simd/pass.h"
 
 #if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
 #define BUILD_TYPE "release"

@@ -4,7 +4,7 @@
 
 #include "io/json.h"
 
-/* Made by scripts/describe-build.sh. */
+/* Made by packaging/describe-build.sh. */
 extern const char gem_build_commit[];
 extern const bool gem_build_dirty;
 

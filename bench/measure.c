@@ -6,12 +6,12 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/error.h"
+#include "base/system.h"
 #include "bench/ceiling.h"
 #include "bench/host.h"
 #include "bench/sweep.h"
 #include "bench/trial.h"
-#include "core/error.h"
-#include "core/system.h"
 
 enum { MAX_WAVE = 128 };
 

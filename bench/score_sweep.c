@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "gen/in_memory.h"
 
 static json_t *real_or_null(double value) {

@@ -4,7 +4,7 @@
 
 #include "bench/experiment.h"
 #include "gen/score.h"
-#include "io/figure.h"
+#include "plots/figure.h"
 
 /* Gives an array with an object for each point. Only the experiment's data, settings, axes and
  * progress count. */

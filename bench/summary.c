@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
+#include "base/file.h"
 #include "bench/measure.h"
-#include "core/error.h"
-#include "core/file.h"
 
 static gem_entry *entry_of(const gem_summary *summary, const json_t *row) {
     for (size_t i = summary->count; i-- > 0;)
@@ -215,7 +215,7 @@ gem_label gem_entry_label(const gem_entry *entry, const char *except) {
 
 gem_label gem_summary_shared_label(const gem_summary *summary) {
     gem_label label = {""};
-    for (const gem_option *option = gem_option_table; option->name; option++) {
+    for (const gem_option *option = gem_known_options; option->name; option++) {
         const json_t *value = NULL;
         for (size_t i = 0; i < summary->count && !value; i++)
             value = json_object_get(summary->entries[i].axes, option->name);

@@ -3,9 +3,9 @@
 #ifndef GEM_BENCH_SUMMARY_H
 #define GEM_BENCH_SUMMARY_H
 
+#include "base/trace.h"
 #include "bench/ceiling.h"
 #include "bench/statistics.h"
-#include "core/trace.h"
 #include "io/json.h"
 
 typedef struct gem_entry {

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 static gem_status apply_entry(void *context, const gem_ini_entry *entry) {
     enum { BACKENDS, PROFILE, SAMPLES, FIGURE };

@@ -4,7 +4,7 @@
 
 #include "bench/experiment.h"
 
-/* sweeps/NAME.ini; the first line of each is a comment that describes it. */
+/* bench/sweeps/NAME.ini; the first line of each is a comment that describes it. */
 extern const gem_embedded gem_sweeps[];
 
 /* Applies a built-in sweep, by name, or a file. */

@@ -5,9 +5,9 @@
 #include <omp.h>
 #include <stdlib.h>
 
+#include "base/error.h"
 #include "bench/ceiling.h"
 #include "bench/live_run.h"
-#include "core/error.h"
 #include "core/histogram.h"
 #include "kernels/cuda/device.h"
 
@@ -33,7 +33,7 @@ gem_status gem_trial_describe(gem_trial *trial, const gem_options *settled) {
     const char *const *values = trial->configuration->point.value;
     trial->axes = json_object();
     snprintf(trial->name, sizeof trial->name, "%s", settled->backend->name);
-    for (const gem_option *option = gem_option_table; option->name; option++) {
+    for (const gem_option *option = gem_known_options; option->name; option++) {
         /* These defaults are the back end's own affair, so rows still match when they change. */
         bool shown = !(option->use & (GEM_USES_CHUNK | GEM_USES_LAUNCH)) && !is_live(trial);
         for (size_t a = 0; a < experiment->axis_count; a++)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "core/histogram.h"
 #include "gen/in_memory.h"
 
@@ -32,8 +32,8 @@ static gem_status take_fraction(const gem_experiment *experiment, gem_workload *
             GEM_TRY(gem_parse_decimal(workload->point.value[a], &fraction));
             gem_decimal_times(fraction, events, &events, &exact);
         }
-    gem_cut cut;
-    gem_cut_at_rank(&all, events, &cut);
+    gem_edge cut;
+    gem_edge_at_rank(&all, events, &cut);
     return gem_streams_split(&all, &cut, &workload->streams) ? GEM_OK : gem_fail_disorder();
 }
 

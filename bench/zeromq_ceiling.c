@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/trace.h"
+#include "base/util.h"
 #include "core/record.h"
-#include "core/trace.h"
-#include "core/util.h"
 #include "live/socket.h"
 
 enum { PATIENCE_MS = 60000 };

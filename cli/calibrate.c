@@ -3,7 +3,7 @@
 
 #include "cli/cli.h"
 #include "core/data.h"
-#include "core/gain_fit.h"
+#include "detector/gain_fit.h"
 #include "io/output.h"
 
 enum { LINE = CLI_OWN_KEYS };

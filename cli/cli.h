@@ -5,7 +5,7 @@
 #include <argp.h>
 #include <stdbool.h>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "core/settings.h"
 
 /* A subcommand gets its own arguments, with argv[0] as "gemsxr NAME". A failure leaves its message

@@ -7,8 +7,8 @@
 #include "cli/cli.h"
 #include "core/data.h"
 #include "core/histogram.h"
-#include "core/occupancy.h"
-#include "core/saturation.h"
+#include "detector/occupancy.h"
+#include "detector/saturation.h"
 #include "kernels/backends.h"
 
 enum { VERIFY = CLI_OWN_KEYS, KEYS, JSON };

@@ -1,7 +1,7 @@
 #include <string.h>
 
+#include "base/util.h"
 #include "cli/cli.h"
-#include "core/util.h"
 
 const char *argp_program_version = "gemsxr " GEM_VERSION;
 

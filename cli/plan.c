@@ -1,10 +1,10 @@
 #include <stdlib.h>
 
-#include "bench/capacity/check.h"
-#include "bench/capacity/report.h"
-#include "bench/capacity/series.h"
-#include "bench/capacity/survey.h"
 #include "cli/cli.h"
+#include "plan/check.h"
+#include "plan/report.h"
+#include "plan/series.h"
+#include "plan/survey.h"
 
 enum { FROM = CLI_OWN_KEYS, CHECK, AXIS, QUANTITY, JSON, ASSUMPTION };
 enum { MAX_CHECKS = 64 };

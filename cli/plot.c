@@ -1,9 +1,9 @@
 #include <math.h>
 
-#include "bench/result_figure.h"
 #include "cli/cli.h"
-#include "io/cluster_figure.h"
-#include "io/histogram_figure.h"
+#include "plots/clusters.h"
+#include "plots/histogram.h"
+#include "plots/result.h"
 
 enum { KEEP = CLI_OWN_KEYS, KIND, LOG, TIME, POSITION, ENERGY };
 

@@ -1,8 +1,8 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "base/trace.h"
 #include "cli/cli.h"
-#include "core/trace.h"
 
 enum { BAR_WIDTH = 40, REDRAW_NS = 100000000 };
 

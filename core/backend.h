@@ -2,8 +2,8 @@
 #ifndef GEM_CORE_BACKEND_H
 #define GEM_CORE_BACKEND_H
 
+#include "base/trace.h"
 #include "core/streams.h"
-#include "core/trace.h"
 
 typedef enum gem_isa { GEM_ISA_SCALAR, GEM_ISA_AVX2, GEM_ISA_AVX512, GEM_ISA_BEST } gem_isa;
 typedef enum gem_transfer { GEM_PAGEABLE, GEM_PINNED, GEM_RESIDENT } gem_transfer;

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/error.h"
-#include "core/table.h"
+#include "base/error.h"
+#include "base/table.h"
 
 gem_status gem_calibration_new(gem_calibration **calibration) {
     *calibration = calloc(1, sizeof **calibration);

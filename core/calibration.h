@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "core/file.h"
+#include "base/file.h"
 #include "core/streams.h"
 
 enum { GEM_UNIT_GAIN = 65536, GEM_MAX_GAIN = 256 };

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "core/pack.h"
 
 enum { RELEASED_EVENTS = 1 << 20 };

@@ -6,10 +6,10 @@
 #include <string.h>
 #include <strings.h>
 
-#include "core/error.h"
+#include "base/error.h"
+#include "base/util.h"
 #include "core/record.h"
 #include "core/units.h"
-#include "core/util.h"
 
 #define U32 "4294967295"
 #define U64 "18446744073709551615"

@@ -5,7 +5,7 @@
 #define XXH_INLINE_ALL /* for a state on the stack, which must match the code */
 #include <xxhash.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 gem_status gem_data_new(gem_data **data) {
     *data = calloc(1, sizeof **data);

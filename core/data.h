@@ -2,7 +2,7 @@
 #ifndef GEM_CORE_DATA_H
 #define GEM_CORE_DATA_H
 
-#include "core/file.h"
+#include "base/file.h"
 #include "core/settings.h"
 #include "core/streams.h"
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 typedef struct listed_stream {
     bool listed;

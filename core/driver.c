@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "core/held_pack.h"
 #include "core/histogram.h"
 
@@ -178,18 +178,18 @@ static gem_status advance(gem_driver *driver) {
     const gem_rule *rule = &driver->rule;
     if (gem_pack_is_open(&driver->held.pack))
         return fold_pack(driver);
-    gem_cut cut;
-    gem_cut_at_rank(&driver->rest, most_events_a_step(driver), &cut);
+    gem_edge cut;
+    gem_edge_at_rank(&driver->rest, most_events_a_step(driver), &cut);
     if (!window_is_last(driver)) {
         const gem_u128 end =
             gem_rule_slice_start(rule, driver->window.first + driver->window.slices);
         if (end <= UINT64_MAX)
-            gem_cut_limit_time(&driver->rest, (uint64_t)end, &cut);
+            gem_edge_limit_time(&driver->rest, (uint64_t)end, &cut);
     }
     if (driver->is_finishing)
-        gem_cut_to_pack_start(&driver->rest, rule, SIZE_MAX, &cut);
+        gem_edge_to_pack_start(&driver->rest, rule, SIZE_MAX, &cut);
     else
-        gem_cut_to_open_pack(&driver->rest, rule, driver->clock, &cut);
+        gem_edge_to_open_pack(&driver->rest, rule, driver->clock, &cut);
     if (!gem_streams_split(&driver->rest, &cut, &driver->batch.streams))
         return gem_fail_disorder();
     if (!gem_streams_events(&driver->batch.streams))

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "core/error.h"
+#include "base/error.h"
+#include "base/system.h"
 #include "core/pack.h"
-#include "core/system.h"
 
 static uint64_t channel_limit(const gem_config *config, const gem_streams *streams) {
     if (config->detector.channels.given)
@@ -67,8 +67,8 @@ gem_status gem_histogram_fit(const gem_config *config, const gem_streams *stream
 
 static uint64_t time_at_rank(const gem_streams *streams, size_t rank) {
     gem_streams rest = *streams, before;
-    gem_cut cut;
-    gem_cut_at_rank(streams, rank, &cut);
+    gem_edge cut;
+    gem_edge_at_rank(streams, rank, &cut);
     gem_streams_split(&rest, &cut, &before);
     return gem_streams_earliest(&rest);
 }
@@ -195,9 +195,9 @@ static gem_status advise(const gem_rule *rule, const gem_streams *streams, const
         const size_t stop = left - GEM_MIN(left, EVENTS_A_PLACE);
         while (gem_streams_events(&rest) > stop)
             take_pack(pack, streams, &rest, &misses);
-        gem_cut cut;
-        gem_cut_at_rank(&rest, stride - GEM_MIN(stride, EVENTS_A_PLACE), &cut);
-        gem_cut_to_pack_start(&rest, rule, SIZE_MAX, &cut);
+        gem_edge cut;
+        gem_edge_at_rank(&rest, stride - GEM_MIN(stride, EVENTS_A_PLACE), &cut);
+        gem_edge_to_pack_start(&rest, rule, SIZE_MAX, &cut);
         gem_streams_split(&rest, &cut, &skipped);
         gem_streams_release(streams);
     }

@@ -2,7 +2,7 @@
 #ifndef GEM_CORE_LISTS_H
 #define GEM_CORE_LISTS_H
 
-#include "core/number.h"
+#include "base/number.h"
 
 enum { GEM_MAX_LINES = 96 }; /* more than a setting has room for */
 

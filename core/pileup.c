@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "core/pack.h"
 
 enum { EVENTS_A_POOL = 8192 };
@@ -117,7 +117,7 @@ static void count_cluster(void *context, const gem_cluster *cluster) {
 }
 
 /* Adds a pool's worth of the events after the cut. A pack that goes on beyond them is cut short. */
-static void add_sample(sampler *self, const gem_cut *cut, gem_pileup *pileup) {
+static void add_sample(sampler *self, const gem_edge *cut, gem_pileup *pileup) {
     gem_streams rest = *self->streams, before;
     gem_streams_split(&rest, cut, &before);
     const uint64_t slice = gem_rule_open_slice(self->rule, gem_streams_earliest(&rest));
@@ -152,15 +152,15 @@ static gem_span quickest_run(const gem_streams *streams, const gem_span *spans, 
 }
 
 /* Cuts where one stream's events come fastest, or at the start if there are too few to tell. */
-static void cut_at_busiest(const gem_streams *streams, gem_cut *cut) {
+static void cut_at_busiest(const gem_streams *streams, gem_edge *cut) {
     enum { RUNS = 1024, SHORTEST_RUN = EVENTS_A_POOL / 4, PARTS = 16 };
     const size_t events = GEM_MAX(gem_streams_events(streams) / RUNS, SHORTEST_RUN);
     gem_span run = quickest_run(streams, streams->span, streams->count, events);
     while (run.events > SHORTEST_RUN)
         run = quickest_run(streams, &run, 1, GEM_MAX(run.events / PARTS, SHORTEST_RUN));
-    *cut = (gem_cut){{0}};
+    *cut = (gem_edge){{0}};
     if (run.events)
-        gem_cut_after_time(streams, gem_span_time(&run, 0), cut);
+        gem_edge_after_time(streams, gem_span_time(&run, 0), cut);
 }
 
 /* The samples are evenly spread over the events, so each stands for as many photons as the next. */
@@ -168,8 +168,8 @@ static void sample_all_over(sampler *self, gem_pileup *pileup) {
     enum { PLACES = 64 };
     const size_t events = gem_streams_events(self->streams);
     for (size_t at = 0; at < events; at += GEM_MAX(events / PLACES, EVENTS_A_POOL)) {
-        gem_cut cut;
-        gem_cut_at_rank(self->streams, at, &cut);
+        gem_edge cut;
+        gem_edge_at_rank(self->streams, at, &cut);
         add_sample(self, &cut, pileup);
     }
 }
@@ -187,7 +187,7 @@ gem_status gem_pileup_sample(gem_pileup *pileup, const gem_rule *rule, const gem
     self->streams = streams;
     gem_pileup sampled = *pileup;
     gem_pileup_add_totals(pileup, totals);
-    gem_cut cut;
+    gem_edge cut;
     cut_at_busiest(streams, &cut);
     add_sample(self, &cut, &sampled);
     judge_pool(&sampled);

@@ -1,12 +1,12 @@
 /* The rule: how a cluster is measured, cut and binned (docs/rule.md). C and CUDA both compile this
- * one copy; kernels/simd/judge.h holds its vector form, and kernels/cuda/judge.cuh a faster
+ * one copy; kernels/cpu/judge.h holds its vector form, and kernels/cuda/judge.cuh a faster
  * binning. */
 #ifndef GEM_CORE_RULE_H
 #define GEM_CORE_RULE_H
 
 #include <stdbool.h>
 
-#include "core/util.h"
+#include "base/util.h"
 #include "gemsxr.h"
 
 enum { GEM_COUNTERS = GEM_OUT_OF_RANGE + 1, GEM_MAX_CLUSTER_SIZE = 1024 };

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 void gem_settings_init(gem_settings *settings) {
     memset(settings, 0, sizeof *settings);

@@ -3,9 +3,9 @@
 #ifndef GEM_CORE_SETTINGS_H
 #define GEM_CORE_SETTINGS_H
 
+#include "base/embedded.h"
+#include "base/ini.h"
 #include "core/config.h"
-#include "core/embedded.h"
-#include "core/ini.h"
 
 struct gem_settings {
     struct {

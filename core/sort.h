@@ -4,20 +4,20 @@
 
 #include <stdbool.h>
 
+#include "base/util.h"
 #include "core/record.h"
-#include "core/util.h"
 
-typedef struct gem_hit {
+typedef struct gem_tagged_event {
     uint64_t time;
     uint16_t channel, charge;
     uint32_t tag; /* the caller's */
-} gem_hit;
+} gem_tagged_event;
 
-static inline gem_event gem_hit_event(gem_hit hit) {
+static inline gem_event gem_untagged(gem_tagged_event hit) {
     return (gem_event){hit.time, hit.channel, hit.charge};
 }
 
 /* By time; equal times keep their order. The two buffers may change places. */
-void gem_hits_sort(gem_hit **hits, gem_hit **spare, size_t count);
+void gem_sort_by_time(gem_tagged_event **hits, gem_tagged_event **spare, size_t count);
 
 #endif

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/system.h"
+#include "base/system.h"
 
 void gem_span_release(const gem_streams *streams, const gem_span *part) {
     if (!streams->is_large_mapping || !part->events)
@@ -81,7 +81,7 @@ static size_t first_from(const gem_span *span, size_t low, size_t high, uint64_t
 }
 
 /* Bisects on time, keeping one cut with at most `events` before it and one with at least that. */
-void gem_cut_at_rank(const gem_streams *streams, size_t events, gem_cut *cut) {
+void gem_edge_at_rank(const gem_streams *streams, size_t events, gem_edge *cut) {
     const size_t count = streams->count;
     size_t *low = cut->before, high[GEM_MAX_STREAMS], probe[GEM_MAX_STREAMS];
     size_t below = 0, above = 0;
@@ -116,12 +116,12 @@ void gem_cut_at_rank(const gem_streams *streams, size_t events, gem_cut *cut) {
     }
 }
 
-void gem_cut_limit_time(const gem_streams *streams, uint64_t time, gem_cut *cut) {
+void gem_edge_limit_time(const gem_streams *streams, uint64_t time, gem_edge *cut) {
     for (size_t s = 0; s < streams->count; s++)
         cut->before[s] = first_from(&streams->span[s], 0, cut->before[s], time);
 }
 
-void gem_cut_after_time(const gem_streams *streams, uint64_t time, gem_cut *cut) {
+void gem_edge_after_time(const gem_streams *streams, uint64_t time, gem_edge *cut) {
     for (size_t s = 0; s < streams->count; s++) {
         const gem_span *span = &streams->span[s];
         const bool takes_all = !span->events || gem_span_time(span, span->events - 1) <= time;
@@ -131,7 +131,7 @@ void gem_cut_after_time(const gem_streams *streams, uint64_t time, gem_cut *cut)
 
 /* If `growing`, the pack at the cut has an event at `start`, or may get one. */
 static bool move_to_pack_start(const gem_streams *streams, const gem_rule *rule, size_t reach,
-                               bool growing, uint64_t start, gem_cut *cut) {
+                               bool growing, uint64_t start, gem_edge *cut) {
     for (size_t s = 0; s < streams->count; s++)
         if (cut->before[s] < streams->span[s].events) {
             start = GEM_MIN(start, gem_span_time(&streams->span[s], cut->before[s]));
@@ -153,18 +153,18 @@ static bool move_to_pack_start(const gem_streams *streams, const gem_rule *rule,
     return true;
 }
 
-bool gem_cut_to_pack_start(const gem_streams *streams, const gem_rule *rule, size_t reach,
-                           gem_cut *cut) {
+bool gem_edge_to_pack_start(const gem_streams *streams, const gem_rule *rule, size_t reach,
+                            gem_edge *cut) {
     return move_to_pack_start(streams, rule, reach, false, UINT64_MAX, cut);
 }
 
-void gem_cut_to_open_pack(const gem_streams *streams, const gem_rule *rule, uint64_t clock,
-                          gem_cut *cut) {
+void gem_edge_to_open_pack(const gem_streams *streams, const gem_rule *rule, uint64_t clock,
+                           gem_edge *cut) {
     move_to_pack_start(streams, rule, SIZE_MAX, true, clock, cut);
 }
 
 /* Moves a cut that has events before it forward, to the end of the pack that it divides. */
-static void move_to_pack_end(const gem_streams *streams, const gem_rule *rule, gem_cut *cut) {
+static void move_to_pack_end(const gem_streams *streams, const gem_rule *rule, gem_edge *cut) {
     uint64_t end = 0;
     for (size_t s = 0; s < streams->count; s++)
         if (cut->before[s] > 0)
@@ -182,7 +182,7 @@ static void move_to_pack_end(const gem_streams *streams, const gem_rule *rule, g
     }
 }
 
-bool gem_streams_split(gem_streams *streams, const gem_cut *cut, gem_streams *front) {
+bool gem_streams_split(gem_streams *streams, const gem_edge *cut, gem_streams *front) {
     bool ordered = true;
     front->count = streams->count;
     front->is_large_mapping = streams->is_large_mapping;
@@ -202,8 +202,8 @@ bool gem_streams_take_slice(gem_streams *streams, const gem_rule *rule, gem_stre
     *slice = gem_rule_nearest_slice(rule, gem_streams_earliest(streams));
     const gem_u128 last_tick = gem_rule_slice_start(rule, *slice + 1) - 1;
     const bool is_last = *slice + 1 == rule->time_bins || last_tick > UINT64_MAX;
-    gem_cut cut;
-    gem_cut_after_time(streams, is_last ? UINT64_MAX : (uint64_t)last_tick, &cut);
+    gem_edge cut;
+    gem_edge_after_time(streams, is_last ? UINT64_MAX : (uint64_t)last_tick, &cut);
     move_to_pack_end(streams, rule, &cut);
     return gem_streams_split(streams, &cut, front) && gem_streams_events(front) > 0;
 }

@@ -25,9 +25,9 @@ typedef struct gem_streams {
 /* A pass over mapped files keeps at most this much of them in memory. */
 #define GEM_STRIDE (600 * GEM_MIB)
 
-typedef struct gem_cut {
+typedef struct gem_edge {
     size_t before[GEM_MAX_STREAMS];
-} gem_cut;
+} gem_edge;
 
 static inline uint64_t gem_span_time(const gem_span *span, size_t index) {
     return gem_record_time(span->records + index * GEM_RECORD_BYTES);
@@ -71,26 +71,26 @@ uint64_t gem_streams_earliest(const gem_streams *streams);
 uint64_t gem_streams_latest(const gem_streams *streams);
 
 /* Cuts after the first `events` events by (time, stream, index), or after all there are. */
-void gem_cut_at_rank(const gem_streams *streams, size_t events, gem_cut *cut);
+void gem_edge_at_rank(const gem_streams *streams, size_t events, gem_edge *cut);
 
 /* Moves the cut back until only events earlier than `time` lie before it. */
-void gem_cut_limit_time(const gem_streams *streams, uint64_t time, gem_cut *cut);
+void gem_edge_limit_time(const gem_streams *streams, uint64_t time, gem_edge *cut);
 
 /* Moves the cut back to the start of the pack that it divides, if it divides one. Gives up, and
  * returns false, after passing more than `reach` events. */
-bool gem_cut_to_pack_start(const gem_streams *streams, const gem_rule *rule, size_t reach,
-                           gem_cut *cut);
+bool gem_edge_to_pack_start(const gem_streams *streams, const gem_rule *rule, size_t reach,
+                            gem_edge *cut);
 
 /* The same, where an event may yet come at `clock`, which is not before any of these. */
-void gem_cut_to_open_pack(const gem_streams *streams, const gem_rule *rule, uint64_t clock,
-                          gem_cut *cut);
+void gem_edge_to_open_pack(const gem_streams *streams, const gem_rule *rule, uint64_t clock,
+                           gem_edge *cut);
 
 /* Cuts after all events up to and including this tick. */
-void gem_cut_after_time(const gem_streams *streams, uint64_t time, gem_cut *cut);
+void gem_edge_after_time(const gem_streams *streams, uint64_t time, gem_edge *cut);
 
 /* Moves what lies before the cut from `streams` to `front`. Returns false if time goes backwards
  * across the cut, which neither part can see afterwards. */
-bool gem_streams_split(gem_streams *streams, const gem_cut *cut, gem_streams *front);
+bool gem_streams_split(gem_streams *streams, const gem_edge *cut, gem_streams *front);
 
 /* Moves to `front` the packs whose first tick is nearest to the same slice as the earliest event's,
  * and gives that slice. The streams hold events. Returns false if it finds time going backwards. */

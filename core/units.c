@@ -8,8 +8,8 @@
 #include <strings.h>
 #include <xxhash.h>
 
-#include "core/error.h"
-#include "core/util.h"
+#include "base/error.h"
+#include "base/util.h"
 
 void (*gem_rounding_listener)(const char *format, ...);
 

@@ -2,7 +2,7 @@
 #ifndef GEM_CORE_UNITS_H
 #define GEM_CORE_UNITS_H
 
-#include "core/number.h"
+#include "base/number.h"
 
 typedef enum gem_amount_kind { GEM_IN_TICKS, GEM_IN_COUNTS } gem_amount_kind;
 

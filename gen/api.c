@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
-#include "core/error.h"
-#include "core/system.h"
+#include "base/error.h"
+#include "base/system.h"
 #include "gemsxr_gen.h"
 #include "gen/in_memory.h"
 #include "kernels/backends.h"

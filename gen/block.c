@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 /* Part of the data's definition: another value gives other bytes. */
 enum { PHOTONS_A_BLOCK = 8192 };
@@ -48,7 +48,7 @@ void gem_model_close(gem_model *model) {
 
 double gem_model_block_bytes(const gem_model *model) {
     const double ticks = (double)(model->block_ticks + model->detector.max_delay);
-    const size_t bytes = gem_detector_max_events(&model->detector) * 2 * sizeof(gem_hit) +
+    const size_t bytes = gem_detector_max_events(&model->detector) * 2 * sizeof(gem_tagged_event) +
                          (model->keeps_truth ? 2 * sizeof(gem_true_photon) : 0);
     return ticks * highest_rate(model, 0) * (double)bytes;
 }
@@ -77,8 +77,8 @@ static bool reserve_hits(gem_block *block, size_t more) {
     const size_t wanted = block->count + more, capacity = wanted + wanted / 16;
     if (wanted <= block->capacity)
         return true;
-    if (!grow(&block->hits, capacity, sizeof(gem_hit)) ||
-        !grow(&block->spare, capacity, sizeof(gem_hit)))
+    if (!grow(&block->hits, capacity, sizeof(gem_tagged_event)) ||
+        !grow(&block->spare, capacity, sizeof(gem_tagged_event)))
         return false;
     block->capacity = capacity;
     return true;
@@ -181,7 +181,7 @@ static bool sort_photons(gem_block *block) {
         block->spare[block->photons[p].events].tag = (uint32_t)p;
         block->photons[p].events = 0;
     }
-    for (gem_hit *hit = block->hits; hit < block->hits + block->count; hit++)
+    for (gem_tagged_event *hit = block->hits; hit < block->hits + block->count; hit++)
         if (hit->tag != GEM_NO_PHOTON)
             hit->tag = block->spare[hit->tag].tag;
     return true;
@@ -200,7 +200,7 @@ bool gem_block_fill(gem_block *block, const gem_model *model, uint64_t number) {
         if (block->hits[i].time - start < model->block_ticks)
             block->hits[kept++] = block->hits[i];
     block->count = kept;
-    gem_hits_sort(&block->hits, &block->spare, block->count);
+    gem_sort_by_time(&block->hits, &block->spare, block->count);
     return sort_photons(block);
 }
 

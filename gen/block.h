@@ -19,8 +19,9 @@ typedef struct gem_model {
 
 /* A thread's buffers. They start zeroed, and grow as needed. */
 typedef struct gem_block {
-    gem_hit *hits; /* in time order; with truth, a tag is an index of `photons`, or GEM_NO_PHOTON */
-    gem_hit *spare;
+    gem_tagged_event
+        *hits; /* in time order; with truth, a tag is an index of `photons`, or GEM_NO_PHOTON */
+    gem_tagged_event *spare;
     size_t count, capacity;
     size_t drawn; /* photons, whatever became of them */
 

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/array.h"
-#include "core/error.h"
-#include "core/table.h"
+#include "base/array.h"
+#include "base/error.h"
+#include "base/table.h"
 
 typedef struct reading {
     gem_curve *curve;

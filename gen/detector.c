@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/error.h"
-#include "core/util.h"
+#include "base/error.h"
+#include "base/util.h"
 
 enum {
     PLACES = 256,     /* within a strip, at which the cloud is tabulated */
@@ -104,9 +104,9 @@ static uint64_t event_time(const gem_detector *detector, gem_random *random,
 }
 
 bool gem_detector_fire(const gem_detector *detector, gem_random *random, const gem_photon *photon,
-                       uint32_t strip, double charge, gem_hit *hit) {
-    *hit = (gem_hit){event_time(detector, random, photon), (uint16_t)strip,
-                     (uint16_t)GEM_MIN(charge, detector->adc_max), GEM_NO_PHOTON};
+                       uint32_t strip, double charge, gem_tagged_event *hit) {
+    *hit = (gem_tagged_event){event_time(detector, random, photon), (uint16_t)strip,
+                              (uint16_t)GEM_MIN(charge, detector->adc_max), GEM_NO_PHOTON};
     return !detector->is_dead[strip];
 }
 
@@ -132,7 +132,7 @@ double gem_detector_mean_charge(const gem_detector *detector, const gem_photon *
 }
 
 size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
-                            const gem_photon *photon, gem_hit *hits) {
+                            const gem_photon *photon, gem_tagged_event *hits) {
     const size_t width = gem_detector_max_events(detector);
     const float *shares = shares_of(detector, photon);
     const double cloud = cloud_charge(detector, random, photon->energy);

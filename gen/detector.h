@@ -40,10 +40,10 @@ double gem_detector_mean_charge(const gem_detector *detector, const gem_photon *
 
 /* Writes the photon's events by rising channel, and returns their number. */
 size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
-                            const gem_photon *photon, gem_hit *hits);
+                            const gem_photon *photon, gem_tagged_event *hits);
 
 /* Writes the event of a charge that came at the photon's time. Returns false on a dead strip. */
 bool gem_detector_fire(const gem_detector *detector, gem_random *random, const gem_photon *photon,
-                       uint32_t strip, double charge, gem_hit *hit);
+                       uint32_t strip, double charge, gem_tagged_event *hit);
 
 #endif

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "gen/block.h"
 
 enum { MOST_SAMPLES = 64, BLOCKS_A_SAMPLE = 64 };

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 gem_status gem_faults_open(const gem_config *config, gem_faults *faults) {
     const double clock_hz = gem_decimal_to_double(config->dataset.clock_hz);
@@ -31,7 +31,7 @@ void gem_faults_close(gem_faults *faults) {
 }
 
 size_t gem_fault_draw(const gem_faults *faults, gem_fault fault, const gem_detector *detector,
-                      gem_random *random, uint64_t start, uint64_t ticks, gem_hit *hits) {
+                      gem_random *random, uint64_t start, uint64_t ticks, gem_tagged_event *hits) {
     const gsl_rng *position = &random->effect[GEM_EFFECT_POSITION];
     const size_t width = gem_fault_max_events(faults, fault);
     gem_photon moment;

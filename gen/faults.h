@@ -24,6 +24,6 @@ static inline size_t gem_fault_max_events(const gem_faults *faults, gem_fault fa
 
 /* Writes the events of one fault, somewhere in these ticks, and returns their number. */
 size_t gem_fault_draw(const gem_faults *faults, gem_fault fault, const gem_detector *detector,
-                      gem_random *random, uint64_t start, uint64_t ticks, gem_hit *hits);
+                      gem_random *random, uint64_t start, uint64_t ticks, gem_tagged_event *hits);
 
 #endif

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 enum {
     BLOCKS_A_ROUND = 4096,
@@ -53,7 +53,7 @@ static void stop_with(generator *self, gem_status status) {
 /* An event that comes while its channel is dead is lost, and does not prolong that. */
 static void apply_dead_time(generator *self, gem_block *block) {
     size_t kept = 0;
-    for (const gem_hit *hit = block->hits; hit < block->hits + block->count; hit++)
+    for (const gem_tagged_event *hit = block->hits; hit < block->hits + block->count; hit++)
         if (hit->time >= self->live_from[hit->channel]) {
             self->live_from[hit->channel] = hit->time + self->dead_time;
             block->hits[kept++] = *hit;
@@ -73,7 +73,7 @@ static void deal(const generator *self, const gem_block *block, gem_streams *str
         records += counts[card] * GEM_RECORD_BYTES;
     }
     for (size_t i = 0; i < block->count; i++) {
-        gem_event event = gem_hit_event(block->hits[i]);
+        gem_event event = gem_untagged(block->hits[i]);
         const uint32_t card = event.channel / self->channels_per_card;
         event.time += self->start;
         gem_record_write(next[card], event, card * self->channels_per_card);
@@ -125,9 +125,9 @@ static gem_status book(generator *self, uint64_t number, gem_block *block, dealt
         apply_dead_time(self, block);
         deal(self, block, streams);
     }
-    gem_cut cut;
-    gem_cut_at_rank(streams, self->wanted_events - self->events, &cut);
-    gem_cut_limit_time(streams, self->start + self->end_time, &cut);
+    gem_edge cut;
+    gem_edge_at_rank(streams, self->wanted_events - self->events, &cut);
+    gem_edge_limit_time(streams, self->start + self->end_time, &cut);
     for (size_t card = 0; card < self->cards; card++) {
         gem_span *span = &streams->span[card];
         span->events = cut.before[card];

@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/error.h"
-#include "core/system.h"
+#include "base/error.h"
+#include "base/system.h"
 #include "gen/generate.h"
 
 static const char name[] = "a generated file";

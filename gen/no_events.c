@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "gen/detector.h"
 
 const char *const gem_silence_names[] = {"low_charge", "dead_channel", "dead_time"};

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/error.h"
-#include "core/occupancy.h"
+#include "base/error.h"
+#include "detector/occupancy.h"
 
 /* The generator's own keys stay as they are unless the data's file gives them. */
 static void take_over(const gem_settings *from, gem_settings *to) {

@@ -1,7 +1,7 @@
 #include "gen/random.h"
 
-#include "core/error.h"
-#include "core/util.h"
+#include "base/error.h"
+#include "base/util.h"
 
 /* SplitMix64 (Steele, Lea and Flood, 2014): a counter in odd steps, through a bijective mix. */
 static const uint64_t step = 0x9E3779B97F4A7C15;

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/error.h"
-#include "core/util.h"
+#include "base/error.h"
+#include "base/util.h"
 
 static gem_status tabulate_profile(const gem_config *config, gem_decimal width, double background,
                                    gsl_ran_discrete_t **profile) {

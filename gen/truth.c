@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "io/dataset_writer.h"
 #include "io/npy.h"
 

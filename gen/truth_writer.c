@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/error.h"
 #include "core/calibration.h"
-#include "core/error.h"
 #include "io/npy.h"
 
 static gem_status write_headers(const gem_truth_writer *self) {
@@ -42,7 +42,7 @@ gem_status gem_truth_writer_open(gem_truth_writer *writer) {
 
 static void write_origins(gem_truth_writer *self, gem_block *block, const gem_streams *kept) {
     size_t seen[GEM_MAX_STREAMS] = {0};
-    for (const gem_hit *hit = block->hits; hit < block->hits + block->count; hit++) {
+    for (const gem_tagged_event *hit = block->hits; hit < block->hits + block->count; hit++) {
         const uint32_t card = hit->channel / self->channels_per_card;
         if (seen[card]++ >= kept->span[card].events)
             continue;

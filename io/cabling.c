@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "core/array.h"
-#include "core/error.h"
+#include "base/array.h"
+#include "base/error.h"
 #include "core/record.h"
 
 typedef struct gem_cable {

@@ -2,7 +2,7 @@
 #ifndef GEM_IO_CABLING_H
 #define GEM_IO_CABLING_H
 
-#include "core/table.h"
+#include "base/table.h"
 
 #define GEM_UNCONNECTED UINT64_MAX
 

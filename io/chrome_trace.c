@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/array.h"
-#include "core/error.h"
-#include "core/trace.h"
+#include "base/array.h"
+#include "base/error.h"
+#include "base/trace.h"
 #include "io/json.h"
 
 typedef struct range {

@@ -5,9 +5,9 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "core/error.h"
-#include "core/file.h"
-#include "core/util.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/util.h"
 
 typedef struct source {
     gzFile file;

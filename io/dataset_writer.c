@@ -3,7 +3,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "io/inputs.h"
 
 static gem_short_text stream_name(size_t stream) {

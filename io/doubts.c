@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "core/error.h"
-#include "core/util.h"
+#include "base/error.h"
+#include "base/util.h"
 #include "io/layout.h"
 
 /* Among fewer rows, small numbers add up by chance. */

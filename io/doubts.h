@@ -3,7 +3,7 @@
 #ifndef GEM_IO_DOUBTS_H
 #define GEM_IO_DOUBTS_H
 
-#include "core/table.h"
+#include "base/table.h"
 
 /* What is known of one file's rows. It starts zeroed. */
 typedef struct gem_doubts {

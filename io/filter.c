@@ -3,8 +3,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "core/error.h"
-#include "core/util.h"
+#include "base/error.h"
+#include "base/util.h"
 
 enum { BELOW = 1, EQUAL = 2, ABOVE = 4 };
 

@@ -2,7 +2,7 @@
 #ifndef GEM_IO_FILTER_H
 #define GEM_IO_FILTER_H
 
-#include "core/table.h"
+#include "base/table.h"
 
 typedef struct gem_filter {
     const char *column, *value;

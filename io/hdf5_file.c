@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/file.h"
+#include "base/file.h"
 
 static herr_t keep_innermost(unsigned depth, const H5E_error2_t *error, void *context) {
     static const char mark[] = "error message = '"; /* the system's, amid the library's own state */

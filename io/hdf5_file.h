@@ -4,9 +4,9 @@
 
 #include <hdf5.h>
 
-#include "core/error.h"
+#include "base/error.h"
+#include "base/util.h"
 #include "core/settings.h"
-#include "core/util.h"
 #include "io/output.h"
 
 enum { GEM_HDF5_FORMAT = 1 };

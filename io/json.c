@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 json_t *gem_json_text(const char *text) {
     json_t *string = json_string(text);

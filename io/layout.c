@@ -8,9 +8,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "core/error.h"
-#include "core/file.h"
-#include "core/util.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/util.h"
 
 enum { MAX_RECORD_BYTES = 1 << 16 };
 

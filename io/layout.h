@@ -2,7 +2,7 @@
 #ifndef GEM_IO_LAYOUT_H
 #define GEM_IO_LAYOUT_H
 
-#include "core/table.h"
+#include "base/table.h"
 
 enum { GEM_MAX_FIELDS = 64 };
 

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "core/file.h"
+#include "base/file.h"
 #include "io/layout.h"
 
 typedef struct gem_npy {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "core/error.h"
+#include "base/error.h"
 #include "io/npy.h"
 
 /* An array with more columns than this, and a row for each plain name, lies on its side. */

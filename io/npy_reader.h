@@ -2,7 +2,7 @@
 #ifndef GEM_IO_NPY_READER_H
 #define GEM_IO_NPY_READER_H
 
-#include "core/table.h"
+#include "base/table.h"
 
 /* A structured array, or a plain one with two axes, or several that were saved into one file. The
  * columns of a plain one are named 0, 1 and so on, and also by `plain_names`, which ends with NULL.

@@ -12,10 +12,10 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "core/error.h"
-#include "core/file.h"
-#include "core/trace.h"
-#include "core/util.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/trace.h"
+#include "base/util.h"
 #include "io/inputs.h"
 
 struct gem_output {

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "core/error.h"
-#include "core/util.h"
+#include "base/error.h"
+#include "base/util.h"
 
 void gem_rollovers_begin_file(gem_rollovers *counters, const char *path, const gem_timebase *base) {
     if (counters->is_shared)

@@ -4,15 +4,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/error.h"
-#include "core/file.h"
+#include "base/error.h"
+#include "base/file.h"
 #include "core/sort.h"
 
 static const char scratch_name[] = "the scratch file for sorting";
 
 struct gem_sorter {
     const char *folder;
-    gem_hit *hits, *spare;
+    gem_tagged_event *hits, *spare;
     size_t count, capacity;
     int scratch;
     size_t spilled; /* in runs of `capacity`, but for the last */
@@ -24,9 +24,9 @@ gem_status gem_sorter_open(size_t memory, const char *folder, gem_sorter **sorte
         return gem_fail_memory();
     self->folder = folder;
     self->scratch = -1;
-    self->capacity = GEM_MAX(memory / (2 * sizeof(gem_hit)), 1024);
-    self->hits = calloc(self->capacity, sizeof(gem_hit));
-    self->spare = calloc(self->capacity, sizeof(gem_hit));
+    self->capacity = GEM_MAX(memory / (2 * sizeof(gem_tagged_event)), 1024);
+    self->hits = calloc(self->capacity, sizeof(gem_tagged_event));
+    self->spare = calloc(self->capacity, sizeof(gem_tagged_event));
     return self->hits && self->spare ? GEM_OK
                                      : gem_fail(GEM_FAILED, "out of memory; lower --memory");
 }
@@ -34,9 +34,10 @@ gem_status gem_sorter_open(size_t memory, const char *folder, gem_sorter **sorte
 static gem_status spill(gem_sorter *self) {
     if (self->scratch < 0)
         GEM_TRY(gem_scratch_open(self->folder, &self->scratch));
-    gem_hits_sort(&self->hits, &self->spare, self->count);
-    GEM_TRY(gem_write_at(self->scratch, scratch_name, self->hits, self->count * sizeof(gem_hit),
-                         self->spilled * sizeof(gem_hit)));
+    gem_sort_by_time(&self->hits, &self->spare, self->count);
+    GEM_TRY(gem_write_at(self->scratch, scratch_name, self->hits,
+                         self->count * sizeof(gem_tagged_event),
+                         self->spilled * sizeof(gem_tagged_event)));
     self->spilled += self->count;
     self->count = 0;
     return GEM_OK;
@@ -46,12 +47,12 @@ gem_status gem_sorter_add(gem_sorter *sorter, gem_event event) {
     if (sorter->count == sorter->capacity)
         GEM_TRY(spill(sorter));
     sorter->hits[sorter->count++] =
-        (gem_hit){event.time, (uint16_t)event.channel, (uint16_t)event.charge, 0};
+        (gem_tagged_event){event.time, (uint16_t)event.channel, (uint16_t)event.charge, 0};
     return GEM_OK;
 }
 
 typedef struct run {
-    const gem_hit *next, *end;
+    const gem_tagged_event *next, *end;
 } run;
 
 /* Earlier runs lie lower in the file, which keeps equal times in order. */
@@ -70,7 +71,7 @@ static void sift(run *heap, size_t count, size_t hole, run moved) {
     heap[hole] = moved;
 }
 
-static gem_status merge(const gem_hit *hits, size_t total, size_t run_length,
+static gem_status merge(const gem_tagged_event *hits, size_t total, size_t run_length,
                         gem_event_handler *handle, void *context) {
     size_t count = (total + run_length - 1) / run_length;
     run *heap = reallocarray(NULL, count + 1, sizeof *heap);
@@ -82,7 +83,7 @@ static gem_status merge(const gem_hit *hits, size_t total, size_t run_length,
     gem_status status = GEM_OK;
     while (count && status == GEM_OK) {
         run first = heap[0];
-        status = handle(context, gem_hit_event(*first.next++));
+        status = handle(context, gem_untagged(*first.next++));
         if (first.next == first.end)
             first = heap[--count];
         sift(heap, count, 0, first);
@@ -93,14 +94,14 @@ static gem_status merge(const gem_hit *hits, size_t total, size_t run_length,
 
 gem_status gem_sorter_drain(gem_sorter *sorter, gem_event_handler *handle, void *context) {
     if (!sorter->spilled) {
-        gem_hits_sort(&sorter->hits, &sorter->spare, sorter->count);
+        gem_sort_by_time(&sorter->hits, &sorter->spare, sorter->count);
         return merge(sorter->hits, sorter->count, sorter->capacity, handle, context);
     }
     gem_mapping runs;
     GEM_TRY(spill(sorter));
     GEM_TRY(gem_map_descriptor(sorter->scratch, scratch_name, &runs));
-    const gem_status status =
-        merge((const gem_hit *)runs.bytes, sorter->spilled, sorter->capacity, handle, context);
+    const gem_status status = merge((const gem_tagged_event *)runs.bytes, sorter->spilled,
+                                    sorter->capacity, handle, context);
     gem_unmap(&runs);
     return status;
 }

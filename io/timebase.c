@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "core/error.h"
-#include "core/util.h"
+#include "base/error.h"
+#include "base/util.h"
 
 static gem_u128 common_divisor(gem_u128 a, gem_u128 b) {
     while (b) {

@@ -2,7 +2,7 @@
 #ifndef GEM_IO_TIMEBASE_H
 #define GEM_IO_TIMEBASE_H
 
-#include "core/table.h"
+#include "base/table.h"
 
 __extension__ typedef __int128 gem_i128;
 

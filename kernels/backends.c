@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "core/error.h"
-#include "core/system.h"
+#include "base/error.h"
+#include "base/system.h"
 
 const gem_backend *const gem_backends[] = {
     &gem_backend_octave,     &gem_backend_staged,   &gem_backend_seq,  &gem_backend_cpu,
@@ -131,7 +131,7 @@ static gem_short_text format_chunk(const gem_options *options) {
     return gem_format_decimal((gem_decimal){options->chunk, 0});
 }
 
-const gem_option gem_option_table[] = {
+const gem_option gem_known_options[] = {
     {"isa", GEM_USES_ISA, parse_isa, format_isa},
     {"threads", GEM_USES_THREADS, parse_threads, format_threads},
     {"transfer", GEM_USES_GPU, parse_transfer, format_transfer},
@@ -143,7 +143,7 @@ const gem_option gem_option_table[] = {
     {NULL, 0, NULL, NULL}};
 
 const gem_option *gem_option_find(const char *name) {
-    for (const gem_option *option = gem_option_table; option->name; option++)
+    for (const gem_option *option = gem_known_options; option->name; option++)
         if (!strcasecmp(name, option->name))
             return option;
     return NULL;

@@ -2,14 +2,14 @@
 #ifndef GEM_KERNELS_BACKENDS_H
 #define GEM_KERNELS_BACKENDS_H
 
+#include "base/embedded.h"
+#include "base/number.h"
 #include "core/backend.h"
-#include "core/embedded.h"
-#include "core/number.h"
 
 extern const gem_backend gem_backend_octave, gem_backend_staged, gem_backend_seq, gem_backend_cpu;
 extern const gem_backend gem_backend_cuda_paper, gem_backend_cuda_cub, gem_backend_cuda;
 
-/* The .m files of paper/ and kernels/octave/. */
+/* The .m files of paper/ and kernels/baselines/. */
 extern const gem_embedded gem_octave_scripts[];
 
 /* From the plainest to the most tuned; NULL ends the list. */
@@ -31,7 +31,7 @@ typedef struct gem_option {
     gem_short_text (*format)(const gem_options *options);
 } gem_option;
 
-extern const gem_option gem_option_table[];
+extern const gem_option gem_known_options[];
 
 const gem_option *gem_option_find(const char *name);
 

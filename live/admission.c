@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "kernels/live.h"
+#include "api/push.h"
 #include "live/clean.h"
 #include "live/clocks.h"
 

@@ -46,7 +46,7 @@ static uint64_t due_ns(const gem_batcher *self) {
 bool gem_batcher_next(gem_batcher *batcher, gem_streams *batch) {
     if (batcher->is_last)
         return false;
-    gem_cut cut;
+    gem_edge cut;
     uint64_t clock = time_limit(batcher);
     for (size_t s = 0; s < batcher->rest.count; s++) {
         const gem_span *span = &batcher->rest.span[s];
@@ -56,7 +56,7 @@ bool gem_batcher_next(gem_batcher *batcher, gem_streams *batch) {
     }
     /* Batches end between two ticks, unless one tick fills them. */
     if (clock < batcher->latest)
-        gem_cut_limit_time(&batcher->rest, clock + (clock == batcher->clock), &cut);
+        gem_edge_limit_time(&batcher->rest, clock + (clock == batcher->clock), &cut);
     gem_streams_split(&batcher->rest, &cut, batch);
     batcher->clock = clock;
     batcher->events += gem_streams_events(batch);

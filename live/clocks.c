@@ -1,7 +1,7 @@
 #include "live/clocks.h"
 
-#include "core/trace.h"
-#include "kernels/live.h"
+#include "api/push.h"
+#include "base/trace.h"
 
 static const gem_card *end_of_cards(const gem_intake *self) {
     return self->cards + self->inbox->cards;

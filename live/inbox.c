@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/trace.h"
+#include "base/util.h"
 #include "core/record.h"
-#include "core/trace.h"
-#include "core/util.h"
 
 enum { PEER, HEADER, RECORDS, FRAMES };
 enum { NAP_MS = 2, QUIET_NAPS = 10, DRAIN_MS = 500, LINGER_MS = 500, MESSAGES_IN_ZEROMQ = 16 };

@@ -4,8 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "core/trace.h"
-#include "core/util.h"
+#include "base/trace.h"
+#include "base/util.h"
 #include "live/socket.h"
 
 enum { LINES_A_SECOND = 4 };

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "core/trace.h"
-#include "kernels/live.h"
+#include "api/push.h"
+#include "base/trace.h"
 #include "live/admission.h"
 
 static uint64_t to_ticks(uint64_t nanoseconds, const gem_config *config) {
@@ -119,7 +119,7 @@ static void watch_cards(gem_intake *self) {
 }
 
 /* Chooses the pieces that move the slowest clock on, and says whether there are any. */
-static bool plan_round(gem_intake *self, gem_piece *round) {
+static bool choose_round(gem_intake *self, gem_piece *round) {
     const uint64_t slowest = slowest_awaited_clock(self);
     uint64_t horizon = self->furthest;
     bool is_blocked = false, is_useful = false;
@@ -180,7 +180,7 @@ static gem_status feed_round(gem_intake *self) {
     gem_piece round[GEM_MAX_STREAMS];
     bool is_fed[GEM_MAX_STREAMS];
     const size_t cards = self->inbox->cards;
-    if (!plan_round(self, round))
+    if (!choose_round(self, round))
         return GEM_OK;
     for (size_t c = 0; c < cards; c++)
         is_fed[c] = round[c].size;

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/trace.h"
+#include "base/trace.h"
 
 enum { PEER, TEXT, FRAMES };
 enum { FRAMES_AT_A_TIME = 8 };

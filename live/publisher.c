@@ -6,7 +6,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "core/trace.h"
+#include "base/trace.h"
 #include "io/histogram_file.h"
 #include "io/json.h"
 #include "live/sparse.h"

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/trace.h"
+#include "base/trace.h"
 #include "live/socket.h"
 #include "live/sparse.h"
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "core/trace.h"
-#include "kernels/live.h"
+#include "api/push.h"
+#include "base/trace.h"
 #include "live/wire.h"
 
 enum { REQUEST, CALIBRATION, FRAMES };

@@ -9,7 +9,7 @@
 #include <sys/random.h>
 #include <time.h>
 
-#include "core/trace.h"
+#include "base/trace.h"
 #include "live/socket.h"
 #include "live/wire.h"
 

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "api/push.h"
+#include "base/system.h"
 #include "core/pileup.h"
-#include "core/system.h"
 #include "kernels/backends.h"
-#include "kernels/live.h"
 #include "live/clocks.h"
 #include "live/recorder.h"
 #include "live/retune.h"

@@ -10,9 +10,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "core/number.h"
-#include "core/system.h"
-#include "core/util.h"
+#include "base/number.h"
+#include "base/system.h"
+#include "base/util.h"
 
 static const char ipc[] = "ipc://", tcp[] = "tcp://";
 

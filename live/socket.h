@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <zmq.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 enum { GEM_NS_PER_MS = 1000000, GEM_NS_PER_S = 1000000000 };
 

@@ -40,7 +40,7 @@ check_exports() { # LIBRARY HEADER
 
 # Both examples must find the histogram that the program does.
 check_examples() {
-    local page=$prefix/share/doc/gemsxr/docs/library.md block=$source/scripts/code-block.sh digest
+    local page=$prefix/share/doc/gemsxr/docs/library.md block=$source/packaging/code-block.sh digest
     digest=$(gemsxr run shot --set clusters.max_size=8 --json | sed -n 's/.*"digest": *"\([^"]*\)".*/\1/p')
     "$block" c 1 "$page" >example.c
     "$block" c 2 "$page" >generate.c

@@ -4,15 +4,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "bench/mpi/scaling.h"
+#include "base/system.h"
 #include "cli/cli.h"
 #include "cli/result.h"
 #include "core/dataset.h"
 #include "core/pileup.h"
-#include "core/system.h"
 #include "gen/truth.h"
 #include "kernels/backends.h"
-#include "live/mpi/input.h"
+#include "mpi/input.h"
+#include "mpi/scaling.h"
 
 const char *argp_program_version = "gemsxr-mpi " GEM_VERSION;
 

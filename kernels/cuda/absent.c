@@ -1,5 +1,5 @@
 /* Stands in for this folder in a build without CUDA, so that asking for the GPU gets a reason. */
-#include "core/error.h"
+#include "base/error.h"
 #include "kernels/backends.h"
 #include "kernels/cuda/device.h"
 

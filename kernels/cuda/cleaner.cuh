@@ -3,7 +3,7 @@
  * them. */
 #pragma once
 
-#include "kernels/cuda/cuts.cuh"
+#include "kernels/cuda/edges.cuh"
 #include "kernels/cuda/scratch.cuh"
 
 namespace gem {

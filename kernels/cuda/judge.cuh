@@ -1,7 +1,7 @@
 /* The workers' last stage: a thread measures a cluster, and judges it. */
 #pragma once
 
-#include "kernels/cuda/table.cuh"
+#include "kernels/cuda/carry.cuh"
 #include "kernels/cuda/tile.cuh"
 
 namespace gem {

@@ -1,7 +1,7 @@
 /* Sorting networks for a thread's twelve keys. */
 #pragma once
 
-#include "kernels/cuda/plan.cuh"
+#include "kernels/cuda/chart.cuh"
 
 namespace gem {
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 extern "C" {
-#include "core/error.h"
+#include "base/error.h"
 #include "core/histogram.h"
 #include "kernels/backends.h"
 #include "kernels/cuda/device.h"

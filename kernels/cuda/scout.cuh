@@ -2,7 +2,7 @@
  * for the chains of loads that a search takes. */
 #pragma once
 
-#include "kernels/cuda/plan.cuh"
+#include "kernels/cuda/chart.cuh"
 #include "kernels/cuda/scratch.cuh"
 
 namespace gem {

@@ -4,7 +4,7 @@
 
 #include <cuda/std/type_traits>
 
-#include "kernels/cuda/plan.cuh"
+#include "kernels/cuda/chart.cuh"
 
 namespace gem {
 

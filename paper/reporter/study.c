@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 const char *const experiment_names[EXPERIMENTS] = {"table1",   "table2",  "figure9",
                                                    "figure10", "designs", "octave"};

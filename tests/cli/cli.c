@@ -6,7 +6,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "core/file.h"
+#include "base/file.h"
 #include "core/record.h"
 #include "io/json.h"
 #include "tests/support/support.h"

@@ -1,5 +1,5 @@
 /* The driver's own duties, seen through a back end that does what the test says. */
-#include "core/error.h"
+#include "base/error.h"
 #include "tests/support/scene.h"
 
 static const gem_rule rule = {.max_gap = 3,

@@ -182,8 +182,8 @@ static void a_shorter_set_is_a_prefix(void **state) {
     for (size_t i = 0; i < 30; i++) {
         const size_t events = i < 10 ? i : random_below(100000);
         gem_streams all = longer->streams, prefix;
-        gem_cut cut;
-        gem_cut_at_rank(&all, events, &cut);
+        gem_edge cut;
+        gem_edge_at_rank(&all, events, &cut);
         assert_true(gem_streams_split(&all, &cut, &prefix));
         assert_int_equal(gem_streams_events(&prefix), events);
         snprintf(pairs, sizeof pairs, "%s%zu", cards, events);

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "core/clusters.h"
-#include "core/file.h"
 #include "core/histogram.h"
 #include "tests/support/support.h"
 

@@ -2,7 +2,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "core/file.h"
+#include "base/file.h"
 #include "io/output.h"
 #include "tests/support/support.h"
 

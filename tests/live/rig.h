@@ -3,7 +3,7 @@
 #ifndef GEM_TESTS_LIVE_RIG_H
 #define GEM_TESTS_LIVE_RIG_H
 
-#include "core/trace.h"
+#include "base/trace.h"
 #include "live/server.h"
 #include "tests/support/random_scene.h"
 

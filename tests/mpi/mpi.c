@@ -1,8 +1,8 @@
 /* gemsxr-mpi under mpirun, on this host. */
 #include <unistd.h>
 
+#include "base/system.h"
 #include "core/record.h"
-#include "core/system.h"
 #include "tests/support/mpi.h"
 
 static const char *mpi_program(const char *name) {

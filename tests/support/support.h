@@ -15,8 +15,8 @@
 #include <cmocka.h>
 #include <jansson.h>
 
+#include "base/util.h"
 #include "core/settings.h"
-#include "core/util.h"
 
 /* Runs the tests whose names match the command line, and returns how many failed. */
 int run_matching(const char *group, const struct CMUnitTest *tests, size_t count);

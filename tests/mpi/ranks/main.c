@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "kernels/backends.h"
-#include "live/mpi/input.h"
+#include "mpi/input.h"
 #include "tests/support/scene.h"
 
 enum { RANKS = 5, CASES = 32 };

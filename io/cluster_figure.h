@@ -1,9 +1,0 @@
-/* Sets lists of clusters side by side: their sizes, and their spectra about the main peak. */
-#ifndef GEM_IO_CLUSTER_FIGURE_H
-#define GEM_IO_CLUSTER_FIGURE_H
-
-#include "io/figure.h"
-
-gem_status gem_cluster_figure_draw(const char *const *paths, size_t count, gem_figure *figure);
-
-#endif

@@ -1,0 +1,24 @@
+/* The passes of `cpu`, one for each instruction set. */
+#ifndef GEM_KERNELS_CPU_PASS_H
+#define GEM_KERNELS_CPU_PASS_H
+
+#include "kernels/scan.h"
+
+typedef enum gem_extent { GEM_FIRST_PACK, GEM_ALL_PACKS } gem_extent;
+
+enum { GEM_SCRATCH_ALIGNMENT = 64 };
+
+typedef struct gem_pass {
+    /* Of memory that one thread keeps for `run`, aligned, and zeroed before the first call. */
+    size_t scratch_bytes;
+    /* Takes packs off the streams, and leaves the last of them open in the scan, which starts with
+     * none. Returns false if time goes backwards among them, or from them to what is left. */
+    bool (*run)(void *scratch, gem_scan *scan, gem_streams *streams, gem_extent extent);
+} gem_pass;
+
+extern const gem_pass gem_pass_avx2, gem_pass_avx512;
+
+/* The instruction set that was asked for, or else the host's best that GEMSXR_ISA allows. */
+gem_status gem_cpu_choose_isa(gem_isa wanted, gem_isa *isa);
+
+#endif

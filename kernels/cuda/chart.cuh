@@ -1,0 +1,50 @@
+/* A tile is all events of a stretch of time. Its plan says where they are, and which thread takes
+ * which; the scout writes it, and the others read it. */
+#pragma once
+
+#include "kernels/cuda/edges.cuh"
+
+namespace gem {
+
+/* A thread's events. Twelve records are 33 words, so neighbouring threads use different banks. */
+constexpr uint32_t ITEMS = 12, GRAIN = 4; // every fourth record starts a word
+
+/* A key is a number of ticks above an event's slot in the tile. 32 bits are enough unless a segment
+ * is sparse or the channels very many (packs.cuh); then the same code runs on 64. */
+using Narrow = int32_t;
+using Wide = int64_t;
+constexpr uint32_t SLOT_BITS = 12, SLOT_MASK = (1 << SLOT_BITS) - 1;
+
+template <typename Key> struct Shape {
+    static constexpr uint32_t WORKERS = sizeof(Key) == 4 ? 256 : 192,
+                              THREADS = WORKERS + 2 * WARP; // and the scout, and the cleaner
+    static constexpr uint32_t PLACES = WORKERS * ITEMS;
+    static constexpr Key TICKS = (Key(1) << (8 * sizeof(Key) - 1 - SLOT_BITS)) - 1;
+    using Workers = Barrier<1, WORKERS>;
+    using Everyone = Barrier<2, THREADS>;
+    static_assert(PLACES <= 1 << SLOT_BITS);
+};
+
+/* What one stream gives to the tile. It has threads of its own, which start at the GRAIN of records
+ * before its first, and leave a slot after its last. */
+struct alignas(16) Run {
+    uint32_t first_record;
+    uint16_t first_channel;
+    uint16_t first_thread, threads;
+    uint16_t begin, end; // its slots
+    uint16_t events_before;
+};
+
+struct Plan {
+    uint64_t start, last; // the times of the first and the last event
+    uint32_t *slice;      // from the cleaner: the one that holds all events, if SliceAxes suit it
+    uint32_t runs, events;
+    bool begins_open, ends_open; // in the middle of a pack
+    Run run[];                   // and one more, for its events_before
+};
+
+__device__ __forceinline__ uint32_t threads_for(uint32_t first_record, uint32_t events) {
+    return events ? (first_record % GRAIN + events) / ITEMS + 1 : 0;
+}
+
+} // namespace gem

@@ -1,0 +1,82 @@
+#include "kernels/scan.h"
+
+#include "core/merge.h"
+
+void gem_share_clear(gem_share *share, size_t end) {
+    memset(share->bins + share->cleared, 0, (end - share->cleared) * sizeof *share->bins);
+    share->cleared = end;
+}
+
+uint32_t *gem_scan_claim(gem_scan *scan, size_t first_bin, size_t slices) {
+    enum { CACHED_BINS = 1 << 16 }; /* more would leave the cache between zeroing and use */
+    gem_share *share = &scan->share;
+    const size_t end = first_bin + slices * gem_rule_slice_bins(&scan->rule);
+    if (first_bin < share->begin || end > share->end)
+        return slices == 1 && scan->lend ? scan->lend(scan->lend_context, first_bin) : NULL;
+    if (end > share->cleared + CACHED_BINS)
+        return NULL;
+    if (end > share->cleared)
+        gem_share_clear(share, end);
+    return share->bins + first_bin;
+}
+
+void gem_scan_count_slowly(gem_scan *scan, size_t bin) {
+    enum { BINS_AHEAD = 4096 };
+    gem_share *share = &scan->share;
+    if (bin >= share->begin && bin < share->end) {
+        gem_share_clear(share, GEM_MIN(bin + BINS_AHEAD, share->end));
+        share->bins[bin]++;
+    } else if (scan->lend) {
+        ++*scan->lend(scan->lend_context, bin);
+    } else {
+#pragma omp atomic
+        share->bins[bin]++;
+    }
+}
+
+void gem_scan_start(gem_scan *scan, const gem_rule *rule, gem_share share) {
+    scan->rule = *rule;
+    scan->share = share;
+    memset(scan->counters, 0, sizeof scan->counters);
+}
+
+GEM_INLINE void count_cluster(void *context, const gem_cluster *cluster) {
+    gem_scan *scan = context;
+    uint64_t bin;
+    const gem_counter outcome = gem_rule_judge(&scan->rule, cluster, &bin);
+    scan->counters[outcome]++;
+    if (outcome == GEM_ACCEPTED)
+        gem_scan_count(scan, bin);
+}
+
+void gem_scan_close_pack(gem_scan *scan) {
+    if (gem_pack_is_open(&scan->pack))
+        gem_pack_close(&scan->pack, &scan->rule, count_cluster, scan);
+}
+
+GEM_INLINE void add_event(gem_scan *scan, gem_event event) {
+    if (!gem_pack_is_open(&scan->pack) ||
+        !gem_rule_joins(&scan->rule, scan->last_time, event.time)) {
+        gem_scan_close_pack(scan);
+        scan->counters[GEM_PACKS]++;
+    }
+    scan->last_time = event.time;
+    gem_pack_add(&scan->pack, event);
+}
+
+bool gem_scan_streams(gem_scan *scan, gem_streams *streams, size_t limit) {
+    gem_merge merge;
+    gem_merge_start(&merge, streams);
+    for (; merge.heads && limit; limit--) {
+        const gem_event event = gem_merge_take(&merge);
+        add_event(scan, event);
+        if (merge.heads && gem_merge_next_time(&merge) < event.time)
+            return false;
+    }
+    return true;
+}
+
+void gem_scan_finish(gem_scan *scan) {
+    gem_scan_close_pack(scan);
+    gem_share_clear(&scan->share, scan->share.end);
+}

@@ -1,0 +1,60 @@
+/* The fused scalar loop: events come in time order, and each pack is clustered and binned as soon
+ * as it ends. This is all of `seq`, and whatever the vector code of `cpu` leaves over. */
+#ifndef GEM_KERNELS_SCAN_H
+#define GEM_KERNELS_SCAN_H
+
+#include "core/backend.h"
+#include "core/pack.h"
+
+/* One thread's way into the window. It alone counts in bins [begin, end), and zeroes them just
+ * ahead of use, which leaves them in the cache. Any other bin may be shared with another thread. */
+typedef struct gem_share {
+    uint32_t *bins;
+    size_t begin, cleared, end;
+} gem_share;
+
+/* Gives a thread its own stand-in for a shared bin, within a stand-in for that bin's whole slice.
+ * It is good until the next call. */
+typedef uint32_t *gem_lender(void *context, size_t bin);
+
+typedef struct gem_scan {
+    gem_rule rule;
+    gem_share share;
+    gem_lender *lend; /* if NULL, shared bins are counted atomically */
+    void *lend_context;
+    uint64_t counters[GEM_COUNTERS];
+    uint64_t last_time;
+    gem_pack pack;
+} gem_scan;
+
+/* `scan` is zeroed memory, or has been through gem_scan_finish. */
+void gem_scan_start(gem_scan *scan, const gem_rule *rule, gem_share share);
+
+/* Takes up to `limit` events off the streams. Returns false if time goes backwards among them, or
+ * from them to what is left. */
+bool gem_scan_streams(gem_scan *scan, gem_streams *streams, size_t limit);
+
+/* Judges the clusters of the open pack, if there is one. */
+void gem_scan_close_pack(gem_scan *scan);
+
+/* Closes the last pack, and zeroes what is left of the share. */
+void gem_scan_finish(gem_scan *scan);
+
+/* Zeroes the share from where it got to, up to bin `end`. */
+void gem_share_clear(gem_share *share, size_t end);
+
+/* Where to count, with no more checks, in `slices` slices from `first_bin` on. If NULL, each bin
+ * has to go through gem_scan_count. */
+uint32_t *gem_scan_claim(gem_scan *scan, size_t first_bin, size_t slices);
+
+void gem_scan_count_slowly(gem_scan *scan, size_t bin);
+
+GEM_INLINE void gem_scan_count(gem_scan *scan, size_t bin) {
+    const gem_share *share = &scan->share;
+    if (bin - share->begin < share->cleared - share->begin)
+        share->bins[bin]++;
+    else
+        gem_scan_count_slowly(scan, bin);
+}
+
+#endif

@@ -1,0 +1,58 @@
+#include "mpi/divider.h"
+
+#include "base/error.h"
+
+/* Finds the ticks on both sides of a cut. Says whether all went forward, on every rank. */
+static bool settle_cut(gem_divider *divider, const gem_streams *taken, bool ordered) {
+    enum { ANY_TAKEN, LATEST, ANY_LEFT, NOT_EARLIEST, DISORDER, FACTS };
+    uint64_t facts[FACTS] = {gem_streams_events(taken), gem_streams_latest(taken),
+                             gem_streams_events(&divider->rest),
+                             ~gem_streams_earliest(&divider->rest), !ordered};
+    gem_team_max(divider->team, facts, FACTS);
+    divider->before = (gem_optional){facts[ANY_TAKEN] > 0, facts[LATEST]};
+    divider->next = (gem_optional){facts[ANY_LEFT] > 0, ~facts[NOT_EARLIEST]};
+    return !facts[DISORDER] && divider->before.given &&
+           divider->before.value <= divider->next.value;
+}
+
+void gem_divider_start(gem_divider *divider, gem_team team, const gem_streams *streams,
+                       const gem_rule *rule, uint64_t most_slices) {
+    *divider =
+        (gem_divider){.team = team, .rule = rule, .most_slices = most_slices, .rest = *streams};
+    settle_cut(divider, &(gem_streams){0}, true);
+}
+
+/* The earliest tick that some rank has no room for, or the last tick of all. */
+static uint64_t find_horizon(const gem_divider *divider, const gem_edge *room) {
+    uint64_t horizon = UINT64_MAX;
+    for (size_t s = 0; s < divider->rest.count; s++)
+        if (room->before[s] < divider->rest.span[s].events)
+            horizon = GEM_MIN(horizon, gem_span_time(&divider->rest.span[s], room->before[s]));
+    horizon = ~horizon;
+    gem_team_max(divider->team, &horizon, 1);
+    return ~horizon;
+}
+
+static uint64_t end_at_slice_edge(const gem_divider *divider, uint64_t horizon) {
+    const gem_rule *rule = divider->rule;
+    const uint64_t first = gem_rule_nearest_slice(rule, divider->next.value);
+    const uint64_t end =
+        GEM_MIN(gem_rule_nearest_slice(rule, horizon), first + divider->most_slices);
+    return end > first ? rule->time_start + end * rule->time_width : horizon;
+}
+
+gem_status gem_divider_take(gem_divider *divider, size_t most_events, gem_part *part) {
+    gem_edge cut;
+    gem_edge_at_rank(&divider->rest, most_events, &cut);
+    const uint64_t start = divider->next.value;
+    const uint64_t end = end_at_slice_edge(divider, find_horizon(divider, &cut));
+    /* A single tick may have more events than a part, and is then divided too. */
+    if (start < UINT64_MAX)
+        gem_edge_limit_time(&divider->rest, GEM_MAX(end, start + 1), &cut);
+    part->before = divider->before;
+    const bool ordered = gem_streams_split(&divider->rest, &cut, &part->events);
+    if (!settle_cut(divider, &part->events, ordered))
+        return gem_fail_disorder();
+    part->after = divider->next;
+    return GEM_OK;
+}

@@ -1,0 +1,133 @@
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/system.h"
+#include "mpi/splits.h"
+
+const char *const gem_split_names[] = {"time", "cards", NULL};
+
+static size_t slice_bytes(const gem_rule *rule) {
+    return gem_rule_slice_bins(rule) * sizeof(uint32_t);
+}
+
+/* About a millisecond of work: short enough for the ranks to end together, and long enough to
+ * outweigh its messages. */
+static size_t choose_part_bytes(const gem_rule *rule, const gem_options *options) {
+    if (options->chunk)
+        return GEM_MIN(GEM_MAX(options->chunk, 4 * GEM_KIB), GEM_GIB);
+    const size_t work =
+        options->backend->uses & GEM_USES_GPU ? 64 * GEM_MIB : 2 * GEM_MIB * options->threads;
+    return GEM_MIN(GEM_MAX(work, 8 * slice_bytes(rule)), 256 * GEM_MIB);
+}
+
+static void size_parts(gem_team_pass *self, const gem_options *options) {
+    uint64_t bytes = choose_part_bytes(&self->rule, options);
+    gem_team_max(self->team, &bytes, 1);
+    const uint64_t slices = GEM_MIN(bytes, 8 * GEM_MIB) / slice_bytes(&self->rule);
+    self->part_events = bytes / GEM_RECORD_BYTES;
+    self->reporter.most_slices = GEM_MIN(GEM_MAX(slices, 1), self->rule.time_bins);
+}
+
+gem_status gem_team_pass_allocate_reports(gem_team_pass *pass, size_t count) {
+    gem_u128 words = gem_reporter_most_words(&pass->reporter);
+    words += words % 2; /* so that each report is aligned */
+    const uint64_t slices = count * pass->reporter.most_slices;
+    if (words > INT_MAX ||
+        (gem_u128)slices * slice_bytes(&pass->rule) > gem_host_memory_available())
+        return gem_histogram_refuse(
+            (uint64_t[]){slices, gem_rule_positions(&pass->rule), pass->rule.charge_bins},
+            "memory, as the slices on their way to rank 0");
+    pass->report_words = (int)words;
+    pass->reports = calloc(count, (size_t)words * sizeof *pass->reports);
+    return pass->reports ? GEM_OK : gem_fail_memory();
+}
+
+static gem_status open_here(gem_team_pass *self, const gem_options *options) {
+    GEM_TRY(self->splitter->open(self, options));
+    return self->team.rank == 0
+               ? gem_stitcher_open(&self->rule, self->reporter.most_slices, &self->stitcher)
+               : GEM_OK;
+}
+
+gem_status gem_team_pass_open(gem_team team, gem_split split, const gem_streams *streams,
+                              const gem_rule *rule, const gem_options *options,
+                              gem_team_pass **pass) {
+    gem_team_pass *self = *pass = calloc(1, sizeof *self);
+    GEM_TRY(gem_team_agree(team, self ? GEM_OK : gem_fail_memory()));
+    self->team = team;
+    self->splitter = split == GEM_SPLIT_TIME ? &gem_splitter_time : &gem_splitter_cards;
+    self->streams = *streams;
+    self->rule = *rule;
+    self->reporter.rule = &self->rule;
+    self->reporter.narrows = team.rank != 0;
+    size_parts(self, options);
+    return gem_team_agree(team, open_here(self, options));
+}
+
+/* Each stretch goes twice, since reading an event also maps the pages before it. */
+void gem_team_pass_reach(gem_team_pass *pass, const gem_streams *events) {
+    const gem_streams *all = &pass->streams;
+    gem_edge reached;
+    size_t fresh = 0;
+    for (size_t s = 0; s < all->count; s++) {
+        reached.before[s] =
+            (size_t)(events->span[s].records - all->span[s].records) / GEM_RECORD_BYTES;
+        fresh += reached.before[s] - pass->passed.before[s];
+    }
+    if (fresh * GEM_RECORD_BYTES < 64 * GEM_MIB)
+        return;
+    for (size_t s = 0; s < all->count; s++) {
+        gem_span stretch = all->span[s];
+        stretch.events = reached.before[s];
+        gem_span_skip(&stretch, pass->released.before[s]);
+        gem_span_release(all, &stretch);
+        pass->released.before[s] = pass->passed.before[s];
+        pass->passed.before[s] = reached.before[s];
+    }
+}
+
+gem_status gem_team_pass_run(gem_team_pass *pass, const gem_sink *sink, const gem_sink *keep,
+                             uint64_t counters[GEM_COUNTERS]) {
+    const gem_team team = pass->team;
+    pass->reporter.keep = keep;
+    pass->released = pass->passed = (gem_edge){{0}};
+    if (pass->stitcher)
+        gem_stitcher_begin(pass->stitcher, sink);
+    GEM_TRY(gem_team_agree(team, pass->splitter->run(pass)));
+    GEM_TRY(gem_team_agree(team, pass->stitcher ? gem_stitcher_finish(pass->stitcher, counters)
+                                                : GEM_OK));
+    MPI_Bcast(counters, GEM_COUNTERS, MPI_UINT64_T, 0, team.comm);
+    return GEM_OK;
+}
+
+gem_status gem_team_pass_warn(const gem_team_pass *pass, const uint64_t counters[GEM_COUNTERS],
+                              gem_warning *warning) {
+    const gem_team team = pass->team;
+    struct {
+        long misses;
+        int rank;
+    } most = {(long)pass->sample_misses, team.rank};
+    MPI_Allreduce(MPI_IN_PLACE, &most, 1, MPI_LONG_INT, MPI_MAXLOC, team.comm);
+    *warning = (gem_warning){""};
+    const gem_status status =
+        team.rank == most.rank ? gem_histogram_warn(&pass->rule, &pass->sample, counters, warning)
+                               : GEM_OK;
+    MPI_Bcast(warning, sizeof *warning, MPI_BYTE, most.rank, team.comm);
+    return gem_team_agree(team, status);
+}
+
+const gem_options *gem_team_pass_options(const gem_team_pass *pass) {
+    return gem_driver_options(pass->reporter.driver);
+}
+
+void gem_team_pass_close(gem_team_pass *pass) {
+    if (!pass)
+        return;
+    if (pass->splitter)
+        pass->splitter->close(pass);
+    gem_driver_close(pass->reporter.driver);
+    gem_stitcher_close(pass->stitcher);
+    free(pass->reports);
+    free(pass);
+}

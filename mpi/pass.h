@@ -1,0 +1,39 @@
+/* One pass over the input by a team of ranks. The events are cut into parts (divider.h), a rank
+ * analyses each into a report (report.h), and rank 0 joins those (stitcher.h). The two splits
+ * differ only in how a part reaches its rank.
+ *
+ * All ranks make each call together, and get the same status. */
+#ifndef GEM_MPI_PASS_H
+#define GEM_MPI_PASS_H
+
+#include "core/driver.h"
+#include "core/histogram.h"
+#include "mpi/team.h"
+
+typedef enum gem_split { GEM_SPLIT_TIME, GEM_SPLIT_CARDS } gem_split;
+extern const char *const gem_split_names[];
+
+typedef struct gem_team_pass gem_team_pass;
+
+/* Under GEM_SPLIT_CARDS a rank reads only its own streams (gem_stream_holder). Their
+ * records must outlive the pass. Close it even after a failure. */
+gem_status gem_team_pass_open(gem_team team, gem_split split, const gem_streams *streams,
+                              const gem_rule *rule, const gem_options *options,
+                              gem_team_pass **pass);
+
+/* On rank 0, `sink` takes the slices in order. If there is a sink to `keep` them, it takes those
+ * that a rank finishes alone, on that rank, and `sink` only the others. All ranks get the counters.
+ * After a failure the pass can only be closed. */
+gem_status gem_team_pass_run(gem_team_pass *pass, const gem_sink *sink, const gem_sink *keep,
+                             uint64_t counters[GEM_COUNTERS]);
+
+/* As gem_histogram_warn, of the last run. */
+gem_status gem_team_pass_warn(const gem_team_pass *pass, const uint64_t counters[GEM_COUNTERS],
+                              gem_warning *warning);
+
+/* The options as this rank's back end settled them. */
+const gem_options *gem_team_pass_options(const gem_team_pass *pass);
+
+void gem_team_pass_close(gem_team_pass *pass);
+
+#endif

@@ -1,0 +1,152 @@
+#include "mpi/report.h"
+
+#include "base/error.h"
+
+static size_t words_before_bins(size_t rows) {
+    return (sizeof(gem_report) + rows * sizeof(gem_report_row)) / sizeof(uint32_t);
+}
+
+gem_u128 gem_reporter_most_words(const gem_reporter *reporter) {
+    return words_before_bins((size_t)2 * GEM_MAX_CHANNELS) +
+           (gem_u128)reporter->most_slices * gem_rule_slice_bins(reporter->rule);
+}
+
+int gem_report_words(const gem_report *report, const gem_rule *rule) {
+    const size_t bins = report->carried_slices * gem_rule_slice_bins(rule);
+    return (int)(words_before_bins(report->head_rows + report->tail_rows) +
+                 (report->is_narrow ? (bins + 3) / 4 : bins));
+}
+
+static void *after_rows(const gem_report *report) {
+    return (void *)(report->rows + report->head_rows + report->tail_rows);
+}
+
+const uint32_t *gem_report_bins(const gem_report *report, const gem_rule *rule, uint32_t *room) {
+    if (!report->is_narrow)
+        return after_rows(report);
+    const uint8_t *bytes = after_rows(report);
+    const size_t count = report->carried_slices * gem_rule_slice_bins(rule);
+#pragma omp simd
+    for (size_t i = 0; i < count; i++)
+        room[i] = bytes[i];
+    return room;
+}
+
+static void narrow(gem_report *report, const gem_rule *rule) {
+    const uint32_t *bins = after_rows(report);
+    const size_t count = report->carried_slices * gem_rule_slice_bins(rule);
+    uint32_t bits = 0;
+#pragma omp simd reduction(| : bits)
+    for (size_t i = 0; i < count; i++)
+        bits |= bins[i];
+    report->is_narrow = bits <= UINT8_MAX;
+    if (!report->is_narrow)
+        return;
+    uint8_t *bytes = after_rows(report); /* the writes stay behind the reads */
+#pragma omp simd
+    for (size_t i = 0; i < count; i++)
+        bytes[i] = (uint8_t)bins[i];
+}
+
+/* Takes the first pack off the events, and gives its latest tick. Returns false on disorder. */
+static bool fold(gem_reporter *reporter, gem_streams *events, gem_report_row *rows, uint32_t *count,
+                 uint64_t *latest) {
+    gem_pack *pack = &reporter->pack;
+    const bool ordered = gem_pack_extend(pack, events, reporter->rule, SIZE_MAX, latest);
+    while (gem_pack_is_open(pack)) {
+        const uint32_t channel = gem_pack_take_channel(pack);
+        rows[(*count)++] = (gem_report_row){pack->rows[channel], channel};
+        pack->rows[channel] = (gem_pack_row){0};
+    }
+    return ordered;
+}
+
+/* These two leave the part without its head or its tail, and return false on disorder. */
+static bool fold_head(gem_reporter *reporter, gem_part *part, gem_report *report) {
+    const uint64_t earliest = gem_streams_earliest(&part->events);
+    if (!part->before.given || !gem_rule_joins(reporter->rule, part->before.value, earliest))
+        return true;
+    const bool ordered =
+        fold(reporter, &part->events, report->rows, &report->head_rows, &part->before.value);
+    report->head_goes_on = !gem_streams_events(&part->events) && part->after.given &&
+                           gem_rule_joins(reporter->rule, part->before.value, part->after.value);
+    return ordered;
+}
+
+static bool fold_tail(gem_reporter *reporter, gem_part *part, gem_report *report) {
+    uint64_t latest = gem_streams_latest(&part->events);
+    if (!gem_streams_events(&part->events) || !part->after.given ||
+        !gem_rule_joins(reporter->rule, latest, part->after.value))
+        return true;
+    gem_streams tail = part->events;
+    gem_edge cut;
+    gem_edge_after_time(&tail, UINT64_MAX, &cut);
+    gem_edge_to_open_pack(&tail, reporter->rule, part->after.value, &cut);
+    if (!gem_streams_split(&tail, &cut, &part->events))
+        return false;
+    part->after.value = gem_streams_earliest(&tail);
+    return fold(reporter, &tail, report->rows + report->head_rows, &report->tail_rows, &latest) &&
+           !gem_streams_events(&tail);
+}
+
+/* Returns false on disorder. */
+static bool place_slices(const gem_reporter *reporter, const gem_part *part, gem_report *report) {
+    const gem_rule *rule = reporter->rule;
+    const uint64_t first = gem_rule_nearest_slice(rule, gem_streams_earliest(&part->events));
+    const uint64_t last = gem_rule_nearest_slice(rule, gem_streams_latest(&part->events));
+    const uint64_t slices = last - first + 1;
+    report->first_slice = first;
+    report->shared_before =
+        part->before.given && gem_rule_nearest_slice(rule, part->before.value) == first;
+    report->shared_after = slices > report->shared_before && part->after.given &&
+                           gem_rule_nearest_slice(rule, part->after.value) == last;
+    report->finished = slices - report->shared_before - report->shared_after;
+    return first <= last && slices <= reporter->most_slices;
+}
+
+typedef struct filling {
+    const gem_reporter *reporter;
+    gem_report *report;
+} filling;
+
+static gem_status take_slices(void *context, uint64_t first, uint64_t slices,
+                              const uint32_t *bins) {
+    const filling *self = context;
+    gem_report *report = self->report;
+    const gem_sink *keep = self->reporter->keep;
+    const size_t slice_bins = gem_rule_slice_bins(self->reporter->rule);
+    uint32_t *carried = after_rows(report);
+    for (uint64_t slice = first; slice < first + slices; slice++, bins += slice_bins)
+        if (keep && slice - report->shared_before < report->finished)
+            GEM_TRY(keep->take(keep->context, report->first_slice + slice, 1, bins));
+        else
+            memcpy(carried + report->carried_slices++ * slice_bins, bins,
+                   slice_bins * sizeof *bins);
+    return GEM_OK;
+}
+
+static gem_status analyse(gem_reporter *reporter, gem_part *part, gem_report *report) {
+    if (!fold_head(reporter, part, report) || !fold_tail(reporter, part, report))
+        return gem_fail_disorder();
+    if (!gem_streams_events(&part->events))
+        return GEM_OK;
+    if (!place_slices(reporter, part, report))
+        return gem_fail_disorder();
+    gem_rule rule = *reporter->rule;
+    rule.time_start += report->first_slice * rule.time_width;
+    rule.time_bins = (uint32_t)(report->shared_before + report->finished + report->shared_after);
+    const gem_sink sink = {.take = take_slices, .context = &(filling){reporter, report}};
+    GEM_TRY(gem_driver_begin(reporter->driver, &rule, &sink));
+    return gem_driver_finish(reporter->driver, &part->events, report->counters);
+}
+
+gem_status gem_report_make(gem_reporter *reporter, const gem_part *part, gem_report *report) {
+    gem_part rest = *part;
+    *report = (gem_report){.keeps_finished = reporter->keep != NULL};
+    const gem_status status = analyse(reporter, &rest, report);
+    report->counters[GEM_EVENTS] = gem_streams_events(&part->events);
+    report->failed = status != GEM_OK;
+    if (reporter->narrows && !report->failed)
+        narrow(report, reporter->rule);
+    return status;
+}

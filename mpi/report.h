@@ -1,0 +1,51 @@
+/* What one rank makes of one part, as a single message to rank 0.
+ *
+ * A pack that reaches into the part from before it (its head), or out of it (its tail), is only
+ * folded into a row for each channel. The whole packs between them go through the driver. */
+#ifndef GEM_MPI_REPORT_H
+#define GEM_MPI_REPORT_H
+
+#include "core/driver.h"
+#include "core/pack.h"
+#include "mpi/divider.h"
+
+typedef struct gem_report_row {
+    gem_pack_row sums;
+    uint32_t channel;
+} gem_report_row;
+
+typedef struct gem_report {
+    bool failed;       /* then nothing else holds, and the rank has the message */
+    bool head_goes_on; /* through all of the part, and into the next */
+    uint32_t head_rows, tail_rows;
+    uint64_t counters[GEM_COUNTERS]; /* all of the events; the rest, of the whole packs */
+
+    /* The slices of the whole packs: one that others may add to as well, the ones that are
+     * finished, and another that others may add to. Any of them may be missing. */
+    uint64_t first_slice, shared_before, finished, shared_after;
+    bool keeps_finished;     /* they stayed on the rank */
+    bool is_narrow;          /* each bin is a byte, which mostly does, and is quicker to send */
+    uint64_t carried_slices; /* their bins follow the rows */
+    gem_report_row rows[];
+} gem_report;
+
+/* The bins of the carried slices: in the report, or widened into `room`. */
+const uint32_t *gem_report_bins(const gem_report *report, const gem_rule *rule, uint32_t *room);
+
+/* Makes the reports of one rank. */
+typedef struct gem_reporter {
+    const gem_rule *rule;
+    uint64_t most_slices;
+    gem_driver *driver;   /* whose window has that many */
+    const gem_sink *keep; /* takes the finished slices in place of the report, unless NULL */
+    bool narrows;         /* its reports, since they travel */
+    gem_pack pack;
+} gem_reporter;
+
+/* Reports are sent as 32-bit words: the most that one can have, and those that this one has. */
+gem_u128 gem_reporter_most_words(const gem_reporter *reporter);
+int gem_report_words(const gem_report *report, const gem_rule *rule);
+
+gem_status gem_report_make(gem_reporter *reporter, const gem_part *part, gem_report *report);
+
+#endif

@@ -1,0 +1,20 @@
+/* On rank 0: joins the reports, in time order, into slices and counters. It holds one open pack and
+ * one open slice, however long the pack is, since no other pack's clusters lie within it. */
+#ifndef GEM_MPI_STITCHER_H
+#define GEM_MPI_STITCHER_H
+
+#include "mpi/report.h"
+
+typedef struct gem_stitcher gem_stitcher;
+
+/* Hands over up to `most_slices` empty slices at a time. The rule must outlive the stitcher. */
+gem_status gem_stitcher_open(const gem_rule *rule, uint64_t most_slices, gem_stitcher **stitcher);
+
+/* The sink gets, in order, every slice that no rank kept. */
+void gem_stitcher_begin(gem_stitcher *stitcher, const gem_sink *sink);
+gem_status gem_stitcher_add(gem_stitcher *stitcher, const gem_report *report);
+gem_status gem_stitcher_finish(gem_stitcher *stitcher, uint64_t counters[GEM_COUNTERS]);
+
+void gem_stitcher_close(gem_stitcher *stitcher);
+
+#endif

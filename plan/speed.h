@@ -1,0 +1,23 @@
+/* The model of how long a batch takes, fitted to timings. docs/planning.md describes it. */
+#ifndef GEM_PLAN_SPEED_H
+#define GEM_PLAN_SPEED_H
+
+#include "plan/quantity.h"
+#include "plan/timings.h"
+
+typedef struct gem_speed gem_speed;
+
+/* The timings must outlast it. Free it even after a failure. */
+gem_status gem_speed_fit(const gem_timings *timings, gem_speed **speed);
+void gem_speed_free(gem_speed *speed);
+
+const gem_timings *gem_speed_timings(const gem_speed *speed);
+
+/* In seconds; NaN if nothing was measured on the engine's route. */
+gem_estimate gem_speed_predict(const gem_speed *speed, gem_engine engine, const gem_work *work);
+
+/* The timing on that route that is most like this one, or NULL. */
+const gem_timing *gem_speed_nearest(const gem_speed *speed, gem_engine engine,
+                                    const gem_work *work);
+
+#endif
