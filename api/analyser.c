@@ -70,7 +70,7 @@ gem_status gem_analyser_run(gem_analyser *analyser, const gem_result **result) {
     GEM_TRY(
         gem_data_explain(analyser->data, gem_driver_run(analyser->driver, NULL, own->counters)));
     GEM_TRY(gem_driver_window(analyser->driver, &own->bins));
-    own->bin_count = analyser->rule.time_bins * gem_rule_slice_bins(&analyser->rule);
+    own->bin_count = analyser->rule.axes.time_bins * gem_axes_slice_bins(&analyser->rule.axes);
     GEM_TRY(gem_histogram_warn(&analyser->rule, &analyser->input.streams, own->counters,
                                &own->out_of_range));
     if (!analyser->has_run) { /* every run gives the same counters */
@@ -92,9 +92,8 @@ void gem_analyser_free(gem_analyser *analyser) {
 }
 
 const char *gem_counter_name(gem_counter counter) {
-    static const char *const names[GEM_COUNTERS] = {
-        "events",          "packs",         "clusters",       "accepted",    "rejected_size",
-        "rejected_repeat", "rejected_span", "rejected_shape", "out_of_range"};
+    static const char *const names[] = {GEM_COUNTER_NAMES};
+    _Static_assert(GEM_COUNT(names) == GEM_COUNTERS, "each counter has a name");
     return (unsigned)counter < GEM_COUNTERS ? names[counter] : NULL;
 }
 

@@ -6,10 +6,14 @@
 #include "base/error.h"
 #include "base/number.h"
 
-gem_status gem_inlet_open(gem_inlet *inlet, size_t capacity) {
-    const size_t records = (capacity - 1) / GEM_RECORD_BYTES + 1;
-    *inlet = (gem_inlet){.memory = calloc(records, (size_t)2 * GEM_RECORD_BYTES),
-                         .capacity = records * GEM_RECORD_BYTES};
+static size_t record_bytes(const gem_inlet *inlet) {
+    return gem_record_bytes(inlet->record);
+}
+
+gem_status gem_inlet_open(gem_inlet *inlet, gem_record record, size_t capacity) {
+    const size_t bytes = gem_record_bytes(record), records = (capacity - 1) / bytes + 1;
+    *inlet = (gem_inlet){
+        .memory = calloc(records, 2 * bytes), .capacity = records * bytes, .record = record};
     return inlet->memory ? GEM_OK
                          : gem_fail(GEM_INVALID, "buffers of %s do not fit in memory",
                                     gem_format_bytes((double)capacity).text);
@@ -20,19 +24,20 @@ void gem_inlet_close(gem_inlet *inlet) {
 }
 
 size_t gem_inlet_missing(const gem_inlet *inlet) {
-    return (GEM_RECORD_BYTES - inlet->size % GEM_RECORD_BYTES) % GEM_RECORD_BYTES;
+    return (record_bytes(inlet) - inlet->size % record_bytes(inlet)) % record_bytes(inlet);
 }
 
 /* One of the records that the piece completes. */
 static gem_event completed_event(const gem_inlet *inlet, const gem_piece *piece, size_t index) {
-    const size_t begun = inlet->size % GEM_RECORD_BYTES;
+    const size_t begun = inlet->size % record_bytes(inlet);
     const uint8_t *bytes = piece->bytes;
     if (index > 0)
-        return gem_record_read(bytes + index * GEM_RECORD_BYTES - begun, inlet->first_channel);
-    uint8_t record[GEM_RECORD_BYTES];
+        return gem_record_read(inlet->record, bytes + index * record_bytes(inlet) - begun,
+                               inlet->first_channel);
+    uint8_t record[GEM_MOST_RECORD_BYTES];
     memcpy(record, inlet->memory + inlet->begin + inlet->size - begun, begun);
-    memcpy(record + begun, bytes, GEM_RECORD_BYTES - begun);
-    return gem_record_read(record, inlet->first_channel);
+    memcpy(record + begun, bytes, record_bytes(inlet) - begun);
+    return gem_record_read(inlet->record, record, inlet->first_channel);
 }
 
 gem_status gem_inlet_check(const gem_inlet *inlet, const gem_piece *piece) {
@@ -40,8 +45,8 @@ gem_status gem_inlet_check(const gem_inlet *inlet, const gem_piece *piece) {
         return gem_fail(GEM_INVALID, "the bytes are NULL");
     if (piece->size && inlet->has_ended)
         return gem_fail(GEM_INVALID, "it has ended");
-    const size_t events = (inlet->size % GEM_RECORD_BYTES + piece->size) / GEM_RECORD_BYTES;
-    const uint64_t before = inlet->consumed + inlet->size / GEM_RECORD_BYTES;
+    const size_t events = (inlet->size % record_bytes(inlet) + piece->size) / record_bytes(inlet);
+    const uint64_t before = inlet->consumed + inlet->size / record_bytes(inlet);
     if (events && completed_event(inlet, piece, 0).time < inlet->clock)
         return gem_fail(GEM_FAILED,
                         "time goes backwards at event %" PRIu64 ", from %" PRIu64 " to %" PRIu64,
@@ -55,8 +60,8 @@ gem_status gem_inlet_check(const gem_inlet *inlet, const gem_piece *piece) {
 }
 
 static gem_span stored_span(const gem_inlet *inlet) {
-    return (gem_span){inlet->memory + inlet->begin, inlet->size / GEM_RECORD_BYTES,
-                      inlet->first_channel};
+    return (gem_span){inlet->memory + inlet->begin, inlet->size / record_bytes(inlet),
+                      inlet->first_channel, inlet->record};
 }
 
 static uint64_t clock_after(uint64_t clock, const gem_span *span, size_t events) {
@@ -89,7 +94,8 @@ void gem_inlet_store(gem_inlet *inlet, gem_piece *piece, size_t bytes) {
 }
 
 gem_view gem_inlet_view(const gem_inlet *inlet, const gem_piece *piece) {
-    const gem_span offered = {piece->bytes, piece->size / GEM_RECORD_BYTES, inlet->first_channel};
+    const gem_span offered = {piece->bytes, piece->size / record_bytes(inlet), inlet->first_channel,
+                              inlet->record};
     if (inlet->size && offered.events)
         return (gem_view){stored_span(inlet), gem_span_time(&offered, 0), false};
     const gem_span span = offered.events ? offered : stored_span(inlet);
@@ -99,13 +105,14 @@ gem_view gem_inlet_view(const gem_inlet *inlet, const gem_piece *piece) {
 }
 
 void gem_inlet_consume(gem_inlet *inlet, gem_piece *piece, size_t events) {
-    const size_t bytes = events * GEM_RECORD_BYTES;
+    const size_t bytes = events * record_bytes(inlet);
     inlet->consumed += events;
     if (inlet->size) {
         inlet->begin += bytes;
         inlet->size -= bytes;
     } else if (events) {
-        inlet->clock = clock_after(inlet->clock, &(gem_span){piece->bytes, events, 0}, events);
+        inlet->clock =
+            clock_after(inlet->clock, &(gem_span){piece->bytes, events, 0, inlet->record}, events);
         skip(piece, bytes);
     }
 }

@@ -4,10 +4,12 @@
 #define GEM_API_INLET_H
 
 #include "core/streams.h"
+#include "gemsxr.h"
 
 typedef struct gem_inlet {
     uint8_t *memory; /* twice the capacity, so that moving the bytes back is rare */
     size_t capacity, begin, size;
+    gem_record record;
     uint32_t first_channel;
     uint64_t clock;
     uint64_t consumed; /* events */
@@ -15,7 +17,7 @@ typedef struct gem_inlet {
 } gem_inlet;
 
 /* `capacity` is rounded up to whole records. Close the inlet even after a failure. */
-gem_status gem_inlet_open(gem_inlet *inlet, size_t capacity);
+gem_status gem_inlet_open(gem_inlet *inlet, gem_record record, size_t capacity);
 void gem_inlet_close(gem_inlet *inlet);
 
 /* Refuses a piece that cannot follow what came before. It looks at the times of its ends only. */

@@ -42,11 +42,12 @@ static gem_status hand_over(void *context, uint64_t first, uint64_t slices, cons
     gem_error_set("the slice handler ended the live analysis"); /* for one that fails silently */
     for (uint64_t i = 0; i < slices; i++) {
         const gem_slice slice = {.number = first + i,
-                                 .start = (uint64_t)gem_rule_slice_start(&live->rule, first + i),
+                                 .start =
+                                     (uint64_t)gem_axes_slice_start(&live->rule.axes, first + i),
                                  .version = gem_revisions_version_of(&live->revisions, first + i),
-                                 .positions = gem_rule_positions(&live->rule),
-                                 .charge_bins = live->rule.charge_bins,
-                                 .bins = bins + i * gem_rule_slice_bins(&live->rule),
+                                 .positions = gem_axes_positions(&live->rule.axes),
+                                 .charge_bins = live->rule.axes.charge_bins,
+                                 .bins = bins + i * gem_axes_slice_bins(&live->rule.axes),
                                  .counters = gem_driver_slice_counters(live->driver, first + i)};
         const gem_status status = live->handler(live->context, &slice);
         if (status != GEM_OK)
@@ -57,8 +58,8 @@ static gem_status hand_over(void *context, uint64_t first, uint64_t slices, cons
 }
 
 static gem_rule rule_in_force(const gem_live *live) {
-    gem_rule rule = live->rule;
-    gem_rule_set_cuts(&rule, &live->revisions.of[live->revisions.in_force].cuts);
+    gem_rule rule = live->revisions.of[live->revisions.in_force].rule;
+    rule.axes = live->rule.axes;
     return rule;
 }
 
@@ -73,7 +74,7 @@ static gem_status begin(gem_live *live) {
 static gem_status feed_step(gem_live *live, gem_streams *events, uint64_t horizon, bool *is_done) {
     const gem_calibration *calibration = live->revisions.of[live->revisions.in_force].calibration;
     const gem_revision *next = live->has_begun ? gem_revisions_next(&live->revisions) : NULL;
-    const gem_u128 edge = next ? gem_rule_slice_start(&live->rule, next->slice) : (gem_u128)-1;
+    const gem_u128 edge = next ? gem_axes_slice_start(&live->rule.axes, next->slice) : (gem_u128)-1;
     const size_t waiting = gem_streams_events(events);
     gem_edge cut;
     gem_edge_at_rank(events, calibration ? CALIBRATED_EVENTS : waiting, &cut);
@@ -91,7 +92,7 @@ static gem_status feed_step(gem_live *live, gem_streams *events, uint64_t horizo
 
     if (!live->has_begun && (live->start_is_given || gem_streams_events(&step))) {
         if (!live->start_is_given)
-            live->rule.time_start = gem_streams_earliest(&step);
+            live->rule.axes.time_start = gem_streams_earliest(&step);
         return begin(live); /* and this step again, now that the slices' edges are known */
     }
     *events = rest;
@@ -154,8 +155,8 @@ static bool can_wait(const gem_live *live, const gem_piece *pieces, const gem_st
     for (size_t s = 0; s < streams->count; s++)
         if (pieces[s].size)
             return false;
-    return live->has_begun && gem_streams_events(streams) * GEM_RECORD_BYTES < WORTH_A_FEED &&
-           gem_rule_open_slice(&live->rule, horizon) <= live->next_slice;
+    return live->has_begun && gem_streams_bytes(streams) < WORTH_A_FEED &&
+           gem_axes_open_slice(&live->rule.axes, horizon) <= live->next_slice;
 }
 
 /* An inlet that runs empty brings its piece into view, and so may move the horizon on. */
@@ -261,7 +262,7 @@ gem_status gem_live_finish(gem_live *live) {
 }
 
 void gem_live_start_at(gem_live *live, uint64_t tick) {
-    live->rule.time_start = tick;
+    live->rule.axes.time_start = tick;
     live->start_is_given = true;
 }
 
@@ -277,11 +278,11 @@ gem_status gem_live_change_to(gem_live *live, const gem_config *config,
         return status;
     }
     if (live->has_begun) {
-        const uint64_t current = gem_rule_open_slice(&live->rule, live->horizon);
+        const uint64_t current = gem_axes_open_slice(&live->rule.axes, live->horizon);
         *slice = GEM_MAX(*slice, current + (current < UINT64_MAX));
     }
-    return gem_revisions_add(&live->revisions, *slice, &(gem_cuts){config->packs, config->clusters},
-                             calibration, version);
+    const gem_rule rule = gem_config_rule(config);
+    return gem_revisions_add(&live->revisions, *slice, &rule, calibration, version);
 }
 
 gem_status gem_live_change(gem_live *live, const gem_settings *settings, uint64_t *slice,
@@ -333,13 +334,15 @@ gem_status gem_live_move_stream(gem_live *live, size_t stream, uint32_t first_ch
 static gem_status open_inlets(gem_live *live, const uint32_t *first_channels, size_t streams,
                               size_t buffer) {
     const gem_rule *rule = &live->rule;
-    size_t highest = GEM_MAX(rule->first_channel + rule->channels, streams * GEM_CARD_CHANNELS);
+    size_t highest =
+        GEM_MAX(rule->axes.first_channel + rule->axes.channels, streams * GEM_CARD_CHANNELS);
     for (size_t s = 0; s < streams; s++)
         highest = GEM_MAX(highest, first_channels[s]);
-    live->inflow = (gem_inflow){
-        streams, (uint32_t)GEM_MIN(highest, GEM_MAX_CHANNELS - 1) + GEM_CARD_CHANNELS, true};
+    live->inflow =
+        (gem_inflow){streams, (uint32_t)GEM_MIN(highest, GEM_MAX_CHANNELS - 1) + GEM_CARD_CHANNELS,
+                     true, live->inflow.record};
     for (size_t s = 0; s < streams; s++) {
-        GEM_TRY(gem_inlet_open(&live->inlets[s],
+        GEM_TRY(gem_inlet_open(&live->inlets[s], live->inflow.record,
                                buffer ? buffer : GEM_MIN(ALL_BUFFERS / streams, LARGEST_BUFFER)));
         GEM_TRY(gem_live_move_stream(live, s, first_channels[s]));
     }
@@ -354,11 +357,12 @@ static gem_status prepare(gem_live *live, const uint32_t *first_channels, size_t
         return gem_fail(GEM_INVALID, "a live analysis cannot fit its position axis to the data; "
                                      "set histogram.channels or detector.channels");
     GEM_TRY(gem_histogram_fit(&config, &(gem_streams){0}, &live->rule));
-    live->rule.time_bins = (uint32_t)config.histogram.time_bins.value;
+    live->rule.axes.time_bins = (uint32_t)config.histogram.time_bins.value;
     live->start_is_given = config.histogram.time_start.given;
+    live->inflow.record = gem_config_record(&config);
     GEM_TRY(open_inlets(live, first_channels, streams, options->buffer));
     GEM_TRY(gem_live_change(live, settings, &(uint64_t){0}, &(uint64_t){0}));
-    if (!(live->calibrated = calloc(CALIBRATED_EVENTS, GEM_RECORD_BYTES)))
+    if (!(live->calibrated = calloc(CALIBRATED_EVENTS, GEM_MOST_RECORD_BYTES)))
         return gem_fail_memory();
     return gem_driver_open_live(&live->inflow, &live->rule, options,
                                 gem_histogram_slices_in(&live->rule, WINDOW_BYTES), &live->driver);

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-gem_status gem_revisions_add(gem_revisions *revisions, uint64_t slice, const gem_cuts *cuts,
+gem_status gem_revisions_add(gem_revisions *revisions, uint64_t slice, const gem_rule *rule,
                              gem_calibration *calibration, uint64_t *version) {
     while (revisions->count && revisions->of[revisions->count - 1].slice >= slice)
         free(revisions->of[--revisions->count].calibration);
@@ -14,7 +14,7 @@ gem_status gem_revisions_add(gem_revisions *revisions, uint64_t slice, const gem
                         GEM_MOST_REVISIONS);
     }
     *version = revisions->versions++;
-    revisions->of[revisions->count++] = (gem_revision){slice, *version, *cuts, calibration};
+    revisions->of[revisions->count++] = (gem_revision){slice, *version, *rule, calibration};
     return GEM_OK;
 }
 

@@ -9,7 +9,7 @@ enum { GEM_MOST_REVISIONS = 16 };
 
 typedef struct gem_revision {
     uint64_t slice, version;
-    gem_cuts cuts;
+    gem_rule rule;                /* whose axes do not count */
     gem_calibration *calibration; /* or NULL */
 } gem_revision;
 
@@ -23,7 +23,7 @@ typedef struct gem_revisions {
 
 /* Takes the calibration over, even if it fails. The slice lies after that of the one in force,
  * unless no event has been analysed yet. */
-gem_status gem_revisions_add(gem_revisions *revisions, uint64_t slice, const gem_cuts *cuts,
+gem_status gem_revisions_add(gem_revisions *revisions, uint64_t slice, const gem_rule *rule,
                              gem_calibration *calibration, uint64_t *version);
 
 /* The one that follows that in force, or NULL. */

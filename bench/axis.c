@@ -26,7 +26,7 @@ static gem_status identify(const char *name, gem_axis *axis) {
         const gem_key *key;
         GEM_TRY(gem_key_find(name, &key));
         axis->name = key->name;
-        axis->kind = gem_key_shapes_data(key) ? GEM_AXIS_GENERATOR : GEM_AXIS_SETTING;
+        axis->kind = key->meaning & GEM_SHAPES_DATA ? GEM_AXIS_GENERATOR : GEM_AXIS_SETTING;
     } else {
         gem_error_set("unknown axis; the axes are");
         for (const gem_option *option = gem_known_options; option->name; option++)

@@ -116,7 +116,7 @@ static gem_floor floor_on_host(const json_t *ceilings, double read, double writt
 gem_floor gem_ceilings_floor(const json_t *ceilings, const json_t *row) {
     const char *transfer = gem_json_string_at(json_object_get(row, "axes"), "transfer");
     const double input_bytes =
-        gem_json_number_at(json_object_get(row, "counters"), "events") * GEM_RECORD_BYTES;
+        gem_json_number_at(json_object_get(row, "counters"), "events") * GEM_NARROW_BYTES;
     double histogram_bytes = sizeof(uint32_t);
     for (size_t axis = 0; axis < 3; axis++)
         histogram_bytes *= json_number_value(json_array_get(json_object_get(row, "shape"), axis));

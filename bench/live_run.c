@@ -30,7 +30,7 @@ static void note_slice(void *context, const gem_slice *slice, uint32_t flags, ui
     const playback *self = context;
     gem_live_run *run = self->run;
     (void)flags;
-    if (slice->number < self->workload->rule.time_bins)
+    if (slice->number < self->workload->rule.axes.time_bins)
         run->latency_ns[run->slices++] = (double)latency_ns;
     gem_counters_add(run->counters, slice->counters);
     if (run->hash)
@@ -65,7 +65,7 @@ static gem_status push_batches(playback *self, gem_live *live) {
     start_clocks(self);
     while (gem_batcher_next(&batcher, &batch)) {
         for (size_t s = 0; s < batch.count; s++)
-            pieces[s] = (gem_piece){batch.span[s].records, batch.span[s].events * GEM_RECORD_BYTES,
+            pieces[s] = (gem_piece){batch.span[s].records, gem_span_bytes(&batch.span[s]),
                                     batcher.is_last ? GEM_END_OF_STREAM : batcher.clock};
         uint64_t now = gem_now_ns();
         self->due_ns = is_paced ? self->began_ns + batcher.due_ns : now;
@@ -122,7 +122,7 @@ static void note_published(void *context, const gem_slice *slice, uint32_t flags
                            uint64_t latency_ns) {
     playback *self = context;
     note_slice(context, slice, flags, latency_ns);
-    if (slice->number + 1 == self->workload->rule.time_bins)
+    if (slice->number + 1 == self->workload->rule.axes.time_bins)
         stop_clocks(self);
 }
 
@@ -197,8 +197,8 @@ static gem_status settle(playback *self) {
     gem_config config;
     self->settings = self->workload->settings;
     GEM_TRY(gem_settings_set(&self->settings, "dataset.calibration", ""));
-    GEM_TRY(gem_settings_set_whole(&self->settings, "histogram.channels", rule->channels));
-    GEM_TRY(gem_settings_set_whole(&self->settings, "histogram.time_start", rule->time_start));
+    GEM_TRY(gem_settings_set_whole(&self->settings, "histogram.channels", rule->axes.channels));
+    GEM_TRY(gem_settings_set_whole(&self->settings, "histogram.time_start", rule->axes.time_start));
     GEM_TRY(gem_settings_resolve(&self->settings, &config));
     self->clock_hz = gem_decimal_to_double(config.dataset.clock_hz);
     return GEM_OK;

@@ -99,8 +99,8 @@ static gem_status begin_with(measurement *self, const gem_workload *workload) {
     if (with_tcp)
         gem_thread_unbind(); /* The threads of the sender and of ZeroMQ inherit this one's cores. */
     if (!self->experiment->once)
-        return gem_ceilings_measure(events * GEM_RECORD_BYTES, with_gpu, with_tcp ? all->count : 0,
-                                    &self->ceilings);
+        return gem_ceilings_measure(events * gem_record_bytes(gem_streams_record(all)), with_gpu,
+                                    with_tcp ? all->count : 0, &self->ceilings);
     self->ceilings = json_object();
     return GEM_OK;
 }
@@ -112,7 +112,7 @@ static gem_status move_to_workload(measurement *self, const gem_point *point) {
     gem_workload_release(self->workload);
     self->workload = next;
     if (is_new && next->generated)
-        self->wave_bytes += gem_streams_events(&next->data->streams) * GEM_RECORD_BYTES;
+        self->wave_bytes += gem_streams_bytes(&next->data->streams);
     if (is_new && next->warning.text[0])
         gem_json_append(&self->warnings, json_string(next->warning.text));
     return is_first ? begin_with(self, next) : GEM_OK;

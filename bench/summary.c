@@ -117,7 +117,7 @@ bool gem_summary_has_one_size(const gem_summary *summary) {
 }
 
 double gem_entry_gib_a_second(const gem_entry *entry, double ns) {
-    return entry->events * GEM_RECORD_BYTES / GEM_GIB / (ns * 1e-9);
+    return entry->events * GEM_NARROW_BYTES / GEM_GIB / (ns * 1e-9);
 }
 
 double gem_entry_phase_ns(const gem_entry *entry, gem_phase phase) {

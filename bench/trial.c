@@ -129,7 +129,7 @@ static gem_status time_run(gem_trial *trial, const char *range, uint64_t *counte
 
 static gem_status time_live_run(gem_trial *trial, XXH3_state_t *hash, uint64_t *counters,
                                 gem_sample *sample) {
-    const size_t slices = trial->workload->rule.time_bins;
+    const size_t slices = trial->workload->rule.axes.time_bins;
     double *grown = reallocarray(trial->latency_ns, (trial->count + 1) * slices, sizeof *grown);
     if (!grown)
         return gem_fail_memory();
@@ -285,7 +285,8 @@ json_t *gem_trial_row(const gem_trial *trial, size_t family, size_t index) {
     gem_json_put(&row, "cpu_time", json_real((double)sample->cpu_ns));
     gem_json_put(&row, "time_unit", json_string("ns"));
     gem_json_put(&row, "bytes_per_second", json_real(bytes / seconds));
-    gem_json_put(&row, "items_per_second", json_real(bytes / GEM_RECORD_BYTES / seconds));
+    gem_json_put(&row, "items_per_second",
+                 json_real((double)gem_streams_events(&trial->workload->streams) / seconds));
     gem_json_put(&row, "backend", json_string(trial->configuration->options.backend->name));
     gem_json_put(&row, "axes", json_incref(trial->axes));
     gem_json_put(&row, "phases", describe_phases(sample->phase_ns));
@@ -316,7 +317,8 @@ gem_status gem_trial_report(gem_trial *trial, size_t family, const json_t *ceili
                             json_t **rows) {
     gem_latency pooled = {0};
     if (is_live(trial))
-        pooled = gem_latency_of(trial->latency_ns, trial->count * trial->workload->rule.time_bins);
+        pooled =
+            gem_latency_of(trial->latency_ns, trial->count * trial->workload->rule.axes.time_bins);
     else
         GEM_TRY(check_histogram(trial));
     gem_quartiles_of(trial->sorted_ns, trial->count);

@@ -8,11 +8,12 @@
 #include "gen/in_memory.h"
 
 size_t gem_workload_bytes(const gem_workload *workload) {
-    return gem_streams_events(&workload->streams) * GEM_RECORD_BYTES;
+    return gem_streams_bytes(&workload->streams);
 }
 
 size_t gem_workload_histogram_bytes(const gem_workload *workload) {
-    return workload->rule.time_bins * gem_rule_slice_bins(&workload->rule) * sizeof(uint32_t);
+    return workload->rule.axes.time_bins * gem_axes_slice_bins(&workload->rule.axes) *
+           sizeof(uint32_t);
 }
 
 gem_status gem_workload_digest(const gem_workload *workload, gem_driver *driver, uint64_t *digest) {

@@ -49,7 +49,7 @@ static void parse_extent(int key, const char *argument, struct argp_state *state
     else
         given->duration = argument;
     given->events =
-        gem_format_decimal((gem_decimal){key == SIZE ? number / GEM_RECORD_BYTES : number, 0});
+        gem_format_decimal((gem_decimal){key == SIZE ? number / GEM_NARROW_BYTES : number, 0});
 }
 
 static error_t parse(int key, char *argument, struct argp_state *state) {
@@ -143,8 +143,9 @@ static gem_status open_files(arguments *given, const gem_config *config, FILE **
 
 static gem_status check_room(const arguments *given, const gem_config *config,
                              gem_optional end_time) {
-    double bytes = (double)config->source.events *
-                   (double)(GEM_RECORD_BYTES + (given->truth ? sizeof(int64_t) : 0));
+    double bytes =
+        (double)config->source.events * (double)(gem_record_bytes(gem_config_record(config)) +
+                                                 (given->truth ? sizeof(int64_t) : 0));
     if (end_time.given)
         GEM_TRY(gem_estimate_bytes(config, given->truth, end_time.value, &bytes));
     if (gem_output_has_room(given->writer.index, bytes))
@@ -178,9 +179,9 @@ static gem_status generate(arguments *given) {
     const double events = (double)config.source.events;
     cli_progress_end();
     printf("%s: %" PRIu64 " events (%s) in %zu %sstream%s, made in %.2f s (%.1f M events/s)\n",
-           writer->path, config.source.events, gem_format_bytes(events * GEM_RECORD_BYTES).text,
-           cards, given->base ? "new " : "", cards == 1 ? "" : "s", seconds,
-           events / seconds * 1e-6);
+           writer->path, config.source.events,
+           gem_format_bytes(events * (double)gem_record_bytes(writer->record)).text, cards,
+           given->base ? "new " : "", cards == 1 ? "" : "s", seconds, events / seconds * 1e-6);
     return GEM_OK;
 }
 

@@ -214,7 +214,7 @@ static gem_status describe_data(info *self, const gem_config *config) {
     *data = json_object();
     gem_json_put(data, "title", gem_json_text(config->dataset.title));
     gem_json_put(data, "events", json_integer((json_int_t)events));
-    gem_json_put(data, "bytes", json_integer((json_int_t)events * GEM_RECORD_BYTES));
+    gem_json_put(data, "bytes", json_integer((json_int_t)gem_streams_bytes(streams)));
     gem_json_put(data, "first_time", json_sprintf("%" PRIu64, earliest));
     gem_json_put(data, "last_time", json_sprintf("%" PRIu64, latest));
     gem_json_put(

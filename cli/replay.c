@@ -81,7 +81,8 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         parse_pace(key, argument, state);
         break;
     case BATCH:
-        given->pace.batch_bytes = cli_size(state, "--batch", argument, GEM_RECORD_BYTES, GEM_GIB);
+        given->pace.batch_bytes =
+            cli_size(state, "--batch", argument, GEM_MOST_RECORD_BYTES, GEM_GIB);
         break;
     case INTERVAL:
         given->pace.interval_ns = cli_nanoseconds(state, "--interval", argument);

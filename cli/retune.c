@@ -49,7 +49,7 @@ static gem_status collect_changes(retune *self) {
     for (size_t i = 0; i < self->layers.set_count; i++) {
         const gem_key *key;
         GEM_TRY(gem_key_find(self->layers.keys[i], &key));
-        if (!gem_key_is_cut(key) && !is_calibration(key))
+        if (!(key->meaning & GEM_CHANGES_LIVE) && !is_calibration(key))
             return gem_fail(GEM_INVALID, "%s cannot change while a server runs", key->name);
     }
     for (size_t k = 0; k < GEM_KEYS; k++)
@@ -60,7 +60,7 @@ static gem_status collect_changes(retune *self) {
         const char *text = self->settings.value[k].text;
         if (!strcmp(text, unnamed))
             continue;
-        if (gem_key_is_cut(&gem_keys[k])) {
+        if (gem_keys[k].meaning & GEM_CHANGES_LIVE) {
             self->change.cuts[k] = text;
             has_cuts = true;
         } else if (is_calibration(&gem_keys[k])) {

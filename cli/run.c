@@ -92,7 +92,7 @@ static void show_progress(run *self, double done) {
 }
 
 static gem_status take_counters(run *self, uint64_t slice) {
-    gem_slice_row row = {.start = (uint64_t)gem_rule_slice_start(&self->rule, slice)};
+    gem_slice_row row = {.start = (uint64_t)gem_axes_slice_start(&self->rule.axes, slice)};
     memcpy(row.counters, gem_driver_slice_counters(self->driver, slice), sizeof row.counters);
     gem_pileup_add(&self->pileup, row.start, row.counters);
     return gem_slice_table_add(&self->slices, &row);
@@ -101,7 +101,7 @@ static gem_status take_counters(run *self, uint64_t slice) {
 static gem_status take_slices(void *context, uint64_t first, uint64_t slices,
                               const uint32_t *bins) {
     run *self = context;
-    show_progress(self, (double)first / self->rule.time_bins);
+    show_progress(self, (double)first / self->rule.axes.time_bins);
     for (uint64_t slice = first; self->slices.file && slice < first + slices; slice++)
         GEM_TRY(take_counters(self, slice));
     return gem_histogram_writer_take(&self->writer, first, slices, bins);

@@ -3,7 +3,7 @@
 #define GEM_CORE_BACKEND_H
 
 #include "base/trace.h"
-#include "core/streams.h"
+#include "core/edge.h"
 
 typedef enum gem_isa { GEM_ISA_SCALAR, GEM_ISA_AVX2, GEM_ISA_AVX512, GEM_ISA_BEST } gem_isa;
 typedef enum gem_transfer { GEM_PAGEABLE, GEM_PINNED, GEM_RESIDENT } gem_transfer;
@@ -39,10 +39,11 @@ typedef struct gem_inflow {
     size_t streams;
     uint32_t channels;    /* no stream's 256 reach further */
     bool counts_by_slice; /* they come with `by_slice` */
+    gem_record record;
 } gem_inflow;
 
 static inline gem_inflow gem_inflow_of(const gem_streams *streams) {
-    gem_inflow inflow = {streams->count, GEM_CARD_CHANNELS, false};
+    gem_inflow inflow = {streams->count, GEM_CARD_CHANNELS, false, gem_streams_record(streams)};
     for (size_t s = 0; s < streams->count; s++)
         inflow.channels =
             GEM_MAX(inflow.channels, streams->span[s].first_channel + GEM_CARD_CHANNELS);
@@ -108,6 +109,15 @@ struct gem_backend {
 
 static inline size_t gem_job_most_events(const gem_job *job) {
     return job->input ? gem_streams_events(job->input) : SIZE_MAX;
+}
+
+/* The bytes that this many of the job's events take, and the events that its chunk holds. */
+static inline size_t gem_job_bytes(const gem_job *job, size_t events) {
+    return events * gem_record_bytes(job->inflow.record);
+}
+
+static inline size_t gem_job_chunk_events(const gem_job *job) {
+    return job->options.chunk / gem_job_bytes(job, 1);
 }
 
 static inline gem_status gem_options_probe(const gem_options *options) {

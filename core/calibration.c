@@ -92,24 +92,23 @@ gem_status gem_calibration_read(const char *path, gem_calibration **calibration)
 static bool calibrate_span(const gem_calibration *calibration, gem_span *span, uint8_t *records,
                            uint64_t previous) {
     const gem_span raw = *span;
-    size_t kept = 0;
+    *span = gem_span_like(&raw, records, 0);
     for (size_t i = 0; i < raw.events; i++) {
         gem_event event = gem_span_event(&raw, i);
         if (event.time < previous)
             return false;
         previous = event.time;
         event.charge = gem_calibrated_charge(event.charge, calibration->gain[event.channel]);
-        gem_record_write(records + kept * GEM_RECORD_BYTES, event, raw.first_channel);
-        kept += !calibration->masked[event.channel];
+        gem_span_put(span, span->events, event);
+        span->events += !calibration->masked[event.channel];
     }
-    *span = (gem_span){records, kept, raw.first_channel};
     return true;
 }
 
 bool gem_calibrate(const gem_calibration *calibration, gem_streams *streams, uint8_t *records) {
     bool ordered = true;
     for (gem_span *span = streams->span; span < streams->span + streams->count; span++) {
-        const size_t bytes = span->events * GEM_RECORD_BYTES;
+        const size_t bytes = gem_span_bytes(span);
         ordered &= calibrate_span(calibration, span, records, 0);
         records += bytes;
     }
@@ -122,7 +121,7 @@ static const char copy_name[] = "the calibrated copy of the data, in $TMPDIR or 
 /* Appends a stream to the copy, which has `written` events. */
 static gem_status copy_stream(const gem_input *input, size_t s, int descriptor, size_t *written) {
     enum { AT_A_TIME = 8192, KEPT_EVENTS = 1 << 22 };
-    uint8_t records[AT_A_TIME * GEM_RECORD_BYTES];
+    uint8_t records[AT_A_TIME * GEM_MOST_RECORD_BYTES];
     uint64_t previous = 0;
     gem_span kept = input->streams.span[s];
     for (gem_span rest = kept; rest.events;) {
@@ -135,8 +134,8 @@ static gem_status copy_stream(const gem_input *input, size_t s, int descriptor, 
             const gem_span passed = gem_span_take(&kept, kept.events - rest.events);
             gem_span_release(&input->streams, &passed);
         }
-        GEM_TRY(gem_write_at(descriptor, copy_name, records, part.events * GEM_RECORD_BYTES,
-                             *written * GEM_RECORD_BYTES));
+        GEM_TRY(gem_write_at(descriptor, copy_name, records, gem_span_bytes(&part),
+                             *written * gem_record_bytes(part.record)));
         *written += part.events;
     }
     return GEM_OK;
@@ -155,7 +154,8 @@ static gem_status copy_streams(int descriptor, gem_input *input) {
     for (size_t s = 0, begin = 0; s < count; begin = ends[s++]) {
         streams->span[s].events = ends[s] - begin;
         if (written)
-            streams->span[s].records = input->copy.bytes + begin * GEM_RECORD_BYTES;
+            streams->span[s].records =
+                input->copy.bytes + begin * gem_record_bytes(streams->span[s].record);
     }
     return GEM_OK;
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "core/pack.h"
+#include "core/carry.h"
 
 enum { RELEASED_EVENTS = 1 << 20 };
 
@@ -12,7 +12,7 @@ typedef struct finder {
     const gem_rule *rule;
     gem_streams rest, unreleased;
     size_t unreleased_events;
-    gem_pack table;
+    gem_carry carry;
     gem_found_pack found;
 } finder;
 
@@ -69,8 +69,9 @@ static gem_status find_all(finder *self, gem_pack_handler *handle, void *context
     while (gem_streams_events(&self->rest)) {
         memcpy(pack->events.span, self->rest.span, self->rest.count * sizeof(gem_span));
         pack->count = 0;
-        if (!gem_pack_take(&self->table, &self->rest, self->rule, keep_cluster, self))
+        if (!gem_carry_extend(&self->carry, &self->rest, self->rule, SIZE_MAX))
             return gem_fail_disorder();
+        gem_carry_close(&self->carry, self->rule, keep_cluster, self);
         for (size_t s = 0; s < self->rest.count; s++) {
             pack->events.span[s].events -= self->rest.span[s].events;
             add_up(pack, &pack->events.span[s]);

@@ -3,7 +3,7 @@
 #ifndef GEM_CORE_CLUSTERS_H
 #define GEM_CORE_CLUSTERS_H
 
-#include "core/streams.h"
+#include "core/edge.h"
 
 typedef struct gem_found_cluster {
     gem_cluster measures;

@@ -3,6 +3,8 @@
 #define GEM_CORE_CONFIG_H
 
 #include "core/lists.h"
+#include "core/record.h"
+#include "core/rule.h"
 
 enum { GEM_DATASET_FORMAT = 1, GEM_VALUE_BYTES = 181, GEM_PATH_BYTES = 1024 };
 
@@ -11,21 +13,6 @@ typedef struct gem_optional {
     uint64_t value;
 } gem_optional;
 
-typedef struct gem_pack_keys {
-    uint64_t max_gap;
-} gem_pack_keys;
-
-typedef struct gem_cluster_keys {
-    uint64_t channel_gap, min_size, max_size, max_span, max_valley;
-    bool allow_repeats;
-} gem_cluster_keys;
-
-/* The part of the rule that can change while a live analysis runs. */
-typedef struct gem_cuts {
-    gem_pack_keys packs;
-    gem_cluster_keys clusters;
-} gem_cuts;
-
 typedef struct gem_config {
     struct {
         gem_decimal clock_hz;
@@ -33,8 +20,9 @@ typedef struct gem_config {
         char title[GEM_VALUE_BYTES];
         char calibration[GEM_PATH_BYTES];
     } dataset;
-    gem_pack_keys packs;
-    gem_cluster_keys clusters;
+    gem_linking packs;
+    gem_readout readout;
+    gem_cuts clusters;
     struct {
         uint64_t first_channel, subdivisions, charge_min, charge_width, charge_bins, time_width;
         gem_optional channels, time_start, time_bins;
@@ -64,7 +52,7 @@ typedef struct gem_config {
 } gem_config;
 
 typedef enum gem_key_kind {
-    GEM_KEY_WHOLE,    /* uint64_t, or gem_optional where the default is "auto" */
+    GEM_KEY_WHOLE,    /* uint32_t, uint64_t, or gem_optional where the default is "auto" */
     GEM_KEY_TICKS,    /* the same, and may be written as a duration */
     GEM_KEY_CHARGE,   /* the same, in ADC counts, and may be written as an energy */
     GEM_KEY_REAL,     /* gem_decimal, like the next two */
@@ -77,17 +65,36 @@ typedef enum gem_key_kind {
     GEM_KEY_FILE      /* char[GEM_PATH_BYTES]; in an INI file, from that file's folder */
 } gem_key_kind;
 
+/* What a key means to the tools. */
+enum {
+    GEM_SHAPES_DATA = 1,  /* the generator's output depends on it */
+    GEM_OF_GENERATOR = 2, /* data that were not generated need not say it */
+    GEM_CHANGES_LIVE = 4, /* `retune` can send it to a running analysis */
+};
+
 typedef struct gem_key {
-    const char *name; /* "section.key" */
-    size_t offset;    /* in gem_config */
+    const char *name;    /* "section.key" */
+    size_t offset, size; /* of its field in gem_config */
     gem_key_kind kind;
+    unsigned meaning;
     const char *fallback; /* the default; "" for a key that may be absent */
     const char *min, *max;
     const char *help;
 } gem_key;
 
-enum { GEM_KEYS = 66 };
+enum {
+#define NAMED_KEY(...) +1 /* NOLINT(bugprone-macro-parentheses) */
+    GEM_KEYS = 0
+#include "core/keys.def"
+#undef NAMED_KEY
+};
 extern const gem_key gem_keys[GEM_KEYS];
+
+/* The rule that the settings give. An `auto` axis has length 0, and an `auto` start is 0. */
+gem_rule gem_config_rule(const gem_config *config);
+
+/* The record that holds the channels of the detector's cards. */
+gem_record gem_config_record(const gem_config *config);
 
 /* Finds a key in any letter case, or fails with the nearest known one. */
 gem_status gem_key_find(const char *name, const gem_key **key);
@@ -96,9 +103,6 @@ gem_status gem_key_find(const char *name, const gem_key **key);
 static inline size_t gem_key_bytes(const gem_key *key) {
     return key->kind == GEM_KEY_FILE ? GEM_PATH_BYTES : GEM_VALUE_BYTES;
 }
-
-/* Whether the generator's output depends on the key. */
-bool gem_key_shapes_data(const gem_key *key);
 
 /* Parses `text` into the key's field. Durations and energies go by the clock and the counts a keV
  * of `scales`; where that is NULL, they are only checked for their form. */

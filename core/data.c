@@ -53,15 +53,16 @@ const char *gem_data_warning(const gem_data *data, size_t index) {
     return index < data->warnings ? data->warning[index] : NULL;
 }
 
-static gem_status check_channels(const char *name, const uint8_t *records, size_t events,
-                                 uint64_t first_channel) {
+static gem_status check_channels(const char *name, gem_record record, const uint8_t *records,
+                                 size_t events, uint64_t first_channel) {
     if (first_channel >= GEM_MAX_CHANNELS)
         return gem_fail(GEM_FAILED, "%s: first channel %" PRIu64 " is above 65535", name,
                         first_channel);
     if (first_channel + GEM_CARD_CHANNELS <= GEM_MAX_CHANNELS)
         return GEM_OK;
+    const gem_span span = {records, events, 0, record};
     for (size_t i = 0; i < events; i++) {
-        const uint64_t channel = first_channel + records[i * GEM_RECORD_BYTES];
+        const uint64_t channel = first_channel + gem_span_event(&span, i).channel;
         if (channel >= GEM_MAX_CHANNELS)
             return gem_fail(GEM_FAILED, "%s: event %zu is on channel %" PRIu64 ", above 65535",
                             name, i, channel);
@@ -74,7 +75,7 @@ static gem_status add_stream(gem_data *data, const gem_stream_file *file, const 
     const size_t s = data->streams.count;
     if (s == GEM_MAX_STREAMS)
         return gem_fail(GEM_FAILED, "%s: more than %d streams", file->path, GEM_MAX_STREAMS);
-    GEM_TRY(check_channels(file->path, records, events, file->first_channel));
+    GEM_TRY(check_channels(file->path, data->record, records, events, file->first_channel));
     char *name = strdup(file->path), *photons = file->photons ? strdup(file->photons) : NULL;
     if (!name || (file->photons && !photons)) {
         free(name);
@@ -84,14 +85,14 @@ static gem_status add_stream(gem_data *data, const gem_stream_file *file, const 
     data->source[s] = (gem_source){name, mapping, photons, file->xxh3};
     /* An empty stream still needs an address to do arithmetic on. */
     static const uint8_t nothing[1];
-    data->streams.span[s] =
-        (gem_span){records ? records : nothing, events, (uint32_t)file->first_channel};
+    data->streams.span[s] = (gem_span){records ? records : nothing, events,
+                                       (uint32_t)file->first_channel, data->record};
     data->streams.count++;
     size_t mapped = 0;
     for (size_t i = 0; i <= s; i++)
         mapped += data->source[i].mapping.size ? data->streams.span[i].events : 0;
     data->streams.is_large_mapping =
-        mapped > GEM_STRIDE / GEM_RECORD_BYTES && mapped == gem_streams_events(&data->streams);
+        mapped > GEM_STRIDE_EVENTS && mapped == gem_streams_events(&data->streams);
     return GEM_OK;
 }
 
@@ -106,8 +107,10 @@ gem_status gem_data_wrap(gem_data *data, const void *records, size_t events,
 }
 
 /* Fails on a file of the wrong length, and says whether it may just have been cut short. */
-static gem_status check_length(const gem_stream_file *file, size_t bytes, bool *truncated) {
-    const size_t events = bytes / GEM_RECORD_BYTES, stray = bytes % GEM_RECORD_BYTES;
+static gem_status check_length(const gem_stream_file *file, gem_record record, size_t bytes,
+                               bool *truncated) {
+    const size_t events = bytes / gem_record_bytes(record),
+                 stray = bytes % gem_record_bytes(record);
     const bool miscounted = file->events.given && file->events.value != events;
     *truncated = miscounted ? events < file->events.value : stray > 0;
     if (!stray && !miscounted)
@@ -124,7 +127,7 @@ static gem_status check_length(const gem_stream_file *file, size_t bytes, bool *
 static gem_status accept_length(gem_data *data, const gem_stream_file *file, size_t bytes,
                                 unsigned flags) {
     bool truncated;
-    if (check_length(file, bytes, &truncated) == GEM_OK)
+    if (check_length(file, data->record, bytes, &truncated) == GEM_OK)
         return GEM_OK;
     if (!truncated)
         return GEM_FAILED;
@@ -138,7 +141,8 @@ gem_status gem_data_adopt(gem_data *data, gem_mapping mapping, const gem_stream_
                           unsigned flags) {
     gem_status status = accept_length(data, file, mapping.size, flags);
     if (status == GEM_OK)
-        status = add_stream(data, file, mapping.bytes, mapping.size / GEM_RECORD_BYTES, mapping);
+        status = add_stream(data, file, mapping.bytes,
+                            mapping.size / gem_record_bytes(data->record), mapping);
     if (status != GEM_OK)
         gem_unmap(&mapping);
     return status;
@@ -168,8 +172,8 @@ uint64_t gem_streams_checksum(const gem_streams *streams, size_t stream) {
     XXH3_state_t hash = {0};
     XXH3_64bits_reset(&hash);
     for (gem_span rest = streams->span[stream]; rest.events;) {
-        const gem_span part = gem_span_take(&rest, GEM_STRIDE / GEM_RECORD_BYTES);
-        XXH3_64bits_update(&hash, part.records, part.events * GEM_RECORD_BYTES);
+        const gem_span part = gem_span_take(&rest, GEM_STRIDE_EVENTS);
+        XXH3_64bits_update(&hash, part.records, gem_span_bytes(&part));
         gem_span_release(streams, &part);
     }
     return XXH3_64bits_digest(&hash);

@@ -14,6 +14,7 @@ typedef struct gem_source {
 } gem_source;
 
 struct gem_data {
+    gem_record record;
     gem_streams streams;
     gem_source source[GEM_MAX_STREAMS];
     size_t holder, holders; /* of gem_data_open_held */

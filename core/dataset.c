@@ -235,8 +235,7 @@ static void write_settings(FILE *file, const gem_config *config, bool is_generat
         char text[GEM_PATH_BYTES];
         gem_key_format(key, config, text);
         const bool is_default = !strcmp(text, key->fallback);
-        if (is_default &&
-            (!*text || (!is_generated && key->offset >= offsetof(gem_config, detector))))
+        if (is_default && (!*text || (!is_generated && key->meaning & GEM_OF_GENERATOR)))
             continue;
         const size_t section = strcspn(key->name, ".");
         if (strncmp(key->name, last->name, section + 1) != 0)

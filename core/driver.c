@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "core/held_pack.h"
+#include "core/carry.h"
 #include "core/histogram.h"
 
 enum { MIN_CHUNK = 4096 };
@@ -33,11 +33,16 @@ struct gem_driver {
     bool is_finishing;
     window_state window;
     gem_batch batch;
-    gem_held_pack held;
+
+    /* The pack that fits in no batch. */
+    gem_rule carry_rule; /* as at its first tick */
+    uint64_t carry_start, carry_events;
+    gem_carry carry;
+    gem_waiting_bins waiting;
 };
 
 static size_t bins_of(const gem_driver *driver, uint64_t slices) {
-    return slices * gem_rule_slice_bins(&driver->rule);
+    return slices * gem_axes_slice_bins(&driver->rule.axes);
 }
 
 static bool window_is_last(const gem_driver *driver) {
@@ -46,15 +51,15 @@ static bool window_is_last(const gem_driver *driver) {
 
 /* The slice that holds `time`, or the nearest one. */
 static uint64_t slice_of(const gem_driver *driver, uint64_t time) {
-    return GEM_MIN(gem_rule_open_slice(&driver->rule, time), driver->last_slice);
+    return GEM_MIN(gem_axes_open_slice(&driver->rule.axes, time), driver->last_slice);
 }
 
 static void fit_batch_to_window(gem_driver *driver) {
     driver->batch.rule = driver->rule;
-    driver->batch.rule.time_bins = (uint32_t)driver->window.slices;
+    driver->batch.rule.axes.time_bins = (uint32_t)driver->window.slices;
     /* A window past the last tick gets no events, so it does not matter if this wraps. */
-    driver->batch.rule.time_start =
-        (uint64_t)gem_rule_slice_start(&driver->rule, driver->window.first);
+    driver->batch.rule.axes.time_start =
+        (uint64_t)gem_axes_slice_start(&driver->rule.axes, driver->window.first);
 }
 
 static void place_window(gem_driver *driver, uint64_t first) {
@@ -73,8 +78,8 @@ static void place_window(gem_driver *driver, uint64_t first) {
 static uint64_t slices_behind(const gem_driver *driver) {
     const window_state *window = &driver->window;
     uint64_t time = driver->clock;
-    if (gem_pack_is_open(&driver->held.pack))
-        time = driver->held.first_time;
+    if (gem_carry_is_open(&driver->carry))
+        time = driver->carry_start;
     else if (gem_streams_events(&driver->rest))
         time = GEM_MIN(time, gem_streams_earliest(&driver->rest));
     else if (driver->is_finishing)
@@ -119,11 +124,11 @@ static gem_status wait_for_backend(gem_driver *driver) {
     return driver->backend->wait ? driver->backend->wait(driver->state, driver->counters) : GEM_OK;
 }
 
-/* Counts those bins of the last held pack that lie in the window. */
-static gem_status release_held(gem_driver *driver) {
-    const uint64_t *bins;
-    const size_t count =
-        gem_held_pack_release(&driver->held, driver->window.first, driver->window.slices, &bins);
+/* Counts those bins of the last carried pack that lie in the window. */
+static gem_status count_waiting_bins(gem_driver *driver) {
+    const uint64_t *bins = driver->waiting.released;
+    const size_t count = gem_waiting_bins_release(&driver->waiting, driver->window.first,
+                                                  driver->window.slices, bins_of(driver, 1));
     if (!count)
         return GEM_OK;
     GEM_TRY(clear_ahead(driver));
@@ -136,53 +141,63 @@ static gem_status release_held(gem_driver *driver) {
 }
 
 /* The window has stayed at the pack's first tick. */
-static gem_status close_held(gem_driver *driver) {
-    gem_counters counters;
+static gem_status close_carry(gem_driver *driver) {
+    gem_counters counters = {[GEM_EVENTS] = driver->carry_events};
     const uint64_t row = slices_behind(driver);
-    gem_held_pack_close(&driver->held, driver->last_slice, counters);
+    gem_carry_judge(&driver->carry, &driver->carry_rule, driver->last_slice, &driver->waiting,
+                    counters);
     if (driver->batch.by_slice)
         gem_counters_add(driver->batch.by_slice[row], counters);
     /* The events were counted when they came, and the accepted will be when they are in a window.
      */
     counters[GEM_EVENTS] = counters[GEM_ACCEPTED] = 0;
     gem_counters_add(driver->counters, counters);
-    return release_held(driver);
+    return count_waiting_bins(driver);
 }
 
 static size_t most_events_a_step(const gem_driver *driver) {
-    const size_t chunk = driver->job.options.chunk;
-    return (driver->sink && driver->sink->passed ? GEM_MIN(chunk, GEM_STRIDE) : chunk) /
-           GEM_RECORD_BYTES;
+    const size_t events = gem_job_chunk_events(&driver->job);
+    return driver->sink && driver->sink->passed ? GEM_MIN(events, GEM_STRIDE_EVENTS) : events;
 }
 
-static bool held_pack_has_ended(const gem_driver *driver) {
+static bool carry_has_ended(const gem_driver *driver) {
     const bool has_more = gem_streams_events(&driver->rest) > 0;
     const uint64_t next = has_more ? gem_streams_earliest(&driver->rest) : driver->clock;
     return (!has_more && driver->is_finishing) ||
-           !gem_rule_joins(&driver->held.rule, driver->held.last_time, next);
+           !gem_carry_goes_on(&driver->carry, &driver->carry_rule, next);
 }
 
-static gem_status fold_pack(gem_driver *driver) {
+static gem_status extend_carry(gem_driver *driver) {
+    if (!gem_carry_is_open(&driver->carry)) {
+        /* In sorted input the window has passed all bins of one pack before the next begins. */
+        if (driver->waiting.count)
+            return gem_fail_disorder();
+        driver->carry_rule = driver->rule;
+        driver->carry_start = gem_streams_earliest(&driver->rest);
+        driver->carry_events = 0;
+    }
+    const size_t before = gem_streams_events(&driver->rest);
     gem_phase_begin(GEM_PHASE_ANALYSE);
-    const bool ordered = gem_held_pack_extend(&driver->held, &driver->rest, &driver->rule,
-                                              most_events_a_step(driver));
+    const bool ordered = gem_carry_extend(&driver->carry, &driver->rest, &driver->carry_rule,
+                                          most_events_a_step(driver));
+    driver->carry_events += before - gem_streams_events(&driver->rest);
     gem_phase_end(GEM_PHASE_ANALYSE, driver->job.times);
     /* A stream's last event is not after the clock, so any that is has an earlier one behind it. */
-    if (!ordered || driver->held.last_time > driver->clock)
+    if (!ordered || driver->carry.last_time > driver->clock)
         return gem_fail_disorder();
-    return held_pack_has_ended(driver) ? close_held(driver) : GEM_OK;
+    return carry_has_ended(driver) ? close_carry(driver) : GEM_OK;
 }
 
-/* Takes as many whole packs as the chunk, the window and the clock allow, or else folds one. */
+/* Takes as many whole packs as the chunk, the window and the clock allow, or else carries one. */
 static gem_status advance(gem_driver *driver) {
     const gem_rule *rule = &driver->rule;
-    if (gem_pack_is_open(&driver->held.pack))
-        return fold_pack(driver);
+    if (gem_carry_is_open(&driver->carry))
+        return extend_carry(driver);
     gem_edge cut;
     gem_edge_at_rank(&driver->rest, most_events_a_step(driver), &cut);
     if (!window_is_last(driver)) {
         const gem_u128 end =
-            gem_rule_slice_start(rule, driver->window.first + driver->window.slices);
+            gem_axes_slice_start(&rule->axes, driver->window.first + driver->window.slices);
         if (end <= UINT64_MAX)
             gem_edge_limit_time(&driver->rest, (uint64_t)end, &cut);
     }
@@ -193,19 +208,19 @@ static gem_status advance(gem_driver *driver) {
     if (!gem_streams_split(&driver->rest, &cut, &driver->batch.streams))
         return gem_fail_disorder();
     if (!gem_streams_events(&driver->batch.streams))
-        return fold_pack(driver);
+        return extend_carry(driver);
     GEM_TRY(add_batch(driver));
     return fetch_finished(driver);
 }
 
 static bool can_advance(const gem_driver *driver) {
     const bool has_work = gem_streams_events(&driver->rest) ||
-                          (gem_pack_is_open(&driver->held.pack) && held_pack_has_ended(driver));
+                          (gem_carry_is_open(&driver->carry) && carry_has_ended(driver));
     return has_work && slices_behind(driver) < driver->window.slices;
 }
 
 static gem_status fill_window(gem_driver *driver) {
-    GEM_TRY(release_held(driver));
+    GEM_TRY(count_waiting_bins(driver));
     while (can_advance(driver)) {
         gem_range_push("chunk");
         const gem_status status = advance(driver);
@@ -249,12 +264,6 @@ static gem_status check_for_wrap(gem_driver *driver) {
     return GEM_OK;
 }
 
-static void sum_up_clusters(uint64_t *counters) {
-    counters[GEM_CLUSTERS] = 0;
-    for (int outcome = GEM_ACCEPTED; outcome < GEM_COUNTERS; outcome++)
-        counters[GEM_CLUSTERS] += counters[outcome];
-}
-
 static gem_status hand_over(gem_driver *driver) {
     window_state *window = &driver->window;
     const uint64_t begin = window->handed, end = slices_behind(driver);
@@ -263,7 +272,7 @@ static gem_status hand_over(gem_driver *driver) {
     window->handed = end;
     GEM_TRY(check_for_wrap(driver));
     for (uint64_t row = begin; driver->batch.by_slice && row < end; row++)
-        sum_up_clusters(driver->batch.by_slice[row]);
+        gem_counters_sum_clusters(driver->batch.by_slice[row]);
     const gem_sink *sink = driver->sink;
     return sink ? sink->take(sink->context, window->first + begin, end - begin,
                              driver->job.window + bins_of(driver, begin))
@@ -305,13 +314,14 @@ static void release_fresh_buffers(gem_driver *driver) {
 gem_status gem_driver_begin(gem_driver *driver, const gem_rule *rule, const gem_sink *sink) {
     memset(driver->counters, 0, sizeof driver->counters);
     driver->rule = *rule;
-    driver->last_slice =
-        rule->time_bins ? rule->time_bins - 1 : gem_rule_open_slice(rule, UINT64_MAX);
+    driver->last_slice = rule->axes.time_bins ? rule->axes.time_bins - 1
+                                              : gem_axes_open_slice(&rule->axes, UINT64_MAX);
     driver->sink = sink;
     driver->rest.count = 0;
     driver->clock = driver->latest = 0;
     driver->is_finishing = false;
-    gem_held_pack_discard(&driver->held);
+    gem_carry_discard(&driver->carry);
+    driver->waiting.count = 0;
     place_window(driver, 0);
     return acquire_buffers(driver);
 }
@@ -348,10 +358,10 @@ gem_status gem_driver_finish(gem_driver *driver, const gem_streams *events,
                              uint64_t counters[GEM_COUNTERS]) {
     gem_status status = take_in(driver, events, UINT64_MAX);
     driver->is_finishing = true;
-    if (status == GEM_OK && (driver->rule.time_bins || close_axis(driver)))
+    if (status == GEM_OK && (driver->rule.axes.time_bins || close_axis(driver)))
         status = fill_windows(driver);
     release_fresh_buffers(driver);
-    sum_up_clusters(driver->counters);
+    gem_counters_sum_clusters(driver->counters);
     memcpy(counters, driver->counters, sizeof driver->counters);
     return status;
 }
@@ -368,15 +378,15 @@ void gem_driver_recut(gem_driver *driver, const gem_rule *rule) {
 }
 
 bool gem_driver_open_pack(const gem_driver *driver, uint64_t *first, uint64_t *latest) {
-    *first = driver->held.first_time;
-    *latest = driver->held.last_time;
-    return gem_pack_is_open(&driver->held.pack);
+    *first = driver->carry_start;
+    *latest = driver->carry.last_time;
+    return gem_carry_is_open(&driver->carry);
 }
 
 gem_status gem_driver_shut_pack(gem_driver *driver) {
-    if (!gem_pack_is_open(&driver->held.pack))
+    if (!gem_carry_is_open(&driver->carry))
         return GEM_OK;
-    GEM_TRY(close_held(driver));
+    GEM_TRY(close_carry(driver));
     return fill_windows(driver);
 }
 
@@ -391,8 +401,8 @@ gem_status gem_driver_count_by_slice(gem_driver *driver) {
 
 static gem_status open_backend(gem_driver *driver) {
     gem_job *job = &driver->job;
-    if (job->rule.time_bins)
-        job->window_slices = GEM_MIN(job->window_slices, job->rule.time_bins);
+    if (job->rule.axes.time_bins)
+        job->window_slices = GEM_MIN(job->window_slices, job->rule.axes.time_bins);
     driver->backend = job->options.backend;
     GEM_TRY(gem_options_probe(&job->options));
     GEM_TRY(gem_histogram_allocate(&job->rule, job->window_slices, &job->window));
@@ -445,23 +455,24 @@ static gem_status rehearse(gem_driver *driver) {
     enum { TICKS_APART = 8, SLICES = 16, EVENTS_A_THREAD = 16384 };
     const gem_job *job = &driver->job;
     const size_t events = (size_t)GEM_MIN(job->options.threads, 64) * EVENTS_A_THREAD;
-    uint8_t *records = malloc(events * GEM_RECORD_BYTES);
+    uint8_t *records = malloc(gem_job_bytes(job, events));
     if (!records)
         return gem_fail_memory();
+    const gem_span span = {records, events, 0, job->inflow.record};
     gem_rule rule = job->rule;
-    rule.max_gap = 1;
-    rule.time_start = 0;
-    rule.time_bins = (uint32_t)GEM_MIN(job->window_slices, SLICES);
-    rule.time_width = events * TICKS_APART / rule.time_bins + 1;
-    rule.first_channel = 0;
+    rule.linking.max_gap = 1;
+    rule.axes.time_start = 0;
+    rule.axes.time_bins = (uint32_t)GEM_MIN(job->window_slices, SLICES);
+    rule.axes.time_width = events * TICKS_APART / rule.axes.time_bins + 1;
+    rule.axes.first_channel = 0;
     for (size_t i = 0; i < events; i++)
-        gem_record_write(records + i * GEM_RECORD_BYTES, (gem_event){i * TICKS_APART, 0, 1}, 0);
-    memset(job->window, 0, job->window_slices * gem_rule_slice_bins(&rule) * sizeof *job->window);
+        gem_span_put(&span, i, (gem_event){i * TICKS_APART, 0, 1});
+    memset(job->window, 0,
+           job->window_slices * gem_axes_slice_bins(&rule.axes) * sizeof *job->window);
     gem_counters counters;
     gem_status status = gem_driver_begin(driver, &rule, NULL);
     if (status == GEM_OK)
-        status =
-            gem_driver_finish(driver, &(gem_streams){1, {{records, events, 0}}, false}, counters);
+        status = gem_driver_finish(driver, &(gem_streams){1, {span}, false}, counters);
     free(records);
     return status;
 }

@@ -3,22 +3,15 @@
  * bytes and MPI only feed it in different ways.
  *
  * A pack that is longer than a chunk, that crosses the window's edge, or that may go on in the next
- * feed fits in no batch. The driver folds such a pack itself, so back ends carry nothing from one
- * batch to the next. */
+ * feed fits in no batch. The driver carries such a pack itself (core/carry.h), so back ends keep
+ * nothing from one batch to the next. */
 #ifndef GEM_CORE_DRIVER_H
 #define GEM_CORE_DRIVER_H
 
 #include "core/backend.h"
+#include "core/sink.h"
 
 typedef struct gem_driver gem_driver;
-
-typedef struct gem_sink {
-    /* Takes every slice once, in order. `bins` is valid during the call. */
-    gem_status (*take)(void *context, uint64_t first_slice, uint64_t slices, const uint32_t *bins);
-    void *context;
-    /* May be NULL. Hears what is left of a feed, at least every GEM_STRIDE bytes. */
-    void (*passed)(void *context, const gem_streams *rest);
-} gem_sink;
 
 /* The window holds `window_slices` slices, or the whole histogram if that is smaller. All that is
  * fed must be part of `input`. Its records, and `times` unless it is NULL, must outlive the driver.

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
-#include "core/pack.h"
+#include "core/carry.h"
 
 static uint64_t channel_limit(const gem_config *config, const gem_streams *streams) {
     if (config->detector.channels.given)
@@ -23,44 +23,26 @@ static uint64_t channel_limit(const gem_config *config, const gem_streams *strea
     return limit;
 }
 
-void gem_rule_set_cuts(gem_rule *rule, const gem_cuts *cuts) {
-    rule->max_gap = (uint32_t)cuts->packs.max_gap;
-    rule->channel_gap = (uint32_t)cuts->clusters.channel_gap;
-    rule->min_size = (uint32_t)cuts->clusters.min_size;
-    rule->max_size = (uint32_t)cuts->clusters.max_size;
-    rule->max_span = (uint32_t)cuts->clusters.max_span;
-    rule->max_valley = (uint32_t)cuts->clusters.max_valley;
-    rule->allow_repeats = cuts->clusters.allow_repeats;
-}
-
 gem_status gem_histogram_fit(const gem_config *config, const gem_streams *streams, gem_rule *rule) {
-    *rule = (gem_rule){
-        .first_channel = (uint32_t)config->histogram.first_channel,
-        .channels = (uint32_t)config->histogram.channels.value,
-        .subdivisions = (uint32_t)config->histogram.subdivisions,
-        .charge_min = (uint32_t)config->histogram.charge_min,
-        .charge_width = (uint32_t)config->histogram.charge_width,
-        .charge_bins = (uint32_t)config->histogram.charge_bins,
-        .time_bins = (uint32_t)config->histogram.time_bins.value,
-        .time_start = config->histogram.time_start.value,
-        .time_width = config->histogram.time_width,
-    };
-    gem_rule_set_cuts(rule, &(gem_cuts){config->packs, config->clusters});
+    *rule = gem_config_rule(config);
     if (!config->histogram.channels.given) {
         const uint64_t limit = channel_limit(config, streams);
-        rule->channels = limit > rule->first_channel ? (uint32_t)limit - rule->first_channel : 1;
+        rule->axes.channels =
+            limit > rule->axes.first_channel ? (uint32_t)limit - rule->axes.first_channel : 1;
     }
     if (!config->histogram.time_start.given && gem_streams_events(streams))
-        rule->time_start = gem_streams_earliest(streams);
+        rule->axes.time_start = gem_streams_earliest(streams);
     if (!config->histogram.time_bins.given) {
         const uint64_t latest = gem_streams_latest(streams);
-        const uint64_t last_slice =
-            latest > rule->time_start ? (latest - rule->time_start) / rule->time_width : 0;
+        const uint64_t last_slice = latest > rule->axes.time_start
+                                        ? (latest - rule->axes.time_start) / rule->axes.time_width
+                                        : 0;
         if (last_slice >= UINT32_MAX)
             return gem_histogram_refuse((uint64_t[]){last_slice + (last_slice < UINT64_MAX),
-                                                     gem_rule_positions(rule), rule->charge_bins},
+                                                     gem_axes_positions(&rule->axes),
+                                                     rule->axes.charge_bins},
                                         "4294967295 time bins");
-        rule->time_bins = (uint32_t)last_slice + 1;
+        rule->axes.time_bins = (uint32_t)last_slice + 1;
     }
     return GEM_OK;
 }
@@ -77,18 +59,19 @@ gem_status gem_histogram_check_strays(const gem_config *config, const gem_stream
                                       const gem_rule *rule) {
     enum { MOST_STRAYS = 8, VAST_GIB = 16, STRETCH = 10 };
     const size_t events = gem_streams_events(streams), few = GEM_MIN(events / 16, MOST_STRAYS);
-    const double bytes = (double)rule->time_bins * (double)gem_rule_slice_bins(rule) * 4;
+    const double bytes =
+        (double)rule->axes.time_bins * (double)gem_axes_slice_bins(&rule->axes) * 4;
     if (config->histogram.time_bins.given || !few || bytes < (double)(VAST_GIB * GEM_GIB))
         return GEM_OK;
 
     /* Leave out a few events at each fitted end, then take back those that lie near the rest. */
     const bool fits_start = !config->histogram.time_start.given;
     size_t first = fits_start ? few : 0, last = events - 1 - few;
-    const uint64_t from = fits_start ? time_at_rank(streams, first) : rule->time_start;
+    const uint64_t from = fits_start ? time_at_rank(streams, first) : rule->axes.time_start;
     const uint64_t to = GEM_MAX(time_at_rank(streams, last), from);
-    if ((to - from) / rule->time_width >= rule->time_bins / STRETCH)
+    if ((to - from) / rule->axes.time_width >= rule->axes.time_bins / STRETCH)
         return GEM_OK;
-    const gem_u128 near = (gem_u128)(to - from) + rule->time_width;
+    const gem_u128 near = (gem_u128)(to - from) + rule->axes.time_width;
     while (first > 0 && time_at_rank(streams, first - 1) + near >= from)
         first--;
     while (last + 1 < events && time_at_rank(streams, last + 1) <= to + near)
@@ -105,20 +88,20 @@ gem_status gem_histogram_check_strays(const gem_config *config, const gem_stream
                     " and histogram.time_bins=%" PRIu64
                     "; to keep them, set histogram.time_bins=%" PRIu32,
                     strays, strays == 1 ? "," : "s, one of them",
-                    time_at_rank(streams, last + 1 < events ? events - 1 : 0), rule->time_bins,
+                    time_at_rank(streams, last + 1 < events ? events - 1 : 0), rule->axes.time_bins,
                     gem_format_bytes(bytes).text, start, end, start,
-                    (end - start) / rule->time_width + 1, rule->time_bins);
+                    (end - start) / rule->axes.time_width + 1, rule->axes.time_bins);
 }
 
 void gem_histogram_shape(const gem_rule *rule, uint64_t shape[3]) {
-    shape[0] = rule->time_bins;
-    shape[1] = gem_rule_positions(rule);
-    shape[2] = rule->charge_bins;
+    shape[0] = rule->axes.time_bins;
+    shape[1] = gem_axes_positions(&rule->axes);
+    shape[2] = rule->axes.charge_bins;
 }
 
 uint64_t gem_histogram_slices_in(const gem_rule *rule, size_t bytes) {
-    return GEM_MAX(bytes / (gem_rule_slice_bins(rule) * sizeof(uint32_t) + sizeof(gem_counters)),
-                   1);
+    return GEM_MAX(
+        bytes / (gem_axes_slice_bins(&rule->axes) * sizeof(uint32_t) + sizeof(gem_counters)), 1);
 }
 
 gem_status gem_histogram_refuse(const uint64_t shape[3], const char *place) {
@@ -131,14 +114,15 @@ gem_status gem_histogram_refuse(const uint64_t shape[3], const char *place) {
 }
 
 gem_status gem_histogram_allocate(const gem_rule *rule, uint64_t slices, uint32_t **bins) {
-    const gem_u128 bytes = (gem_u128)slices * gem_rule_slice_bins(rule) * sizeof **bins;
+    const gem_u128 bytes = (gem_u128)slices * gem_axes_slice_bins(&rule->axes) * sizeof **bins;
     void *memory =
         bytes > gem_host_memory_available()
             ? MAP_FAILED
             : mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return gem_histogram_refuse(
-            (uint64_t[]){slices, gem_rule_positions(rule), rule->charge_bins}, "memory");
+            (uint64_t[]){slices, gem_axes_positions(&rule->axes), rule->axes.charge_bins},
+            "memory");
     madvise(memory, (size_t)bytes, MADV_HUGEPAGE); /* only a hint */
     *bins = memory;
     return GEM_OK;
@@ -146,7 +130,7 @@ gem_status gem_histogram_allocate(const gem_rule *rule, uint64_t slices, uint32_
 
 void gem_histogram_release(const gem_rule *rule, uint64_t slices, uint32_t *bins) {
     if (bins)
-        munmap(bins, slices * gem_rule_slice_bins(rule) * sizeof *bins);
+        munmap(bins, slices * gem_axes_slice_bins(&rule->axes) * sizeof *bins);
 }
 
 typedef struct miss_counts {
@@ -157,21 +141,21 @@ typedef struct miss_counts {
 static void count_miss(void *context, const gem_cluster *cluster) {
     miss_counts *misses = context;
     uint64_t bin;
-    if (gem_rule_cut(misses->rule, cluster) == GEM_ACCEPTED)
-        misses->of[gem_rule_place(misses->rule, cluster, &bin)]++;
+    if (gem_cuts_apply(&misses->rule->cuts, cluster) == GEM_ACCEPTED)
+        misses->of[gem_axes_place(&misses->rule->axes, cluster, &bin)]++;
 }
 
 /* In strides, since it may be endless. */
-static void take_pack(gem_pack *pack, const gem_streams *all, gem_streams *rest,
+static void take_pack(gem_carry *pack, const gem_streams *all, gem_streams *rest,
                       miss_counts *misses) {
-    const size_t stride = GEM_STRIDE / GEM_RECORD_BYTES;
-    for (uint64_t last_time = 0;; gem_streams_release(all)) {
+    const size_t stride = GEM_STRIDE_EVENTS;
+    for (;; gem_streams_release(all)) {
         const size_t before = gem_streams_events(rest);
-        gem_pack_extend(pack, rest, misses->rule, stride, &last_time);
+        gem_carry_extend(pack, rest, misses->rule, stride);
         if (before - gem_streams_events(rest) < stride)
             break;
     }
-    gem_pack_close(pack, misses->rule, count_miss, misses);
+    gem_carry_close(pack, misses->rule, count_miss, misses);
 }
 
 /* Back ends count all misses together, which keeps their inner loops short. */
@@ -185,7 +169,7 @@ static gem_status advise(const gem_rule *rule, const gem_streams *streams, const
         [GEM_BEYOND_POSITION_AXIS] = "raise histogram.channels",
         [GEM_BEFORE_CHARGE_AXIS] = "lower histogram.charge_min",
         [GEM_BEYOND_CHARGE_AXIS] = "raise histogram.charge_width or histogram.charge_bins"};
-    gem_pack *pack = calloc(1, sizeof *pack);
+    gem_carry *pack = calloc(1, sizeof *pack);
     if (!pack)
         return gem_fail_memory();
     miss_counts misses = {.rule = rule};

@@ -3,9 +3,7 @@
 #define GEM_CORE_HISTOGRAM_H
 
 #include "core/config.h"
-#include "core/streams.h"
-
-void gem_rule_set_cuts(gem_rule *rule, const gem_cuts *cuts);
+#include "core/edge.h"
 
 /* Makes the rule from the settings, fitting each `auto` axis to the streams. */
 gem_status gem_histogram_fit(const gem_config *config, const gem_streams *streams, gem_rule *rule);

@@ -43,7 +43,7 @@ GEM_INLINE uint64_t gem_merge_next_time(const gem_merge *merge) {
 
 GEM_INLINE gem_event gem_merge_take(gem_merge *merge) {
     gem_span *span = merge->heap[0].span;
-    const gem_event event = gem_record_read(span->records, span->first_channel);
+    const gem_event event = gem_span_event(span, 0);
     gem_span_skip(span, 1);
     if (span->events)
         gem_merge_sift(merge, 0, (gem_merge_head){gem_span_time(span, 0), span});

@@ -3,7 +3,7 @@
 #ifndef GEM_CORE_PACK_H
 #define GEM_CORE_PACK_H
 
-#include "core/streams.h"
+#include "core/edge.h"
 
 typedef struct gem_pack_row {
     uint64_t first, last;
@@ -74,21 +74,11 @@ GEM_INLINE void gem_pack_close(gem_pack *pack, const gem_rule *rule, gem_cluster
             row->events = row->charge = 0;
             previous = channel;
             channel = gem_pack_is_open(pack) ? gem_pack_take_channel(pack) : none;
-        } while (channel - previous <= rule->channel_gap);
+        } while (gem_readout_adjoins(&rule->readout, previous, channel));
         cluster.time = first;
         cluster.span = last - first;
         visit(context, &cluster);
     }
 }
-
-/* Adds up to `limit` events to the pack, for as long as they join its latest, at `*last_time`. An
- * empty pack takes the first in any case. Returns false if time goes backwards on the way. */
-bool gem_pack_extend(gem_pack *pack, gem_streams *streams, const gem_rule *rule, size_t limit,
-                     uint64_t *last_time);
-
-/* Takes the first pack off streams that hold events, and hands its clusters to `visit`. Returns
- * false if time goes backwards on the way. */
-bool gem_pack_take(gem_pack *pack, gem_streams *streams, const gem_rule *rule,
-                   gem_cluster_visitor *visit, void *context);
 
 #endif

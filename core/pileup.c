@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "core/pack.h"
+#include "core/carry.h"
 
 enum { EVENTS_A_POOL = 8192 };
 
@@ -106,7 +106,7 @@ typedef struct sampler {
     const gem_rule *rule;
     const gem_streams *streams;
     gem_counters counters;
-    gem_pack pack;
+    gem_carry pack;
 } sampler;
 
 static void count_cluster(void *context, const gem_cluster *cluster) {
@@ -120,16 +120,17 @@ static void count_cluster(void *context, const gem_cluster *cluster) {
 static void add_sample(sampler *self, const gem_edge *cut, gem_pileup *pileup) {
     gem_streams rest = *self->streams, before;
     gem_streams_split(&rest, cut, &before);
-    const uint64_t slice = gem_rule_open_slice(self->rule, gem_streams_earliest(&rest));
+    const uint64_t slice = gem_axes_open_slice(&self->rule->axes, gem_streams_earliest(&rest));
     const size_t events = GEM_MIN(gem_streams_events(&rest), EVENTS_A_POOL);
     const size_t stop = gem_streams_events(&rest) - events;
     memset(self->counters, 0, sizeof self->counters);
     self->counters[GEM_EVENTS] = events;
     for (size_t left; (left = gem_streams_events(&rest)) > stop; self->counters[GEM_PACKS]++) {
-        gem_pack_extend(&self->pack, &rest, self->rule, left - stop, &(uint64_t){0});
-        gem_pack_close(&self->pack, self->rule, count_cluster, self);
+        gem_carry_extend(&self->pack, &rest, self->rule, left - stop);
+        gem_carry_close(&self->pack, self->rule, count_cluster, self);
     }
-    gem_pileup_add(pileup, (uint64_t)gem_rule_slice_start(self->rule, slice), self->counters);
+    gem_pileup_add(pileup, (uint64_t)gem_axes_slice_start(&self->rule->axes, slice),
+                   self->counters);
     gem_streams_release(self->streams);
 }
 

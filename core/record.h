@@ -1,16 +1,24 @@
-/* The 11-byte event record: channel on its card (u8), charge (u16), time (u64); little-endian. */
+/* How bytes become events. A record is one event in a stream: its channel on the card, its charge
+ * (u16) and its time (u64), little-endian. Only this file and the vector decoders know the layout.
+ */
 #ifndef GEM_CORE_RECORD_H
 #define GEM_CORE_RECORD_H
 
 #include <stdint.h>
 #include <string.h>
 
+#include "base/util.h"
+
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "records and histograms are used in place, which needs a little-endian host"
 #endif
 
+/* A narrow record has one byte for the channel. */
+typedef enum gem_record { GEM_NARROW } gem_record;
+
 enum {
-    GEM_RECORD_BYTES = 11,
+    GEM_NARROW_BYTES = 11,
+    GEM_MOST_RECORD_BYTES = GEM_NARROW_BYTES,
     GEM_CARD_CHANNELS = 256,
     GEM_MAX_CHANNELS = 65536,
     GEM_MAX_STREAMS = 256
@@ -21,24 +29,31 @@ typedef struct gem_event {
     uint32_t channel, charge;
 } gem_event;
 
-static inline uint64_t gem_record_time(const uint8_t *record) {
+GEM_INLINE size_t gem_record_bytes(gem_record record) {
+    (void)record;
+    return GEM_NARROW_BYTES;
+}
+
+static inline uint64_t gem_record_time(gem_record record, const uint8_t *bytes) {
     uint64_t time;
-    memcpy(&time, record + 3, sizeof time);
+    memcpy(&time, bytes + gem_record_bytes(record) - sizeof time, sizeof time);
     return time;
 }
 
-static inline gem_event gem_record_read(const uint8_t *record, uint32_t first_channel) {
+static inline gem_event gem_record_read(gem_record record, const uint8_t *bytes,
+                                        uint32_t first_channel) {
     uint16_t charge;
-    memcpy(&charge, record + 1, sizeof charge);
-    const gem_event event = {gem_record_time(record), first_channel + record[0], charge};
+    memcpy(&charge, bytes + 1, sizeof charge);
+    const gem_event event = {gem_record_time(record, bytes), first_channel + bytes[0], charge};
     return event;
 }
 
-static inline void gem_record_write(uint8_t *record, gem_event event, uint32_t first_channel) {
+static inline void gem_record_write(gem_record record, uint8_t *bytes, gem_event event,
+                                    uint32_t first_channel) {
     const uint16_t charge = (uint16_t)event.charge;
-    record[0] = (uint8_t)(event.channel - first_channel);
-    memcpy(record + 1, &charge, sizeof charge);
-    memcpy(record + 3, &event.time, sizeof event.time);
+    bytes[0] = (uint8_t)(event.channel - first_channel);
+    memcpy(bytes + 1, &charge, sizeof charge);
+    memcpy(bytes + gem_record_bytes(record) - sizeof event.time, &event.time, sizeof event.time);
 }
 
 #endif

@@ -101,13 +101,12 @@ static const char *origin_of(const gem_settings *settings, size_t offset) {
 
 gem_status gem_settings_resolve(const gem_settings *settings, gem_config *config) {
     memset(config, 0, sizeof *config);
-    /* The clock and the counts a keV are the first keys, so they are known when they are needed. */
     for (size_t k = 0; k < GEM_KEYS; k++)
         if (gem_key_parse(&gem_keys[k], settings->value[k].text, config, config))
             return gem_fail(GEM_INVALID, "%s%s", settings->value[k].origin, gem_error_message());
     if (config->clusters.min_size > config->clusters.max_size)
         return gem_fail(GEM_INVALID,
-                        "%sclusters.min_size (%" PRIu64 ") is above clusters.max_size (%" PRIu64
+                        "%sclusters.min_size (%" PRIu32 ") is above clusters.max_size (%" PRIu32
                         ")",
                         origin_of(settings, offsetof(gem_config, clusters.min_size)),
                         config->clusters.min_size, config->clusters.max_size);

@@ -1,19 +1,17 @@
-/* Views of streams, and the one primitive that divides all work: a cut between two packs.
- *
- * A cut gives, for each stream, the number of events before it. Time order is not checked before
- * these functions run, so on unsorted input they return some cut within the streams, and end. */
+/* Views of streams: a span is a run of one card's records, in time order. */
 #ifndef GEM_CORE_STREAMS_H
 #define GEM_CORE_STREAMS_H
 
 #include <stdbool.h>
 
+#include "base/util.h"
 #include "core/record.h"
-#include "core/rule.h"
 
 typedef struct gem_span {
     const uint8_t *records;
     size_t events;
     uint32_t first_channel;
+    gem_record record; /* the same in all streams of one analysis */
 } gem_span;
 
 typedef struct gem_streams {
@@ -24,29 +22,54 @@ typedef struct gem_streams {
 
 /* A pass over mapped files keeps at most this much of them in memory. */
 #define GEM_STRIDE (600 * GEM_MIB)
+#define GEM_STRIDE_EVENTS (GEM_STRIDE / GEM_MOST_RECORD_BYTES)
 
-typedef struct gem_edge {
-    size_t before[GEM_MAX_STREAMS];
-} gem_edge;
+static inline size_t gem_span_bytes(const gem_span *span) {
+    return span->events * gem_record_bytes(span->record);
+}
+
+static inline const uint8_t *gem_span_at(const gem_span *span, size_t index) {
+    return span->records + index * gem_record_bytes(span->record);
+}
 
 static inline uint64_t gem_span_time(const gem_span *span, size_t index) {
-    return gem_record_time(span->records + index * GEM_RECORD_BYTES);
+    return gem_record_time(span->record, gem_span_at(span, index));
 }
 
 static inline gem_event gem_span_event(const gem_span *span, size_t index) {
-    return gem_record_read(span->records + index * GEM_RECORD_BYTES, span->first_channel);
+    return gem_record_read(span->record, gem_span_at(span, index), span->first_channel);
+}
+
+/* Other records of the same card. */
+static inline gem_span gem_span_like(const gem_span *span, const uint8_t *records, size_t events) {
+    const gem_span other = {records, events, span->first_channel, span->record};
+    return other;
+}
+
+/* Stores an event as the record of that index. The span's memory must be the caller's own. */
+static inline void gem_span_put(const gem_span *span, size_t index, gem_event event) {
+    gem_record_write(span->record, (uint8_t *)gem_span_at(span, index), event, span->first_channel);
+}
+
+/* The index at which a part of the span begins. */
+static inline size_t gem_span_index_of(const gem_span *span, const gem_span *part) {
+    return (size_t)(part->records - span->records) / gem_record_bytes(span->record);
 }
 
 static inline void gem_span_skip(gem_span *span, size_t events) {
-    span->records += events * GEM_RECORD_BYTES;
+    span->records = gem_span_at(span, events);
     span->events -= events;
 }
 
 /* Takes up to `events` events off the front. */
 static inline gem_span gem_span_take(gem_span *span, size_t events) {
-    const gem_span front = {span->records, GEM_MIN(events, span->events), span->first_channel};
+    const gem_span front = gem_span_like(span, span->records, GEM_MIN(events, span->events));
     gem_span_skip(span, front.events);
     return front;
+}
+
+static inline gem_record gem_streams_record(const gem_streams *streams) {
+    return streams->count ? streams->span[0].record : GEM_NARROW;
 }
 
 /* If the streams are a large mapping, gives back the memory that this part of them takes. It can
@@ -64,37 +87,11 @@ void gem_stream_occupancy(const gem_streams *streams, size_t stream,
                           uint64_t events[GEM_CARD_CHANNELS]);
 
 size_t gem_streams_events(const gem_streams *streams);
+size_t gem_streams_bytes(const gem_streams *streams);
 bool gem_streams_are_ordered(const gem_streams *streams);
 
 /* The earliest and latest time; UINT64_MAX and 0 when there are no events. */
 uint64_t gem_streams_earliest(const gem_streams *streams);
 uint64_t gem_streams_latest(const gem_streams *streams);
-
-/* Cuts after the first `events` events by (time, stream, index), or after all there are. */
-void gem_edge_at_rank(const gem_streams *streams, size_t events, gem_edge *cut);
-
-/* Moves the cut back until only events earlier than `time` lie before it. */
-void gem_edge_limit_time(const gem_streams *streams, uint64_t time, gem_edge *cut);
-
-/* Moves the cut back to the start of the pack that it divides, if it divides one. Gives up, and
- * returns false, after passing more than `reach` events. */
-bool gem_edge_to_pack_start(const gem_streams *streams, const gem_rule *rule, size_t reach,
-                            gem_edge *cut);
-
-/* The same, where an event may yet come at `clock`, which is not before any of these. */
-void gem_edge_to_open_pack(const gem_streams *streams, const gem_rule *rule, uint64_t clock,
-                           gem_edge *cut);
-
-/* Cuts after all events up to and including this tick. */
-void gem_edge_after_time(const gem_streams *streams, uint64_t time, gem_edge *cut);
-
-/* Moves what lies before the cut from `streams` to `front`. Returns false if time goes backwards
- * across the cut, which neither part can see afterwards. */
-bool gem_streams_split(gem_streams *streams, const gem_edge *cut, gem_streams *front);
-
-/* Moves to `front` the packs whose first tick is nearest to the same slice as the earliest event's,
- * and gives that slice. The streams hold events. Returns false if it finds time going backwards. */
-bool gem_streams_take_slice(gem_streams *streams, const gem_rule *rule, gem_streams *front,
-                            uint64_t *slice);
 
 #endif

@@ -16,7 +16,7 @@ enum {
 static void count_charges(const gem_streams *streams, uint64_t counts[CHARGES]) {
     for (size_t s = 0; s < streams->count; s++)
         for (gem_span rest = streams->span[s]; rest.events;) {
-            const gem_span part = gem_span_take(&rest, GEM_STRIDE / GEM_RECORD_BYTES);
+            const gem_span part = gem_span_take(&rest, GEM_STRIDE_EVENTS);
             for (size_t i = 0; i < part.events; i++)
                 counts[gem_span_event(&part, i).charge]++;
             gem_span_release(streams, &part);

@@ -37,6 +37,7 @@ gem_status gem_model_open(const gem_config *config, bool keeps_truth, gem_model 
     model->block_ticks = (uint64_t)fmax(ticks, model->detector.max_delay);
     model->seed = config->source.seed;
     model->keeps_truth = keeps_truth;
+    model->record = gem_config_record(config);
     return GEM_OK;
 }
 

@@ -14,6 +14,7 @@ typedef struct gem_model {
     gem_detector detector;
     gem_faults faults;
     uint64_t seed, block_ticks;
+    gem_record record;
     bool keeps_truth;
 } gem_model;
 

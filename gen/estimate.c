@@ -30,7 +30,8 @@ static gem_status sample(const gem_model *model, uint64_t ticks, uint64_t dead_t
     const double blocks = (double)ticks / (double)model->block_ticks;
     /* A short set pays for its estimate in proportion. */
     const int samples = (int)fmin(ceil(blocks / BLOCKS_A_SAMPLE), MOST_SAMPLES);
-    const size_t event_bytes = GEM_RECORD_BYTES + (model->keeps_truth ? sizeof(int64_t) : 0);
+    const size_t event_bytes =
+        gem_record_bytes(model->record) + (model->keeps_truth ? sizeof(int64_t) : 0);
     uint32_t *per_strip = calloc(model->detector.strips, sizeof *per_strip);
     gem_block block = {0};
     double sum = 0, most = 0;

@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include "base/error.h"
+#include "core/edge.h"
 
 enum {
     BLOCKS_A_ROUND = 4096,
@@ -63,21 +64,20 @@ static void apply_dead_time(generator *self, gem_block *block) {
 
 static void deal(const generator *self, const gem_block *block, gem_streams *streams) {
     size_t counts[GEM_MAX_STREAMS] = {0};
-    uint8_t *next[GEM_MAX_STREAMS], *records = (uint8_t *)block->spare;
+    const uint8_t *records = (uint8_t *)block->spare;
     for (size_t i = 0; i < block->count; i++)
         counts[block->hits[i].channel / self->channels_per_card]++;
     streams->count = self->cards;
     for (uint32_t card = 0; card < self->cards; card++) {
-        streams->span[card] = (gem_span){records, counts[card], card * self->channels_per_card};
-        next[card] = records;
-        records += counts[card] * GEM_RECORD_BYTES;
+        streams->span[card] =
+            (gem_span){records, 0, card * self->channels_per_card, self->model.record};
+        records = gem_span_at(&streams->span[card], counts[card]);
     }
     for (size_t i = 0; i < block->count; i++) {
         gem_event event = gem_untagged(block->hits[i]);
-        const uint32_t card = event.channel / self->channels_per_card;
+        gem_span *span = &streams->span[event.channel / self->channels_per_card];
         event.time += self->start;
-        gem_record_write(next[card], event, card * self->channels_per_card);
-        next[card] += GEM_RECORD_BYTES;
+        gem_span_put(span, span->events++, event);
     }
 }
 
@@ -134,7 +134,7 @@ static gem_status book(generator *self, uint64_t number, gem_block *block, dealt
         dealt->first_event[card] = self->files[card].events.value;
         self->files[card].events.value += span->events;
         self->events += span->events;
-        XXH3_64bits_update(self->hashes[card], span->records, span->events * GEM_RECORD_BYTES);
+        XXH3_64bits_update(self->hashes[card], span->records, gem_span_bytes(span));
     }
     GEM_TRY(check_end(self, reached));
     return self->truth.files ? gem_truth_writer_add(&self->truth, block, streams,
@@ -146,8 +146,8 @@ static gem_status write_block(const generator *self, const dealt_block *dealt) {
     for (size_t card = 0; card < dealt->streams.count; card++) {
         const gem_span *span = &dealt->streams.span[card];
         GEM_TRY(gem_write_at(fileno(self->streams[card]), self->files[card].path, span->records,
-                             span->events * GEM_RECORD_BYTES,
-                             dealt->first_event[card] * GEM_RECORD_BYTES));
+                             gem_span_bytes(span),
+                             dealt->first_event[card] * gem_record_bytes(span->record)));
     }
     return GEM_OK;
 }

@@ -68,7 +68,7 @@ static gem_status generate(const gem_config *config, unsigned threads, memory_fi
 gem_status gem_generate_with_truth(const gem_settings *settings, unsigned threads, gem_data **data,
                                    gem_truth *truth) {
     const size_t event_bytes =
-        GEM_RECORD_BYTES + (truth ? sizeof(int64_t) + sizeof(gem_true_photon) / 2 : 0);
+        GEM_MOST_RECORD_BYTES + (truth ? sizeof(int64_t) + sizeof(gem_true_photon) / 2 : 0);
     gem_config config;
     *data = NULL;
     GEM_TRY(gem_settings_resolve(settings, &config));

@@ -9,9 +9,7 @@
 /* The generator's own keys stay as they are unless the data's file gives them. */
 static void take_over(const gem_settings *from, gem_settings *to) {
     for (size_t k = 0; k < GEM_KEYS; k++) {
-        const size_t offset = gem_keys[k].offset;
-        if (*from->value[k].origin || (offset < offsetof(gem_config, detector) &&
-                                       offset != offsetof(gem_config, dataset.counts_per_kev)))
+        if (*from->value[k].origin || !(gem_keys[k].meaning & GEM_OF_GENERATOR))
             to->value[k] = from->value[k];
     }
 }
@@ -55,7 +53,7 @@ gem_status gem_overlay_copy_streams(const gem_data *data, gem_dataset_writer *wr
          span++) {
         FILE *file;
         GEM_TRY(gem_dataset_writer_add_stream(writer, span->first_channel, &file));
-        fwrite(span->records, GEM_RECORD_BYTES, span->events, file);
+        fwrite(span->records, 1, gem_span_bytes(span), file);
         GEM_TRY(gem_dataset_writer_take_stock(writer, writer->streams - 1));
     }
     return GEM_OK;

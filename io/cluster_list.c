@@ -43,10 +43,12 @@ gem_status gem_cluster_list_outcome(const gem_cell *cell, gem_counter *outcome) 
     *outcome = GEM_ACCEPTED;
     if (!cell->column)
         return GEM_OK;
-    for (; *outcome <= GEM_OUT_OF_RANGE; ++*outcome)
+    for (; gem_counter_name(*outcome); ++*outcome)
         if (cell->text ? gem_cell_equals(cell, gem_counter_name(*outcome))
                        : cell->whole == *outcome)
             return GEM_OK;
-    return gem_fail(GEM_FAILED, "outcome is not one of accepted, rejected_size, rejected_repeat, "
-                                "rejected_span, rejected_shape and out_of_range");
+    gem_error_set("outcome is not one of %s", gem_counter_name(GEM_ACCEPTED));
+    for (gem_counter other = GEM_ACCEPTED + 1; gem_counter_name(other); other++)
+        gem_error_set("%s, %s", gem_error_message(), gem_counter_name(other));
+    return GEM_FAILED;
 }

@@ -53,7 +53,8 @@ static gem_status copy_table(gem_dataset_writer *writer, const gem_key *key, con
 
 gem_status gem_dataset_writer_open(gem_dataset_writer *writer, const char *folder,
                                    const gem_config *config, bool replace) {
-    *writer = (gem_dataset_writer){.path = folder, .replaces = replace};
+    *writer = (gem_dataset_writer){
+        .path = folder, .replaces = replace, .record = gem_config_record(config)};
     GEM_TRY(gem_output_open_folder(folder, &writer->folder));
     GEM_TRY(open_file(writer, GEM_DATASET_INDEX, &writer->index));
     for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++)
@@ -101,7 +102,7 @@ gem_status gem_dataset_writer_take_stock(gem_dataset_writer *writer, size_t stre
     FILE *file = gem_output_file(writer->stream_outputs[stream]);
     gem_mapping written;
     GEM_TRY(gem_map_written(file, listed->path, &written));
-    listed->events = (gem_optional){true, written.size / GEM_RECORD_BYTES};
+    listed->events = (gem_optional){true, written.size / gem_record_bytes(writer->record)};
     listed->xxh3 = (gem_optional){true, XXH3_64bits(written.bytes, written.size)};
     gem_unmap(&written);
     return GEM_OK;

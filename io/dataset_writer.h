@@ -11,6 +11,7 @@
 
 typedef struct gem_dataset_writer {
     const char *path;
+    gem_record record;
     bool replaces;
     gem_output *folder, *index;
     size_t output_count;

@@ -83,8 +83,8 @@ static void write_npy_header(const gem_histogram_writer *writer) {
 gem_status gem_histogram_writer_begin(gem_histogram_writer *writer, const gem_config *config,
                                       const gem_rule *rule) {
     writer->config = *config;
-    writer->config.histogram.channels = (gem_optional){true, rule->channels};
-    writer->config.histogram.time_start = (gem_optional){true, rule->time_start};
+    writer->config.histogram.channels = (gem_optional){true, rule->axes.channels};
+    writer->config.histogram.time_start = (gem_optional){true, rule->axes.time_start};
     gem_histogram_shape(rule, writer->shape);
     GEM_TRY(check_room(writer));
     if (writes_hdf5(writer))

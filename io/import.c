@@ -26,6 +26,7 @@ typedef struct importer {
     size_t file; /* the one being read */
     gem_doubts doubts;
 
+    gem_record record;
     uint32_t channels_per_card;
     FILE *streams[GEM_MAX_STREAMS]; /* by card of the data set */
 } importer;
@@ -136,6 +137,7 @@ static gem_status add_streams(importer *self, gem_config *config, gem_dataset_wr
         channels = self->fired[channel] ? channel + 1 : channels;
     if (channels > GEM_MAX_STREAMS * config->detector.channels_per_card)
         config->detector.channels_per_card = GEM_CARD_CHANNELS;
+    self->record = gem_config_record(config);
     self->channels_per_card = (uint32_t)config->detector.channels_per_card;
     self->fired[0] |= !self->counts->events;
     for (uint32_t channel = 0; channel < channels; channel++) {
@@ -150,9 +152,9 @@ static gem_status add_streams(importer *self, gem_config *config, gem_dataset_wr
 static gem_status write_event(void *context, gem_event event) {
     const importer *self = context;
     const uint32_t card = event.channel / self->channels_per_card;
-    uint8_t record[GEM_RECORD_BYTES];
-    gem_record_write(record, event, card * self->channels_per_card);
-    if (fwrite_unlocked(record, sizeof record, 1, self->streams[card]) != 1)
+    uint8_t bytes[GEM_MOST_RECORD_BYTES];
+    gem_record_write(self->record, bytes, event, card * self->channels_per_card);
+    if (fwrite_unlocked(bytes, gem_record_bytes(self->record), 1, self->streams[card]) != 1)
         return gem_fail(GEM_FAILED, "cannot write the data set: %m");
     return GEM_OK;
 }

@@ -10,7 +10,7 @@ void gem_share_clear(gem_share *share, size_t end) {
 uint32_t *gem_scan_claim(gem_scan *scan, size_t first_bin, size_t slices) {
     enum { CACHED_BINS = 1 << 16 }; /* more would leave the cache between zeroing and use */
     gem_share *share = &scan->share;
-    const size_t end = first_bin + slices * gem_rule_slice_bins(&scan->rule);
+    const size_t end = first_bin + slices * gem_axes_slice_bins(&scan->rule.axes);
     if (first_bin < share->begin || end > share->end)
         return slices == 1 && scan->lend ? scan->lend(scan->lend_context, first_bin) : NULL;
     if (end > share->cleared + CACHED_BINS)
@@ -50,18 +50,15 @@ GEM_INLINE void count_cluster(void *context, const gem_cluster *cluster) {
 }
 
 void gem_scan_close_pack(gem_scan *scan) {
-    if (gem_pack_is_open(&scan->pack))
-        gem_pack_close(&scan->pack, &scan->rule, count_cluster, scan);
+    gem_carry_close(&scan->carry, &scan->rule, count_cluster, scan);
 }
 
 GEM_INLINE void add_event(gem_scan *scan, gem_event event) {
-    if (!gem_pack_is_open(&scan->pack) ||
-        !gem_rule_joins(&scan->rule, scan->last_time, event.time)) {
+    if (!gem_carry_goes_on(&scan->carry, &scan->rule, event.time)) {
         gem_scan_close_pack(scan);
         scan->counters[GEM_PACKS]++;
     }
-    scan->last_time = event.time;
-    gem_pack_add(&scan->pack, event);
+    gem_carry_add(&scan->carry, event);
 }
 
 bool gem_scan_streams(gem_scan *scan, gem_streams *streams, size_t limit) {

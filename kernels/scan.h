@@ -4,7 +4,7 @@
 #define GEM_KERNELS_SCAN_H
 
 #include "core/backend.h"
-#include "core/pack.h"
+#include "core/carry.h"
 
 /* One thread's way into the window. It alone counts in bins [begin, end), and zeroes them just
  * ahead of use, which leaves them in the cache. Any other bin may be shared with another thread. */
@@ -23,8 +23,7 @@ typedef struct gem_scan {
     gem_lender *lend; /* if NULL, shared bins are counted atomically */
     void *lend_context;
     uint64_t counters[GEM_COUNTERS];
-    uint64_t last_time;
-    gem_pack pack;
+    gem_carry carry; /* the open pack */
 } gem_scan;
 
 /* `scan` is zeroed memory, or has been through gem_scan_finish. */

@@ -105,6 +105,7 @@ static void check_sequence(gem_intake *self, gem_card *card, gem_message *messag
 /* A sender that goes back either sends the same events again, or its clock was reset. Then the
  * events that follow are another pulse's, and only seem to go on from the latest. */
 static void check_seam(gem_intake *self, gem_card *card, gem_message *message) {
+    const gem_span span = gem_message_span(message);
     const uint64_t start = gem_message_start(message);
     if (card->may_repeat && card->after_latest && start < card->after_latest - 1)
         card->repeats = true;
@@ -113,9 +114,8 @@ static void check_seam(gem_intake *self, gem_card *card, gem_message *message) {
     card->may_repeat = false;
     if (!card->repeats || message->header.clock < card->after_latest - 1)
         return;
-    if (message->events &&
-        memmem(zmq_msg_data(&message->records), message->events * GEM_RECORD_BYTES,
-               card->latest_record, GEM_RECORD_BYTES)) {
+    if (message->events && memmem(span.records, gem_span_bytes(&span), card->latest_record,
+                                  gem_record_bytes(span.record))) {
         card->repeats = false;
     } else if (message->header.clock >= card->after_latest) {
         card->repeats = false;
@@ -198,20 +198,19 @@ static void make_piece(gem_intake *self, gem_message *message, const gem_cleanin
     report_dropped(self, GEM_UNSORTED, message, &cleaning->unsorted);
     report_dropped(self, GEM_BAD_CHANNEL, message, &cleaning->bad_channel);
     message->events = cleaning->kept;
+    const gem_span span = gem_message_span(message);
     if (message->events) {
         gem_card *card = &self->cards[message->header.card];
-        const gem_span span = {zmq_msg_data(&message->records), message->events, 0};
         card->after_latest = gem_span_time(&span, span.events - 1) + 1;
-        memcpy(card->latest_record, span.records + (span.events - 1) * GEM_RECORD_BYTES,
-               GEM_RECORD_BYTES);
+        memcpy(card->latest_record, gem_span_at(&span, span.events - 1),
+               gem_record_bytes(span.record));
         card->silence_ns = 0;
         if (!self->start_is_given)
             self->earliest = GEM_MIN(self->earliest, gem_span_time(&span, 0));
     }
     const uint64_t reached = GEM_MAX(message->header.clock, clock_of(self, message));
     const uint64_t clock = GEM_MIN(reached, GEM_HIGHEST_CLOCK);
-    self->pieces[message->header.card] =
-        (gem_piece){zmq_msg_data(&message->records), message->events * GEM_RECORD_BYTES, clock};
+    self->pieces[message->header.card] = (gem_piece){span.records, gem_span_bytes(&span), clock};
 }
 
 void gem_admit_messages(gem_intake *intake) {
@@ -241,8 +240,7 @@ void gem_admit_messages(gem_intake *intake) {
 #pragma omp parallel for schedule(dynamic)                                                         \
     num_threads(intake->threads) if (count > 1 && events > EVENTS_WORTH_THREADS)
     for (size_t i = 0; i < count; i++)
-        cleanings[i] = gem_clean(zmq_msg_data(&admitted[i]->records), admitted[i]->events,
-                                 admitted[i]->header.first_channel, allowed[i]);
+        cleanings[i] = gem_clean(gem_message_span(admitted[i]), allowed[i]);
     for (size_t i = 0; i < count; i++)
         make_piece(intake, admitted[i], &cleanings[i]);
 }

@@ -19,7 +19,8 @@ void gem_batcher_start(gem_batcher *batcher, const gem_streams *streams, double 
     *batcher = (gem_batcher){.rest = *streams,
                              .pace = *pace,
                              .clock_hz = clock_hz,
-                             .batch_events = GEM_MAX(bytes / GEM_RECORD_BYTES, 1),
+                             .batch_events =
+                                 GEM_MAX(bytes / gem_record_bytes(gem_streams_record(streams)), 1),
                              .earliest = GEM_MIN(first, latest),
                              .latest = latest,
                              .clock = GEM_MIN(first, latest)};
@@ -39,7 +40,8 @@ static uint64_t due_ns(const gem_batcher *self) {
         return saturate((double)(self->clock - self->earliest) / self->clock_hz / pace->speed *
                         1e9);
     if (pace->bits_per_second > 0)
-        return saturate((double)self->events * GEM_RECORD_BYTES * 8 / pace->bits_per_second * 1e9);
+        return saturate((double)(self->events * gem_record_bytes(gem_streams_record(&self->rest))) *
+                        8 / pace->bits_per_second * 1e9);
     return 0;
 }
 

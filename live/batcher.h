@@ -2,7 +2,7 @@
 #ifndef GEM_LIVE_BATCHER_H
 #define GEM_LIVE_BATCHER_H
 
-#include "core/streams.h"
+#include "core/edge.h"
 
 /* With neither a speed nor a bit rate, every batch is due at once. */
 typedef struct gem_pace {

@@ -1,7 +1,5 @@
 #include "live/clean.h"
 
-#include "core/streams.h"
-
 static bool is_clean(const gem_span *span, gem_ticks allowed) {
     if (span->first_channel > GEM_MAX_CHANNELS - GEM_CARD_CHANNELS)
         return false;
@@ -17,8 +15,8 @@ static void drop(gem_dropped *dropped, uint64_t first, uint64_t last) {
     dropped->ticks.last = GEM_MAX(dropped->ticks.last, last);
 }
 
-gem_cleaning gem_clean(uint8_t *records, size_t events, uint32_t first_channel, gem_ticks allowed) {
-    const gem_span span = {records, events, first_channel};
+gem_cleaning gem_clean(gem_span span, gem_ticks allowed) {
+    const size_t events = span.events;
     if (is_clean(&span, allowed))
         return (gem_cleaning){.kept = events};
     gem_cleaning result = {0};
@@ -36,7 +34,7 @@ gem_cleaning gem_clean(uint8_t *records, size_t events, uint32_t first_channel, 
         } else if (event.channel >= GEM_MAX_CHANNELS) {
             drop(&result.bad_channel, event.time, event.time);
         } else {
-            gem_record_write(records + result.kept++ * GEM_RECORD_BYTES, event, first_channel);
+            gem_span_put(&span, result.kept++, event);
             previous = event.time;
         }
     }

@@ -2,6 +2,7 @@
 #ifndef GEM_LIVE_CLEAN_H
 #define GEM_LIVE_CLEAN_H
 
+#include "core/streams.h"
 #include "live/incidents.h"
 
 typedef struct gem_dropped {
@@ -14,8 +15,8 @@ typedef struct gem_cleaning {
     gem_dropped late, unsorted, bad_channel;
 } gem_cleaning;
 
-/* Leaves at the front the events that are in order, within `allowed`, and on a channel that exists.
- * A clean message is only read. */
-gem_cleaning gem_clean(uint8_t *records, size_t events, uint32_t first_channel, gem_ticks allowed);
+/* Leaves at the front of the span's memory the events that are in order, within `allowed`, and on a
+ * channel that exists. A clean message is only read. */
+gem_cleaning gem_clean(gem_span span, gem_ticks allowed);
 
 #endif

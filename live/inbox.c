@@ -13,8 +13,14 @@
 enum { PEER, HEADER, RECORDS, FRAMES };
 enum { NAP_MS = 2, QUIET_NAPS = 10, DRAIN_MS = 500, LINGER_MS = 500, MESSAGES_IN_ZEROMQ = 16 };
 
+gem_span gem_message_span(gem_message *message) {
+    return (gem_span){zmq_msg_data(&message->records), message->events,
+                      message->header.first_channel, message->record};
+}
+
 uint64_t gem_message_time(gem_message *message, size_t event) {
-    return gem_record_time((uint8_t *)zmq_msg_data(&message->records) + event * GEM_RECORD_BYTES);
+    const gem_span span = gem_message_span(message);
+    return gem_span_time(&span, event);
 }
 
 uint64_t gem_message_start(gem_message *message) {
@@ -24,7 +30,7 @@ uint64_t gem_message_start(gem_message *message) {
 
 bool gem_message_split(gem_items *line, size_t events) {
     gem_message *rest = (gem_message *)line->first, *first = malloc(sizeof *first);
-    const size_t bytes = events * GEM_RECORD_BYTES;
+    const size_t bytes = events * gem_record_bytes(rest->record);
     if (!first)
         return false;
     *first = *rest;
@@ -40,7 +46,7 @@ bool gem_message_split(gem_items *line, size_t events) {
     first->header.clock = GEM_MIN(gem_message_time(first, events - 1), rest->header.clock);
     rest->events -= events;
     rest->is_rest = true;
-    memmove(records, records + bytes, rest->events * GEM_RECORD_BYTES);
+    memmove(records, records + bytes, rest->events * gem_record_bytes(rest->record));
     line->first = &first->item;
     return true;
 }
@@ -82,7 +88,7 @@ static bool check_records(const gem_inbox *self, size_t frames, size_t size, gem
     if (size > self->max_message)
         return refuse(message, GEM_OVERSIZED, "it has %zu bytes, and --max-message is %zu", size,
                       self->max_message);
-    if (size % GEM_RECORD_BYTES)
+    if (size % gem_record_bytes(message->record))
         return refuse(message, GEM_MALFORMED, "its %zu bytes are no whole number of records", size);
     if (size && message->header.first_channel > self->max_first_channel)
         return refuse(message, GEM_MALFORMED,
@@ -106,11 +112,12 @@ static void accept_frames(gem_inbox *self, zmq_msg_t *frames, size_t count, gem_
     zmq_msg_init(&message->records);
     if (message->has_card && check_records(self, count, size, message)) {
         zmq_msg_move(&message->records, &frames[RECORDS]);
-        message->events = size / GEM_RECORD_BYTES;
+        message->events = size / gem_record_bytes(message->record);
     } else {
-        message->dropped_events = size / GEM_RECORD_BYTES;
+        message->dropped_events = size / gem_record_bytes(message->record);
     }
-    message->item.bytes = message->events * GEM_RECORD_BYTES + GEM_MESSAGE_OVERHEAD;
+    message->item.bytes =
+        message->events * gem_record_bytes(message->record) + GEM_MESSAGE_OVERHEAD;
     const gem_message queued = *message; /* which the other thread may free at once */
     gem_queue_put(&self->queue, &message->item);
     if (*queued.refusal || queued.header.flags & GEM_WIRE_WANTS_RECEIPT)

@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 
+#include "core/streams.h"
 #include "live/incidents.h"
 #include "live/queue.h"
 #include "live/socket.h"
@@ -16,6 +17,7 @@ typedef struct gem_message {
     bool has_card; /* if not, the header means nothing */
     uint64_t arrived_ns;
     zmq_msg_t records;
+    gem_record record;
     size_t events;
     bool is_rest; /* of a message whose first part has gone ahead */
 
@@ -23,6 +25,8 @@ typedef struct gem_message {
     gem_incident fault;
     size_t dropped_events;
 } gem_message;
+
+gem_span gem_message_span(gem_message *message);
 
 uint64_t gem_message_time(gem_message *message, size_t event);
 

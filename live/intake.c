@@ -42,7 +42,7 @@ static void collect(gem_intake *self, uint64_t wait_ns) {
         if (message->has_card) {
             gem_card *card = &self->cards[message->header.card];
             card->messages++;
-            card->bytes += message->events * GEM_RECORD_BYTES;
+            card->bytes += message->events * gem_record_bytes(message->record);
             gem_items_append(&card->waiting, &message->item);
             continue;
         }
@@ -169,7 +169,8 @@ static void drop_what_cannot_move(gem_intake *self) {
     for (size_t c = 0; c < self->inbox->cards; c++)
         if (self->pieces[c].size && gem_live_clock(self->live, c) > GEM_HIGHEST_CLOCK) {
             gem_incident_report(self->incidents, GEM_OVERRUN,
-                                self->pieces[c].size / GEM_RECORD_BYTES,
+                                self->pieces[c].size /
+                                    gem_record_bytes(self->cards[c].current->record),
                                 "card %zu has more events on the last tick than a buffer holds", c);
             gem_incident_mark(self->incidents, GEM_OVERRUN, (gem_ticks){UINT64_MAX, UINT64_MAX});
             self->pieces[c].size = 0;

@@ -29,7 +29,7 @@ typedef struct gem_card {
     uint64_t own_clock;    /* the last that it sent and that was believed */
     uint64_t after_latest; /* the tick after its latest event */
     uint64_t floor;        /* the same, of its earlier senders */
-    uint8_t latest_record[GEM_RECORD_BYTES];
+    uint8_t latest_record[GEM_MOST_RECORD_BYTES];
     uint32_t first_channel;
     bool is_known, is_awaited, has_ended;
     bool is_doubted;      /* the other cards went on without reaching its next message */

@@ -41,10 +41,11 @@ static gem_status place_bands(gem_publisher *self, const gem_config *config,
 gem_status gem_publisher_open(gem_publisher *publisher, void *network, const char *address,
                               const gem_config *config, const gem_rule *rule,
                               const gem_bands *bands, gem_address *bound) {
-    if (gem_rule_slice_bins(rule) > UINT32_MAX)
+    if (gem_axes_slice_bins(&rule->axes) > UINT32_MAX)
         return gem_fail(GEM_INVALID, "a slice of 2^32 bins or more cannot be published");
     GEM_TRY(place_bands(publisher, config, bands));
-    const uint64_t slices = publisher->queue_bytes / (gem_rule_slice_bins(rule) * 4 + HEADER_BYTES);
+    const uint64_t slices =
+        publisher->queue_bytes / (gem_axes_slice_bins(&rule->axes) * 4 + HEADER_BYTES);
     GEM_TRY(gem_socket_open(network, ZMQ_XPUB, LINGER_MS, &publisher->socket));
     GEM_TRY(gem_socket_set(publisher->socket, ZMQ_SNDHWM,
                            (int)GEM_MAX(slices, 2 * (uint64_t)GEM_FORMS)));

@@ -78,7 +78,7 @@ static gem_status write_slice(gem_recorder *self, const queued_slice *slice) {
     GEM_TRY(gem_recording_add(&self->recording, slice->number, &slice->row,
                               slice->entries ? &bins : NULL));
     if (bins && !slice->is_sparse)
-        memcpy(bins, slice->words, gem_rule_slice_bins(self->rule) * sizeof *bins);
+        memcpy(bins, slice->words, gem_axes_slice_bins(&self->rule->axes) * sizeof *bins);
     for (size_t i = 0; bins && slice->is_sparse && i < slice->entries; i++)
         bins[entries[i].bin] = entries[i].count;
     return GEM_OK;
@@ -140,7 +140,7 @@ const char *gem_recorder_obstacle(gem_recorder *recorder) {
 }
 
 gem_status gem_recorder_put(gem_recorder *recorder, const gem_slice *slice, uint32_t flags) {
-    const size_t bins = gem_rule_slice_bins(recorder->rule);
+    const size_t bins = gem_axes_slice_bins(&recorder->rule->axes);
     const size_t entries = gem_sparse_length(slice->bins, bins);
     const bool is_sparse = entries < bins / 2 && bins <= UINT32_MAX;
     const size_t size = is_sparse ? entries * sizeof(gem_entry) : bins * sizeof(uint32_t);

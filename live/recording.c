@@ -7,13 +7,14 @@ gem_status gem_recording_open(gem_recording *recording, const char *path, const 
                               const gem_rule *rule) {
     gem_histogram_writer *writer = &recording->writer;
     const double slices_a_tenth =
-        gem_decimal_to_double(config->dataset.clock_hz) / 10 / (double)rule->time_width;
+        gem_decimal_to_double(config->dataset.clock_hz) / 10 / (double)rule->axes.time_width;
     recording->rule = rule;
     const size_t most_held = GEM_COUNT(recording->rows);
     writer->chunk_slices = (uint64_t)GEM_MIN(GEM_MAX(slices_a_tenth, 1), (double)most_held);
     GEM_TRY(gem_histogram_writer_open_lasting(writer, path));
     GEM_TRY(gem_histogram_writer_begin(writer, config, rule));
-    recording->bins = calloc(writer->chunk_slices, gem_rule_slice_bins(rule) * sizeof(uint32_t));
+    recording->bins =
+        calloc(writer->chunk_slices, gem_axes_slice_bins(&rule->axes) * sizeof(uint32_t));
     return recording->bins ? gem_slice_table_create(&recording->table, &writer->hdf5)
                            : gem_fail_memory();
 }
@@ -27,7 +28,7 @@ static gem_status write_held(gem_recording *self) {
     if (!self->has_counts) /* the writer fills in what is left out, for less */
         return gem_histogram_writer_take(&self->writer, first + held, 0, self->bins);
     GEM_TRY(gem_histogram_writer_take(&self->writer, first, held, self->bins));
-    memset(self->bins, 0, held * gem_rule_slice_bins(self->rule) * sizeof *self->bins);
+    memset(self->bins, 0, held * gem_axes_slice_bins(&self->rule->axes) * sizeof *self->bins);
     self->has_counts = false;
     return GEM_OK;
 }
@@ -44,9 +45,9 @@ static gem_status hold(gem_recording *self, const gem_slice_row *row) {
 
 static gem_status flag_missing_before(gem_recording *self, uint64_t end) {
     for (uint64_t number = self->table.length + self->held; number < end; number++)
-        GEM_TRY(
-            hold(self, &(gem_slice_row){.start = (uint64_t)gem_rule_slice_start(self->rule, number),
-                                        .flags = 1u << GEM_UNRECORDED}));
+        GEM_TRY(hold(self, &(gem_slice_row){
+                               .start = (uint64_t)gem_axes_slice_start(&self->rule->axes, number),
+                               .flags = 1u << GEM_UNRECORDED}));
     return GEM_OK;
 }
 
@@ -55,7 +56,8 @@ gem_status gem_recording_add(gem_recording *recording, uint64_t number, const ge
     GEM_TRY(flag_missing_before(recording, number));
     GEM_TRY(hold(recording, row));
     if (bins) {
-        *bins = recording->bins + (recording->held - 1) * gem_rule_slice_bins(recording->rule);
+        *bins =
+            recording->bins + (recording->held - 1) * gem_axes_slice_bins(&recording->rule->axes);
         recording->has_counts = true;
     }
     return GEM_OK;

@@ -15,11 +15,6 @@ enum { LINGER_MS = 100 };
 static const uint32_t mask_bit = 1u << 31;
 static const size_t calibration_bytes = GEM_MAX_CHANNELS * sizeof(uint32_t);
 
-bool gem_key_is_cut(const gem_key *key) {
-    return key->offset >= offsetof(gem_config, packs) &&
-           key->offset < offsetof(gem_config, histogram);
-}
-
 static bool send_json(void *socket, json_t *value, int flags) {
     char *text = json_dumps(value, JSON_COMPACT);
     const bool sent = text && gem_socket_send(socket, text, strlen(text), flags);
@@ -106,7 +101,7 @@ static json_t *describe(const gem_config *config, const gem_calibration *calibra
     for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++) {
         char text[GEM_PATH_BYTES];
         gem_key_format(key, config, text);
-        if (gem_key_is_cut(key))
+        if (key->meaning & GEM_CHANGES_LIVE)
             gem_json_put(&cuts, key->name, json_string(text));
     }
     return json_pack("{sI so so}", "slice", (json_int_t)slice, "cuts", cuts, "calibration",
@@ -146,7 +141,7 @@ static gem_status read_request(json_t *request, change *next) {
     json_object_foreach(cuts, name, value) {
         const gem_key *key;
         GEM_TRY(gem_key_find(name, &key));
-        if (!gem_key_is_cut(key))
+        if (!(key->meaning & GEM_CHANGES_LIVE))
             return gem_fail(GEM_INVALID, "%s cannot change while it runs", key->name);
         if (!json_is_string(value))
             return gem_fail(GEM_INVALID, "the value of %s must be a string", key->name);

@@ -8,9 +8,6 @@
 #include "live/incidents.h"
 #include "live/socket.h"
 
-/* Whether it is in [packs] or [clusters]. */
-bool gem_key_is_cut(const gem_key *key);
-
 typedef struct gem_retuning {
     const char *cuts[GEM_KEYS]; /* by key: its new value, or NULL to leave it */
     bool has_calibration;

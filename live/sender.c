@@ -70,7 +70,7 @@ static gem_status fail_wrong_peer(const gem_sender *self) {
 
 static gem_status send_message(gem_sender *self, connection *link, const gem_span *span,
                                bool wants_receipt) {
-    const size_t bytes = span->events * GEM_RECORD_BYTES;
+    const size_t bytes = gem_span_bytes(span);
     link->header.clock = self->batcher.clock;
     link->header.flags = (uint16_t)((self->batcher.is_last ? GEM_WIRE_END : 0) |
                                     (wants_receipt ? GEM_WIRE_WANTS_RECEIPT : 0));
@@ -169,8 +169,7 @@ static gem_status send_all(gem_sender *self) {
 
     const uint64_t began = gem_now_ns();
     for (size_t staged = 0; gem_batcher_next(&self->batcher, &batch);) {
-        staged +=
-            gem_streams_events(&batch) * GEM_RECORD_BYTES + self->count * GEM_MESSAGE_OVERHEAD;
+        staged += gem_streams_bytes(&batch) + self->count * GEM_MESSAGE_OVERHEAD;
         const bool ends_stage = staged >= STAGE_BYTES || batcher->is_last;
         GEM_TRY(sleep_until(self, began + batcher->due_ns));
         GEM_TRY(send_batch(self, &batch, ends_stage));

@@ -119,7 +119,7 @@ static gem_status open_analysis(gem_server *self) {
     GEM_TRY(prepare_pulse(self));
     const gem_rule *rule = gem_live_rule(self->live);
     self->inbox.max_first_channel =
-        GEM_MAX(rule->first_channel + rule->channels, options->cards * GEM_CARD_CHANNELS);
+        GEM_MAX(rule->axes.first_channel + rule->axes.channels, options->cards * GEM_CARD_CHANNELS);
     self->tuner.live = self->live;
     self->tuner.log = options->log;
     self->tuner.settings = self->settings;

@@ -35,10 +35,10 @@ static uint64_t find_horizon(const gem_divider *divider, const gem_edge *room) {
 
 static uint64_t end_at_slice_edge(const gem_divider *divider, uint64_t horizon) {
     const gem_rule *rule = divider->rule;
-    const uint64_t first = gem_rule_nearest_slice(rule, divider->next.value);
+    const uint64_t first = gem_axes_nearest_slice(&rule->axes, divider->next.value);
     const uint64_t end =
-        GEM_MIN(gem_rule_nearest_slice(rule, horizon), first + divider->most_slices);
-    return end > first ? rule->time_start + end * rule->time_width : horizon;
+        GEM_MIN(gem_axes_nearest_slice(&rule->axes, horizon), first + divider->most_slices);
+    return end > first ? rule->axes.time_start + end * rule->axes.time_width : horizon;
 }
 
 gem_status gem_divider_take(gem_divider *divider, size_t most_events, gem_part *part) {

@@ -7,10 +7,12 @@
 
 static uint64_t hash_settings(const gem_rule *rule, const gem_calibration *calibration) {
     const uint64_t values[] = {
-        rule->max_gap,     rule->channel_gap,  rule->min_size,      rule->max_size,
-        rule->max_span,    rule->max_valley,   rule->allow_repeats, rule->first_channel,
-        rule->channels,    rule->subdivisions, rule->charge_min,    rule->charge_width,
-        rule->charge_bins, rule->time_bins,    rule->time_start,    rule->time_width};
+        rule->linking.max_gap,    rule->readout.channel_gap, rule->cuts.min_size,
+        rule->cuts.max_size,      rule->cuts.max_span,       rule->cuts.max_valley,
+        rule->cuts.allow_repeats, rule->axes.first_channel,  rule->axes.channels,
+        rule->axes.subdivisions,  rule->axes.charge_min,     rule->axes.charge_width,
+        rule->axes.charge_bins,   rule->axes.time_bins,      rule->axes.time_start,
+        rule->axes.time_width};
     return XXH3_64bits_withSeed(values, sizeof values,
                                 calibration ? XXH3_64bits(calibration, sizeof *calibration) : 0);
 }
@@ -38,8 +40,8 @@ static uint64_t hash_stretches(const gem_span *span) {
     uint64_t hash = 0;
     for (size_t i = 0; events && i < STRETCHES; i++) {
         const size_t first = (span->events - events) * i / (STRETCHES - 1);
-        hash = XXH3_64bits_withSeed(span->records + first * GEM_RECORD_BYTES,
-                                    events * GEM_RECORD_BYTES, hash);
+        hash = XXH3_64bits_withSeed(gem_span_at(span, first),
+                                    events * gem_record_bytes(span->record), hash);
     }
     return hash;
 }
@@ -107,10 +109,10 @@ static gem_status fit(gem_team team, gem_config config, const gem_streams *some,
     if (start[0] && !config.histogram.time_start.given)
         config.histogram.time_start = (gem_optional){true, ~start[1]};
     GEM_TRY(gem_team_agree(team, gem_histogram_fit(&config, some, rule)));
-    uint64_t lengths[] = {rule->channels, rule->time_bins};
+    uint64_t lengths[] = {rule->axes.channels, rule->axes.time_bins};
     gem_team_max(team, lengths, 2);
-    rule->channels = (uint32_t)lengths[0];
-    rule->time_bins = (uint32_t)lengths[1];
+    rule->axes.channels = (uint32_t)lengths[0];
+    rule->axes.time_bins = (uint32_t)lengths[1];
     return GEM_OK;
 }
 

@@ -8,7 +8,7 @@
 const char *const gem_split_names[] = {"time", "cards", NULL};
 
 static size_t slice_bytes(const gem_rule *rule) {
-    return gem_rule_slice_bins(rule) * sizeof(uint32_t);
+    return gem_axes_slice_bins(&rule->axes) * sizeof(uint32_t);
 }
 
 /* About a millisecond of work: short enough for the ranks to end together, and long enough to
@@ -25,8 +25,8 @@ static void size_parts(gem_team_pass *self, const gem_options *options) {
     uint64_t bytes = choose_part_bytes(&self->rule, options);
     gem_team_max(self->team, &bytes, 1);
     const uint64_t slices = GEM_MIN(bytes, 8 * GEM_MIB) / slice_bytes(&self->rule);
-    self->part_events = bytes / GEM_RECORD_BYTES;
-    self->reporter.most_slices = GEM_MIN(GEM_MAX(slices, 1), self->rule.time_bins);
+    self->part_events = bytes / gem_record_bytes(gem_streams_record(&self->streams));
+    self->reporter.most_slices = GEM_MIN(GEM_MAX(slices, 1), self->rule.axes.time_bins);
 }
 
 gem_status gem_team_pass_allocate_reports(gem_team_pass *pass, size_t count) {
@@ -36,7 +36,7 @@ gem_status gem_team_pass_allocate_reports(gem_team_pass *pass, size_t count) {
     if (words > INT_MAX ||
         (gem_u128)slices * slice_bytes(&pass->rule) > gem_host_memory_available())
         return gem_histogram_refuse(
-            (uint64_t[]){slices, gem_rule_positions(&pass->rule), pass->rule.charge_bins},
+            (uint64_t[]){slices, gem_axes_positions(&pass->rule.axes), pass->rule.axes.charge_bins},
             "memory, as the slices on their way to rank 0");
     pass->report_words = (int)words;
     pass->reports = calloc(count, (size_t)words * sizeof *pass->reports);
@@ -71,11 +71,10 @@ void gem_team_pass_reach(gem_team_pass *pass, const gem_streams *events) {
     gem_edge reached;
     size_t fresh = 0;
     for (size_t s = 0; s < all->count; s++) {
-        reached.before[s] =
-            (size_t)(events->span[s].records - all->span[s].records) / GEM_RECORD_BYTES;
+        reached.before[s] = gem_span_index_of(&all->span[s], &events->span[s]);
         fresh += reached.before[s] - pass->passed.before[s];
     }
-    if (fresh * GEM_RECORD_BYTES < 64 * GEM_MIB)
+    if (fresh * gem_record_bytes(gem_streams_record(all)) < 64 * GEM_MIB)
         return;
     for (size_t s = 0; s < all->count; s++) {
         gem_span stretch = all->span[s];

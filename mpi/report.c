@@ -3,16 +3,16 @@
 #include "base/error.h"
 
 static size_t words_before_bins(size_t rows) {
-    return (sizeof(gem_report) + rows * sizeof(gem_report_row)) / sizeof(uint32_t);
+    return (sizeof(gem_report) + rows * sizeof(gem_carried_row)) / sizeof(uint32_t);
 }
 
 gem_u128 gem_reporter_most_words(const gem_reporter *reporter) {
     return words_before_bins((size_t)2 * GEM_MAX_CHANNELS) +
-           (gem_u128)reporter->most_slices * gem_rule_slice_bins(reporter->rule);
+           (gem_u128)reporter->most_slices * gem_axes_slice_bins(&reporter->rule->axes);
 }
 
 int gem_report_words(const gem_report *report, const gem_rule *rule) {
-    const size_t bins = report->carried_slices * gem_rule_slice_bins(rule);
+    const size_t bins = report->carried_slices * gem_axes_slice_bins(&rule->axes);
     return (int)(words_before_bins(report->head_rows + report->tail_rows) +
                  (report->is_narrow ? (bins + 3) / 4 : bins));
 }
@@ -25,7 +25,7 @@ const uint32_t *gem_report_bins(const gem_report *report, const gem_rule *rule, 
     if (!report->is_narrow)
         return after_rows(report);
     const uint8_t *bytes = after_rows(report);
-    const size_t count = report->carried_slices * gem_rule_slice_bins(rule);
+    const size_t count = report->carried_slices * gem_axes_slice_bins(&rule->axes);
 #pragma omp simd
     for (size_t i = 0; i < count; i++)
         room[i] = bytes[i];
@@ -34,7 +34,7 @@ const uint32_t *gem_report_bins(const gem_report *report, const gem_rule *rule, 
 
 static void narrow(gem_report *report, const gem_rule *rule) {
     const uint32_t *bins = after_rows(report);
-    const size_t count = report->carried_slices * gem_rule_slice_bins(rule);
+    const size_t count = report->carried_slices * gem_axes_slice_bins(&rule->axes);
     uint32_t bits = 0;
 #pragma omp simd reduction(| : bits)
     for (size_t i = 0; i < count; i++)
@@ -49,34 +49,32 @@ static void narrow(gem_report *report, const gem_rule *rule) {
 }
 
 /* Takes the first pack off the events, and gives its latest tick. Returns false on disorder. */
-static bool fold(gem_reporter *reporter, gem_streams *events, gem_report_row *rows, uint32_t *count,
-                 uint64_t *latest) {
-    gem_pack *pack = &reporter->pack;
-    const bool ordered = gem_pack_extend(pack, events, reporter->rule, SIZE_MAX, latest);
-    while (gem_pack_is_open(pack)) {
-        const uint32_t channel = gem_pack_take_channel(pack);
-        rows[(*count)++] = (gem_report_row){pack->rows[channel], channel};
-        pack->rows[channel] = (gem_pack_row){0};
-    }
+static bool fold(gem_reporter *reporter, gem_streams *events, gem_carried_row *rows,
+                 uint32_t *count, uint64_t *latest) {
+    const bool ordered = gem_carry_extend(&reporter->carry, events, reporter->rule, SIZE_MAX);
+    *latest = reporter->carry.last_time;
+    *count = gem_carry_export(&reporter->carry, rows);
     return ordered;
 }
 
 /* These two leave the part without its head or its tail, and return false on disorder. */
 static bool fold_head(gem_reporter *reporter, gem_part *part, gem_report *report) {
     const uint64_t earliest = gem_streams_earliest(&part->events);
-    if (!part->before.given || !gem_rule_joins(reporter->rule, part->before.value, earliest))
+    if (!part->before.given ||
+        !gem_linking_joins(&reporter->rule->linking, part->before.value, earliest))
         return true;
     const bool ordered =
         fold(reporter, &part->events, report->rows, &report->head_rows, &part->before.value);
-    report->head_goes_on = !gem_streams_events(&part->events) && part->after.given &&
-                           gem_rule_joins(reporter->rule, part->before.value, part->after.value);
+    report->head_goes_on =
+        !gem_streams_events(&part->events) && part->after.given &&
+        gem_linking_joins(&reporter->rule->linking, part->before.value, part->after.value);
     return ordered;
 }
 
 static bool fold_tail(gem_reporter *reporter, gem_part *part, gem_report *report) {
     uint64_t latest = gem_streams_latest(&part->events);
     if (!gem_streams_events(&part->events) || !part->after.given ||
-        !gem_rule_joins(reporter->rule, latest, part->after.value))
+        !gem_linking_joins(&reporter->rule->linking, latest, part->after.value))
         return true;
     gem_streams tail = part->events;
     gem_edge cut;
@@ -92,14 +90,14 @@ static bool fold_tail(gem_reporter *reporter, gem_part *part, gem_report *report
 /* Returns false on disorder. */
 static bool place_slices(const gem_reporter *reporter, const gem_part *part, gem_report *report) {
     const gem_rule *rule = reporter->rule;
-    const uint64_t first = gem_rule_nearest_slice(rule, gem_streams_earliest(&part->events));
-    const uint64_t last = gem_rule_nearest_slice(rule, gem_streams_latest(&part->events));
+    const uint64_t first = gem_axes_nearest_slice(&rule->axes, gem_streams_earliest(&part->events));
+    const uint64_t last = gem_axes_nearest_slice(&rule->axes, gem_streams_latest(&part->events));
     const uint64_t slices = last - first + 1;
     report->first_slice = first;
     report->shared_before =
-        part->before.given && gem_rule_nearest_slice(rule, part->before.value) == first;
+        part->before.given && gem_axes_nearest_slice(&rule->axes, part->before.value) == first;
     report->shared_after = slices > report->shared_before && part->after.given &&
-                           gem_rule_nearest_slice(rule, part->after.value) == last;
+                           gem_axes_nearest_slice(&rule->axes, part->after.value) == last;
     report->finished = slices - report->shared_before - report->shared_after;
     return first <= last && slices <= reporter->most_slices;
 }
@@ -114,7 +112,7 @@ static gem_status take_slices(void *context, uint64_t first, uint64_t slices,
     const filling *self = context;
     gem_report *report = self->report;
     const gem_sink *keep = self->reporter->keep;
-    const size_t slice_bins = gem_rule_slice_bins(self->reporter->rule);
+    const size_t slice_bins = gem_axes_slice_bins(&self->reporter->rule->axes);
     uint32_t *carried = after_rows(report);
     for (uint64_t slice = first; slice < first + slices; slice++, bins += slice_bins)
         if (keep && slice - report->shared_before < report->finished)
@@ -133,8 +131,9 @@ static gem_status analyse(gem_reporter *reporter, gem_part *part, gem_report *re
     if (!place_slices(reporter, part, report))
         return gem_fail_disorder();
     gem_rule rule = *reporter->rule;
-    rule.time_start += report->first_slice * rule.time_width;
-    rule.time_bins = (uint32_t)(report->shared_before + report->finished + report->shared_after);
+    rule.axes.time_start += report->first_slice * rule.axes.time_width;
+    rule.axes.time_bins =
+        (uint32_t)(report->shared_before + report->finished + report->shared_after);
     const gem_sink sink = {.take = take_slices, .context = &(filling){reporter, report}};
     GEM_TRY(gem_driver_begin(reporter->driver, &rule, &sink));
     return gem_driver_finish(reporter->driver, &part->events, report->counters);

@@ -5,14 +5,9 @@
 #ifndef GEM_MPI_REPORT_H
 #define GEM_MPI_REPORT_H
 
+#include "core/carry.h"
 #include "core/driver.h"
-#include "core/pack.h"
 #include "mpi/divider.h"
-
-typedef struct gem_report_row {
-    gem_pack_row sums;
-    uint32_t channel;
-} gem_report_row;
 
 typedef struct gem_report {
     bool failed;       /* then nothing else holds, and the rank has the message */
@@ -26,7 +21,7 @@ typedef struct gem_report {
     bool keeps_finished;     /* they stayed on the rank */
     bool is_narrow;          /* each bin is a byte, which mostly does, and is quicker to send */
     uint64_t carried_slices; /* their bins follow the rows */
-    gem_report_row rows[];
+    gem_carried_row rows[];
 } gem_report;
 
 /* The bins of the carried slices: in the report, or widened into `room`. */
@@ -39,7 +34,7 @@ typedef struct gem_reporter {
     gem_driver *driver;   /* whose window has that many */
     const gem_sink *keep; /* takes the finished slices in place of the report, unless NULL */
     bool narrows;         /* its reports, since they travel */
-    gem_pack pack;
+    gem_carry carry;
 } gem_reporter;
 
 /* Reports are sent as 32-bit words: the most that one can have, and those that this one has. */

@@ -48,7 +48,7 @@ static gem_short_text as_text(int number) {
 static gem_status store_slices(void *context, uint64_t first, uint64_t slices,
                                const uint32_t *bins) {
     sweep *self = context;
-    const size_t slice_bins = gem_rule_slice_bins(self->rule);
+    const size_t slice_bins = gem_axes_slice_bins(&self->rule->axes);
     memcpy(self->bins + first * slice_bins, bins, slices * slice_bins * sizeof *bins);
     memset(self->is_here + first, true, slices);
     return GEM_OK;
@@ -56,9 +56,9 @@ static gem_status store_slices(void *context, uint64_t first, uint64_t slices,
 
 /* The sum of a hash of each slice with its number, which is the same wherever the slices lie. */
 static uint64_t take_fingerprint(const sweep *self, const step *at) {
-    const size_t slice_bins = gem_rule_slice_bins(&at->rule);
+    const size_t slice_bins = gem_axes_slice_bins(&at->rule.axes);
     uint64_t sum = 0;
-    for (size_t slice = 0; slice < at->rule.time_bins; slice++)
+    for (size_t slice = 0; slice < at->rule.axes.time_bins; slice++)
         if (self->is_here[slice])
             sum += XXH3_64bits_withSeed(self->bins + slice * slice_bins,
                                         slice_bins * sizeof *self->bins, slice);
@@ -82,7 +82,7 @@ static gem_status time_pass(sweep *self, step *at, int place, bool is_sample) {
     const gem_sink store = {.take = store_slices, .context = self};
     uint64_t counters[GEM_COUNTERS];
     self->rule = &at->rule;
-    memset(self->is_here, false, at->rule.time_bins);
+    memset(self->is_here, false, at->rule.axes.time_bins);
     MPI_Barrier(at->team.comm);
     const uint64_t cpu_began = gem_cpu_now_ns(), began = gem_now_ns();
     GEM_TRY(gem_team_pass_run(at->pass, &store, place == SPREAD ? &store : NULL, counters));
@@ -167,9 +167,10 @@ static gem_status open_step(sweep *self, step *at) {
 
 static gem_status allocate_store(sweep *self) {
     const gem_rule *rule = &self->steps[self->count - 1].rule;
-    GEM_TRY(gem_histogram_allocate(rule, rule->time_bins, &self->bins));
-    memset(self->bins, 0, rule->time_bins * gem_rule_slice_bins(rule) * sizeof *self->bins);
-    self->is_here = calloc(rule->time_bins, sizeof *self->is_here);
+    GEM_TRY(gem_histogram_allocate(rule, rule->axes.time_bins, &self->bins));
+    memset(self->bins, 0,
+           rule->axes.time_bins * gem_axes_slice_bins(&rule->axes) * sizeof *self->bins);
+    self->is_here = calloc(rule->axes.time_bins, sizeof *self->is_here);
     return self->is_here ? GEM_OK : gem_fail_memory();
 }
 
@@ -210,7 +211,7 @@ static gem_status measure(sweep *self, char *const *command_line, json_t **resul
 
 static void close_sweep(sweep *self) {
     const gem_rule *largest = &self->steps[self->count - 1].rule;
-    gem_histogram_release(largest, largest->time_bins, self->bins);
+    gem_histogram_release(largest, largest->axes.time_bins, self->bins);
     free(self->is_here);
     for (step *at = self->steps; at < self->steps + self->count; at++) {
         for (int place = 0; place < PLACES; place++)

@@ -49,17 +49,17 @@ static void swap_events(exchange *self) {
     for (size_t s = 0; s < pass->streams.count; s++) {
         const int holder = holder_of(pass, s);
         if (holder != team.rank && incoming[s]) {
-            MPI_Irecv(room, (int)(incoming[s] * GEM_RECORD_BYTES), MPI_BYTE, holder, (int)s,
-                      team.comm, &self->transfers[transfers++]);
             gem_span *span = &self->outgoing[team.rank].events.span[s];
-            *span = (gem_span){room, incoming[s], span->first_channel};
-            room += incoming[s] * GEM_RECORD_BYTES;
+            *span = gem_span_like(span, room, incoming[s]);
+            MPI_Irecv(room, (int)gem_span_bytes(span), MPI_BYTE, holder, (int)s, team.comm,
+                      &self->transfers[transfers++]);
+            room += gem_span_bytes(span);
         }
         for (int rank = 0; holder == team.rank && rank < self->parts; rank++) {
             const gem_span *span = &self->outgoing[rank].events.span[s];
             if (rank != team.rank && span->events)
-                MPI_Isend(span->records, (int)(span->events * GEM_RECORD_BYTES), MPI_BYTE, rank,
-                          (int)s, team.comm, &self->transfers[transfers++]);
+                MPI_Isend(span->records, (int)(gem_span_bytes(span)), MPI_BYTE, rank, (int)s,
+                          team.comm, &self->transfers[transfers++]);
         }
     }
     MPI_Waitall(transfers, self->transfers, MPI_STATUSES_IGNORE);
@@ -140,8 +140,8 @@ static gem_status cards_open(gem_team_pass *pass, const gem_options *options) {
     self->outgoing = calloc(ranks, sizeof *self->outgoing);
     self->counts = calloc(ranks * streams, sizeof *self->counts);
     self->transfers = calloc(ranks * streams, sizeof(MPI_Request));
-    self->inbox = malloc(pass->part_events * GEM_RECORD_BYTES);
-    self->sample_inbox = malloc(pass->part_events * GEM_RECORD_BYTES);
+    self->inbox = malloc(pass->part_events * gem_record_bytes(inflow.record));
+    self->sample_inbox = malloc(pass->part_events * gem_record_bytes(inflow.record));
     if (!self->outgoing || !self->counts || !self->transfers || !self->inbox || !self->sample_inbox)
         return gem_fail_memory();
     return gem_team_pass_allocate_reports(pass, 1);

@@ -48,8 +48,7 @@ static void send_ticket(const gem_team_pass *pass, const gem_part *part, int ran
     const size_t streams = pass->streams.count;
     for (size_t s = 0; s < streams; s++) {
         const gem_span *span = &part->events.span[s];
-        sent.of[s].skipped =
-            (size_t)(span->records - pass->streams.span[s].records) / GEM_RECORD_BYTES;
+        sent.of[s].skipped = gem_span_index_of(&pass->streams.span[s], span);
         sent.of[s].events = span->events;
     }
     MPI_Send(&sent, (int)(offsetof(ticket, of) + streams * sizeof *sent.of), MPI_BYTE, rank,

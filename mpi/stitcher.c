@@ -14,13 +14,12 @@ struct gem_stitcher {
     uint32_t *bins;    /* of the open slice, and then of empty ones */
     uint32_t *widened; /* room for a report's */
 
-    gem_pack pack;
-    size_t accepted; /* of its clusters */
-    uint64_t accepted_bins[GEM_MAX_CHANNELS / 2];
+    gem_carry carry;
+    gem_waiting_bins waiting;
 };
 
 static void clear_open_slice(gem_stitcher *self) {
-    memset(self->bins, 0, gem_rule_slice_bins(self->rule) * sizeof *self->bins);
+    memset(self->bins, 0, gem_axes_slice_bins(&self->rule->axes) * sizeof *self->bins);
 }
 
 static gem_status move_to(gem_stitcher *self, uint64_t slice) {
@@ -47,42 +46,22 @@ static gem_status add_counts(uint32_t *bins, const uint32_t *counts, size_t size
                : GEM_OK;
 }
 
-static void add_rows(gem_pack *pack, const gem_report_row *rows, size_t count) {
-    for (const gem_report_row *row = rows; row < rows + count; row++)
-        gem_pack_add_row(pack, row->channel, &row->sums);
-}
-
-static void judge(void *context, const gem_cluster *cluster) {
-    gem_stitcher *self = context;
-    const gem_counter outcome =
-        gem_rule_judge(self->rule, cluster, &self->accepted_bins[self->accepted]);
-    self->accepted += outcome == GEM_ACCEPTED;
-    self->counters[outcome]++;
-    self->counters[GEM_CLUSTERS]++;
-}
-
-static int compare_bins(const void *a, const void *b) {
-    const uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-    return (first > second) - (first < second);
-}
-
 static gem_status close_pack(gem_stitcher *self) {
-    if (!gem_pack_is_open(&self->pack))
-        return GEM_OK;
-    self->accepted = 0;
-    self->counters[GEM_PACKS]++;
-    gem_pack_close(&self->pack, self->rule, judge, self);
-    qsort(self->accepted_bins, self->accepted, sizeof *self->accepted_bins, compare_bins);
-    const uint64_t slice_bins = gem_rule_slice_bins(self->rule);
-    for (size_t i = 0; i < self->accepted; i++) {
-        GEM_TRY(move_to(self, self->accepted_bins[i] / slice_bins));
-        GEM_TRY(add_counts(&self->bins[self->accepted_bins[i] % slice_bins], &(uint32_t){1}, 1));
+    const gem_axes *axes = &self->rule->axes;
+    gem_waiting_bins *waiting = &self->waiting;
+    gem_carry_judge(&self->carry, self->rule, axes->time_bins - 1, waiting, self->counters);
+    while (waiting->count) {
+        GEM_TRY(move_to(self, waiting->of[waiting->count - 1].slice));
+        const size_t count =
+            gem_waiting_bins_release(waiting, self->slice, 1, gem_axes_slice_bins(axes));
+        for (size_t i = 0; i < count; i++)
+            GEM_TRY(add_counts(&self->bins[waiting->released[i]], &(uint32_t){1}, 1));
     }
     return GEM_OK;
 }
 
 static gem_status add_slices(gem_stitcher *self, const gem_report *report) {
-    const size_t slice_bins = gem_rule_slice_bins(self->rule);
+    const size_t slice_bins = gem_axes_slice_bins(&self->rule->axes);
     const uint32_t *bins = gem_report_bins(report, self->rule, self->widened);
     const uint64_t first_finished = report->first_slice + report->shared_before;
     if (report->shared_before) {
@@ -104,11 +83,11 @@ static gem_status add_slices(gem_stitcher *self, const gem_report *report) {
 
 gem_status gem_stitcher_add(gem_stitcher *stitcher, const gem_report *report) {
     gem_counters_add(stitcher->counters, report->counters);
-    add_rows(&stitcher->pack, report->rows, report->head_rows);
+    gem_carry_import(&stitcher->carry, report->rows, report->head_rows);
     if (!report->head_goes_on)
         GEM_TRY(close_pack(stitcher));
     GEM_TRY(add_slices(stitcher, report));
-    add_rows(&stitcher->pack, report->rows + report->head_rows, report->tail_rows);
+    gem_carry_import(&stitcher->carry, report->rows + report->head_rows, report->tail_rows);
     return GEM_OK;
 }
 
@@ -120,8 +99,9 @@ void gem_stitcher_begin(gem_stitcher *stitcher, const gem_sink *sink) {
 }
 
 gem_status gem_stitcher_finish(gem_stitcher *stitcher, uint64_t counters[GEM_COUNTERS]) {
+    gem_counters_sum_clusters(stitcher->counters);
     memcpy(counters, stitcher->counters, sizeof stitcher->counters);
-    return move_to(stitcher, stitcher->rule->time_bins);
+    return move_to(stitcher, stitcher->rule->axes.time_bins);
 }
 
 gem_status gem_stitcher_open(const gem_rule *rule, uint64_t most_slices, gem_stitcher **stitcher) {
@@ -130,8 +110,8 @@ gem_status gem_stitcher_open(const gem_rule *rule, uint64_t most_slices, gem_sti
         return gem_fail_memory();
     self->rule = rule;
     self->most_slices = most_slices;
-    self->bins = calloc(most_slices, gem_rule_slice_bins(rule) * sizeof *self->bins);
-    self->widened = calloc(most_slices, gem_rule_slice_bins(rule) * sizeof *self->widened);
+    self->bins = calloc(most_slices, gem_axes_slice_bins(&rule->axes) * sizeof *self->bins);
+    self->widened = calloc(most_slices, gem_axes_slice_bins(&rule->axes) * sizeof *self->widened);
     return self->bins && self->widened ? GEM_OK : gem_fail_memory();
 }
 

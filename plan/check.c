@@ -39,7 +39,7 @@ static gem_label name_workload(const char *name, const gem_timing *row, const ge
         demand->cards == 1 ? "" : "s",
         gem_format_in(GEM_UNIT_PHOTON_RATE, gem_decimal_to_double(config->source.photon_rate)).text,
         gem_format_in(GEM_UNIT_SECONDS, demand->slice_seconds).text,
-        gem_format_in(GEM_UNIT_BYTES, row->work.events * GEM_RECORD_BYTES).text);
+        gem_format_in(GEM_UNIT_BYTES, row->work.events * GEM_NARROW_BYTES).text);
     return label;
 }
 

@@ -158,9 +158,9 @@ gem_status gem_demand_find(const gem_settings *settings, double pulse_seconds, g
         return gem_fail(GEM_INVALID, "the detector gives no events within the pulse; see the "
                                      "source's rate and detector.threshold");
     GEM_TRY(gem_histogram_fit(&config, &(gem_streams){0}, &rule));
-    demand->slice_bytes = (double)gem_rule_slice_bins(&rule) * sizeof(uint32_t);
+    demand->slice_bytes = (double)gem_axes_slice_bins(&rule.axes) * sizeof(uint32_t);
     demand->slice_seconds =
-        (double)rule.time_width / gem_decimal_to_double(config.dataset.clock_hz);
+        (double)rule.axes.time_width / gem_decimal_to_double(config.dataset.clock_hz);
     sample peak = {0};
     if (!pulse.is_steady)
         GEM_TRY(take_rate(settings, &pulse.peak, FINE, &peak));

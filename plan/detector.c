@@ -21,7 +21,7 @@ static void describe_flows(const gem_demand *demand, gem_estimates of) {
         {GEM_Q_BUSIEST_EVENTS, GEM_Q_BUSIEST_BYTES, gem_rates_busiest_card(&demand->peak)}};
     for (size_t i = 0; i < GEM_COUNT(flows); i++) {
         of[flows[i].events] = (gem_estimate){flows[i].rate, rough};
-        of[flows[i].bytes] = (gem_estimate){flows[i].rate * GEM_RECORD_BYTES, rough};
+        of[flows[i].bytes] = (gem_estimate){flows[i].rate * GEM_NARROW_BYTES, rough};
     }
     of[GEM_Q_CARDS].value = cards;
     of[GEM_Q_STORAGE] = (gem_estimate){of[GEM_Q_BYTES].value * pulse, rough};

@@ -51,7 +51,7 @@ static gem_estimate batch_time(const sizing *self, gem_engine engine, const gem_
     time = gem_speed_predict(self->speed, engine, work);
     time.beyond |= GEM_BEYOND_TRANSFER;
     if (wants_pinned) {
-        const gem_estimate input = {work->events * GEM_RECORD_BYTES, 0};
+        const gem_estimate input = {work->events * GEM_NARROW_BYTES, 0};
         time = add(time, divide(input, self->common[GEM_Q_UPLOAD]));
         time = add(time,
                    divide((gem_estimate){work->histogram_bytes, 0}, self->common[GEM_Q_DOWNLOAD]));
@@ -232,7 +232,7 @@ void gem_capacity_of_servers(const gem_speed *speed, gem_capacity *plan) {
     double most_events = 0;
     for (size_t i = 0; i < timings->count; i++)
         most_events = fmax(most_events, timings->rows[i].work.events);
-    most_events = fmin(most_events, largest_batch_bytes / GEM_RECORD_BYTES);
+    most_events = fmin(most_events, largest_batch_bytes / GEM_NARROW_BYTES);
     describe_host(timings->summary.context, plan->of);
     for (gem_route route = 0; route <= GEM_ROUTE_RESIDENT; route++) {
         gem_design *design = &plan->designs[route];

@@ -74,7 +74,7 @@ static void count_costs(gem_engine engine, const gem_work *work, double amounts[
     amounts[SHARING] =
         fmin(work->histogram_bytes, work->slice_bytes * pieces_a_thread * engine.threads);
     /* The link carries both directions at once, so only the excess takes longer. */
-    amounts[DOWNLOAD] = fmax(work->histogram_bytes - work->events * GEM_RECORD_BYTES, 0);
+    amounts[DOWNLOAD] = fmax(work->histogram_bytes - work->events * GEM_NARROW_BYTES, 0);
 }
 
 static double sum_costs(const model *self, const gem_work *work) {
@@ -111,7 +111,7 @@ static void fit_costs(model *self) {
 }
 
 static place place_of(const gem_work *work) {
-    const double input_bytes = work->events * GEM_RECORD_BYTES;
+    const double input_bytes = work->events * GEM_NARROW_BYTES;
     return (place){{[CARDS] = log2(work->cards) / 3,
                     [PILEUP] = log2(work->events_per_pack) / 2,
                     [SIZE] = log2(work->events) / 6,

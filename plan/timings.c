@@ -90,7 +90,7 @@ static gem_status describe_work(const gem_timings *timings, gem_timing *row) {
         packs < 1 || clusters < packs || fmin(shape[0], fmin(shape[1], shape[2])) < 1 || cards < 1)
         return gem_fail(GEM_FAILED, "it lacks its streams, packs, clusters or shape");
     const double chunk = gem_json_number_at(entry->axes, "chunk");
-    const double batches = chunk >= 1 ? ceil(entry->events * GEM_RECORD_BYTES / chunk) : 1;
+    const double batches = chunk >= 1 ? ceil(entry->events * GEM_NARROW_BYTES / chunk) : 1;
     const double slice_bytes = shape[1] * shape[2] * sizeof(uint32_t);
     row->seconds = entry->time.median * 1e-9 / batches;
     row->work = (gem_work){.events = entry->events / batches,

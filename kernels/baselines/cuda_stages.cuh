@@ -57,7 +57,8 @@ __device__ inline size_t thread_number() {
 }
 
 __device__ inline bool starts_pack(const gem_rule &rule, const Decoded *events, uint32_t index) {
-    return index == 0 || !gem_rule_joins(&rule, events[index - 1].time, events[index].time);
+    return index == 0 ||
+           !gem_linking_joins(&rule.linking, events[index - 1].time, events[index].time);
 }
 
 /* In shared memory; a block adds to the global counters once. */
@@ -111,7 +112,7 @@ __device__ inline void analyse_pack(const Batch &batch, Decoded *pack, uint32_t 
                 last = max(last, next->time);
             }
             gem_cluster_add(&cluster, channel, events, charge);
-        } while (next < end && next->channel - channel <= batch.rule.channel_gap);
+        } while (next < end && gem_readout_adjoins(&batch.rule.readout, channel, next->channel));
         cluster.time = first;
         cluster.span = last - first;
         atomicAdd(&counters.of[judge_and_bin(batch, cluster)], 1);
@@ -128,7 +129,7 @@ template <typename Kernels> class Baseline {
         if (!gem_streams_are_ordered(job_.input))
             return gem_fail_disorder();
         size_t &chunk = job_.options.chunk;
-        chunk = GEM_MIN(chunk ? chunk : SIZE_MAX, size_t(INT32_MAX) * GEM_RECORD_BYTES);
+        chunk = GEM_MIN(chunk ? chunk : SIZE_MAX, gem_job_bytes(&job_, INT32_MAX));
         GEM_TRY(stream_.open("GPU"));
         GEM_TRY(window_.open(job_.options.transfer != GEM_PAGEABLE));
         CUDA_TRY(cudaMalloc(totals_.out(), sizeof(Totals)));
@@ -200,7 +201,7 @@ template <typename Kernels> class Baseline {
   private:
     gem_status acquire_arrays(size_t events) {
         if (!input_.is_resident())
-            CUDA_TRY(cudaMalloc(uploaded_.out(), events * GEM_RECORD_BYTES + RECORD_SLACK));
+            CUDA_TRY(cudaMalloc(uploaded_.out(), gem_job_bytes(&job_, events) + RECORD_SLACK));
         CUDA_TRY(cudaMalloc(events_[0].out(), events * sizeof(Decoded)));
         if (job_.input->count > Kernels::STREAMS_WITHOUT_SPARE)
             CUDA_TRY(cudaMalloc(events_[1].out(), events * sizeof(Decoded)));

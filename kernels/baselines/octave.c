@@ -130,17 +130,18 @@ static void octave_close(void *state) {
 
 static gem_status write_request(FILE *file, const gem_batch *batch) {
     const gem_rule *r = &batch->rule;
-    const uint64_t header[] = {
-        r->max_gap,    r->channel_gap,      r->min_size,      r->max_size,  r->max_span,
-        r->max_valley, r->allow_repeats,    r->first_channel, r->channels,  r->subdivisions,
-        r->charge_min, r->charge_width,     r->charge_bins,   r->time_bins, r->time_start,
-        r->time_width, batch->streams.count};
+    const uint64_t header[] = {r->linking.max_gap,    r->readout.channel_gap, r->cuts.min_size,
+                               r->cuts.max_size,      r->cuts.max_span,       r->cuts.max_valley,
+                               r->cuts.allow_repeats, r->axes.first_channel,  r->axes.channels,
+                               r->axes.subdivisions,  r->axes.charge_min,     r->axes.charge_width,
+                               r->axes.charge_bins,   r->axes.time_bins,      r->axes.time_start,
+                               r->axes.time_width,    batch->streams.count};
     rewind(file);
     fwrite(header, sizeof header, 1, file);
     for (size_t s = 0; s < batch->streams.count; s++) {
         const gem_span *span = &batch->streams.span[s];
         fwrite((uint64_t[]){span->first_channel, span->events}, sizeof(uint64_t), 2, file);
-        fwrite(span->records, GEM_RECORD_BYTES, span->events, file);
+        fwrite(span->records, 1, gem_span_bytes(span), file);
     }
     return fflush(file) == 0 && !ferror(file) ? GEM_OK : gem_fail_memory();
 }

@@ -27,8 +27,7 @@ static size_t merge(const gem_streams *streams, gem_event *events) {
     size_t count = 0;
     for (const gem_span *span = streams->span; span < streams->span + streams->count; span++)
         for (size_t i = 0; i < span->events; i++)
-            events[count++] =
-                gem_record_read(span->records + i * GEM_RECORD_BYTES, span->first_channel);
+            events[count++] = gem_span_event(span, i);
     qsort(events, count, sizeof *events, by_time);
     return count;
 }
@@ -37,7 +36,7 @@ static size_t find_packs(const gem_rule *rule, const gem_event *events, size_t c
                          size_t *starts) {
     size_t packs = 0;
     for (size_t i = 0; i < count; i++)
-        if (i == 0 || events[i].time - events[i - 1].time > rule->max_gap)
+        if (i == 0 || events[i].time - events[i - 1].time > rule->linking.max_gap)
             starts[packs++] = i;
     starts[packs] = count;
     return packs;
@@ -50,7 +49,7 @@ static size_t find_clusters(const gem_rule *rule, gem_event *events, const size_
         const size_t begin = pack_starts[p], end = pack_starts[p + 1];
         qsort(events + begin, end - begin, sizeof *events, by_channel);
         for (size_t i = begin; i < end; i++)
-            if (i == begin || events[i].channel - events[i - 1].channel > rule->channel_gap)
+            if (i == begin || events[i].channel - events[i - 1].channel > rule->readout.channel_gap)
                 starts[clusters++] = i;
     }
     starts[clusters] = pack_starts[packs];
@@ -136,7 +135,7 @@ static gem_status staged_open(gem_job *job, void **state) {
     if (!job->options.chunk)
         job->options.chunk = 64 * GEM_MIB;
     const size_t input = gem_streams_events(job->input);
-    const size_t capacity = GEM_MIN(input, job->options.chunk / GEM_RECORD_BYTES) + 1;
+    const size_t capacity = GEM_MIN(input, gem_job_chunk_events(job)) + 1;
     self->job = job;
     self->events = calloc(capacity, sizeof *self->events);
     self->pack_starts = calloc(capacity, sizeof *self->pack_starts);

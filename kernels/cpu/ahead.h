@@ -28,7 +28,7 @@ static void list_next_tile(tile *t, const gem_streams *streams) {
     lookahead *ahead = &t->ahead;
     size_t count = 0;
     for (size_t s = 0; s < streams->count; s++) {
-        const size_t bytes = t->end.before[s] * GEM_RECORD_BYTES;
+        const size_t bytes = t->end.before[s] * gem_record_bytes(streams->span[s].record);
         const uintptr_t begin = (uintptr_t)streams->span[s].records + bytes;
         const uintptr_t end = begin + bytes + bytes / 8 + MARGIN_BYTES;
         uintptr_t line = GEM_MAX(ahead->listed_to[s], begin);

@@ -140,9 +140,9 @@ GEM_INLINE void v_load_records(const uint8_t *records, vec *low, vec *high, vec 
         _mm_setr_epi8(3, 4, 5, 6, 7, 8, 9, 10, 1, 2, 0, -1, -1, -1, -1, -1));
     vec rows[4], columns[4];
 #pragma GCC unroll 4
-    for (int i = 0; i < 4; i++, records += GEM_RECORD_BYTES)
+    for (int i = 0; i < 4; i++, records += GEM_NARROW_BYTES)
         rows[i] =
-            _mm256_shuffle_epi8(_mm256_loadu2_m128i((const void *)(records + 4 * GEM_RECORD_BYTES),
+            _mm256_shuffle_epi8(_mm256_loadu2_m128i((const void *)(records + 4 * GEM_NARROW_BYTES),
                                                     (const void *)records),
                                 fields);
     transpose(rows, columns);

@@ -128,14 +128,14 @@ GEM_INLINE void v_load_columns(const int32_t *from, const volatile int32_t *star
 GEM_INLINE vec pick_field(const vec bytes[3], int32_t field) {
     enum { SPLIT = 11 };
     const __v16si record = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 0, 1, 2, 3, 4};
-    const vec at = (vec)(record * (GEM_RECORD_BYTES * 0x01010101) + field);
+    const vec at = (vec)(record * (GEM_NARROW_BYTES * 0x01010101) + field);
     return _mm512_mask_permutexvar_epi8(_mm512_permutex2var_epi8(bytes[0], at, bytes[1]),
                                         ~UINT64_C(0) << 4 * SPLIT, at, bytes[2]);
 }
 
 GEM_INLINE void v_load_records(const uint8_t *records, vec *low, vec *high, vec *hit) {
     const vec bytes[3] = {_mm512_loadu_si512(records), _mm512_loadu_si512(records + 64),
-                          _mm512_loadu_si512(records + 11 * GEM_RECORD_BYTES)};
+                          _mm512_loadu_si512(records + 11 * GEM_NARROW_BYTES)};
     *low = pick_field(bytes, 0x06050403);
     *high = pick_field(bytes, 0x0A090807);
     *hit = v_and(pick_field(bytes, 0x00000201), v_all(0xFFFFFF));

@@ -8,15 +8,15 @@
 static bool slices_stay_empty(const tile *t, const gem_rule *rule) {
     enum { BINS_AN_EVENT = 32 };
     const uint64_t duration = time_of(t, t->keys[t->events - 1]) - t->start;
-    return (gem_u128)rule->time_width * (uint32_t)(t->events * BINS_AN_EVENT) <
-           (gem_u128)gem_rule_slice_bins(rule) * duration;
+    return (gem_u128)rule->axes.time_width * (uint32_t)(t->events * BINS_AN_EVENT) <
+           (gem_u128)gem_axes_slice_bins(&rule->axes) * duration;
 }
 
 /* Zeroing is then most of the work, and is faster past the cache. */
 static void clear_empty_slices(const tile *t, gem_scan *scan) {
     enum { LINE_BINS = LINE_BYTES / sizeof(uint32_t), FEW_BINS = 4096 };
     gem_share *share = &scan->share;
-    const size_t bins = (size_t)t->axis.slices * gem_rule_slice_bins(&scan->rule);
+    const size_t bins = (size_t)t->axis.slices * gem_axes_slice_bins(&scan->rule.axes);
     const size_t end = GEM_MIN(t->axis.first_bin + bins, share->end);
     if (end < share->cleared + FEW_BINS || !slices_stay_empty(t, &scan->rule))
         return;

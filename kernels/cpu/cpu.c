@@ -29,7 +29,7 @@ typedef struct piece {
 /* What one thread keeps. Most of it is never touched, and so takes no memory. */
 typedef struct worker {
     gem_scan scan;
-    gem_pack first_pack;
+    gem_carry first_pack;
     copies copies;
     char scratch[]; /* for the pass, and then the copies' bins */
 } worker;
@@ -49,7 +49,7 @@ static bool scalar_pass(void *scratch, gem_scan *scan, gem_streams *streams, gem
     if (extent == GEM_ALL_PACKS)
         return gem_scan_streams(scan, streams, SIZE_MAX);
     scan->counters[GEM_PACKS]++;
-    return gem_pack_extend(&scan->pack, streams, &scan->rule, SIZE_MAX, &scan->last_time);
+    return gem_carry_extend(&scan->carry, streams, &scan->rule, SIZE_MAX);
 }
 
 static const gem_pass pass_scalar = {0, scalar_pass};
@@ -149,7 +149,7 @@ static gem_status cpu_open(gem_job *job, void **state) {
     self->job = job;
     self->pass = passes[job->options.isa];
     self->window.bins = job->window;
-    self->window.slice_bins = gem_rule_slice_bins(&job->rule);
+    self->window.slice_bins = gem_axes_slice_bins(&job->rule.axes);
     if (self->window.slice_bins > INT32_MAX) /* more than a lane can number */
         self->pass = &pass_scalar;
     self->workers = calloc(most.threads, sizeof(worker *));
@@ -201,8 +201,9 @@ static bool cut_pieces(const gem_batch *batch, piece *pieces, size_t *count) {
             const size_t taken = batch->streams.span[s].events - rest.span[s].events;
             cut.before[s] = GEM_MAX(pieces[p].end.before[s], taken) - taken;
         }
-        const uint64_t slice = gem_rule_nearest_slice(&batch->rule, gem_streams_earliest(&rest));
-        const size_t first_bin = slice * gem_rule_slice_bins(&batch->rule);
+        const uint64_t slice =
+            gem_axes_nearest_slice(&batch->rule.axes, gem_streams_earliest(&rest));
+        const size_t first_bin = slice * gem_axes_slice_bins(&batch->rule.axes);
         ordered &= kept == 0 || first_bin >= pieces[kept - 1].first_bin;
         pieces[kept].first_bin = first_bin;
         ordered &= gem_streams_split(&rest, &cut, &pieces[kept].streams);
@@ -225,7 +226,8 @@ static void clear_edge(const cpu *self, const gem_batch *batch, size_t p) {
     const size_t begin = self->pieces[p].first_bin;
     if (p > 1 && begin == self->pieces[p - 1].first_bin)
         return;
-    gem_share edge = share_between(self, batch, begin, begin + gem_rule_slice_bins(&batch->rule));
+    gem_share edge =
+        share_between(self, batch, begin, begin + gem_axes_slice_bins(&batch->rule.axes));
     gem_share_clear(&edge, edge.end);
 }
 
@@ -292,7 +294,7 @@ static bool run_seamed_pieces(cpu *self, const gem_batch *batch, size_t count, u
         gem_streams *streams = &self->pieces[p].streams;
         const uint64_t first_time = gem_streams_earliest(streams);
         ordered &= self->pass->run(scratch_of(w), &w->scan, streams, GEM_FIRST_PACK);
-        move_pack(&w->first_pack, &w->scan.pack);
+        gem_carry_append(&w->first_pack, &w->scan.carry);
         const bool more_packs = gem_streams_events(streams) > 0;
         ordered &= self->pass->run(scratch_of(w), &w->scan, streams, GEM_ALL_PACKS);
         gem_share_clear(&w->scan.share, w->scan.share.end);
@@ -301,8 +303,7 @@ static bool run_seamed_pieces(cpu *self, const gem_batch *batch, size_t count, u
             join_seam(&self->seam, &w->first_pack, first_time);
             if (more_packs)
                 close_seam(&self->seam);
-            move_pack(&self->seam.pack, &w->scan.pack);
-            self->seam.last_time = w->scan.last_time;
+            gem_carry_append(&self->seam.carry, &w->scan.carry);
         }
         finish_piece(w, counters);
     }

@@ -55,7 +55,7 @@ static void collect_crowd(tile *t, int32_t packs) {
 /* Fills cluster_starts, with the end after the last, and returns the number of clusters. */
 static int32_t find_clusters(crowd *c, const gem_rule *rule) {
     const int32_t *order = c->order_space + SLACK, *hits = c->sorted_hit_space + SLACK;
-    const vec channel_gap = v_all((int32_t)rule->channel_gap);
+    const vec channel_gap = v_all((int32_t)rule->readout.channel_gap);
     const int32_t events = c->events;
     int32_t count = 0;
     for (int32_t i = 0; i < events; i += LANES) {
@@ -83,7 +83,7 @@ static void judge_slowly(const tile *t, gem_scan *scan, int32_t begin, int32_t e
             first_key = GEM_MIN(first_key, keys[i]);
             last_key = GEM_MAX(last_key, keys[i]);
         }
-        if (events > 1 && !scan->rule.allow_repeats) {
+        if (events > 1 && !scan->rule.cuts.allow_repeats) {
             scan->counters[GEM_REJECTED_REPEAT]++;
             return;
         }
@@ -110,7 +110,7 @@ GEM_INLINE void measure_keys(const vec *keys, int columns, clusters *c) {
 
 GEM_INLINE void judge_clusters(tile *t, gem_scan *scan, int32_t count, int columns) {
     const vector_rule rule = spread_rule(&scan->rule, &t->axis);
-    const unsigned repeats_allowed = scan->rule.allow_repeats ? ALL_LANES : 0;
+    const unsigned repeats_allowed = scan->rule.cuts.allow_repeats ? ALL_LANES : 0;
     tally sum = {0};
     for (int32_t i = 0; i < count; i += LANES) {
         const int32_t *starts = t->crowd.cluster_starts + i;
@@ -139,7 +139,7 @@ static void judge_crowded_packs(tile *t, gem_scan *scan, int32_t packs) {
     collect_crowd(t, packs);
     sort_crowd(&t->crowd, &t->ahead);
     const int32_t count = find_clusters(&t->crowd, &scan->rule);
-    if (scan->rule.max_size <= FEW_COLUMNS)
+    if (scan->rule.cuts.max_size <= FEW_COLUMNS)
         judge_clusters(t, scan, count, FEW_COLUMNS);
     else
         judge_clusters(t, scan, count, COLUMNS);

@@ -9,7 +9,7 @@
 enum {
     /* The last lane's 16-byte load reaches into the record after it. */
     DECODE_RECORDS = LANES + 1,
-    DECODE_BYTES = DECODE_RECORDS * GEM_RECORD_BYTES
+    DECODE_BYTES = DECODE_RECORDS * GEM_NARROW_BYTES
 };
 
 typedef struct decoder {
@@ -39,7 +39,7 @@ GEM_INLINE int32_t decode_span(decoder d, const gem_span *span, int32_t room, in
                                int32_t *hits) {
     int32_t count = 0;
     for (; count <= room && (size_t)count + DECODE_RECORDS <= span->events; count += LANES) {
-        const uint8_t *records = span->records + (size_t)count * GEM_RECORD_BYTES;
+        const uint8_t *records = span->records + (size_t)count * GEM_NARROW_BYTES;
         const int32_t taken = decode_vector(&d, records, keys + count, hits + count);
         if (taken < LANES)
             return count + taken;
@@ -48,8 +48,8 @@ GEM_INLINE int32_t decode_span(decoder d, const gem_span *span, int32_t room, in
         return count;
     const int32_t left = (int32_t)span->events - count;
     uint8_t padded[DECODE_BYTES] = {0};
-    memcpy(padded, span->records + (size_t)count * GEM_RECORD_BYTES,
-           (size_t)left * GEM_RECORD_BYTES);
+    memcpy(padded, span->records + (size_t)count * GEM_NARROW_BYTES,
+           (size_t)left * GEM_NARROW_BYTES);
     const int32_t taken = decode_vector(&d, padded, keys + count, hits + count);
     return count + GEM_MIN(taken, left);
 }

@@ -35,36 +35,36 @@ GEM_INLINE int32_t near(uint64_t limit) {
 /* Returns false if the tile covers more bins than a lane can number. */
 static bool fit_axis(tile *t, const gem_rule *rule, int32_t ticks) {
     tile_axis *axis = &t->axis;
-    *axis = (tile_axis){.width = near(rule->time_width)};
+    *axis = (tile_axis){.width = near(rule->axes.time_width)};
     uint64_t slice = 0;
-    if (t->start < rule->time_start) {
-        axis->shift = -near(rule->time_start - t->start);
+    if (t->start < rule->axes.time_start) {
+        axis->shift = -near(rule->axes.time_start - t->start);
     } else {
-        const uint64_t elapsed = t->start - rule->time_start;
-        slice = GEM_MIN(elapsed / rule->time_width, rule->time_bins);
-        axis->shift = axis->width - near(rule->time_width - elapsed % rule->time_width);
+        const uint64_t elapsed = t->start - rule->axes.time_start;
+        slice = GEM_MIN(elapsed / rule->axes.time_width, rule->axes.time_bins);
+        axis->shift = axis->width - near(rule->axes.time_width - elapsed % rule->axes.time_width);
     }
     const int32_t last = GEM_MAX(ticks - 1 + axis->shift, 0) / axis->width;
-    axis->slices = GEM_MIN(near(rule->time_bins - slice), last + 1);
-    axis->first_bin = slice * gem_rule_slice_bins(rule);
-    return (uint64_t)axis->slices * gem_rule_slice_bins(rule) <= INT32_MAX;
+    axis->slices = GEM_MIN(near(rule->axes.time_bins - slice), last + 1);
+    axis->first_bin = slice * gem_axes_slice_bins(&rule->axes);
+    return (uint64_t)axis->slices * gem_axes_slice_bins(&rule->axes) <= INT32_MAX;
 }
 
 GEM_INLINE vector_rule spread_rule(const gem_rule *rule, const tile_axis *axis) {
-    return (vector_rule){.widest_hole = v_all((int32_t)rule->channel_gap - 1),
-                         .min_size = v_all((int32_t)rule->min_size),
-                         .size_range = v_all((int32_t)(rule->max_size - rule->min_size)),
-                         .max_span = v_all(near(rule->max_span)),
-                         .max_valley = v_all(near(rule->max_valley)),
-                         .first_channel = v_all((int32_t)rule->first_channel),
-                         .subdivisions = v_all((int32_t)rule->subdivisions),
-                         .last_position = v_all((int32_t)gem_rule_positions(rule) - 1),
-                         .charge_min = v_all(near(rule->charge_min)),
-                         .levels = v_all((int32_t)rule->charge_bins),
+    return (vector_rule){.widest_hole = v_all((int32_t)rule->readout.channel_gap - 1),
+                         .min_size = v_all((int32_t)rule->cuts.min_size),
+                         .size_range = v_all((int32_t)(rule->cuts.max_size - rule->cuts.min_size)),
+                         .max_span = v_all(near(rule->cuts.max_span)),
+                         .max_valley = v_all(near(rule->cuts.max_valley)),
+                         .first_channel = v_all((int32_t)rule->axes.first_channel),
+                         .subdivisions = v_all((int32_t)rule->axes.subdivisions),
+                         .last_position = v_all((int32_t)gem_axes_positions(&rule->axes) - 1),
+                         .charge_min = v_all(near(rule->axes.charge_min)),
+                         .levels = v_all((int32_t)rule->axes.charge_bins),
                          .shift = v_all(axis->shift),
                          .slices = v_all(axis->slices),
-                         .slice_bins = v_all((int32_t)gem_rule_slice_bins(rule)),
-                         .charge_width = v_divisor(near(rule->charge_width)),
+                         .slice_bins = v_all((int32_t)gem_axes_slice_bins(&rule->axes)),
+                         .charge_width = v_divisor(near(rule->axes.charge_width)),
                          .time_width = v_divisor(axis->width)};
 }
 
@@ -113,7 +113,7 @@ GEM_INLINE vec centroid_offset(const clusters *c, vec subdivisions) {
     return v_add(raised, v_keep(v_greater(v_all(0), remainder), v_all(-1)));
 }
 
-/* gem_rule_place: returns the lanes that lie in the histogram. */
+/* gem_axes_place: returns the lanes that lie in the histogram. */
 GEM_INLINE unsigned place_clusters(const tile *t, const clusters *c, const vector_rule *rule,
                                    vec *bin) {
     const vec elapsed = t->squeezed ? v_gather(t->slot_slices, slots_of(c->first_key))

@@ -60,7 +60,7 @@ GEM_INLINE int32_t judge_lone_in_columns(tile *t, gem_scan *scan, int32_t first,
 
 /* Judges what it can of packs [first, end), and returns the number of crowded_packs. */
 static int32_t judge_lone_packs(tile *t, gem_scan *scan, int32_t first, int32_t end) {
-    return scan->rule.max_size <= FEW_COLUMNS
+    return scan->rule.cuts.max_size <= FEW_COLUMNS
                ? judge_lone_in_columns(t, scan, first, end, FEW_COLUMNS)
                : judge_lone_in_columns(t, scan, first, end, COLUMNS);
 }

@@ -36,10 +36,10 @@ static void fold_new_channels(const tile *t, gem_pack *pack, const int32_t *even
 
 /* Unless repeats are allowed, their number is all that matters. */
 static void fold_repeats(const tile *t, gem_scan *scan, const int32_t *events, int32_t count) {
-    const bool allowed = scan->rule.allow_repeats;
+    const bool allowed = scan->rule.cuts.allow_repeats;
     for (int32_t i = 0; i < count; i++) {
         const int32_t hit = t->hits[events[i]];
-        gem_pack_row *row = &scan->pack.rows[channel_of(hit)];
+        gem_pack_row *row = &scan->carry.pack.rows[channel_of(hit)];
         row->events++;
         if (allowed) {
             row->charge += charge_of(hit);
@@ -52,9 +52,9 @@ static void fold_repeats(const tile *t, gem_scan *scan, const int32_t *events, i
  * its cluster whatever else arrives there, so in a very long pack nearly all are dropped. */
 static void fold_pack(tile *t, gem_scan *scan, int32_t pack) {
     enum { GLANCE = 128 }; /* events that see the same table */
-    const int32_t *row_events = (const int32_t *)&scan->pack.rows[0].events;
+    const int32_t *row_events = (const int32_t *)&scan->carry.pack.rows[0].events;
     const vec row_words = v_all(sizeof(gem_pack_row) / sizeof *row_events);
-    const vec doomed = v_all((int32_t)scan->rule.max_size + 1);
+    const vec doomed = v_all((int32_t)scan->rule.cuts.max_size + 1);
     const int32_t end = t->pack_starts[pack + 1];
     for (int32_t i = t->pack_starts[pack]; i < end;) {
         int32_t news[GLANCE], repeats[GLANCE], new_count = 0, repeat_count = 0;
@@ -66,10 +66,10 @@ static void fold_pack(tile *t, gem_scan *scan, int32_t pack) {
             repeat_count += v_compress(repeats + repeat_count, indices_from(i), wanted & fired);
             fetch_ahead(&t->ahead, 1);
         }
-        fold_new_channels(t, &scan->pack, news, new_count);
+        fold_new_channels(t, &scan->carry.pack, news, new_count);
         fold_repeats(t, scan, repeats, repeat_count);
     }
-    scan->last_time = time_of(t, t->keys[end - 1]);
+    scan->carry.last_time = time_of(t, t->keys[end - 1]);
 }
 
 #endif

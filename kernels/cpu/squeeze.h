@@ -14,21 +14,22 @@ typedef struct stretch {
 } stretch;
 
 static stretch stretch_at(const gem_rule *rule, uint64_t first_slice, uint64_t time) {
-    if (time < rule->time_start)
-        return (stretch){rule->time_start - 1, -1};
-    const uint64_t elapsed = time - rule->time_start, slice = elapsed / rule->time_width;
-    if (slice >= rule->time_bins)
+    if (time < rule->axes.time_start)
+        return (stretch){rule->axes.time_start - 1, -1};
+    const uint64_t elapsed = time - rule->axes.time_start, slice = elapsed / rule->axes.time_width;
+    if (slice >= rule->axes.time_bins)
         return (stretch){UINT64_MAX, -1};
-    const uint64_t rest = rule->time_width - 1 - elapsed % rule->time_width;
+    const uint64_t rest = rule->axes.time_width - 1 - elapsed % rule->axes.time_width;
     return (stretch){time + GEM_MIN(rest, UINT64_MAX - time), (int64_t)(slice - first_slice)};
 }
 
 /* Takes events until the slots, the ticks or the numbers for bins run out; the rule's slices must
  * fit a lane. Returns false if time goes backwards. */
 static bool squeeze_tile(tile *t, const gem_rule *rule, const gem_streams *streams) {
-    const uint64_t max_gap = rule->max_gap, slice_bins = gem_rule_slice_bins(rule);
-    const uint64_t longest = GEM_MIN(GEM_MIN(max_gap, rule->max_span + UINT64_C(1)), TILE_TICKS);
-    const uint64_t first_slice = gem_rule_nearest_slice(rule, t->start);
+    const uint64_t max_gap = rule->linking.max_gap, slice_bins = gem_axes_slice_bins(&rule->axes);
+    const uint64_t longest =
+        GEM_MIN(GEM_MIN(max_gap, rule->cuts.max_span + UINT64_C(1)), TILE_TICKS);
+    const uint64_t first_slice = gem_axes_nearest_slice(&rule->axes, t->start);
     const int64_t most_slices = (int64_t)GEM_MIN(INT32_MAX / slice_bins, TILE_TICKS);
     tournament tree;
     uint64_t winner = start_tournament(&tree, streams, t->start);
@@ -53,8 +54,7 @@ static bool squeeze_tile(tile *t, const gem_rule *rule, const gem_streams *strea
         }
         const size_t s = winner % GEM_MAX_STREAMS, index = t->end.before[s]++;
         const gem_span *span = &streams->span[s];
-        const gem_event event =
-            gem_record_read(span->records + index * GEM_RECORD_BYTES, span->first_channel);
+        const gem_event event = gem_span_event(span, index);
         winner = replace_winner(&tree, s, entry_of(&tree, span, s, index + 2));
         keys[events] = (int32_t)tick << SLOT_BITS | events;
         t->slot_hits[events] = (int32_t)(event.channel << 16 | event.charge);

@@ -43,7 +43,7 @@ static bool load_tile(tile *t, const gem_rule *rule, const gem_streams *streams,
             return false;
         list_next_tile(t, streams);
         merge_tile(t);
-        t->max_gap = (int32_t)GEM_MIN(rule->max_gap, TILE_TICKS);
+        t->max_gap = (int32_t)GEM_MIN(rule->linking.max_gap, TILE_TICKS);
         t->squeezed = false;
         *next = (pace){adapt_ticks(ticks, t->events),
                        .squeeze = t->events < sparse_events && ticks == TILE_TICKS};
@@ -77,8 +77,8 @@ static bool ends_with_pack(const tile *t, const gem_rule *rule, const gem_stream
     for (size_t s = 0; s < streams->count; s++)
         if (t->end.before[s] < streams->span[s].events) {
             more = true;
-            joined |=
-                gem_rule_joins(rule, last_time, gem_span_time(&streams->span[s], t->end.before[s]));
+            joined |= gem_linking_joins(&rule->linking, last_time,
+                                        gem_span_time(&streams->span[s], t->end.before[s]));
         }
     return more && !joined;
 }
@@ -94,7 +94,7 @@ static void judge_packs(tile *t, gem_scan *scan, int32_t first, int32_t end) {
 
 /* A pack that is open in the scan goes on in the tile's first. */
 static void analyse_tile(tile *t, gem_scan *scan, const gem_streams *streams) {
-    const int32_t first = gem_pack_is_open(&scan->pack), last = t->packs - 1;
+    const int32_t first = gem_carry_is_open(&scan->carry), last = t->packs - 1;
     bool leave_open = !ends_with_pack(t, &scan->rule, streams);
     if (leave_open && t->pack_starts[last] > t->events * 2 / 3) {
         shorten_tile(t, streams, last);
@@ -115,7 +115,7 @@ static void analyse_tile(tile *t, gem_scan *scan, const gem_streams *streams) {
 static void extend_first_pack(tile *t, gem_scan *scan, const gem_streams *streams) {
     if (t->packs > 1)
         shorten_tile(t, streams, 1);
-    scan->counters[GEM_PACKS] += !gem_pack_is_open(&scan->pack);
+    scan->counters[GEM_PACKS] += !gem_carry_is_open(&scan->carry);
     fold_pack(t, scan, 0);
 }
 
@@ -125,8 +125,8 @@ static bool vector_pass(void *scratch, gem_scan *scan, gem_streams *streams, gem
     memset(t->ahead.listed_to, 0, streams->count * sizeof *t->ahead.listed_to);
     while (gem_streams_events(streams)) {
         t->start = gem_streams_earliest(streams);
-        if (gem_pack_is_open(&scan->pack) &&
-            !gem_rule_joins(&scan->rule, scan->last_time, t->start)) {
+        if (gem_carry_is_open(&scan->carry) &&
+            !gem_linking_joins(&scan->rule.linking, scan->carry.last_time, t->start)) {
             if (extent == GEM_FIRST_PACK)
                 break;
             gem_scan_close_pack(scan);

@@ -37,7 +37,7 @@ struct RecordWords {
     uint32_t shift; // of which a funnel shift takes five bits
 
     __device__ RecordWords(const uint8_t *records, uint32_t index) {
-        const size_t offset = size_t(index) * GEM_RECORD_BYTES;
+        const size_t offset = size_t(index) * GEM_NARROW_BYTES;
         words = reinterpret_cast<const uint32_t *>(records + (offset & ~size_t(3)));
         shift = uint32_t(offset) * 8;
     }

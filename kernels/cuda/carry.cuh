@@ -1,5 +1,5 @@
 /* A pack that no single tile holds, folded into a row for each channel in device memory; the GPU's
- * form of core/pack.h. Events may come in any order and from any block. */
+ * form of core/carry.h. Events may come in any order and from any block. */
 #pragma once
 
 #include "kernels/cuda/hardware.cuh"
@@ -32,7 +32,7 @@ struct Tally {
     }
 };
 
-struct Table {
+struct Carry {
     Row *rows;
     uint32_t channels;
 
@@ -43,13 +43,13 @@ struct Table {
     /* From this multiprocessor's own cache, so it may be out of date. For a table that many blocks
      * add to, and none has emptied. */
     __device__ bool was_seen_full(const gem_rule &rule, uint32_t channel) const {
-        return __ldca(&rows[channel].events) > rule.max_size;
+        return __ldca(&rows[channel].events) > rule.cuts.max_size;
     }
 
     __device__ void add(const gem_rule &rule, gem_event event) const {
         // Such a channel's cluster fails on size whatever else it holds. Leaving it alone keeps the
         // count from wrapping, and a hot channel from queueing up atomics.
-        if (events_on(event.channel) > rule.max_size)
+        if (events_on(event.channel) > rule.cuts.max_size)
             return;
         Row &row = rows[event.channel];
         atomicAdd(&row.events, 1);
@@ -61,7 +61,7 @@ struct Table {
     __device__ bool starts_cluster(const gem_rule &rule, uint32_t channel) const {
         if (!events_on(channel))
             return false;
-        for (uint32_t back = 1; back <= min(rule.channel_gap, channel); back++)
+        for (uint32_t back = 1; back <= min(rule.readout.channel_gap, channel); back++)
             if (events_on(channel - back))
                 return false;
         return true;
@@ -71,8 +71,8 @@ struct Table {
         gem_cluster cluster = gem_cluster_at(lowest);
         unsigned long long first_inverted = 0, last = 0;
         for (uint32_t channel = lowest, previous = lowest;
-             channel < channels && channel - previous <= rule.channel_gap &&
-             cluster.size <= rule.max_size;
+             channel < channels && gem_readout_adjoins(&rule.readout, previous, channel) &&
+             cluster.size <= rule.cuts.max_size;
              channel++) {
             const Row &row = rows[channel];
             if (const uint32_t events = events_on(channel)) {

@@ -35,7 +35,7 @@ struct alignas(16) Run {
     uint16_t events_before;
 };
 
-struct Plan {
+struct Chart {
     uint64_t start, last; // the times of the first and the last event
     uint32_t *slice;      // from the cleaner: the one that holds all events, if SliceAxes suit it
     uint32_t runs, events;

@@ -62,10 +62,10 @@ class Cleaner {
     /* Sees to the slices from one time to another. Returns the one that holds both, or null. */
     __device__ uint32_t *prepare(uint64_t first, uint64_t last) {
         const gem_rule &rule = batch_.rule;
-        const uint64_t slice_bins = gem_rule_slice_bins(&rule);
+        const uint64_t slice_bins = gem_axes_slice_bins(&rule.axes);
         if (!ready_ || !lie_in_latest(first, last)) {
-            const uint64_t begin = max(gem_rule_nearest_slice(&rule, first), uint64_t(ready_));
-            ready_ = uint32_t(gem_rule_nearest_slice(&rule, last)) + 1;
+            const uint64_t begin = max(gem_axes_nearest_slice(&rule.axes, first), uint64_t(ready_));
+            ready_ = uint32_t(gem_axes_nearest_slice(&rule.axes, last)) + 1;
             clear_pages(clearing_, batch_.bins, begin * slice_bins, ready_ * slice_bins, true);
         }
         return lie_in_latest(first, last) ? batch_.bins + (ready_ - 1) * slice_bins : nullptr;
@@ -81,8 +81,9 @@ class Cleaner {
 
   private:
     __device__ bool lie_in_latest(uint64_t first, uint64_t last) const {
-        const uint64_t start = batch_.rule.time_start + (ready_ - 1) * batch_.rule.time_width;
-        return first >= start && last - start < batch_.rule.time_width;
+        const uint64_t start =
+            batch_.rule.axes.time_start + (ready_ - 1) * batch_.rule.axes.time_width;
+        return first >= start && last - start < batch_.rule.axes.time_width;
     }
 
     const Batch &batch_;

@@ -136,7 +136,7 @@ __device__ __forceinline__ Edge look_around(const Batch &batch, ConstCut cut) {
     previous = warp_max(previous);
     next = warp_min(next);
     const bool has_both = __any_sync(ALL_LANES, has_previous) & __any_sync(ALL_LANES, has_next);
-    return {previous, next, has_both && gem_rule_joins(&batch.rule, previous, next)};
+    return {previous, next, has_both && gem_linking_joins(&batch.rule.linking, previous, next)};
 }
 
 /* Moves the cut back past some more events of the pack that reaches back to `start`, and `start`
@@ -153,7 +153,7 @@ __device__ __forceinline__ uint32_t step_back(const Batch &batch, ConstCut floor
         const uint64_t after = __shfl_up_sync(ALL_LANES, time, 1);
         const uint64_t reached = team.member ? min(start, after) : start;
         const uint32_t count = team.count_leading(
-            exists && (time >= reached || gem_rule_joins(&batch.rule, time, reached)));
+            exists && (time >= reached || gem_linking_joins(&batch.rule.linking, time, reached)));
         __syncwarp();
         previous = max(previous, time);
         if (team.member + 1 == count) {

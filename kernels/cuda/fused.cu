@@ -14,7 +14,7 @@ gem_status FusedPass::fit_to_device(const Kernel &kernel) {
     CUDA_TRY(cudaDeviceGetAttribute(&most_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
     CUDA_TRY(cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                   most_bytes));
-    const uint64_t slice_bins = gem_rule_slice_bins(&job_.rule);
+    const uint64_t slice_bins = gem_axes_slice_bins(&job_.rule.axes);
     const uint32_t countable = slice_bins <= 8192 ? uint32_t(slice_bins) : 0;
     for (const uint32_t counted_bins : {0u, countable})
         for (const bool loads_ahead : {false, true}) {
@@ -49,7 +49,7 @@ uint32_t FusedPass::most_blocks() const {
 }
 
 size_t FusedPass::pages() const {
-    return job_.window_slices * gem_rule_slice_bins(&job_.rule) / Clearing::PAGE_BINS + 1;
+    return job_.window_slices * gem_axes_slice_bins(&job_.rule.axes) / Clearing::PAGE_BINS + 1;
 }
 
 gem_status FusedPass::acquire(cudaStream_t stream) {

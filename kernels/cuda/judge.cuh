@@ -106,35 +106,36 @@ __device__ __forceinline__ gem_cluster measure(const gem_rule &rule, const Tile<
 #pragma unroll
     for (uint32_t i = 1; i < COLUMNS; i++)
         gauge.add(i < size ? slots[i] : first_slot, i < size);
-    if (size > COLUMNS && size <= rule.max_size)
+    if (size > COLUMNS && size <= rule.cuts.max_size)
 #pragma unroll 1
         for (uint32_t i = COLUMNS; i < size; i++)
             gauge.add(slots[i], true);
     gem_cluster cluster = gauge.result(size, start);
-    if (rule.allow_repeats && cluster.fired_channels != size && size <= rule.max_size)
+    if (rule.cuts.allow_repeats && cluster.fired_channels != size && size <= rule.cuts.max_size)
         cluster.valley = valley_of_sums(tile, slots, size);
     return cluster;
 }
 
-/* gem_rule_place within one slice, with no division and no branch. Differences that wrap around
+/* gem_axes_place within one slice, with no division and no branch. Differences that wrap around
  * land beyond the axes. */
 class SliceAxes {
   public:
     /* With narrow keys, positions are below 2^21, where floats come within 1 of the centroid. */
     template <typename Key> __device__ static bool suit(const gem_rule &rule) {
-        return sizeof(Key) == 4 && gem_rule_slice_bins(&rule) <= UINT32_MAX &&
-               rule.charge_min + uint64_t(rule.charge_width) * rule.charge_bins <= UINT32_MAX;
+        return sizeof(Key) == 4 && gem_axes_slice_bins(&rule.axes) <= UINT32_MAX &&
+               rule.axes.charge_min + uint64_t(rule.axes.charge_width) * rule.axes.charge_bins <=
+                   UINT32_MAX;
     }
 
     __device__ void set(const gem_rule &rule) {
-        subdivisions_ = rule.subdivisions;
-        scale_ = float(rule.subdivisions);
-        origin_ = rule.first_channel * rule.subdivisions;
-        positions_ = gem_rule_positions(&rule);
-        charge_min_ = rule.charge_min;
-        width_ = rule.charge_width;
-        reciprocal_ = UINT32_MAX / rule.charge_width;
-        levels_ = rule.charge_bins;
+        subdivisions_ = rule.axes.subdivisions;
+        scale_ = float(rule.axes.subdivisions);
+        origin_ = rule.axes.first_channel * rule.axes.subdivisions;
+        positions_ = gem_axes_positions(&rule.axes);
+        charge_min_ = rule.axes.charge_min;
+        width_ = rule.axes.charge_width;
+        reciprocal_ = UINT32_MAX / rule.axes.charge_width;
+        levels_ = rule.axes.charge_bins;
     }
 
     __device__ bool place(const gem_cluster &cluster, uint32_t &bin) const {
@@ -180,7 +181,7 @@ judge_clusters(const Batch &batch, const Criteria criteria, const Tile<Key> &til
         if constexpr (in_one_slice) {
             uint32_t bin;
             const bool inside = criteria.axes.place(cluster, bin);
-            outcome = gem_rule_cut(&criteria.rule, &cluster);
+            outcome = gem_cuts_apply(&criteria.rule.cuts, &cluster);
             if (outcome == GEM_ACCEPTED && inside)
                 counts.add(slice, bin);
             outcome = outcome == GEM_ACCEPTED && !inside ? GEM_OUT_OF_RANGE : outcome;

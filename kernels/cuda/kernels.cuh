@@ -54,15 +54,15 @@ inline Layout lay_out(uint32_t streams, uint32_t counted_bins, bool loads_ahead)
     layout.counted_bins = counted_bins;
     layout.plans =
         GEM_MAX(records_end<Narrow>(streams, loads_ahead), records_end<Wide>(streams, loads_ahead));
-    layout.plan_size = sizeof(Plan) + (streams + 1) * sizeof(Run);
+    layout.plan_size = sizeof(Chart) + (streams + 1) * sizeof(Run);
     layout.cuts = layout.plans + PLANS * layout.plan_size;
     layout.counts = layout.cuts + Walk::CUTS * streams * sizeof(uint32_t);
     layout.size = layout.counts + counted_bins * sizeof(uint32_t);
     return layout;
 }
 
-__device__ __forceinline__ Plan &plan_of(const Scratch &scratch, uint32_t tile) {
-    return *shared_at<Plan>(scratch.layout.plans + tile % PLANS * scratch.layout.plan_size);
+__device__ __forceinline__ Chart &plan_of(const Scratch &scratch, uint32_t tile) {
+    return *shared_at<Chart>(scratch.layout.plans + tile % PLANS * scratch.layout.plan_size);
 }
 
 __device__ __forceinline__ Walk walk_of(const Batch &batch, const Scratch &scratch) {
@@ -73,7 +73,7 @@ __device__ __forceinline__ Counts counts_of(const Scratch &scratch) {
     return {shared_at<uint32_t>(scratch.layout.counts), scratch.layout.counted_bins};
 }
 
-__device__ Table table_of(const Scratch &scratch, uint32_t segment) {
+__device__ Carry table_of(const Scratch &scratch, uint32_t segment) {
     return {scratch.rows + size_t(segment) * scratch.channels, scratch.channels};
 }
 
@@ -101,7 +101,7 @@ template <typename Key>
 __device__ __forceinline__ void clean_segment(const Batch &batch, const Scratch &scratch) {
     Cleaner cleaner(batch, scratch.clearing);
     for (uint32_t tile = 0; !meet<Key>(false) && plan_of(scratch, tile).events; tile++) {
-        Plan &plan = plan_of(scratch, tile);
+        Chart &plan = plan_of(scratch, tile);
         uint32_t *slice = cleaner.prepare(plan.start, plan.last);
         if (lane() == 0)
             plan.slice = SliceAxes::suit<Key>(batch.rule) ? slice : nullptr;
@@ -115,10 +115,10 @@ enum class Open { none, foreign, own };
 /* Deals with the packs at a tile's ends, and returns what that leaves open. */
 template <typename Key>
 __device__ __forceinline__ Open fold_open_packs(const Batch &batch, const Scratch &scratch,
-                                                Block<Key> &block, const Plan &plan, Whole whole,
+                                                Block<Key> &block, const Chart &plan, Whole whole,
                                                 Open open) {
     using S = Shape<Key>;
-    const Table table = table_of(scratch, blockIdx.x);
+    const Carry table = table_of(scratch, blockIdx.x);
     const auto fold = [&](uint32_t begin, uint32_t end) {
         for (uint32_t place = begin + threadIdx.x; place < end; place += S::WORKERS)
             table.add(batch.rule, event_at(block.tile, plan.start, place));
@@ -138,7 +138,7 @@ __device__ __forceinline__ Open fold_open_packs(const Batch &batch, const Scratc
 
 /* Takes a decoded tile as far as its list of clusters, and returns their number. */
 template <typename Key>
-__device__ __forceinline__ uint32_t find_clusters(const gem_rule &rule, const Plan &plan,
+__device__ __forceinline__ uint32_t find_clusters(const gem_rule &rule, const Chart &plan,
                                                   uint32_t run, Block<Key> &block, Whole &whole) {
     const uint32_t first = threadIdx.x * ITEMS, events = plan.events;
     Held<Key> held;
@@ -150,7 +150,7 @@ __device__ __forceinline__ uint32_t find_clusters(const gem_rule &rule, const Pl
     const uint32_t from_begin = items_from(whole.begin, first);
     heads |= items_from(whole.end, first) | (items_from(0, first) ^ from_begin);
     sort_packs(events, heads, block.tile, block.exchange, held);
-    heads |= find_steps(held, Key(rule.channel_gap));
+    heads |= find_steps(held, Key(rule.readout.channel_gap));
     return list_places(heads & from_begin & ~items_from(whole.end + 1, first), block.tile,
                        block.exchange) -
            1;
@@ -161,7 +161,7 @@ template <typename Key>
 __device__ __forceinline__ void count_clusters(const Batch &batch, const Scratch &scratch,
                                                uint32_t tile, uint32_t clusters,
                                                Block<Key> &block) {
-    const Plan &plan = plan_of(scratch, tile);
+    const Chart &plan = plan_of(scratch, tile);
     const Counts counts = counts_of(scratch);
     if (counts.bins && tile > 0 && plan_of(scratch, tile - 1).slice != plan.slice)
         counts.flush<Shape<Key>::WORKERS>(plan_of(scratch, tile - 1).slice);
@@ -180,7 +180,7 @@ __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratc
     const bool loads_ahead = scratch.layout.loads_ahead;
     Open open = block.ends.first.is_open ? Open::foreign : Open::none;
     Share share = {};
-    const auto load = [&](const Plan &plan) {
+    const auto load = [&](const Chart &plan) {
         if (plan.events)
             share = start_loading(batch, plan, shared_at<uint4>(records_start<Key>(loads_ahead)),
                                   block.copier);
@@ -190,7 +190,7 @@ __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratc
     load(plan_of(scratch, 0));
     uint32_t tile = 0;
     for (; plan_of(scratch, tile).events; tile++) {
-        const Plan &plan = plan_of(scratch, tile);
+        const Chart &plan = plan_of(scratch, tile);
         block.copier.finish(tile % 2);
         const bool disorder = decode(plan, share, block.tile);
         Whole whole = {};
@@ -308,7 +308,7 @@ __device__ __forceinline__ void finish_foreign_part(const Batch &batch, const Sc
             atomicMax(&owner, earlier);
     Finishers::wait();
 
-    const Table table = table_of(scratch, owner);
+    const Carry table = table_of(scratch, owner);
     const uint64_t last_time = own.foreign_end;
     for (uint32_t s = 0; s < batch.streams; s++)
         for (size_t i = size_t(own.begin[s]) + threadIdx.x, end = own.end[s]; i < end;

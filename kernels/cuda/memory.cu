@@ -10,11 +10,11 @@ static void append(const gem_span &span, size_t begin, Batch &batch) {
 }
 
 size_t batch_capacity(const gem_job &job) {
-    return GEM_MIN(gem_job_most_events(&job), job.options.chunk / GEM_RECORD_BYTES);
+    return GEM_MIN(gem_job_most_events(&job), gem_job_chunk_events(&job));
 }
 
 void gather(const gem_streams &streams, unsigned threads, uint8_t *to) {
-    const size_t bytes = gem_streams_events(&streams) * GEM_RECORD_BYTES;
+    const size_t bytes = gem_streams_bytes(&streams);
     const size_t parts = GEM_MIN(threads, bytes / (256 * GEM_KIB) + 1);
 // A team that changed its size from batch to batch would have its threads ended and restarted.
 #pragma omp parallel for num_threads(threads) if (parts > 1)
@@ -22,7 +22,7 @@ void gather(const gem_streams &streams, unsigned threads, uint8_t *to) {
         const size_t begin = bytes * part / parts, end = bytes * (part + 1) / parts;
         size_t at = 0;
         for (const gem_span *span = streams.span; at < end; span++) {
-            const size_t next = at + span->events * GEM_RECORD_BYTES;
+            const size_t next = at + gem_span_bytes(span);
             const size_t from = GEM_MAX(at, begin), until = GEM_MIN(next, end);
             if (from < until)
                 memcpy(to + from, span->records + (from - at), until - from);
@@ -37,9 +37,7 @@ Batch part_of(const Batch &batch, const gem_streams &whole, const gem_streams &p
     for (size_t s = 0, described = 0; s<whole.count; described += whole.span[s++].events> 0) {
         const gem_span &span = part.span[s];
         if (span.events)
-            append(span,
-                   batch.begin[described] +
-                       (span.records - whole.span[s].records) / GEM_RECORD_BYTES,
+            append(span, batch.begin[described] + gem_span_index_of(&whole.span[s], &span),
                    narrowed);
     }
     return narrowed;
@@ -50,7 +48,7 @@ gem_status Input::place() {
         return GEM_OK;
     const gem_streams &input = *job_.input;
     const size_t events = gem_streams_events(&input);
-    const size_t bytes = events * GEM_RECORD_BYTES + RECORD_SLACK;
+    const size_t bytes = gem_streams_bytes(&input) + RECORD_SLACK;
     for (size_t s = 1; s < input.count; s++)
         placed_at_[s] = placed_at_[s - 1] + input.span[s - 1].events;
     if (job_.options.transfer == GEM_PINNED) {
@@ -70,15 +68,15 @@ gem_status Input::place() {
 
 /* The index, in the placed input, of the first of these events of stream `s`. */
 size_t Input::placed_index(size_t s, const gem_span &span) const {
-    return placed_at_[s] + size_t(span.records - job_.input->span[s].records) / GEM_RECORD_BYTES;
+    return placed_at_[s] + gem_span_index_of(&job_.input->span[s], &span);
 }
 
 gem_status Input::upload(const gem_streams &streams, uint8_t *to, cudaStream_t stream) const {
     for (size_t s = 0; s < streams.count; s++) {
         const gem_span &span = streams.span[s];
-        const size_t bytes = span.events * GEM_RECORD_BYTES;
+        const size_t bytes = gem_span_bytes(&span);
         const uint8_t *from =
-            pinned_ ? pinned_ + placed_index(s, span) * GEM_RECORD_BYTES : span.records;
+            pinned_ ? pinned_ + gem_job_bytes(&job_, placed_index(s, span)) : span.records;
         if (bytes)
             CUDA_TRY(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream));
         to += bytes;
@@ -97,12 +95,12 @@ void Input::describe(const gem_streams &streams, const uint8_t *uploaded, Batch 
 }
 
 size_t Window::bytes() const {
-    return job_.window_slices * gem_rule_slice_bins(&job_.rule) * sizeof(uint32_t);
+    return job_.window_slices * gem_axes_slice_bins(&job_.rule.axes) * sizeof(uint32_t);
 }
 
 gem_status Window::refuse(const char *place) const {
-    const uint64_t shape[3] = {job_.window_slices, gem_rule_positions(&job_.rule),
-                               job_.rule.charge_bins};
+    const uint64_t shape[3] = {job_.window_slices, gem_axes_positions(&job_.rule.axes),
+                               job_.rule.axes.charge_bins};
     return gem_histogram_refuse(shape, place);
 }
 

@@ -40,16 +40,16 @@ __device__ __forceinline__ uint32_t find_steps(const Held<Key> &held, Key step) 
 
 /* A bit for each of this thread's events that starts a pack. */
 template <typename Key>
-__device__ __forceinline__ uint32_t find_pack_heads(const gem_rule &rule, const Plan &plan,
+__device__ __forceinline__ uint32_t find_pack_heads(const gem_rule &rule, const Chart &plan,
                                                     const Held<Key> &held) {
     const uint32_t heads =
-        find_steps(held, Key(min(uint64_t(rule.max_gap), uint64_t(Shape<Key>::TICKS))));
+        find_steps(held, Key(min(uint64_t(rule.linking.max_gap), uint64_t(Shape<Key>::TICKS))));
     return (heads | (threadIdx.x == 0 && !plan.begins_open)) &
            ~items_from(plan.events, threadIdx.x * ITEMS);
 }
 
 template <typename Key>
-__device__ __forceinline__ Whole find_whole_packs(const Plan &plan, uint32_t heads,
+__device__ __forceinline__ Whole find_whole_packs(const Chart &plan, uint32_t heads,
                                                   Exchange &exchange) {
     if (!plan.begins_open && !plan.ends_open)
         return {0, plan.events};

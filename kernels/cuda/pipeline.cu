@@ -146,11 +146,11 @@ class Pipeline {
         if (!chunk)
             chunk =
                 input_.is_resident() ? SIZE_MAX : 32 * GEM_MIB + job_.inflow.streams * GEM_MIB / 2;
-        chunk = GEM_MIN(chunk, MAX_RECORDS * GEM_RECORD_BYTES);
+        chunk = GEM_MIN(chunk, gem_job_bytes(&job_, MAX_RECORDS));
     }
 
     size_t slot_bytes() const {
-        return batch_capacity(job_) * GEM_RECORD_BYTES + RECORD_SLACK;
+        return gem_job_bytes(&job_, batch_capacity(job_)) + RECORD_SLACK;
     }
 
     gem_status upload(const gem_streams &streams, Slot &slot) {
@@ -162,8 +162,7 @@ class Pipeline {
         GEM_TRY(timer_.run(GEM_PHASE_UPLOAD, upload_, [&] {
             if (!slot.staging)
                 return input_.upload(streams, slot.records, upload_);
-            CUDA_TRY(cudaMemcpyAsync(slot.records, slot.staging,
-                                     gem_streams_events(&streams) * GEM_RECORD_BYTES,
+            CUDA_TRY(cudaMemcpyAsync(slot.records, slot.staging, gem_streams_bytes(&streams),
                                      cudaMemcpyHostToDevice, upload_));
             return GEM_OK;
         }));

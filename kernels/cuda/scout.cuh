@@ -58,7 +58,7 @@ template <typename Key> class Scout {
     }
 
     /* A plan with no events ends the walk. */
-    __device__ __forceinline__ void plan_tile(Plan &plan) {
+    __device__ __forceinline__ void plan_tile(Chart &plan) {
         if (lane() == 0)
             plan.events = 0;
         if (!left_ || disorder_)
@@ -132,7 +132,7 @@ template <typename Key> class Scout {
     }
 
     /* Lists the runs up to walk.cut, and moves the cursor there. */
-    __device__ __forceinline__ void take_runs(Plan &plan) {
+    __device__ __forceinline__ void take_runs(Chart &plan) {
         uint32_t runs = 0, totals = 0; // threads << 16 | events
         for (uint32_t s = lane(); s - lane() < batch_.streams; s += WARP) {
             const uint32_t first = s < batch_.streams ? walk_.cursor[s] : 0;

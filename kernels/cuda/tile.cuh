@@ -8,7 +8,7 @@
 
 namespace gem {
 
-constexpr uint32_t THREAD_WORDS = ITEMS * GEM_RECORD_BYTES / 4;
+constexpr uint32_t THREAD_WORDS = ITEMS * GEM_NARROW_BYTES / 4;
 
 /* An event stays in the slot where it was decoded; only keys move. */
 template <typename Key> struct alignas(16) Tile {
@@ -72,17 +72,17 @@ struct Share {
 
 /* A run's threads copy its records together. */
 template <uint32_t THREADS>
-__device__ __forceinline__ Share start_loading(const Batch &batch, const Plan &plan, uint4 *records,
-                                               Copier<THREADS> &copier) {
+__device__ __forceinline__ Share start_loading(const Batch &batch, const Chart &plan,
+                                               uint4 *records, Copier<THREADS> &copier) {
     uint32_t number = 0;
     for (uint32_t step = 0x40000000 >> __clz(2 * plan.runs - 1); step; step /= 2)
         if (number + step < plan.runs && plan.run[number + step].first_thread <= threadIdx.x)
             number += step;
     const Run run = plan.run[number];
     const uint32_t member = threadIdx.x - run.first_thread;
-    const size_t byte = size_t(run.first_record / GRAIN) * (GRAIN * GEM_RECORD_BYTES);
+    const size_t byte = size_t(run.first_record / GRAIN) * (GRAIN * GEM_NARROW_BYTES);
     const uint32_t lead = byte % sizeof(uint4);
-    const uint32_t bytes = lead + (run.end - run.first_thread * ITEMS) * GEM_RECORD_BYTES;
+    const uint32_t bytes = lead + (run.end - run.first_thread * ITEMS) * GEM_NARROW_BYTES;
     uint4 *to = records + records_offset(run.first_thread, number);
     copier.start(to, reinterpret_cast<const uint4 *>(batch.records) + byte / sizeof(uint4),
                  (bytes + 15) / sizeof(uint4), member, run.threads);
@@ -92,7 +92,7 @@ __device__ __forceinline__ Share start_loading(const Batch &batch, const Plan &p
 /* Fills the keys and hits, and ends each run with a key that is later than any event's and names
  * the slot before it. Returns whether time goes backwards in a run. */
 template <typename Key>
-__device__ __forceinline__ bool decode(const Plan &plan, Share share, Tile<Key> &tile) {
+__device__ __forceinline__ bool decode(const Chart &plan, Share share, Tile<Key> &tile) {
     using Workers = typename Shape<Key>::Workers;
     using Bits = cuda::std::make_unsigned_t<Key>;
     const uint32_t first = threadIdx.x * ITEMS, *const raw = share.records;
@@ -108,7 +108,7 @@ __device__ __forceinline__ bool decode(const Plan &plan, Share share, Tile<Key> 
     uint64_t previous = uint64_t(raw[-1]) << 32 | raw[-2];
 #pragma unroll
     for (uint32_t i = 0; i < ITEMS; i++) {
-        const uint32_t byte = i * GEM_RECORD_BYTES;
+        const uint32_t byte = i * GEM_NARROW_BYTES;
         const uint64_t time = uint64_t(word_at(byte + 7)) << 32 | word_at(byte + 3);
         if (time < previous)
             backwards |= 1 << i;
@@ -184,7 +184,7 @@ __device__ __forceinline__ void merge_share(const Key *keys, uint32_t a, uint32_
 /* Merges the runs in pairs, level by level. A merged run starts at its first thread. The last level
  * stays in registers. */
 template <typename Key>
-__device__ __forceinline__ void merge(const Plan &plan, uint32_t run, Tile<Key> &tile,
+__device__ __forceinline__ void merge(const Chart &plan, uint32_t run, Tile<Key> &tile,
                                       Held<Key> &held) {
     using Workers = typename Shape<Key>::Workers;
     const uint32_t runs = plan.runs, first = threadIdx.x * ITEMS;

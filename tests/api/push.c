@@ -36,11 +36,12 @@ static gem_live *open_pair(const gem_options *options, const char *more, tally *
 /* Events on the stream's first channel, this many ticks apart. */
 static gem_status push_train(gem_live *live, size_t stream, uint64_t time, int64_t step,
                              size_t events, size_t *taken) {
-    uint8_t *records = allocate(events, GEM_RECORD_BYTES);
+    uint8_t *records = allocate(events, GEM_NARROW_BYTES);
     for (size_t i = 0; i < events; i++)
-        gem_record_write(records + i * GEM_RECORD_BYTES, (gem_event){time + i * step, 0, 50}, 0);
+        gem_record_write(GEM_NARROW, records + i * GEM_NARROW_BYTES,
+                         (gem_event){time + i * step, 0, 50}, 0);
     const gem_status status =
-        gem_live_push(live, stream, records, events * GEM_RECORD_BYTES, taken);
+        gem_live_push(live, stream, records, events * GEM_NARROW_BYTES, taken);
     free(records);
     return status;
 }
@@ -58,7 +59,7 @@ static void a_stalled_card_blocks_the_other_until_it_advances(void **state) {
     assert_ok(gem_live_advance(live, 1, 305));
     require(t.slices == 3 && t.last_start == 200 && t.counts == 29);
     assert_fails(push_train(live, 0, 1010, 10, 50, &taken), GEM_WOULD_BLOCK, "buffer");
-    assert_int_equal(taken, 30 * GEM_RECORD_BYTES);
+    assert_int_equal(taken, 30 * GEM_NARROW_BYTES);
     assert_ok(gem_live_advance(live, 1, GEM_END_OF_STREAM));
     assert_ok(push_train(live, 0, 1310, 0, 5000, &taken)); /* far more than a buffer, on one tick */
     assert_fails(push_event(live, 1, 5000), GEM_INVALID, "stream 1: it has ended");
@@ -146,7 +147,7 @@ static void bad_pushes_are_named(void **state) {
 
     /* The first event fills the buffer, and is gone by the time the second is looked at. */
     gem_options narrow = options;
-    narrow.buffer = GEM_RECORD_BYTES;
+    narrow.buffer = GEM_NARROW_BYTES;
     t = (tally){0};
     live = open_pair(&narrow, "", &t);
     assert_ok(gem_live_advance(live, 0, 500));
@@ -174,8 +175,8 @@ static void disorder_anywhere_is_found(void **state) {
         scene_trim(&s);
         gem_live *live = open_on(&s.streams, &settings, &options, add_up, &t);
         gem_status status = GEM_OK;
-        const size_t size = GEM_RECORD_BYTES * events / random_of(1, 2, 10);
-        for (size_t sent = 0; status == GEM_OK && sent < events * GEM_RECORD_BYTES; sent += size)
+        const size_t size = GEM_NARROW_BYTES * events / random_of(1, 2, 10);
+        for (size_t sent = 0; status == GEM_OK && sent < events * GEM_NARROW_BYTES; sent += size)
             status = gem_live_push_all(live, (gem_piece[]){{s.records[0] + sent, size, 0},
                                                            {s.records[1] + sent, size, 0}});
         assert_fails(status == GEM_OK ? gem_live_finish(live) : status, GEM_FAILED,
@@ -202,7 +203,7 @@ static void a_spike_in_time_hands_over_no_slices(void **state) {
             scene_add(&s, 0, i % 1000 ? (UINT64_C(1) << 60) + i * step : 100 + i / 10, 0, 50);
         gem_live *live = open_on(&s.streams, &settings, &options, refuse_the_far_future, NULL);
         assert_fails(
-            gem_live_push(live, 0, s.records[0], (size_t)1001 * GEM_RECORD_BYTES, &(size_t){0}),
+            gem_live_push(live, 0, s.records[0], (size_t)1001 * GEM_NARROW_BYTES, &(size_t){0}),
             GEM_FAILED, "stream 0: time goes backwards at event 1000");
         gem_live_free(live);
         scene_free(&s);
@@ -245,7 +246,7 @@ static void opening_refuses_what_cannot_run_live(void **state) {
                  "1 to 256 streams");
     assert_ok(gem_live_open(channels, 1, &settings, NULL, add_up, NULL, &live));
     assert_fails(
-        gem_live_push(live, 0, (uint8_t[GEM_RECORD_BYTES]){1}, GEM_RECORD_BYTES, &(size_t){0}),
+        gem_live_push(live, 0, (uint8_t[GEM_NARROW_BYTES]){1}, GEM_NARROW_BYTES, &(size_t){0}),
         GEM_FAILED, "channel 65536");
     gem_live_free(live);
 }

@@ -80,7 +80,8 @@ static void sort_events(model *m, const gem_streams *streams) {
         for (size_t i = 0; i < span->events; i++) {
             gem_event event = gem_span_event(span, i);
             const gem_calibration *calibration =
-                m->change[version_at(m, gem_rule_open_slice(&m->rule, event.time))].calibration;
+                m->change[version_at(m, gem_axes_open_slice(&m->rule.axes, event.time))]
+                    .calibration;
             if (calibration)
                 event.charge =
                     gem_calibrated_charge(event.charge, calibration->gain[event.channel]);
@@ -94,25 +95,27 @@ static void sort_events(model *m, const gem_streams *streams) {
 
 static void run_model(model *m, const gem_streams *streams) {
     gem_pack *pack = allocate(1, sizeof *pack);
-    m->expected = new_slices(m->rule.time_bins, gem_rule_slice_bins(&m->rule));
+    m->expected = new_slices(m->rule.axes.time_bins, gem_axes_slice_bins(&m->rule.axes));
     sort_events(m, streams);
     for (size_t i = 0; i < m->events;) {
         const uint64_t start = m->sorted[i].time;
         const gem_config *config =
-            &m->change[version_at(m, gem_rule_open_slice(&m->rule, start))].config;
+            &m->change[version_at(m, gem_axes_open_slice(&m->rule.axes, start))].config;
         m->pack_rule = m->rule;
-        gem_rule_set_cuts(&m->pack_rule, &(gem_cuts){config->packs, config->clusters});
-        m->row = m->expected->counters[gem_rule_nearest_slice(&m->rule, start)];
+        m->pack_rule.linking = config->packs;
+        m->pack_rule.readout = config->readout;
+        m->pack_rule.cuts = config->clusters;
+        m->row = m->expected->counters[gem_axes_nearest_slice(&m->rule.axes, start)];
         m->row[GEM_PACKS]++;
         do {
             m->pack_starts[i] = start;
             m->row[GEM_EVENTS]++;
             gem_pack_add(pack, m->sorted[i++]);
         } while (i < m->events &&
-                 m->sorted[i].time - m->sorted[i - 1].time <= m->pack_rule.max_gap);
+                 m->sorted[i].time - m->sorted[i - 1].time <= m->pack_rule.linking.max_gap);
         gem_pack_close(pack, &m->pack_rule, count_cluster, m);
     }
-    for (uint64_t slice = 0; slice < m->rule.time_bins; slice++)
+    for (uint64_t slice = 0; slice < m->rule.axes.time_bins; slice++)
         m->expected->versions[slice] = version_at(m, slice);
     free(pack);
 }
@@ -123,8 +126,8 @@ static uint64_t slices_due(const model *m, uint64_t horizon) {
     for (size_t step = (size_t)1 << 20; step; step /= 2)
         known +=
             known + step <= m->events && m->sorted[known + step - 1].time <= horizon ? step : 0;
-    const bool is_open = known && horizon - m->sorted[known - 1].time <= m->rule.max_gap;
-    return gem_rule_nearest_slice(&m->rule, is_open ? m->pack_starts[known - 1] : horizon);
+    const bool is_open = known && horizon - m->sorted[known - 1].time <= m->rule.linking.max_gap;
+    return gem_axes_nearest_slice(&m->rule.axes, is_open ? m->pack_starts[known - 1] : horizon);
 }
 
 typedef struct feeder {
@@ -136,14 +139,14 @@ typedef struct feeder {
 } feeder;
 
 static size_t bytes_left(const feeder *f, size_t s) {
-    return f->streams->span[s].events * GEM_RECORD_BYTES - f->sent[s];
+    return f->streams->span[s].events * GEM_NARROW_BYTES - f->sent[s];
 }
 
 /* Some bytes, and now and then a clock up to the next event's time. */
 static gem_piece random_piece(const feeder *f, size_t s) {
     const gem_span *span = &f->streams->span[s];
     const size_t wanted = random_below(f->largest + 1), size = GEM_MIN(wanted, bytes_left(f, s));
-    const size_t next = (f->sent[s] + size) / GEM_RECORD_BYTES;
+    const size_t next = (f->sent[s] + size) / GEM_NARROW_BYTES;
     const uint64_t limit =
         next < span->events ? GEM_MIN(gem_span_time(span, next), GEM_END_OF_STREAM - 1) : f->latest;
     const uint64_t clock =
@@ -154,9 +157,9 @@ static gem_piece random_piece(const feeder *f, size_t s) {
 static void note_taken(feeder *f, size_t s, const gem_piece *offered, size_t left) {
     f->sent[s] += offered->size - left;
     f->blocked += left > 0;
-    if (f->sent[s] >= GEM_RECORD_BYTES)
+    if (f->sent[s] >= GEM_NARROW_BYTES)
         f->clocks[s] = GEM_MAX(
-            f->clocks[s], gem_span_time(&f->streams->span[s], f->sent[s] / GEM_RECORD_BYTES - 1));
+            f->clocks[s], gem_span_time(&f->streams->span[s], f->sent[s] / GEM_NARROW_BYTES - 1));
     if (!left)
         f->clocks[s] = GEM_MAX(f->clocks[s], offered->clock);
 }
@@ -205,8 +208,8 @@ static void announce_changes(model *m, const layout *l, gem_live *live) {
     for (size_t i = 1; i <= m->changes; i++) {
         const gem_settings settings = random_settings(l);
         change *c = &m->change[i];
-        *c = (change){c[-1].slice + 1 + random_below(m->rule.time_bins / 2 + 1), resolve(&settings),
-                      random_below(3) ? random_calibration(l) : NULL};
+        *c = (change){c[-1].slice + 1 + random_below(m->rule.axes.time_bins / 2 + 1),
+                      resolve(&settings), random_below(3) ? random_calibration(l) : NULL};
         gem_calibration *copy = c->calibration ? allocate(1, sizeof *copy) : NULL;
         if (copy)
             *copy = *c->calibration;
@@ -246,14 +249,14 @@ static size_t compare(uint64_t seed, size_t changes, gem_options options) {
     const layout l = random_scene(events, &s);
     const gem_settings settings = random_settings(&l);
     options = random_options(options, events);
-    const size_t stream_bytes = events * GEM_RECORD_BYTES / l.streams;
+    const size_t stream_bytes = events * GEM_NARROW_BYTES / l.streams;
     options.buffer = random_of(0, 0, 1 + stream_bytes / 40, 1 + stream_bytes / 4);
 
     model *m = allocate(1, sizeof *m);
     m->changes = changes;
     m->change[0].config = resolve(&settings);
     assert_ok(gem_histogram_fit(&m->change[0].config, &s.streams, &m->rule));
-    slices *found = new_slices(m->rule.time_bins, gem_rule_slice_bins(&m->rule));
+    slices *found = new_slices(m->rule.axes.time_bins, gem_axes_slice_bins(&m->rule.axes));
     feeder f = {.live = open_on(&s.streams, &settings, &options, keep, found),
                 .streams = &s.streams,
                 .largest = 5 + stream_bytes / random_of(1, 1, 4, 30),
@@ -272,8 +275,8 @@ static size_t compare(uint64_t seed, size_t changes, gem_options options) {
     found->masked = gem_live_masked(f.live);
     /* An open axis need not reach the events that were masked. */
     const uint64_t latest = m->events ? m->sorted[m->events - 1].time : 0;
-    require(changes ? found->count > gem_rule_nearest_slice(&m->rule, latest)
-                    : found->count == m->rule.time_bins);
+    require(changes ? found->count > gem_axes_nearest_slice(&m->rule.axes, latest)
+                    : found->count == m->rule.axes.time_bins);
     assert_slices_equal(found, m->expected, seed);
     if (!changes)
         assert_equals_offline(found, &s, &settings);

@@ -61,18 +61,18 @@ static void decimals_survive_formatting(void **state) {
     assert_string_equal(gem_format_decimal((gem_decimal){25, -3}).text, "0.025");
 }
 
-/* Every back end shares gem_rule_place, so it is held against the formula as the manual prints it.
+/* Every back end shares gem_axes_place, so it is held against the formula as the manual prints it.
  */
 static void position_follows_the_formula(void **state) {
     seed_random(2);
     for (int i = 0; i < 20000; i++) {
-        const gem_rule rule = {.first_channel = random_of(0, 30000),
-                               .channels = 30000,
-                               .subdivisions = 1 + random_below(64),
-                               .charge_width = UINT32_MAX,
-                               .charge_bins = 1,
-                               .time_bins = 1,
-                               .time_width = 1};
+        const gem_rule rule = {.axes.first_channel = random_of(0, 30000),
+                               .axes.channels = 30000,
+                               .axes.subdivisions = 1 + random_below(64),
+                               .axes.charge_width = UINT32_MAX,
+                               .axes.charge_bins = 1,
+                               .axes.time_bins = 1,
+                               .axes.time_width = 1};
         uint64_t channel = random_below(60000), total = 0, moment = 0, bin = 0;
         gem_cluster cluster = gem_cluster_at(channel);
         for (uint64_t left = 1 + random_below(20); left; left--, channel += 1 + random_below(255)) {
@@ -82,13 +82,14 @@ static void position_follows_the_formula(void **state) {
             moment += charge * channel;
         }
         require(total > 0);
-        const uint64_t s = rule.subdivisions;
+        const uint64_t s = rule.axes.subdivisions;
         const int64_t position =
-            (int64_t)(s * (2 * moment + total) / (2 * total) - s * rule.first_channel);
-        const gem_placement found = gem_rule_place(&rule, &cluster, &bin);
-        assert_int_equal(found, position < 0                              ? GEM_BEFORE_POSITION_AXIS
-                                : (uint64_t)position >= s * rule.channels ? GEM_BEYOND_POSITION_AXIS
-                                                                          : GEM_INSIDE);
+            (int64_t)(s * (2 * moment + total) / (2 * total) - s * rule.axes.first_channel);
+        const gem_placement found = gem_axes_place(&rule.axes, &cluster, &bin);
+        assert_int_equal(found, position < 0 ? GEM_BEFORE_POSITION_AXIS
+                                : (uint64_t)position >= s * rule.axes.channels
+                                    ? GEM_BEYOND_POSITION_AXIS
+                                    : GEM_INSIDE);
         assert_true(found != GEM_INSIDE || bin == (uint64_t)position);
     }
 }
@@ -124,9 +125,9 @@ static void assert_fitted(const scene *s, const char *pairs, uint64_t start, uin
     const gem_config config = resolve(&settings);
     gem_rule rule;
     assert_ok(gem_histogram_fit(&config, &s->streams, &rule));
-    assert_int_equal(rule.time_start, start);
-    assert_int_equal(rule.time_bins, bins);
-    assert_int_equal(rule.channels, channels);
+    assert_int_equal(rule.axes.time_start, start);
+    assert_int_equal(rule.axes.time_bins, bins);
+    assert_int_equal(rule.axes.channels, channels);
 }
 
 static void auto_axes_fit_the_data(void **state) {

@@ -18,10 +18,10 @@ static json_int_t printed_counter(const char *name) {
 }
 
 static void write_times(const char *path, const uint64_t *times, size_t count) {
-    uint8_t records[8][GEM_RECORD_BYTES];
+    uint8_t records[8][GEM_NARROW_BYTES];
     for (size_t i = 0; i < count; i++)
-        gem_record_write(records[i], (gem_event){times[i], 5, 100}, 0);
-    write_file(path, records, count * GEM_RECORD_BYTES);
+        gem_record_write(GEM_NARROW, records[i], (gem_event){times[i], 5, 100}, 0);
+    write_file(path, records, count * GEM_NARROW_BYTES);
 }
 
 static void run_prints_and_writes_one_histogram(void **state) {
@@ -183,14 +183,15 @@ static void an_oversized_histogram_exits_with_2(void **state) {
 
 /* Bursts of 50 events, 10 ticks apart, between two single events. The list ends with 0. */
 static void write_bursts(uint64_t single_before, const uint64_t *bursts, uint64_t single_after) {
-    uint8_t records[160][GEM_RECORD_BYTES];
+    uint8_t records[160][GEM_NARROW_BYTES];
     size_t count = 0;
-    gem_record_write(records[count++], (gem_event){single_before, 5, 100}, 0);
+    gem_record_write(GEM_NARROW, records[count++], (gem_event){single_before, 5, 100}, 0);
     for (; *bursts; bursts++)
         for (uint64_t i = 0; i < 50; i++)
-            gem_record_write(records[count++], (gem_event){*bursts + 10 * i, 5, 100}, 0);
-    gem_record_write(records[count++], (gem_event){single_after, 5, 100}, 0);
-    write_file("a.bin", records, count * GEM_RECORD_BYTES);
+            gem_record_write(GEM_NARROW, records[count++], (gem_event){*bursts + 10 * i, 5, 100},
+                             0);
+    gem_record_write(GEM_NARROW, records[count++], (gem_event){single_after, 5, 100}, 0);
+    write_file("a.bin", records, count * GEM_NARROW_BYTES);
 }
 
 static void a_stray_time_is_refused_with_its_remedy(void **state) {

@@ -2,16 +2,16 @@
 #include "base/error.h"
 #include "tests/support/scene.h"
 
-static const gem_rule rule = {.max_gap = 3,
-                              .channel_gap = 1,
-                              .min_size = 1,
-                              .max_size = 6,
-                              .channels = 2,
-                              .subdivisions = 1,
-                              .charge_width = 9,
-                              .charge_bins = 1,
-                              .time_bins = 100,
-                              .time_width = 1000};
+static const gem_rule rule = {.linking.max_gap = 3,
+                              .readout.channel_gap = 1,
+                              .cuts.min_size = 1,
+                              .cuts.max_size = 6,
+                              .axes.channels = 2,
+                              .axes.subdivisions = 1,
+                              .axes.charge_width = 9,
+                              .axes.charge_bins = 1,
+                              .axes.time_bins = 100,
+                              .axes.time_width = 1000};
 
 static struct {
     gem_job *job;

@@ -1,7 +1,7 @@
 /* The estimate of pile-up against the generator's truth, and the counters that it is made from. */
 #include <math.h>
 
-#include "core/pack.h"
+#include "core/carry.h"
 #include "core/pileup.h"
 #include "gen/in_memory.h"
 #include "kernels/backends.h"
@@ -132,7 +132,7 @@ typedef struct referee {
     gem_rule rule;
     gem_streams rest;
     gem_counters counters;
-    gem_pack pack;
+    gem_carry pack;
 } referee;
 
 static void count_cluster(void *context, const gem_cluster *cluster) {
@@ -149,8 +149,10 @@ static gem_status check_slices(void *context, uint64_t first, uint64_t slices,
         const size_t before = gem_streams_events(&self->rest);
         memset(self->counters, 0, sizeof self->counters);
         while (gem_streams_events(&self->rest) &&
-               gem_rule_nearest_slice(&self->rule, gem_streams_earliest(&self->rest)) == slice) {
-            require(gem_pack_take(&self->pack, &self->rest, &self->rule, count_cluster, self));
+               gem_axes_nearest_slice(&self->rule.axes, gem_streams_earliest(&self->rest)) ==
+                   slice) {
+            require(gem_carry_extend(&self->pack, &self->rest, &self->rule, SIZE_MAX));
+            gem_carry_close(&self->pack, &self->rule, count_cluster, self);
             self->counters[GEM_PACKS]++;
         }
         self->counters[GEM_EVENTS] = before - gem_streams_events(&self->rest);

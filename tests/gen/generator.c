@@ -3,6 +3,7 @@
 #include <gsl/gsl_statistics_double.h>
 #include <math.h>
 
+#include "core/edge.h"
 #include "gen/in_memory.h"
 #include "tests/support/support.h"
 
@@ -41,7 +42,8 @@ static void observe(const char *pairs, uint64_t max_gap) {
         double sum = 0, moment = 0, second_moment = 0;
         do {
             require(i + 1 < span->events);
-            const gem_event event = gem_record_read(span->records + i++ * GEM_RECORD_BYTES, 0);
+            const gem_event event =
+                gem_record_read(GEM_NARROW, span->records + i++ * GEM_NARROW_BYTES, 0);
             sum += event.charge;
             moment += (double)event.charge * event.channel;
             second_moment += (double)event.charge * event.channel * event.channel;

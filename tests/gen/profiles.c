@@ -25,9 +25,9 @@ static void reference_has_the_published_size(void **state) {
     const uint64_t *n = o.counters;
     assert_int_equal(XXH3_64bits(o.bins, o.bin_count * sizeof *o.bins), 0xe0ee67812f959387);
     assert_int_equal(n[GEM_EVENTS], 54393812);
-    assert_int_equal(o.rule.time_bins, 1391);
-    assert_int_equal(gem_rule_positions(&o.rule), 85);
-    assert_int_equal(o.rule.charge_bins, 200);
+    assert_int_equal(o.rule.axes.time_bins, 1391);
+    assert_int_equal(gem_axes_positions(&o.rule.axes), 85);
+    assert_int_equal(o.rule.axes.charge_bins, 200);
     assert_in_range(10 * n[GEM_EVENTS], 30 * n[GEM_CLUSTERS], 36 * n[GEM_CLUSTERS]);
     uint64_t rejected = 0;
     for (int cut = GEM_REJECTED_SIZE; cut <= GEM_REJECTED_SHAPE; cut++) {
@@ -43,15 +43,15 @@ static void other_profiles_are_as_described(void **state) {
     gem_data *data = generate("wide", "source.events=1e6");
     outcome o = analyse_on_cpu(data);
     assert_int_equal(data->streams.count, 16);
-    assert_int_equal(o.rule.channels, 1024);
-    assert_int_equal(o.rule.time_width, 8000000);
+    assert_int_equal(o.rule.axes.channels, 1024);
+    assert_int_equal(o.rule.axes.time_width, 8000000);
     free(o.bins);
     gem_data_free(data);
 
     data = generate("pileup", "source.events=2e6");
     o = analyse_on_cpu(data);
     assert_in_range(o.counters[GEM_EVENTS], 50 * o.counters[GEM_PACKS], 60 * o.counters[GEM_PACKS]);
-    assert_int_equal(o.rule.time_width, 80000);
+    assert_int_equal(o.rule.axes.time_width, 80000);
     free(o.bins);
     gem_data_free(data);
 

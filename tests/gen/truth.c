@@ -41,7 +41,7 @@ static void assert_starts_with_streams_of(const data_set *set, const char *path)
         const gem_span *a = &set->data->streams.span[s], *b = &other.data->streams.span[s];
         assert_int_equal(a->events, b->events);
         assert_int_equal(a->first_channel, b->first_channel);
-        assert_memory_equal(a->records, b->records, a->events * GEM_RECORD_BYTES);
+        assert_memory_equal(a->records, b->records, a->events * GEM_NARROW_BYTES);
     }
     close_set(&other);
 }

@@ -27,10 +27,11 @@ static gem_status count_pack(void *count, const gem_found_pack *pack) {
 
 static void listing_clusters_gives_back_what_it_has_read(void **state) {
     enum { EVENTS = 1500000 };
-    uint8_t *records = allocate(EVENTS, GEM_RECORD_BYTES);
+    uint8_t *records = allocate(EVENTS, GEM_NARROW_BYTES);
     for (size_t i = 0; i < EVENTS; i++)
-        gem_record_write(records + i * GEM_RECORD_BYTES, (gem_event){i / 4 * 100, i % 4, 9}, 0);
-    write_file("a.bin", records, (size_t)EVENTS * GEM_RECORD_BYTES);
+        gem_record_write(GEM_NARROW, records + i * GEM_NARROW_BYTES,
+                         (gem_event){i / 4 * 100, i % 4, 9}, 0);
+    write_file("a.bin", records, (size_t)EVENTS * GEM_NARROW_BYTES);
     free(records);
     gem_mapping file;
     assert_ok(gem_map_path("a.bin", &file));

@@ -94,9 +94,9 @@ static void export_refuses_what_it_cannot_write(void **state) {
     assert_exits(2, "'adc' is not one of", "export", "set", "--columns", "adc");
     assert_exits(2, "gen --truth", "export", "set", "--columns", "photon");
 
-    uint8_t records[2][GEM_RECORD_BYTES];
-    gem_record_write(records[0], (gem_event){9, 1, 1}, 0);
-    gem_record_write(records[1], (gem_event){8, 2, 2}, 0);
+    uint8_t records[2][GEM_NARROW_BYTES];
+    gem_record_write(GEM_NARROW, records[0], (gem_event){9, 1, 1}, 0);
+    gem_record_write(GEM_NARROW, records[1], (gem_event){8, 2, 2}, 0);
     write_file("a.bin", records, sizeof records);
     assert_exits(1, "time goes backwards", "export", "a.bin");
     assert_runs("export", "a.bin", "--by-stream");

@@ -248,21 +248,22 @@ static void import_aligns_clocks(void **state) {
 }
 
 static int by_time_then_charge(const void *left, const void *right) {
-    const gem_event a = gem_record_read(left, 0), b = gem_record_read(right, 0);
+    const gem_event a = gem_record_read(GEM_NARROW, left, 0),
+                    b = gem_record_read(GEM_NARROW, right, 0);
     return a.time != b.time ? (a.time > b.time) - (a.time < b.time) : (int)a.charge - (int)b.charge;
 }
 
 /* Charges count up, so that they show whether equal times keep their order. */
 static void import_repairs_a_stream_beyond_memory(void **state) {
     enum { EVENTS = 10000 };
-    static uint8_t records[EVENTS][GEM_RECORD_BYTES];
+    static uint8_t records[EVENTS][GEM_NARROW_BYTES];
     seed_random(1);
     for (uint32_t i = 0; i < EVENTS; i++)
-        gem_record_write(records[i],
+        gem_record_write(GEM_NARROW, records[i],
                          (gem_event){random_below(64) << 58 | random_below(40), i % 64, i}, 0);
     write_file("a.bin", records, sizeof records);
     write_text("dataset.ini", "[stream 0]\nfile = a.bin\nfirst_channel = 64\n");
-    qsort(records, EVENTS, GEM_RECORD_BYTES, by_time_then_charge);
+    qsort(records, EVENTS, GEM_NARROW_BYTES, by_time_then_charge);
     assert_exits(1, "gemsxr import", "info", "a.bin", "--verify");
     static const char *const cases[][2] = {{"a.bin@64", "1MiB"}, {"a.bin@64", "40KiB"}, {".", "1"}};
     for (size_t i = 0; i < GEM_COUNT(cases); i++) {

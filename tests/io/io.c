@@ -40,7 +40,7 @@ static gem_status read_header(const char *path, uint64_t shape[3]) {
 static void npy_is_what_numpy_writes(void **state) {
     const uint32_t bins[6] = {1, 2, 3, 4, 5, UINT32_MAX};
     gem_histogram_writer writer = {0};
-    const gem_rule open_ended = {.channels = 2, .subdivisions = 1, .charge_bins = 3};
+    const gem_rule open_ended = {.axes.channels = 2, .axes.subdivisions = 1, .axes.charge_bins = 3};
     assert_ok(gem_histogram_writer_open(&writer, "h.npy"));
     assert_ok(gem_histogram_writer_begin(&writer, &(gem_config){0}, &open_ended));
     assert_ok(gem_histogram_writer_take(&writer, 0, 1, bins));

@@ -10,10 +10,10 @@ enum { PAIRS = 200000000, PAIRS_A_SLICE = 1000000 }; /* 4.1 GiB */
 static gem_span long_stream(void) {
     static uint8_t *records;
     if (!records) {
-        records = allocate(2 * (size_t)PAIRS, GEM_RECORD_BYTES);
+        records = allocate(2 * (size_t)PAIRS, GEM_NARROW_BYTES);
         for (size_t i = 0; i < 2 * (size_t)PAIRS; i++)
             gem_record_write(
-                records + i * GEM_RECORD_BYTES,
+                GEM_NARROW, records + i * GEM_NARROW_BYTES,
                 (gem_event){i / 2 * 10 + i % 2, i % 2, 1 + 20 * (i / 2 / PAIRS_A_SLICE)}, 0);
     }
     return (gem_span){records, 2 * (size_t)PAIRS, 0};
@@ -49,7 +49,7 @@ static void input_larger_than_the_gpu(void **state) {
     const gem_options options = variant_options(&(void *){(void *)&pageable});
     gem_device device;
     assert_ok(gem_device_describe(&device));
-    check_copies(&options, device.memory / (2 * (size_t)PAIRS * GEM_RECORD_BYTES) + 3);
+    check_copies(&options, device.memory / (2 * (size_t)PAIRS * GEM_NARROW_BYTES) + 3);
 }
 
 static void files_past_4_gib(void **state) {

@@ -31,9 +31,9 @@ static void serve_and_its_clients_refuse_bad_usage(void **state) {
     assert_string_equal(read_text("notes"), "kept");
     assert_int_equal(count_entries("."), 1);
 
-    uint8_t records[2 * GEM_RECORD_BYTES] = {[3] = 9};
+    uint8_t records[2 * GEM_NARROW_BYTES] = {[3] = 9};
     write_file("unsorted.bin", records, sizeof records);
-    write_file("sorted.bin", records, GEM_RECORD_BYTES);
+    write_file("sorted.bin", records, GEM_NARROW_BYTES);
     assert_exits(1, "unsorted.bin", "replay", "unsorted.bin", "--to", "ipc://cards");
     assert_exits(2, "only one of", "replay", "--speed", "2", "--flat-out", "--to", "ipc://cards");
     assert_exits(2, "below 1", "replay", "sorted.bin", "--only", "1", "--to", "ipc://cards");

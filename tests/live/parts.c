@@ -73,16 +73,17 @@ static void cleaning_drops_just_the_bad_events(void **state) {
                  {{UINT64_MAX, 20, 30, 40, 91}, {20, 30, 40}, 0, 2},
                  {{50, 60, 70, 20, 30}, {50, 60, 70}, 0, 2}};
     for (size_t i = 0; i < GEM_COUNT(cases); i++) {
-        uint8_t records[5 * GEM_RECORD_BYTES];
+        uint8_t records[5 * GEM_NARROW_BYTES];
         for (size_t j = 0; j < 5; j++)
-            gem_record_write(records + j * GEM_RECORD_BYTES, (gem_event){cases[i].times[j], 1, 1},
-                             0);
-        const gem_cleaning result = gem_clean(records, 5, 0, (gem_ticks){10, 90});
+            gem_record_write(GEM_NARROW, records + j * GEM_NARROW_BYTES,
+                             (gem_event){cases[i].times[j], 1, 1}, 0);
+        const gem_cleaning result = gem_clean((gem_span){records, 5}, (gem_ticks){10, 90});
         assert_int_equal(result.late.events, cases[i].late);
         assert_int_equal(result.unsorted.events, cases[i].unsorted);
         assert_int_equal(result.kept, 5 - cases[i].late - cases[i].unsorted);
         for (size_t j = 0; j < result.kept; j++)
-            assert_int_equal(gem_record_time(records + j * GEM_RECORD_BYTES), cases[i].kept[j]);
+            assert_int_equal(gem_record_time(GEM_NARROW, records + j * GEM_NARROW_BYTES),
+                             cases[i].kept[j]);
     }
 }
 

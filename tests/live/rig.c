@@ -74,10 +74,11 @@ void send_bytes(size_t card, uint64_t clock, const void *bytes, size_t size) {
 }
 
 void send_times(size_t card, uint64_t clock, const uint64_t *times, size_t count) {
-    uint8_t records[16 * GEM_RECORD_BYTES];
+    uint8_t records[16 * GEM_NARROW_BYTES];
     for (size_t i = 0; i < count; i++)
-        gem_record_write(records + i * GEM_RECORD_BYTES, (gem_event){times[i], 5, 100}, 0);
-    send_bytes(card, clock, records, count * GEM_RECORD_BYTES);
+        gem_record_write(GEM_NARROW, records + i * GEM_NARROW_BYTES, (gem_event){times[i], 5, 100},
+                         0);
+    send_bytes(card, clock, records, count * GEM_NARROW_BYTES);
 }
 
 void run_server(void) {

@@ -32,9 +32,9 @@ static void serve_drops_bad_events_and_keeps_the_rest(void **state) {
 static void serve_drops_channels_that_cannot_exist(void **state) {
     open_server(1, "histogram.first_channel=65500 histogram.channels=36");
     rig.cards[0].first_channel = 65530;
-    uint8_t records[2 * GEM_RECORD_BYTES];
-    gem_record_write(records, (gem_event){10, 65535, 100}, 65530);
-    gem_record_write(records + GEM_RECORD_BYTES, (gem_event){110, 65536, 100}, 65530);
+    uint8_t records[2 * GEM_NARROW_BYTES];
+    gem_record_write(GEM_NARROW, records, (gem_event){10, 65535, 100}, 65530);
+    gem_record_write(GEM_NARROW, records + GEM_NARROW_BYTES, (gem_event){110, 65536, 100}, 65530);
     send_bytes(0, 200, records, sizeof records);
     send_last(0, 250);
     run_server();
@@ -44,7 +44,7 @@ static void serve_drops_channels_that_cannot_exist(void **state) {
 }
 
 static void serve_goes_on_after_oversized_and_malformed_records(void **state) {
-    rig.options.max_message = 2 * GEM_RECORD_BYTES;
+    rig.options.max_message = 2 * GEM_NARROW_BYTES;
     open_server(1, "");
     send_events(0, 100, 10, 20);
     send_events(0, 300, 110, 120, 210);
@@ -143,7 +143,7 @@ static void serve_leaves_a_card_behind_rather_than_outgrow_its_queue(void **stat
 
 static void serve_takes_the_last_tick_as_far_as_it_has_room(void **state) {
     const uint64_t last = UINT64_MAX;
-    rig.options.analysis.buffer = 3 * GEM_RECORD_BYTES;
+    rig.options.analysis.buffer = 3 * GEM_NARROW_BYTES;
     open_server(2, "histogram.time_start=auto");
     send_last(1, last - 5);
     send_events(0, last, last);
@@ -177,7 +177,7 @@ static size_t send_faulty_message(size_t card, uint64_t *time) {
 
 static void serve_accounts_for_every_event_of_faulty_cards(void **state) {
     rig.options.patience = (gem_patience){GEM_NS_PER_S, GEM_NS_PER_MS, 100};
-    rig.options.max_message = 14 * GEM_RECORD_BYTES;
+    rig.options.max_message = 14 * GEM_NARROW_BYTES;
     for (uint64_t seed = 0; seed < rounds(16); seed++) {
         seed_random(seed);
         rig.deadline_ns = gem_now_ns() + (uint64_t)PATIENCE_MS * GEM_NS_PER_MS;
@@ -202,9 +202,9 @@ static void serve_accounts_for_every_event_of_faulty_cards(void **state) {
 
 static void compare_slice(void *context, const gem_slice *slice, uint32_t flags, uint64_t ns) {
     const outcome *expected = context;
-    const size_t bins = gem_rule_slice_bins(&expected->rule);
+    const size_t bins = gem_axes_slice_bins(&expected->rule.axes);
     assert_int_equal(flags, 0);
-    require(slice->number < expected->rule.time_bins);
+    require(slice->number < expected->rule.axes.time_bins);
     assert_memory_equal(slice->bins, expected->bins + slice->number * bins, bins * 4);
 }
 
@@ -261,7 +261,7 @@ static void serve_equals_the_offline_run(void **state) {
         assert_ok(gem_server_open(&settings, &rig.options, &rig.server));
         replay_and_serve(&s.streams);
         assert_string_equal(rig.log, "");
-        assert_int_equal(rig.totals.slices, expected.rule.time_bins);
+        assert_int_equal(rig.totals.slices, expected.rule.axes.time_bins);
         assert_memory_equal(rig.totals.counters, expected.counters, sizeof expected.counters);
         close_server();
         free(expected.bins);

@@ -92,7 +92,7 @@ static void mpi_warnings_see_all_cards(void **state) {
 
 static void turn_back_time(const char *path, long event) {
     FILE *file = fopen(path, "r+");
-    require(file && fseek(file, event * GEM_RECORD_BYTES + 3, SEEK_SET) == 0);
+    require(file && fseek(file, event * GEM_NARROW_BYTES + 3, SEEK_SET) == 0);
     require(fwrite(&(uint64_t){0}, sizeof(uint64_t), 1, file) == 1 && fclose(file) == 0);
 }
 
@@ -140,7 +140,7 @@ static void mpi_ranks_must_have_one_task(void **state) {
 
 static void change_a_charge(const char *path) {
     FILE *file = fopen(path, "r+");
-    require(file && fseek(file, 1 - GEM_RECORD_BYTES, SEEK_END) == 0);
+    require(file && fseek(file, 1 - GEM_NARROW_BYTES, SEEK_END) == 0);
     require(fwrite(&(uint16_t){60000}, sizeof(uint16_t), 1, file) == 1 && fclose(file) == 0);
 }
 

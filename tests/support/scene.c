@@ -88,7 +88,7 @@ int run_on_live_variants(const char *group, const variant_test *tests, size_t co
 }
 
 static void resize(scene *s, size_t stream, size_t capacity) {
-    s->records[stream] = realloc(s->records[stream], capacity ? capacity * GEM_RECORD_BYTES : 1);
+    s->records[stream] = realloc(s->records[stream], capacity ? capacity * GEM_NARROW_BYTES : 1);
     require(s->records[stream]);
     s->streams.span[stream].records = s->records[stream];
     s->capacity[stream] = capacity;
@@ -104,12 +104,12 @@ void scene_add(scene *s, size_t stream, uint64_t time, uint32_t channel, uint32_
     require(channel - span->first_channel < GEM_CARD_CHANNELS && charge <= UINT16_MAX);
     if (span->events == s->capacity[stream])
         resize(s, stream, span->events + span->events / 2 + 16);
-    gem_record_write(s->records[stream] + span->events++ * GEM_RECORD_BYTES,
+    gem_record_write(GEM_NARROW, s->records[stream] + span->events++ * GEM_NARROW_BYTES,
                      (gem_event){time, channel, charge}, span->first_channel);
 }
 
 void scene_set_time(scene *s, size_t stream, size_t index, uint64_t time) {
-    memcpy(s->records[stream] + index * GEM_RECORD_BYTES + 3, &time, sizeof time);
+    memcpy(s->records[stream] + index * GEM_NARROW_BYTES + 3, &time, sizeof time);
 }
 
 void scene_trim(scene *s) {
@@ -137,10 +137,10 @@ typedef struct collector {
 
 static gem_status collect(void *context, uint64_t first, uint64_t slices, const uint32_t *bins) {
     collector *self = context;
-    const size_t slice_bins = gem_rule_slice_bins(&self->into->rule);
+    const size_t slice_bins = gem_axes_slice_bins(&self->into->rule.axes);
     assert_int_equal(first, self->next_slice);
     self->next_slice += slices;
-    require(self->next_slice <= self->into->rule.time_bins);
+    require(self->next_slice <= self->into->rule.axes.time_bins);
     memcpy(self->into->bins + first * slice_bins, bins, slices * slice_bins * sizeof *bins);
     return GEM_OK;
 }
@@ -150,7 +150,7 @@ static outcome analyse_times(int runs, const gem_streams *streams, const gem_set
     outcome o;
     const gem_config config = resolve(settings);
     assert_ok(gem_histogram_fit(&config, streams, &o.rule));
-    o.bin_count = o.rule.time_bins * gem_rule_slice_bins(&o.rule);
+    o.bin_count = o.rule.axes.time_bins * gem_axes_slice_bins(&o.rule.axes);
     o.bins = allocate(o.bin_count, sizeof *o.bins);
     gem_driver *driver;
     collector sink = {&o, 0};
@@ -159,7 +159,7 @@ static outcome analyse_times(int runs, const gem_streams *streams, const gem_set
         assert_ok(gem_driver_run(driver, NULL, o.counters));
     assert_ok(gem_driver_run(driver, &(gem_sink){collect, &sink}, o.counters));
     gem_driver_close(driver);
-    assert_int_equal(sink.next_slice, o.rule.time_bins);
+    assert_int_equal(sink.next_slice, o.rule.axes.time_bins);
     return o;
 }
 
@@ -169,8 +169,10 @@ outcome analyse(const gem_streams *streams, const gem_settings *settings,
 }
 
 uint32_t bin_at(const outcome *o, uint64_t time, uint64_t position, uint64_t charge) {
-    require(time < o->rule.time_bins && position < gem_rule_positions(&o->rule));
-    return o->bins[(time * gem_rule_positions(&o->rule) + position) * o->rule.charge_bins + charge];
+    require(time < o->rule.axes.time_bins && position < gem_axes_positions(&o->rule.axes));
+    return o
+        ->bins[(time * gem_axes_positions(&o->rule.axes) + position) * o->rule.axes.charge_bins +
+               charge];
 }
 
 void assert_equals_staged(const gem_streams *streams, const gem_settings *settings,

@@ -96,9 +96,9 @@ static gem_status take(void *context, uint64_t first, uint64_t slices, const uin
 }
 
 static void check_run(gem_team team, gem_team_pass *pass, bool spreads, const outcome *expected) {
-    const size_t slices = expected->rule.time_bins;
+    const size_t slices = expected->rule.axes.time_bins;
     uint32_t *all = allocate(expected->bin_count + slices, sizeof *all);
-    collector c = {gem_rule_slice_bins(&expected->rule), 0, all, all + expected->bin_count};
+    collector c = {gem_axes_slice_bins(&expected->rule.axes), 0, all, all + expected->bin_count};
     uint64_t counters[GEM_COUNTERS];
     const gem_sink sink = {.take = take, .context = &c}, own = {.take = keep, .context = &c};
     assert_ok(gem_team_pass_run(pass, &sink, spreads ? &own : NULL, counters));
@@ -132,14 +132,15 @@ static void check_team(gem_team team, gem_split split, const scene *s, const gem
     assert_ok(gem_team_input_open(team, split, data, config, &input));
     assert_ok(gem_team_pass_open(team, split, &input.own.streams, &input.rule, &options, &pass));
     if (expected) {
-        require(input.rule.time_start == expected->rule.time_start);
-        require(input.rule.time_bins == expected->rule.time_bins);
-        require(input.rule.channels == expected->rule.channels);
+        require(input.rule.axes.time_start == expected->rule.axes.time_start);
+        require(input.rule.axes.time_bins == expected->rule.axes.time_bins);
+        require(input.rule.axes.channels == expected->rule.axes.channels);
         check_run(team, pass, spreads, expected);
     } else {
-        const size_t slice_bins = gem_rule_slice_bins(&input.rule);
-        collector c = {slice_bins, 0, allocate(input.rule.time_bins * slice_bins, sizeof(uint32_t)),
-                       allocate(input.rule.time_bins, sizeof(uint32_t))};
+        const size_t slice_bins = gem_axes_slice_bins(&input.rule.axes);
+        collector c = {slice_bins, 0,
+                       allocate(input.rule.axes.time_bins * slice_bins, sizeof(uint32_t)),
+                       allocate(input.rule.axes.time_bins, sizeof(uint32_t))};
         const gem_status status = gem_team_pass_run(pass, &(gem_sink){.take = take, .context = &c},
                                                     NULL, (uint64_t[GEM_COUNTERS]){0});
         assert_fails(gem_team_explain(team, data, status), GEM_FAILED, "backwards at event");
