@@ -108,10 +108,12 @@ deps-octave: | $(filter deps deps-lint,$(MAKECMDGOALS)) ## the same, for the bac
 tests: all $(BUILD)/gemsxr-tests $(BUILD)/library-example $(BUILD)/streaming-example $(CLIENTS) $(TEST_PLUGINS) mpi-tests ## build the tests
 
 # Whether there is MPI shows only after `deps`, so a second make builds what needs it.
+mpi: private MADE := $(BUILD)/gemsxr-mpi $(BUILD)/gemsxr-mpi.1
 mpi: $(BUILD)/gemsxr
+mpi-tests: private MADE := $(BUILD)/gemsxr-mpi-tests
 mpi-tests: mpi $(BUILD)/gemsxr-tests
 mpi mpi-tests:
-	+@$(if $(filter 1,$(MPI)),$(MAKE) -s,rm -f) $(BUILD)/gemsxr-$@
+	+@$(if $(filter 1,$(MPI)),$(MAKE) -s,rm -f) $(MADE)
 
 test: tests ## run the tests; those that need a GPU are skipped without one
 	$(BUILD)/gemsxr-tests
@@ -227,7 +229,7 @@ $(BUILD)/lib%.so.$(VERSION): $(BUILD)/public/%.o $(BUILD)/public/%.map
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared -o $@ $< $(NEEDED) \
 	    -Wl,-z,defs,-soname,lib$*.so.$(SOVERSION),--version-script,$(word 2,$^)
 
-$(BUILD)/gemsxr.1: packaging/man.sh $(BUILD)/gemsxr
+$(BUILD)/%.1: packaging/man.sh $(BUILD)/%
 	@$^ >$@
 
 $(BUILD)/gemsxr: $(CLI_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/made/library.a

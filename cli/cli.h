@@ -61,6 +61,23 @@ typedef struct cli_data {
 } cli_data;
 extern const struct argp cli_data_argp;
 
+/* The options of a command that analyses. The command zeroes this, and points `options` at its own
+ * defaults. */
+typedef struct cli_analysis {
+    cli_layers layers;
+    gem_options *options;
+    bool has_threads, json;
+    cli_data named;     /* only with cli_file_analysis_argp */
+    const char *output; /* likewise; NULL if there is no -o */
+} cli_analysis;
+
+/* --profile, --set, --calibration, --backend, --threads and --json, as an argp child whose input is
+ * a cli_analysis. */
+extern const struct argp cli_analysis_argp;
+
+/* The same with DATA, --allow-truncated, --chunk and -o, for a command that reads files. */
+extern const struct argp cli_file_analysis_argp;
+
 /* Opens the data and prints its warnings; gives NULL if no DATA was named. */
 gem_status cli_open_data(const cli_data *named, gem_data **data);
 

@@ -6,16 +6,15 @@
 #include "io/output.h"
 #include "live/server.h"
 
-enum { BACKEND = CLI_OWN_KEYS, THREADS, IO_THREADS, CARDS, BANDS, UNTIL_END, JSON };
-enum { TIMEOUT = JSON + 1, MAX_HOLD, MAX_LEAP, MAX_MESSAGE, QUEUE, DISK_QUEUE, PUBLISH_QUEUE };
+enum { IO_THREADS = CLI_OWN_KEYS, CARDS, BANDS, UNTIL_END };
+enum { TIMEOUT = UNTIL_END + 1, MAX_HOLD, MAX_LEAP, MAX_MESSAGE, QUEUE, DISK_QUEUE, PUBLISH_QUEUE };
 enum { LINGER = PUBLISH_QUEUE + 1, ADDRESS }; /* and the keys after it, by gem_port */
 
 static const char *const port_names[GEM_PORTS] = {"listen", "publish", "control", "metrics"};
 
 typedef struct serve {
-    cli_layers layers;
+    cli_analysis given;
     gem_server_options options;
-    bool json;
 
     gem_settings *settings;
     gem_server *server;
@@ -31,10 +30,7 @@ static const struct argp_option options[] = {
      0},
     {"bands", BANDS, "EDGES", 0, "Of the published bands, in keV or else ADC counts: 2,4,8", 0},
     {"until-end", UNTIL_END, 0, 0, "Stop once every card has ended", 0},
-    {"backend", BACKEND, "NAME", 0, "cpu, the default, or cuda", 0},
-    {"threads", THREADS, "N", 0, "For the analysis; default: the spare cores", 0},
     {"io-threads", IO_THREADS, "N", 0, "For ZeroMQ; default: a quarter of the cores", 0},
-    {"json", JSON, 0, 0, "Print the totals as one JSON object", 0},
     {"timeout", TIMEOUT, "TIME", 0, "Go on without a card that is quiet so long; default: 2s", 1},
     {"max-hold", MAX_HOLD, "TIME", 0, "Shut a pack that holds slices back so long; default: 1s", 1},
     {"max-leap", MAX_LEAP, "SLICES", 0,
@@ -96,7 +92,7 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     }
     switch (key) {
     case ARGP_KEY_INIT:
-        state->child_inputs[0] = state->child_inputs[1] = &self->layers;
+        state->child_inputs[0] = &self->given;
         break;
     case CARDS:
         given->cards = cli_whole(state, "--cards", argument, 1, GEM_MAX_STREAMS);
@@ -112,17 +108,8 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case UNTIL_END:
         given->until_end = true;
         break;
-    case BACKEND:
-    case THREADS:
-        cli_require(
-            state, "",
-            gem_options_set(&given->analysis, key == BACKEND ? "backend" : "threads", argument));
-        break;
     case IO_THREADS:
         given->io_threads = (unsigned)cli_whole(state, "--io-threads", argument, 1, 64);
-        break;
-    case JSON:
-        self->json = true;
         break;
     case ARGP_KEY_END:
         if (!given->cards || !given->addresses[GEM_LISTEN])
@@ -146,7 +133,7 @@ static void warn_line(const char *line) {
 static gem_status configure(serve *self) {
     gem_config config;
     GEM_TRY(gem_settings_new(NULL, &self->settings));
-    GEM_TRY(cli_apply_layers(&self->layers, self->settings));
+    GEM_TRY(cli_apply_layers(&self->given.layers, self->settings));
     GEM_TRY(gem_settings_resolve(self->settings, &config));
     if (config.histogram.channels.given || config.detector.channels.given)
         return GEM_OK;
@@ -235,7 +222,7 @@ static gem_status run_server(serve *self) {
     gem_server_totals totals;
     const gem_status status = gem_server_run(self->server, &totals);
     warn_of_range(&totals);
-    if (self->json)
+    if (self->given.json)
         GEM_TRY(print_json(self, &totals));
     else
         print_text(self, &totals);
@@ -243,16 +230,16 @@ static gem_status run_server(serve *self) {
 }
 
 gem_status cli_serve(int argc, char **argv) {
-    static const struct argp_child children[] = {
-        {.argp = &cli_layers_argp}, {.argp = &cli_calibration_argp}, {0}};
+    static const struct argp_child children[] = {{.argp = &cli_analysis_argp}, {0}};
     static const struct argp argp = {
         .options = options,
         .parser = parse,
         .doc = "Analyse the cards' messages as they come, until SIGTERM, SIGHUP or "
-               "Ctrl-C.\v" CLI_ADDRESS_HELP
+               "Ctrl-C. The back end is cpu or cuda.\v" CLI_ADDRESS_HELP
                " A PORT of * takes a free one. Nothing is authenticated or encrypted.",
         .children = children};
     serve self = {.options = gem_server_options_default()};
+    self.given.options = &self.options.analysis;
     self.options.log = log_line;
     self.options.warn = warn_line;
     self.options.is_interrupted = gem_output_interrupted;

@@ -5,7 +5,16 @@
 #include "cli/cli.h"
 #include "gen/truth.h"
 
-enum { PROFILE = CLI_SHARED_KEYS, SET, CALIBRATION, ALLOW_TRUNCATED };
+enum {
+    PROFILE = CLI_SHARED_KEYS,
+    SET,
+    CALIBRATION,
+    ALLOW_TRUNCATED,
+    BACKEND,
+    THREADS,
+    CHUNK,
+    JSON
+};
 
 void cli_require(struct argp_state *state, const char *option, gem_status status) {
     if (status != GEM_OK)
@@ -99,6 +108,72 @@ const struct argp cli_data_argp = {
     .parser = parse_data,
     .doc = "\vDATA is a data set's folder, its dataset.ini, or bare stream files, each as FILE or "
            "FILE@FIRST_CHANNEL."};
+
+static error_t parse_analysis(int key, char *argument, struct argp_state *state) {
+    cli_analysis *given = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = state->child_inputs[1] = &given->layers;
+        break;
+    case BACKEND:
+        cli_require(state, "", gem_options_set(given->options, "backend", argument));
+        break;
+    case THREADS:
+        given->has_threads = true;
+        cli_require(state, "", gem_options_set(given->options, "threads", argument));
+        break;
+    case JSON:
+        given->json = true;
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp_option analysis_options[] = {
+    {"backend", BACKEND, "NAME", 0, "Default: cpu; `gemsxr info` lists them", 0},
+    {"threads", THREADS, "N", 0, "For the analysis. Default: every core that it has to itself", 0},
+    {"json", JSON, 0, 0, "Print the result as one JSON object", 0},
+    {0}};
+static const struct argp_child analysis_children[] = {
+    {.argp = &cli_layers_argp}, {.argp = &cli_calibration_argp}, {0}};
+const struct argp cli_analysis_argp = {
+    .options = analysis_options, .parser = parse_analysis, .children = analysis_children};
+
+static error_t parse_file_analysis(int key, char *argument, struct argp_state *state) {
+    cli_analysis *given = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = given;
+        state->child_inputs[1] = &given->named;
+        break;
+    case 'o':
+        given->output = argument;
+        break;
+    case CHUNK:
+        cli_require(state, "", gem_options_set(given->options, "chunk", argument));
+        break;
+    case ARGP_KEY_END:
+        if (!given->named.count)
+            argp_error(state, "DATA is needed");
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp_option file_analysis_options[] = {
+    {"output", 'o', "HIST", 0, "Write the histogram: .h5, with its axes and settings, or .npy", 0},
+    {"chunk", CHUNK, "SIZE", 0, "Input handled at a time, such as 64MiB; it never changes a result",
+     0},
+    {0}};
+static const struct argp_child file_analysis_children[] = {
+    {.argp = &cli_analysis_argp}, {.argp = &cli_data_argp}, {0}};
+const struct argp cli_file_analysis_argp = {.options = file_analysis_options,
+                                            .parser = parse_file_analysis,
+                                            .children = file_analysis_children};
 
 gem_status cli_open_data(const cli_data *named, gem_data **data) {
     *data = NULL;

@@ -14,6 +14,8 @@ install_copy() { # FOLDER VARIABLE...
     rm -rf "$1"
 }
 
+has_mpi() { [ "${MPI:-1}" = 1 ] && pkg-config --exists ompi-c; }
+
 check_program() {
     gemsxr gen --profile tiny -o shot
     gemsxr run shot -o shot.npy
@@ -24,7 +26,7 @@ check_program() {
     test -s shot.png
     grep -q "$commit" shot.json
     [[ $(readelf -d "$prefix/bin/gemsxr") != *libmpi* ]]
-    if [ "${MPI:-1}" = 1 ] && pkg-config --exists ompi-c; then
+    if has_mpi; then
         gemsxr-mpi shot -o ranks.npy
         cmp shot.npy ranks.npy
     fi
@@ -67,9 +69,17 @@ completions() { # WORD...
     echo "${COMPREPLY[*]}"
 }
 
-check_help() {
-    groff -man -ww -Tascii -P-cbou "$prefix/share/man/man1/gemsxr.1" >manual 2>warnings
+format_manual() { # PROGRAM
+    groff -man -ww -Tascii -P-cbou "$prefix/share/man/man1/$1.1" >manual 2>warnings
     diff /dev/null warnings >&2
+}
+
+check_help() {
+    if has_mpi; then
+        format_manual gemsxr-mpi
+        grep -q -- '--split=time|cards' manual
+    fi
+    format_manual gemsxr
     grep -q 'gemsxr bench \[OPTION' manual
     grep -qx ' *-o, --output=DIR' manual
     [[ $(completions ben) == bench ]]

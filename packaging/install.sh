@@ -55,6 +55,7 @@ put_library gemsxr-gen 'Generator of GEM soft X-ray detector streams' "${GENERAT
 put 755 "$BUILD/gemsxr" "$PREFIX/bin/gemsxr"
 if [ "$action" = uninstall ] || [ -f "$BUILD/gemsxr-mpi" ]; then
     put 755 "$BUILD/gemsxr-mpi" "$PREFIX/bin/gemsxr-mpi"
+    put 644 "$BUILD/gemsxr-mpi.1" "$PREFIX/share/man/man1/gemsxr-mpi.1"
 fi
 put 644 "$BUILD/gemsxr.1" "$PREFIX/share/man/man1/gemsxr.1"
 put 644 packaging/completion.bash "$PREFIX/share/bash-completion/completions/gemsxr"

@@ -16,13 +16,11 @@
 
 const char *argp_program_version = "gemsxr-mpi " GEM_VERSION;
 
-enum { BACKEND = CLI_OWN_KEYS, THREADS, CHUNK, JSON, SPLIT, SCALING, SAMPLES };
+enum { SPLIT = CLI_OWN_KEYS, SCALING, SAMPLES };
 
 typedef struct job {
-    cli_layers layers;
-    cli_data named;
-    const char *path;
-    bool json, has_threads, scales;
+    cli_analysis given;
+    bool scales;
     unsigned split, scaling;
     uint64_t samples;
     gem_options options;
@@ -42,53 +40,32 @@ typedef struct job {
 } job;
 
 static const struct argp_option options[] = {
-    {"output", 'o', "FILE", 0,
-     "Write the histogram, as .h5 or .npy; with --scaling, the samples, as .json", 0},
     {"split", SPLIT, "time|cards", 0,
      "time (the default): every rank can read all files; cards: rank R of N reads only the streams "
      "R, R+N, ...",
      0},
-    {"backend", BACKEND, "NAME", 0, "Default: cpu; the ranks of a host take its GPUs in turn", 0},
-    {"threads", THREADS, "N", 0, "Of each rank. Default: its share of its host's cores", 0},
-    {"chunk", CHUNK, "SIZE", 0, "Input that a rank takes at a time; it never changes a result", 0},
-    {"json", JSON, 0, 0, "Print the result as one JSON object", 0},
     {"scaling", SCALING, "strong|weak", 0,
-     "Time 1, 2, 4, ... ranks, on all of DATA or on a fraction that grows with them", 0},
+     "Time 1, 2, 4, ... ranks, on all of DATA or on a fraction that grows with them; -o then takes "
+     "the samples, as .json",
+     0},
     {"samples", SAMPLES, "N", 0, "Of --scaling. Default: 15", 0},
     {0}};
 
 static void check_usage(const job *self, struct argp_state *state) {
-    if (!self->named.count)
-        argp_error(state, "DATA is needed");
-    if (self->scales ? self->json : self->samples > 0)
+    if (self->scales ? self->given.json : self->samples > 0)
         argp_error(state, "--samples needs --scaling, and --json excludes it");
-    if (self->scales && self->path && !gem_path_has_extension(self->path, ".json"))
-        argp_error(state, "%s: with --scaling, -o takes a .json file", self->path);
+    if (self->scales && self->given.output && !gem_path_has_extension(self->given.output, ".json"))
+        argp_error(state, "%s: with --scaling, -o takes a .json file", self->given.output);
 }
 
 static error_t parse(int key, char *argument, struct argp_state *state) {
-    static const char *const option_names[] = {"backend", "threads", "chunk"};
     job *self = state->input;
     switch (key) {
     case ARGP_KEY_INIT:
-        state->child_inputs[0] = state->child_inputs[2] = &self->layers;
-        state->child_inputs[1] = &self->named;
-        break;
-    case 'o':
-        self->path = argument;
+        state->child_inputs[0] = &self->given;
         break;
     case SPLIT:
         cli_require(state, "--split", gem_parse_choice(argument, gem_split_names, &self->split));
-        break;
-    case BACKEND:
-    case THREADS:
-    case CHUNK:
-        self->has_threads |= key == THREADS;
-        cli_require(state, "",
-                    gem_options_set(&self->options, option_names[key - BACKEND], argument));
-        break;
-    case JSON:
-        self->json = true;
         break;
     case SCALING:
         self->scales = true;
@@ -117,20 +94,20 @@ static gem_split split_of_files(const job *self) {
 
 static gem_status open_data(job *self) {
     const bool by_cards = split_of_files(self) == GEM_SPLIT_CARDS;
-    GEM_TRY(gem_data_open_held(self->named.paths, self->named.count, self->named.flags,
-                               by_cards ? (size_t)self->team.rank : 0,
+    GEM_TRY(gem_data_open_held(self->given.named.paths, self->given.named.count,
+                               self->given.named.flags, by_cards ? (size_t)self->team.rank : 0,
                                by_cards ? (size_t)self->team.size : 1, &self->data));
     for (size_t i = 0; (by_cards || self->team.rank == 0) && i < self->data->warnings; i++)
         cli_warn("%s", self->data->warning[i]);
     GEM_TRY(gem_truth_note_inputs(self->data));
     GEM_TRY(gem_settings_new(self->data, &self->settings));
-    GEM_TRY(cli_apply_layers(&self->layers, self->settings));
+    GEM_TRY(cli_apply_layers(&self->given.layers, self->settings));
     return gem_settings_resolve(self->settings, &self->config);
 }
 
 static gem_status warn_of_overlap(job *self) {
     const size_t known = self->data->warnings;
-    if (self->named.count == 1 || self->data->holders == 1)
+    if (self->given.named.count == 1 || self->data->holders == 1)
         return GEM_OK;
     GEM_TRY(gem_team_warn_of_overlap(self->team, self->data));
     if (self->team.rank == 0 && self->data->warnings > known)
@@ -164,7 +141,7 @@ static gem_status warn_of_pileup(const job *self, const uint64_t *counters) {
 }
 
 static bool writes_hdf5(const job *self) {
-    return self->path && gem_path_is_hdf5(self->path);
+    return self->given.output && gem_path_is_hdf5(self->given.output);
 }
 
 static gem_status write_run(job *self, const gem_run_facts *facts, const gem_warning *warning) {
@@ -175,8 +152,8 @@ static gem_status write_run(job *self, const gem_run_facts *facts, const gem_war
     if (writes_hdf5(self))
         GEM_TRY(gem_hdf5_put_number(file, file->file, "last_time", self->last_time));
     GEM_TRY(gem_histogram_writer_finish(&self->writer, facts));
-    GEM_TRY(gem_output_commit(&self->writer.output, self->path != NULL));
-    return cli_print_run(&self->writer, facts, self->json);
+    GEM_TRY(gem_output_commit(&self->writer.output, self->given.output != NULL));
+    return cli_print_run(&self->writer, facts, self->given.json);
 }
 
 static gem_status analyse(job *self) {
@@ -215,14 +192,14 @@ static gem_status measure(job *self) {
 
 static gem_status open_output(job *self) {
     if (!self->scales)
-        return gem_histogram_writer_open(&self->writer, self->path);
-    return self->path ? gem_output_open(self->path, &self->output) : GEM_OK;
+        return gem_histogram_writer_open(&self->writer, self->given.output);
+    return self->given.output ? gem_output_open(self->given.output, &self->output) : GEM_OK;
 }
 
 static gem_status work(job *self) {
     const gem_team team = self->team;
     const unsigned threads = gem_team_share_cores(team);
-    if (!self->has_threads)
+    if (!self->given.has_threads)
         self->options.threads = threads;
     GEM_TRY(ON_RANK_0(self, open_output(self)));
     GEM_TRY(gem_team_agree(team, open_data(self)));
@@ -253,17 +230,19 @@ static void outlive_rank_0(int number) {
 }
 
 int main(int argc, char **argv) {
-    static const struct argp_child children[] = {
-        {.argp = &cli_layers_argp}, {.argp = &cli_data_argp}, {.argp = &cli_calibration_argp}, {0}};
+    static const struct argp_child children[] = {{.argp = &cli_file_analysis_argp}, {0}};
     static const struct argp argp = {
         .options = options,
         .parser = parse,
         .args_doc = "DATA...",
-        .doc = "Analyse data on the ranks that mpirun starts, with the result of `gemsxr run`.",
+        .doc = "Analyse data on the ranks that mpirun starts, with the result of `gemsxr run`. "
+               "--threads and --chunk are those of each rank. The ranks of a host share its cores, "
+               "and take its GPUs in turn.",
         .children = children};
     static job self;
     gem_thread_unbind();
     self.options = gem_options_default();
+    self.given.options = &self.options;
     if (cli_begin("gemsxr-mpi", argc, argv) != GEM_OK ||
         argp_parse(&argp, argc, argv, 0, NULL, &self) != 0)
         return cli_end(gem_fail_memory());
