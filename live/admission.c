@@ -85,7 +85,7 @@ static void check_sequence(gem_intake *self, gem_card *card, gem_message *messag
                             header->card);
         mark_until(self, GEM_RESTART, message, start);
         card->floor = card->after_latest; /* or a replay would repeat the events on the last tick */
-        card->may_repeat = true;
+        card->may_repeat = card->has_new_sender = true;
     }
     if (header->epoch != card->epoch || (!card->is_known && !header->sequence))
         card->next_sequence = 0;
@@ -112,15 +112,17 @@ static void check_seam(gem_intake *self, gem_card *card, gem_message *message) {
     else if (start >= card->after_latest && start - card->own_clock > self->quiet_ticks)
         card->repeats = false; /* the old clock has returned */
     card->may_repeat = false;
+    card->has_new_sender &= card->repeats;
     if (!card->repeats || message->header.clock < card->after_latest - 1)
         return;
-    if (message->events && memmem(span.records, gem_span_bytes(&span), card->latest_record,
-                                  gem_record_bytes(span.record))) {
+    if (card->has_new_sender && message->events &&
+        memmem(span.records, gem_span_bytes(&span), card->latest_record,
+               gem_record_bytes(span.record))) {
         card->repeats = false;
     } else if (message->header.clock >= card->after_latest) {
         card->repeats = false;
         gem_incident_report(self->incidents, GEM_RESTART, 0,
-                            "card %" PRIu32 " went back in time and sent other events than before, "
+                            "card %" PRIu32 " went back in time, and not to send the same again, "
                             "so the rest of this pulse is flagged; was its clock reset?",
                             message->header.card);
         gem_incident_mark(self->incidents, GEM_RESTART,
@@ -171,6 +173,8 @@ static void admit(gem_intake *self, gem_card *card, gem_verdict verdict) {
         flag_lack(self, card, message);
         check_seam(self, card, message);
         card->is_doubted = false;
+        if (card->own_clock && message->header.clock > card->own_clock)
+            card->last_step = message->header.clock - card->own_clock;
         card->own_clock = message->header.clock;
         self->furthest = GEM_MAX(self->furthest, GEM_MIN(card->own_clock, GEM_HIGHEST_CLOCK));
         self->has_begun = true;

@@ -34,14 +34,15 @@ static bool can_wait(const gem_intake *self, const gem_message *message) {
            gem_now_ns() - message->arrived_ns < self->patience.quiet_ns;
 }
 
-/* Whether the card has sent a clock near this one or beyond it; or else, if `or_ends`, its end. */
-static bool reaches(const gem_intake *self, const gem_card *card, uint64_t clock, bool or_ends) {
-    if (!is_far_ahead(self, clock, card->own_clock) ||
-        (or_ends && card->current && ends_data(card->current)))
+/* Whether the card has sent a clock that is at most `slack` before this one; or else, if `or_ends`,
+ * its end. */
+static bool reaches(const gem_card *card, uint64_t clock, uint64_t slack, bool or_ends) {
+    const uint64_t least = clock - GEM_MIN(clock, slack);
+    if (card->own_clock >= least || (or_ends && card->current && ends_data(card->current)))
         return true;
     for (const gem_message *message = head_of(card); message;
          message = (const gem_message *)message->item.next)
-        if ((or_ends && ends_data(message)) || !is_far_ahead(self, clock, message->header.clock))
+        if ((or_ends && ends_data(message)) || message->header.clock >= least)
             return true;
     return false;
 }
@@ -63,7 +64,7 @@ static bool is_refuted_by(const gem_intake *self, const gem_message *message, ge
 static bool is_refuted(const gem_intake *self, const gem_message *message) {
     bool is_shared = self->inbox->cards > 1;
     for (const gem_card *card = self->cards; card < end_of_cards(self); card++)
-        is_shared = is_shared && reaches(self, card, message->header.clock, false);
+        is_shared = is_shared && reaches(card, message->header.clock, self->quiet_ticks, false);
     for (gem_message *later = sequel(message); later; later = is_shared ? NULL : sequel(later))
         if (is_refuted_by(self, message, later))
             return true;
@@ -148,7 +149,7 @@ static bool is_confirmed(const gem_intake *self, const gem_card *card, uint64_t 
         return false;
     for (const gem_card *other = self->cards; other < end_of_cards(self); other++)
         if (other != card && (other->is_awaited || !has_company) &&
-            !reaches(self, other, clock, true))
+            !reaches(other, clock, self->quiet_ticks, true))
             return false;
     return true;
 }
@@ -182,6 +183,27 @@ static gem_verdict judge_jump(gem_intake *self, gem_card *card, gem_message *mes
     return card->must_yield ? GEM_CLOCK_UNCONFIRMED : GEM_CLOCK_AWAITED;
 }
 
+/* A step far longer than the card's last, though shorter than --timeout, gets a brief hearing: the
+ * card's next messages may go on from where it was. */
+static gem_verdict judge_step(const gem_intake *self, const gem_card *card, gem_message *message) {
+    enum { LONGER = 8, HEARING_NS = GEM_NS_PER_S / 10 };
+    const uint64_t clock = message->header.clock, step = clock - card->own_clock;
+    if (!card->last_step || clock < card->own_clock || message->header.epoch != card->epoch ||
+        step / LONGER <= card->last_step || step / 2 < self->time_width)
+        return GEM_CLOCK_BELIEVED;
+    for (gem_message *later = sequel(message); later && later->header.clock >= card->own_clock;
+         later = sequel(later))
+        if (later->header.clock < clock || last_time(later) < clock - step / 2)
+            return GEM_CLOCK_REFUTED;
+    bool is_shared = self->inbox->cards > 1;
+    for (const gem_card *other = self->cards; other < end_of_cards(self); other++)
+        is_shared = is_shared && reaches(other, clock, step / 2, true);
+    return !is_shared && can_wait(self, message) && !is_followed_to_the_end(message) &&
+                   gem_now_ns() - message->arrived_ns < HEARING_NS
+               ? GEM_CLOCK_AWAITED
+               : GEM_CLOCK_BELIEVED;
+}
+
 gem_verdict gem_clocks_judge(gem_intake *intake, gem_card *card) {
     gem_message *message = head_of(card);
     const bool jumps = is_far_ahead(intake, message->header.clock, intake->furthest);
@@ -204,7 +226,7 @@ gem_verdict gem_clocks_judge(gem_intake *intake, gem_card *card) {
     }
     if (is_too_far)
         return GEM_CLOCK_TOO_FAR;
-    return jumps ? judge_jump(intake, card, message) : GEM_CLOCK_BELIEVED;
+    return jumps ? judge_jump(intake, card, message) : judge_step(intake, card, message);
 }
 
 bool gem_clocks_place_axis(gem_intake *intake) {

@@ -27,6 +27,7 @@ typedef struct gem_card {
     /* The rest begins anew with each pulse. */
     gem_message *current;  /* admitted; the card's piece is what is left of it */
     uint64_t own_clock;    /* the last that it sent and that was believed */
+    uint64_t last_step;    /* by which that clock last moved on */
     uint64_t after_latest; /* the tick after its latest event */
     uint64_t floor;        /* the same, of its earlier senders */
     uint8_t latest_record[GEM_MOST_RECORD_BYTES];
@@ -36,6 +37,7 @@ typedef struct gem_card {
     bool lacks_events;    /* up to its next message, because of `lack` */
     bool may_repeat;      /* its next message has a new sender, or a clock that went back */
     bool repeats;         /* it went back before its latest event, and has not passed that again */
+    bool has_new_sender;  /* which alone may send the same events again */
     bool must_yield;      /* the queue is full of what it was allowed to hold back */
     gem_incident absence; /* why it is not awaited, unless it has ended */
     gem_incident lack;

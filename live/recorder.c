@@ -118,6 +118,10 @@ static void *write_all(void *recorder) {
 
 gem_status gem_recorder_open(gem_recorder *recorder) {
     gem_output *trial;
+    const placeholder first = find_placeholder(recorder->pattern);
+    if (first.start && gem_path_is_numbered(first.start + first.length))
+        return gem_fail(GEM_INVALID, "%s has two places for the pulse's number; %%d is not a date",
+                        recorder->pattern);
     choose_path(recorder);
     GEM_TRY(gem_output_open_as(recorder->path, GEM_LASTING, &trial));
     gem_output_close(trial);

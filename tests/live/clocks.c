@@ -96,7 +96,7 @@ static void serve_flags_what_a_clock_a_little_ahead_makes_late(void **state) {
         rig.slices = rig.cards[0].sequence = rig.cards[1].sequence = 0;
         open_server(2, "");
         for (uint64_t slice = 0; slice < SLICES; slice++) {
-            send_slice(0, slice, slice >= FIRST && slice < ends[i] ? 800 : 0, 0);
+            send_slice(0, slice, slice >= FIRST && slice < ends[i] ? 600 : 0, 0);
             send_slice(1, slice, 0, 0);
         }
         run_server();
@@ -164,6 +164,17 @@ static void serve_begins_a_pulse_where_all_cards_leave_the_axis(void **state) {
     assert_incident(GEM_GAP, 0, 0, "");
 }
 
+static void serve_doubts_a_sudden_step_within_the_timeout(void **state) {
+    open_server(1, "");
+    for (uint64_t slice = 0; slice < 6; slice++)
+        send_slice(0, slice, slice == 2 || slice == 3 ? 1500 : 0, 0);
+    send_last(0, 610);
+    run_server();
+    assert_events(1, 1, 0, 0, 1, 1, 1);
+    assert_flags(0, 0, FLAG(LEAP), FLAG(LEAP), FLAG(LEAP), 0, 0);
+    assert_int_equal(rig.totals.pulses, 1);
+}
+
 /* The promise: a slice that lacks events has a flag. */
 static void serve_flags_every_slice_that_a_wrong_clock_robs(void **state) {
     enum { SLICES = 60 };
@@ -175,7 +186,8 @@ static void serve_flags_every_slice_that_a_wrong_clock_robs(void **state) {
         open_server(2, "");
         const uint64_t faulty = random_below(2), first = 10 + random_below(10);
         const uint64_t end = first + random_of(1, 2, 3, 10, SLICES);
-        const uint64_t error = random_of(10000, UINT64_C(1) << 50, (uint64_t)-300, (uint64_t)-900);
+        const uint64_t error = random_of(end < SLICES ? 1500 : 5000, 10000, UINT64_C(1) << 50,
+                                         (uint64_t)-300, (uint64_t)-900);
         const uint64_t time_error = random_of(0, error);
         for (uint64_t slice = 0; slice < SLICES; slice++)
             for (size_t card = 0; card < 2; card++) {
@@ -205,6 +217,7 @@ TEST_GROUP(test_live_clocks, ORDINARY) {
         rig_test(serve_flags_both_halves_of_a_slice_that_a_silence_cuts),
         rig_test(serve_believes_a_jump_that_all_cards_make),
         rig_test(serve_begins_a_pulse_where_all_cards_leave_the_axis),
+        rig_test(serve_doubts_a_sudden_step_within_the_timeout),
         rig_test(serve_flags_every_slice_that_a_wrong_clock_robs)};
     return run_tests_of(tests);
 }

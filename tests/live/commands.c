@@ -24,6 +24,7 @@ static void serve_and_its_clients_refuse_bad_usage(void **state) {
     assert_exits(2, "--cards N and --listen", "serve", "--cards", "1");
     assert_exits(2, "ends in .h5", SERVE, "-o", "live.npy");
     assert_exits(1, "cannot write missing/live.h5", SERVE, "-o", "missing/live.h5");
+    assert_exits(2, "two places for the pulse's number", SERVE, "-o", "%Y%m%d-%d.h5");
     assert_exits(2, "from 4 to 2 holds no bin", SERVE, "--publish", "*", "--bands", "4,2");
     assert_exits(2, "use cpu or cuda", SERVE, "--backend", "seq");
     write_text("notes", "kept");
