@@ -25,7 +25,7 @@ gem_options gem_options_default(void);
 /* One row for each key of gem_options_set but "backend" and "buffer". These are also the
  * benchmark's axes. */
 typedef struct gem_option {
-    const char *name; /* NULL ends the table */
+    const char *name; /* NULL ends the list */
     unsigned use;     /* its GEM_USES_ bit */
     gem_status (*parse)(const char *text, gem_options *options);
     gem_short_text (*format)(const gem_options *options);

@@ -6,15 +6,16 @@
 #include "core/backend.h"
 #include "core/carry.h"
 
-/* One thread's way into the window. It alone counts in bins [begin, end), and zeroes them just
- * ahead of use, which leaves them in the cache. Any other bin may be shared with another thread. */
+/* One thread's share of the window of bins. That thread alone counts in bins [begin, end), and
+ * zeroes them just ahead of use, which leaves them in the cache. Any other bin may be shared with
+ * another thread. */
 typedef struct gem_share {
     uint32_t *bins;
     size_t begin, cleared, end;
 } gem_share;
 
-/* Gives a thread its own stand-in for a shared bin, within a stand-in for that bin's whole slice.
- * It is good until the next call. */
+/* Lends a thread a private copy of the slice that holds a shared bin, and returns that bin's place
+ * in the copy. The copy is good until the next call. */
 typedef uint32_t *gem_lender(void *context, size_t bin);
 
 typedef struct gem_scan {
@@ -42,8 +43,8 @@ void gem_scan_finish(gem_scan *scan);
 /* Zeroes the share from where it got to, up to bin `end`. */
 void gem_share_clear(gem_share *share, size_t end);
 
-/* Where to count, with no more checks, in `slices` slices from `first_bin` on. If NULL, each bin
- * has to go through gem_scan_count. */
+/* Returns memory in which the thread may count freely in `slices` slices from `first_bin` on. If it
+ * returns NULL, each bin has to go through gem_scan_count instead. */
 uint32_t *gem_scan_claim(gem_scan *scan, size_t first_bin, size_t slices);
 
 void gem_scan_count_slowly(gem_scan *scan, size_t bin);

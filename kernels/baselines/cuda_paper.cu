@@ -47,7 +47,7 @@ __global__ void move_ranges(const __grid_constant__ Batch batch, const Decoded *
         return;
     while (own.begin < own.end && !starts_pack(batch.rule, merged, own.begin))
         own.begin++;
-    // Where the ends have met they would move on together, so the range is empty.
+    // Once the two ends have met they would move on together, so the range stays empty.
     while (own.begin < own.end && own.end < batch.events &&
            !starts_pack(batch.rule, merged, own.end))
         own.end++;

@@ -10,7 +10,8 @@
 
 namespace gem {
 
-/* In stripes, so that the blocks of a large grid do not all queue for one address. */
+/* The counters are kept in several stripes, so that the blocks of a large grid do not all queue for
+ * one address. */
 struct Totals {
     static constexpr uint32_t STRIPES = 32;
     unsigned long long counters[STRIPES][GEM_COUNTERS];
@@ -61,7 +62,7 @@ __device__ inline bool starts_pack(const gem_rule &rule, const Decoded *events, 
            !gem_linking_joins(&rule.linking, events[index - 1].time, events[index].time);
 }
 
-/* In shared memory; a block adds to the global counters once. */
+/* A block counts in shared memory, and adds to the global counters once. */
 struct BlockCounters {
     uint32_t of[GEM_COUNTERS];
 
@@ -94,7 +95,7 @@ __device__ inline void sort_by_channel(Decoded *pack, uint32_t size) {
         }
 }
 
-/* By one thread, as the sequential program would. Reorders the pack in place. */
+/* One thread analyses a pack as the sequential program would. It reorders the pack in place. */
 __device__ inline void analyse_pack(const Batch &batch, Decoded *pack, uint32_t size,
                                     BlockCounters &counters) {
     atomicAdd(&counters.of[GEM_PACKS], 1);

@@ -176,7 +176,7 @@ static gem_status read_answer(const octave *self, const gem_batch *batch, answer
         for (size_t i = 0; whole && i < count; i++)
             window[done + i] += bins[i];
     }
-    return whole ? GEM_OK : gem_fail(GEM_FAILED, "Octave's answer is cut short");
+    return whole ? GEM_OK : gem_fail(GEM_FAILED, "Octave's answer is incomplete");
 }
 
 static gem_status octave_add(void *state, const gem_batch *batch, uint64_t counters[GEM_COUNTERS]) {

@@ -131,7 +131,8 @@ static gem_status staged_open(gem_job *job, void **state) {
     staged *self = *state = calloc(1, sizeof *self);
     if (!self)
         return gem_fail_memory();
-    /* The arrays take three times the chunk, which is why it is not the whole input. */
+    /* The arrays take three times the memory of a chunk, so the default chunk is not the whole
+     * input. */
     if (!job->options.chunk)
         job->options.chunk = 64 * GEM_MIB;
     const size_t input = gem_streams_events(job->input);

@@ -1,6 +1,6 @@
-/* Decoding reads a tile's records far faster than memory delivers them, and the other stages read
- * none. So the lines that the next tile will need are listed, and those stages fetch them, a few in
- * each round of their loops. */
+/* Prefetching of the next tile. Decoding reads a tile's records far faster than memory delivers
+ * them, and the other stages read none. So the cache lines that the next tile will need are listed,
+ * and the other stages fetch a few of them in each round of their loops. */
 #ifndef GEM_KERNELS_CPU_AHEAD_H
 #define GEM_KERNELS_CPU_AHEAD_H
 

@@ -1,4 +1,5 @@
-/* The vector pass in AVX2. This file and avx512.c define the same few operations. */
+/* The vector pass (tile.h) in AVX2. This file and avx512.c define the same few vector operations,
+ * and then include the stages that are written in terms of them. */
 #include <immintrin.h>
 
 #include "base/util.h"
@@ -14,7 +15,8 @@ GEM_INLINE vec v_all(int32_t value)             { return _mm256_set1_epi32(value
 GEM_INLINE vec v_lanes(void)                    { return _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7); }
 GEM_INLINE vec v_load(const int32_t *from)      { return _mm256_loadu_si256((const void *)from); }
 GEM_INLINE void v_store(int32_t *to, vec a)     { _mm256_storeu_si256((void *)to, a); }
-GEM_INLINE void v_stream(uint32_t *to, vec a)   { _mm256_stream_si256((void *)to, a); } /* aligned */
+/* `to` must be aligned. */
+GEM_INLINE void v_stream(uint32_t *to, vec a)   { _mm256_stream_si256((void *)to, a); }
 GEM_INLINE vec v_gather(const int32_t *from, vec at) { return _mm256_i32gather_epi32(from, at, 4); }
 GEM_INLINE vec v_add(vec a, vec b)              { return _mm256_add_epi32(a, b); }
 GEM_INLINE vec v_sub(vec a, vec b)              { return _mm256_sub_epi32(a, b); }
@@ -26,7 +28,8 @@ GEM_INLINE vec v_max_unsigned(vec a, vec b)     { return _mm256_max_epu32(a, b);
 GEM_INLINE vec v_and(vec a, vec b)              { return _mm256_and_si256(a, b); }
 GEM_INLINE vec v_or(vec a, vec b)               { return _mm256_or_si256(a, b); }
 GEM_INLINE vec v_shl(vec a, int bits)           { return _mm256_slli_epi32(a, bits); }
-GEM_INLINE vec v_shr(vec a, int bits)           { return _mm256_srli_epi32(a, bits); } /* zeros in */
+/* Shifts zeros in. */
+GEM_INLINE vec v_shr(vec a, int bits)           { return _mm256_srli_epi32(a, bits); }
 GEM_INLINE mask v_equal(vec a, vec b)           { return _mm256_cmpeq_epi32(a, b); }
 GEM_INLINE mask v_greater(vec a, vec b)         { return _mm256_cmpgt_epi32(a, b); }
 GEM_INLINE mask v_within(vec a, vec last)       { return v_equal(_mm256_min_epu32(a, last), a); }
@@ -43,8 +46,8 @@ GEM_INLINE divisor v_divisor(int32_t value) {
     return _mm256_set1_ps(1.0F / (float)value);
 }
 
-/* a / b, rounded down, for a from 0 to below 2^22. The half keeps the product further from a whole
- * number than its two roundings can move it. */
+/* Returns a / b, rounded down, for a from 0 to below 2^22. Adding a half to `a` keeps the product
+ * further from a whole number than its two roundings can move it. */
 GEM_INLINE vec v_quotient(vec a, divisor b) {
     return _mm256_cvttps_epi32((_mm256_cvtepi32_ps(a) + 0.5F) * b);
 }
@@ -121,7 +124,8 @@ GEM_INLINE void transpose(const vec rows[4], vec columns[4]) {
     columns[3] = _mm256_unpackhi_epi64(high01, high23);
 }
 
-/* Lane i of column j is from[starts[i] + j]: eight gathers for the price of about two. */
+/* Lane i of column j is from[starts[i] + j]. Loading rows and transposing them does the work of
+ * eight gathers for the price of about two. */
 GEM_INLINE void v_load_columns(const int32_t *from, const int32_t *starts, vec columns[8]) {
 #pragma GCC unroll 2
     for (int j = 0; j < 8; j += 4) {
@@ -134,8 +138,9 @@ GEM_INLINE void v_load_columns(const int32_t *from, const int32_t *starts, vec c
     }
 }
 
-/* The halves of each record's time, and its channel << 16 | charge. May read one record more. */
-GEM_INLINE void v_load_records(const uint8_t *records, vec *low, vec *high, vec *hit) {
+/* Loads the low and high halves of each record's time, and its reading (channel << 16 | charge). It
+ * may read one record more than it has lanes. */
+GEM_INLINE void v_load_records(const uint8_t *records, vec *low, vec *high, vec *reading) {
     const vec fields = _mm256_broadcastsi128_si256(
         _mm_setr_epi8(3, 4, 5, 6, 7, 8, 9, 10, 1, 2, 0, -1, -1, -1, -1, -1));
     vec rows[4], columns[4];
@@ -148,7 +153,7 @@ GEM_INLINE void v_load_records(const uint8_t *records, vec *low, vec *high, vec 
     transpose(rows, columns);
     *low = columns[0];
     *high = columns[1];
-    *hit = columns[2];
+    *reading = columns[2];
 }
 
 #include "kernels/cpu/stages.h"

@@ -83,7 +83,7 @@ GEM_INLINE vec v_running_sum(vec sum) {
     return v_add(sum, _mm512_alignr_epi32(sum, zero, LANES - 8));
 }
 
-/* Through a register: compressing straight to memory is very slow on Zen 4. */
+/* This goes through a register, because compressing straight to memory is very slow on Zen 4. */
 GEM_INLINE int32_t v_compress(int32_t *to, vec a, unsigned bits) {
     v_store(to, _mm512_mask_compress_epi32(a, (mask)bits, a));
     return __builtin_popcount(bits);
@@ -101,8 +101,8 @@ GEM_INLINE void transpose(const vec rows[4], vec columns[4]) {
     columns[3] = _mm512_unpackhi_epi64(high01, high23);
 }
 
-/* Without `volatile`, GCC keeps the starts for the next call, in vector registers, at a high price.
- */
+/* Without `volatile`, GCC keeps the starts in vector registers for the next call, which costs more
+ * than loading them again. */
 GEM_INLINE void v_load_columns(const int32_t *from, const volatile int32_t *starts,
                                vec columns[8]) {
     vec halves[2][4]; /* of eight lanes each; a quarter holds four lanes of column j, or of j + 4 */
@@ -133,12 +133,12 @@ GEM_INLINE vec pick_field(const vec bytes[3], int32_t field) {
                                         ~UINT64_C(0) << 4 * SPLIT, at, bytes[2]);
 }
 
-GEM_INLINE void v_load_records(const uint8_t *records, vec *low, vec *high, vec *hit) {
+GEM_INLINE void v_load_records(const uint8_t *records, vec *low, vec *high, vec *reading) {
     const vec bytes[3] = {_mm512_loadu_si512(records), _mm512_loadu_si512(records + 64),
                           _mm512_loadu_si512(records + 11 * GEM_NARROW_BYTES)};
     *low = pick_field(bytes, 0x06050403);
     *high = pick_field(bytes, 0x0A090807);
-    *hit = v_and(pick_field(bytes, 0x00000201), v_all(0xFFFFFF));
+    *reading = v_and(pick_field(bytes, 0x00000201), v_all(0xFFFFFF));
 }
 
 #include "kernels/cpu/stages.h"

@@ -22,8 +22,8 @@ typedef struct shared_window {
 } shared_window;
 
 typedef struct copy {
-    uint32_t *bins;    /* zero while not in use */
-    size_t begin, end; /* the bins it stands for; both 0 while not in use */
+    uint32_t *bins;    /* all zero while the copy is not in use */
+    size_t begin, end; /* the window's bins that it stands for; both 0 while not in use */
 } copy;
 
 typedef struct copies {
@@ -55,7 +55,8 @@ static void return_copies(copies *own) {
         return_copy(own->window, &own->of[i]);
 }
 
-/* A gem_lender. Time moves on, so the copy of the earliest slice is the one to reuse. */
+/* This is a gem_lender. Time only moves on, so the copy of the earliest slice is the one to
+ * reuse. */
 static uint32_t *lend_copy(void *context, size_t bin) {
     copies *own = context;
     copy *earliest = own->of;
@@ -70,7 +71,7 @@ static uint32_t *lend_copy(void *context, size_t bin) {
     return earliest->bins + (bin - earliest->begin);
 }
 
-/* Safe beside threads that return copies, and beside those that count atomically. */
+/* Adds one to a bin. It is safe while other threads return their copies or count atomically. */
 static void count_shared(shared_window *window, size_t bin) {
     omp_lock_t *lock = lock_of(window, bin % window->slice_bins);
     omp_set_lock(lock);

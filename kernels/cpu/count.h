@@ -1,4 +1,5 @@
-/* The accepted clusters are counted, and the histogram is zeroed ahead of them. */
+/* The last stage of a tile: the accepted clusters are counted in the histogram, whose bins are
+ * zeroed just ahead of them. */
 #ifndef GEM_KERNELS_CPU_COUNT_H
 #define GEM_KERNELS_CPU_COUNT_H
 
@@ -12,7 +13,8 @@ static bool slices_stay_empty(const tile *t, const gem_rule *rule) {
            (gem_u128)gem_axes_slice_bins(&rule->axes) * duration;
 }
 
-/* Zeroing is then most of the work, and is faster past the cache. */
+/* Where slices stay nearly empty, zeroing them is most of the work, and stores that bypass the
+ * cache do it faster. */
 static void clear_empty_slices(const tile *t, gem_scan *scan) {
     enum { LINE_BINS = LINE_BYTES / sizeof(uint32_t), FEW_BINS = 4096 };
     gem_share *share = &scan->share;

@@ -1,9 +1,10 @@
-/* `cpu`: cuts each batch between packs into a few pieces for each thread, and runs the best pass
- * that the host has over each piece. Where packs are too long for that, seam.h joins the pieces.
+/* The back end `cpu` divides each batch into a few pieces for each thread, with the edges between
+ * packs, and runs the best pass that the host has over each piece. Where a pack is too long for an
+ * edge to avoid it, seam.h joins the pieces.
  *
  * Pieces follow each other in time, so two of them meet only in the slice at their common edge.
- * Those slices are zeroed first, and counted in copies (copies.h) or else atomically; every other
- * slice is one piece's own. */
+ * Those slices are zeroed first, and counted in copies (copies.h) or else atomically. Every other
+ * slice belongs to one piece alone. */
 #include <omp.h>
 #include <stdlib.h>
 
@@ -14,10 +15,10 @@
 #include "kernels/cpu/seam.h"
 
 enum {
-    ROUNDS = 6,                    /* of a piece for each thread */
-    MIN_PIECE_EVENTS = 4096,       /* less is not worth waking a thread for */
-    MIN_LIVE_PIECE_EVENTS = 16384, /* more, as nearly all of a live piece lies in shared slices */
-    EDGE_REACH = 1 << 13           /* an edge deeper than this in a pack stays there */
+    ROUNDS = 6,                    /* in each round, every thread gets one piece */
+    MIN_PIECE_EVENTS = 4096,       /* fewer are not worth waking a thread for */
+    MIN_LIVE_PIECE_EVENTS = 16384, /* higher, as nearly all of a live piece lies in shared slices */
+    EDGE_REACH = 1 << 13 /* an edge that is more events than this into a pack stays there */
 };
 
 typedef struct piece {
@@ -176,8 +177,9 @@ static void cpu_close(void *state) {
     free(self);
 }
 
-/* Returns false if the edge has to stay within a pack. A seam cannot count by slice, so there such
- * an edge is given up instead. */
+/* Places an edge near the event number `rank`, at the start of a pack. Returns false if the edge
+ * has to stay within a pack. A seam cannot keep counters for each slice, so a batch that needs
+ * those gives up such an edge instead. */
 static bool place_edge(const gem_batch *batch, size_t rank, gem_edge *edge) {
     gem_edge_at_rank(&batch->streams, rank, edge);
     gem_edge pack_start = *edge;
@@ -190,23 +192,24 @@ static bool place_edge(const gem_batch *batch, size_t rank, gem_edge *edge) {
     return true;
 }
 
-/* Cuts at the edges, and drops the empty pieces. Returns false on disorder at an edge. */
-static bool cut_pieces(const gem_batch *batch, piece *pieces, size_t *count) {
+/* Splits the batch at the pieces' edges, and drops the empty pieces. Returns false if time goes
+ * backwards at an edge. */
+static bool split_into_pieces(const gem_batch *batch, piece *pieces, size_t *count) {
     gem_streams rest = batch->streams;
     size_t kept = 0;
     bool ordered = true;
     for (size_t p = 0; p < *count; p++) {
-        gem_edge cut;
+        gem_edge edge;
         for (size_t s = 0; s < rest.count; s++) {
             const size_t taken = batch->streams.span[s].events - rest.span[s].events;
-            cut.before[s] = GEM_MAX(pieces[p].end.before[s], taken) - taken;
+            edge.before[s] = GEM_MAX(pieces[p].end.before[s], taken) - taken;
         }
         const uint64_t slice =
             gem_axes_nearest_slice(&batch->rule.axes, gem_streams_earliest(&rest));
         const size_t first_bin = slice * gem_axes_slice_bins(&batch->rule.axes);
         ordered &= kept == 0 || first_bin >= pieces[kept - 1].first_bin;
         pieces[kept].first_bin = first_bin;
-        ordered &= gem_streams_split(&rest, &cut, &pieces[kept].streams);
+        ordered &= gem_streams_split(&rest, &edge, &pieces[kept].streams);
         kept += gem_streams_events(&pieces[kept].streams) > 0;
     }
     *count = GEM_MAX(kept, 1);
@@ -270,7 +273,7 @@ static bool run_slice_by_slice(const cpu *self, const gem_batch *batch, worker *
     return true;
 }
 
-/* This and the next are one thread's part of a loop that the team shares. */
+/* Every thread of the team calls this or run_seamed_pieces, and takes its part of the loop. */
 static bool run_whole_pieces(const cpu *self, const gem_batch *batch, size_t count,
                              uint64_t *counters) {
     bool ordered = true;
@@ -310,8 +313,8 @@ static bool run_seamed_pieces(cpu *self, const gem_batch *batch, size_t count, u
     return ordered;
 }
 
-/* Returning a copy costs about as much a bin as counting atomically does an event. In a live batch
- * many threads contend for one slice, which makes the atomics dearer. */
+/* Adding one bin of a copy to the window costs about as much as counting one event atomically. In a
+ * live batch many threads contend for one slice, which makes the atomics dearer. */
 static bool copies_pay(const cpu *self, const division *d) {
     const size_t worth = d->events / d->threads * (self->job->input ? 1 : 8);
     return d->threads > 1 && self->window.slice_bins <= GEM_MIN(MAX_COPY_BINS, worth);
@@ -328,7 +331,7 @@ static gem_status cpu_add(void *state, const gem_batch *batch, uint64_t counters
     const division d = divide(self->job, self->threads, gem_streams_events(&batch->streams));
     const bool use_copies = copies_pay(self, &d);
     size_t pieces = d.threads * d.rounds;
-    bool between_packs = true, cut_in_order = true, ordered = true;
+    bool between_packs = true, split_in_order = true, ordered = true;
     self->seam.rule = &batch->rule;
     memset(self->seam.counters, 0, sizeof self->seam.counters);
 #pragma omp parallel num_threads(team_size(self, &d)) reduction(&& : ordered) reduction(+ : counters[:GEM_COUNTERS])
@@ -340,8 +343,8 @@ static gem_status cpu_add(void *state, const gem_batch *batch, uint64_t counters
                 between_packs &= place_edge(batch, events_up_to_end(&d, round, turn),
                                             &self->pieces[round * d.threads + turn].end);
 #pragma omp single
-        cut_in_order = cut_pieces(batch, self->pieces, &pieces);
-        if (cut_in_order) {
+        split_in_order = split_into_pieces(batch, self->pieces, &pieces);
+        if (split_in_order) {
 #pragma omp for
             for (size_t p = 1; p < pieces; p++)
                 clear_edge(self, batch, p);
@@ -355,7 +358,7 @@ static gem_status cpu_add(void *state, const gem_batch *batch, uint64_t counters
     close_seam(&self->seam);
     gem_counters_add(counters, self->seam.counters);
     gem_phase_end(GEM_PHASE_ANALYSE, self->job->times);
-    return cut_in_order && ordered ? GEM_OK : gem_fail_disorder();
+    return split_in_order && ordered ? GEM_OK : gem_fail_disorder();
 }
 
 const gem_backend gem_backend_cpu = {.name = "cpu",

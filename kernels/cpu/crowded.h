@@ -1,5 +1,5 @@
-/* The packs that are not one small cluster are copied side by side, sorted by channel, and cut into
- * clusters, which are then judged a vector at a time. */
+/* A pack is crowded if it is not one small cluster. The crowded packs of a tile are copied side by
+ * side, sorted by channel and split into clusters, which are then judged a vector at a time. */
 #ifndef GEM_KERNELS_CPU_CROWDED_H
 #define GEM_KERNELS_CPU_CROWDED_H
 
@@ -32,9 +32,9 @@ static void collect_crowd(tile *t, int32_t packs) {
 #pragma GCC unroll 2
             for (int32_t lane = 0; lane < STRIDE; lane += LANES) {
                 const int32_t from = begin + done + lane, to = events + done + lane;
-                const vec hit = v_load(t->hits + from), channel = high_half(hit);
+                const vec reading = v_load(t->readings + from), channel = high_half(reading);
                 v_store(c->keys + to, v_load(keys + from));
-                v_store(c->hits + to, hit);
+                v_store(c->readings + to, reading);
                 v_store(order + to, v_or(v_all(p << 16), channel));
                 lowest = v_min(lowest, channel);
                 highest = v_max(highest, channel);
@@ -45,7 +45,8 @@ static void collect_crowd(tile *t, int32_t packs) {
     c->pack_starts[packs] = c->events = events;
     c->packs = packs;
     note_channels(c, lowest, highest);
-    /* Every place around the events is a pack of its own, which ends the search for neighbours. */
+    /* The slack on both sides of the events is filled with packs of one event each, which end the
+     * search for neighbours in sort.h. */
     for (int32_t i = 0; i < SLACK; i += LANES) {
         v_store(order - SLACK + i, v_all(-1));
         v_store(order + events + i, v_shl(indices_from(packs + i), 16));
@@ -54,12 +55,13 @@ static void collect_crowd(tile *t, int32_t packs) {
 
 /* Fills cluster_starts, with the end after the last, and returns the number of clusters. */
 static int32_t find_clusters(crowd *c, const gem_rule *rule) {
-    const int32_t *order = c->order_space + SLACK, *hits = c->sorted_hit_space + SLACK;
+    const int32_t *order = c->order_space + SLACK, *readings = c->sorted_reading_space + SLACK;
     const vec channel_gap = v_all((int32_t)rule->readout.channel_gap);
     const int32_t events = c->events;
     int32_t count = 0;
     for (int32_t i = 0; i < events; i += LANES) {
-        const vec step = v_sub(high_half(v_load(hits + i)), high_half(v_load(hits + i - 1)));
+        const vec step =
+            v_sub(high_half(v_load(readings + i)), high_half(v_load(readings + i - 1)));
         const vec pack_end = v_or(v_load(order + i - 1), v_all(0xFFFF));
         const mask head =
             m_or(v_greater(step, channel_gap), v_greater(v_load(order + i), pack_end));
@@ -70,16 +72,17 @@ static int32_t find_clusters(crowd *c, const gem_rule *rule) {
     return count;
 }
 
-/* The scalar rule, for a cluster of a good size that does not suit the columns. */
+/* Judges a cluster with the scalar rule. This is for one that passes the cut on size, but has
+ * repeats to sum or more events than there are columns. */
 static void judge_slowly(const tile *t, gem_scan *scan, int32_t begin, int32_t end) {
-    const int32_t *keys = t->crowd.sorted_keys, *hits = t->crowd.sorted_hit_space + SLACK;
-    gem_cluster cluster = gem_cluster_at(channel_of(hits[begin]));
+    const int32_t *keys = t->crowd.sorted_keys, *readings = t->crowd.sorted_reading_space + SLACK;
+    gem_cluster cluster = gem_cluster_at(channel_of(readings[begin]));
     int32_t first_key = ABOVE_KEYS, last_key = BELOW_KEYS;
     for (int32_t i = begin; i < end;) {
-        const uint32_t channel = channel_of(hits[i]);
+        const uint32_t channel = channel_of(readings[i]);
         uint32_t events = 0, charge = 0;
-        for (; i < end && channel_of(hits[i]) == channel; i++, events++) {
-            charge += charge_of(hits[i]);
+        for (; i < end && channel_of(readings[i]) == channel; i++, events++) {
+            charge += charge_of(readings[i]);
             first_key = GEM_MIN(first_key, keys[i]);
             last_key = GEM_MAX(last_key, keys[i]);
         }
@@ -118,8 +121,8 @@ GEM_INLINE void judge_clusters(tile *t, gem_scan *scan, int32_t count, int colum
         vec column[COLUMNS];
         v_load_columns(t->crowd.sorted_keys, starts, column);
         measure_keys(column, columns, &c);
-        v_load_columns(t->crowd.sorted_hit_space + SLACK, starts, column);
-        measure_hits(column, columns, &rule, &c);
+        v_load_columns(t->crowd.sorted_reading_space + SLACK, starts, column);
+        measure_readings(column, columns, &rule, &c);
 
         unsigned alive = first_lanes(count - i);
         cut_on_size(&c, &rule, &alive, &sum);

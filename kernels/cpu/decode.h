@@ -1,6 +1,7 @@
-/* Records become keys and hits. Each stream is decoded for as long as its times rise and
- * lie in the tile, so finding the tile's end takes no search, and checking the order no extra pass:
- * disorder shows as a stream that stopped early. */
+/* The first stage of a tile turns records into keys and readings (see tile.h). Each stream is
+ * decoded for as long as its times rise and lie in the tile. So finding the tile's end takes no
+ * search, and checking the order takes no extra pass: disorder shows as a stream that stopped
+ * early. */
 #ifndef GEM_KERNELS_CPU_DECODE_H
 #define GEM_KERNELS_CPU_DECODE_H
 
@@ -13,19 +14,21 @@ enum {
 };
 
 typedef struct decoder {
-    vec start_low, start_high, last_tick, first_hit;
+    vec start_low, start_high, last_tick, first_reading;
     vec slots, previous_keys;
 } decoder;
 
 /* Decodes a vector of records, and returns how many of them, from the first on, are in the tile. */
-GEM_INLINE int32_t decode_vector(decoder *d, const uint8_t *records, int32_t *keys, int32_t *hits) {
-    vec low, high, hit;
-    v_load_records(records, &low, &high, &hit);
+GEM_INLINE int32_t decode_vector(decoder *d, const uint8_t *records, int32_t *keys,
+                                 int32_t *readings) {
+    vec low, high, reading;
+    v_load_records(records, &low, &high, &reading);
     const vec tick = v_sub(low, d->start_low);
-    /* Added, so that keys still rise when the slots run out, and that is not taken for disorder. */
+    /* The slot is added, not or-ed, so that keys still rise when the slots run out. A full tile is
+     * then not mistaken for disorder. */
     const vec key = v_add(v_shl(tick, SLOT_BITS), d->slots);
     v_store(keys, key);
-    v_store(hits, v_add(hit, d->first_hit));
+    v_store(readings, v_add(reading, d->first_reading));
 
     const mask inside = m_and(v_equal(high, d->start_high), v_within(tick, d->last_tick));
     const mask rising = v_greater(key, v_shift_in(d->previous_keys, key));
@@ -36,11 +39,11 @@ GEM_INLINE int32_t decode_vector(decoder *d, const uint8_t *records, int32_t *ke
 
 /* Returns the number of events decoded, which is more than `room` if they do not all fit. */
 GEM_INLINE int32_t decode_span(decoder d, const gem_span *span, int32_t room, int32_t *keys,
-                               int32_t *hits) {
+                               int32_t *readings) {
     int32_t count = 0;
     for (; count <= room && (size_t)count + DECODE_RECORDS <= span->events; count += LANES) {
         const uint8_t *records = span->records + (size_t)count * GEM_NARROW_BYTES;
-        const int32_t taken = decode_vector(&d, records, keys + count, hits + count);
+        const int32_t taken = decode_vector(&d, records, keys + count, readings + count);
         if (taken < LANES)
             return count + taken;
     }
@@ -50,7 +53,7 @@ GEM_INLINE int32_t decode_span(decoder d, const gem_span *span, int32_t room, in
     uint8_t padded[DECODE_BYTES] = {0};
     memcpy(padded, span->records + (size_t)count * GEM_NARROW_BYTES,
            (size_t)left * GEM_NARROW_BYTES);
-    const int32_t taken = decode_vector(&d, padded, keys + count, hits + count);
+    const int32_t taken = decode_vector(&d, padded, keys + count, readings + count);
     return count + GEM_MIN(taken, left);
 }
 
@@ -77,11 +80,11 @@ static __attribute__((noinline)) bool decode_tile(tile *t, const gem_streams *st
         t->end.before[s] = 0;
         if (!span->events || gem_span_time(span, 0) - t->start >= (uint64_t)ticks)
             continue;
-        d.first_hit = v_all((int32_t)(span->first_channel << 16));
+        d.first_reading = v_all((int32_t)(span->first_channel << 16));
         d.slots = v_add(v_lanes(), v_all(t->events));
         const int32_t room = TILE_EVENTS - t->events;
-        const run decoded = {
-            begin, decode_span(d, span, room, t->run_space[0] + begin, t->slot_hits + t->events)};
+        const run decoded = {begin, decode_span(d, span, room, t->run_space[0] + begin,
+                                                t->slot_readings + t->events)};
         if (decoded.length > room)
             return false;
         fence_run(t->run_space[0], decoded);

@@ -1,12 +1,14 @@
-/* core/rule.h for a vector of clusters. A lane is a cluster, and column j holds the j-th event of
- * each. What needs more than COLUMNS columns, or summing of repeats, is not judged here; that
- * leaves charges below 2^19, and lets floats do the divisions exactly. */
+/* The measures, cuts and axes of core/cluster.h, core/cuts.h and core/axes.h, for a vector of
+ * clusters. A lane is a cluster, and column j is a vector that holds the j-th event of each. A
+ * cluster that needs more than COLUMNS columns, or has repeats to sum, is not judged here. That
+ * keeps charges below 2^19, and lets floats do the divisions exactly. */
 #ifndef GEM_KERNELS_CPU_JUDGE_H
 #define GEM_KERNELS_CPU_JUDGE_H
 
 #include "kernels/cpu/tile.h"
 
-/* FAR is above any charge, valley or time that a lane can hold, so larger limits are cut to it. */
+/* FAR is above any charge, valley or time that a lane can hold, so larger limits are lowered to
+ * it. */
 enum { FEW_COLUMNS = 6, COLUMNS = 8, FAR = 1 << 21 };
 
 typedef struct clusters {
@@ -72,23 +74,24 @@ GEM_INLINE mask has_column(const clusters *c, int column) {
     return v_greater(c->size, v_all(column));
 }
 
-/* The hits are in order of channel. A column past a cluster's end counts as no charge, which adds
- * nothing and opens no valley. */
-GEM_INLINE void measure_hits(const vec *hits, int columns, const vector_rule *rule, clusters *c) {
+/* The readings are in order of channel. A column past a cluster's end counts as no charge, which
+ * adds nothing and opens no valley. */
+GEM_INLINE void measure_readings(const vec *readings, int columns, const vector_rule *rule,
+                                 clusters *c) {
     vec charge[COLUMNS], highest_to[COLUMNS];
-    c->channel = high_half(hits[0]);
-    c->charge = charge[0] = highest_to[0] = low_half(hits[0]);
+    c->channel = high_half(readings[0]);
+    c->charge = charge[0] = highest_to[0] = low_half(readings[0]);
     c->moment = c->valley = v_all(0);
     vec previous = v_all(0), widest_hole = v_all(0);
 #pragma GCC unroll 8
     for (int j = 1; j < columns; j++) {
         const mask present = has_column(c, j);
-        const vec offset = v_sub(high_half(hits[j]), c->channel);
+        const vec offset = v_sub(high_half(readings[j]), c->channel);
         /* A repeat is a hole of -1, the widest of all. */
         const vec hole = v_sub(v_sub(offset, previous), v_all(1));
         widest_hole = v_max_unsigned(widest_hole, v_keep(present, hole));
         previous = offset;
-        charge[j] = v_keep(present, low_half(hits[j]));
+        charge[j] = v_keep(present, low_half(readings[j]));
         highest_to[j] = v_max(highest_to[j - 1], charge[j]);
         c->charge = v_add(c->charge, charge[j]);
         c->moment = v_add(c->moment, v_mul(charge[j], offset));
@@ -102,8 +105,9 @@ GEM_INLINE void measure_hits(const vec *hits, int columns, const vector_rule *ru
     }
 }
 
-/* S(2M + Q) / 2Q. The product may pass 32 bits, but the float estimate is within 1 of the quotient,
- * and the remainder that corrects it is small, so it is right modulo 2^32. */
+/* The centroid is S(2M + Q) / 2Q, for S subdivisions, the moment M and the charge Q. The product
+ * may pass 32 bits, but the float estimate is within 1 of the quotient. The remainder that corrects
+ * the estimate is small, so it is right even when computed modulo 2^32. */
 GEM_INLINE vec centroid_offset(const clusters *c, vec subdivisions) {
     const vec sum = v_add(v_add(c->moment, c->moment), c->charge);
     const vec twice = v_max(v_add(c->charge, c->charge), v_all(1));
@@ -113,7 +117,7 @@ GEM_INLINE vec centroid_offset(const clusters *c, vec subdivisions) {
     return v_add(raised, v_keep(v_greater(v_all(0), remainder), v_all(-1)));
 }
 
-/* gem_axes_place: returns the lanes that lie in the histogram. */
+/* The vector form of gem_axes_place. Returns the lanes that lie in the histogram. */
 GEM_INLINE unsigned place_clusters(const tile *t, const clusters *c, const vector_rule *rule,
                                    vec *bin) {
     const vec elapsed = t->squeezed ? v_gather(t->slot_slices, slots_of(c->first_key))
@@ -130,7 +134,7 @@ GEM_INLINE unsigned place_clusters(const tile *t, const clusters *c, const vecto
     return m_bits(m_and(m_and(not_before, not_beyond), v_within(position, rule->last_position)));
 }
 
-/* Takes the lanes that have not `passed` out of those `alive`, and counts them. */
+/* Applies one cut: the lanes that have not `passed` it leave those `alive`, and are counted. */
 GEM_INLINE void cut_lanes(unsigned *alive, unsigned passed, int32_t *counter) {
     *counter += count_bits(*alive & ~passed);
     *alive &= passed;
@@ -142,7 +146,7 @@ GEM_INLINE void cut_on_size(const clusters *c, const vector_rule *rule, unsigned
               &sum->of[GEM_REJECTED_SIZE]);
 }
 
-/* The rest of the rule, after the cuts on size and repeats. Adds to t->bins. */
+/* Applies the cuts that follow those on size and repeats, and lists the accepted in t->bins. */
 GEM_INLINE void cut_and_place(tile *t, const clusters *c, const vector_rule *rule, unsigned alive,
                               tally *sum) {
     vec bin;

@@ -1,7 +1,7 @@
 /* Most packs are one photon: a few events on neighbouring channels. So each pack is first taken for
- * one cluster, in a lane of its own. Its hits are sorted across the columns, which moves nothing
- * between lanes, and its times are those of its first and last event. The packs for which the guess
- * proves wrong are listed as crowded. */
+ * one cluster, in a lane of its own. Its readings are sorted across the columns, which moves
+ * nothing between lanes, and its times are those of its first and last event. The packs for which
+ * the guess proves wrong are listed as crowded. */
 #ifndef GEM_KERNELS_CPU_LONE_H
 #define GEM_KERNELS_CPU_LONE_H
 
@@ -34,18 +34,18 @@ GEM_INLINE int32_t judge_lone_in_columns(tile *t, gem_scan *scan, int32_t first,
     int32_t crowded = 0;
     for (int32_t p = first; p < end; p += LANES) {
         const int32_t *starts = t->pack_starts + p;
-        vec ends[COLUMNS], hits[COLUMNS];
+        vec ends[COLUMNS], readings[COLUMNS];
         v_load_columns(keys - 1, starts + 1, ends); /* the pack's last key, and the next's first */
         clusters c = {.size = v_sub(v_load(starts + 1), v_load(starts)),
                       .first_key = v_shift_in(first_keys, ends[1]),
                       .last_key = ends[0]};
         first_keys = ends[1];
-        v_load_columns(t->hits, starts, hits);
+        v_load_columns(t->readings, starts, readings);
 #pragma GCC unroll 8
         for (int j = 1; j < columns; j++)
-            hits[j] = v_select(has_column(&c, j), hits[j], v_all(-1));
-        sort_columns(hits, columns);
-        measure_hits(hits, columns, &rule, &c);
+            readings[j] = v_select(has_column(&c, j), readings[j], v_all(-1));
+        sort_columns(readings, columns);
+        measure_readings(readings, columns, &rule, &c);
 
         const unsigned packs = first_lanes(end - p);
         unsigned alive = packs & m_bits(m_and(c.regular, v_greater(v_all(columns + 1), c.size)));
@@ -58,7 +58,8 @@ GEM_INLINE int32_t judge_lone_in_columns(tile *t, gem_scan *scan, int32_t first,
     return crowded;
 }
 
-/* Judges what it can of packs [first, end), and returns the number of crowded_packs. */
+/* Judges those of packs [first, end) that are one small cluster. Lists the others in
+ * t->crowded_packs, and returns their number. */
 static int32_t judge_lone_packs(tile *t, gem_scan *scan, int32_t first, int32_t end) {
     return scan->rule.cuts.max_size <= FEW_COLUMNS
                ? judge_lone_in_columns(t, scan, first, end, FEW_COLUMNS)

@@ -1,8 +1,9 @@
-/* The runs are merged in pairs until one is left.
+/* The runs of keys, one from each stream, are merged in pairs until one is left.
  *
- * The lane-wise minimum of one run's next STEP keys and the other's, reversed, holds the smallest
- * STEP keys of both, as a bitonic sequence. Each step waits for the one before to know where to
- * load. So a step is two vectors, and a second, mirrored merge runs from the far ends meanwhile. */
+ * Take one run's next STEP keys, and the other's in reverse. Their lane-wise minimum holds the
+ * smallest STEP keys of both, as a bitonic sequence, which a fixed network sorts. Each step has to
+ * wait for the one before to know where to load. To fill that wait, a step is two vectors long, and
+ * a second, mirrored merge runs from the far ends meanwhile. */
 #ifndef GEM_KERNELS_CPU_MERGE_H
 #define GEM_KERNELS_CPU_MERGE_H
 

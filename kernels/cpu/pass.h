@@ -1,4 +1,4 @@
-/* The passes of `cpu`, one for each instruction set. */
+/* A pass analyses one piece of a batch on one thread. `cpu` has a pass for each instruction set. */
 #ifndef GEM_KERNELS_CPU_PASS_H
 #define GEM_KERNELS_CPU_PASS_H
 
@@ -9,10 +9,12 @@ typedef enum gem_extent { GEM_FIRST_PACK, GEM_ALL_PACKS } gem_extent;
 enum { GEM_SCRATCH_ALIGNMENT = 64 };
 
 typedef struct gem_pass {
-    /* Of memory that one thread keeps for `run`, aligned, and zeroed before the first call. */
+    /* The size of the memory that each thread keeps for `run`. That memory is aligned, and is
+     * zeroed before the first call. */
     size_t scratch_bytes;
-    /* Takes packs off the streams, and leaves the last of them open in the scan, which starts with
-     * none. Returns false if time goes backwards among them, or from them to what is left. */
+    /* Takes packs off the streams and analyses them. The scan starts with no open pack, and the
+     * last pack taken is left open in it. Returns false if time goes backwards among the events
+     * taken, or from them to what is left. */
     bool (*run)(void *scratch, gem_scan *scan, gem_streams *streams, gem_extent extent);
 } gem_pass;
 

@@ -1,5 +1,6 @@
-/* Packs too long to divide between are divided anyway. Each piece then keeps its first and its last
- * pack open, and the pieces take turns to join those to what is carried over their edges. */
+/* An edge between two pieces may have to lie within a very long pack. Each piece then keeps its
+ * first and its last pack open, and the pieces take turns to join those to the carry, which is what
+ * the earlier pieces left open. The seam holds that carry, and counts its clusters. */
 #ifndef GEM_KERNELS_CPU_SEAM_H
 #define GEM_KERNELS_CPU_SEAM_H
 
@@ -22,12 +23,13 @@ static void count_seam_cluster(void *context, const gem_cluster *cluster) {
         count_shared(s->window, bin);
 }
 
-/* The pieces that the pack lies in must have zeroed their shares. */
+/* Judges the carried pack. The pieces that it lies in must have zeroed their bins by now. */
 static void close_seam(seam *s) {
     gem_carry_close(&s->carry, s->rule, count_seam_cluster, s);
 }
 
-/* Takes the part of a pack that begins at `time`, which its piece has counted as a pack. */
+/* Takes a piece's first pack, which begins at `time`. The piece has counted it as a pack of its
+ * own, which is undone if it turns out to continue the carried one. */
 static void join_seam(seam *s, gem_carry *part, uint64_t time) {
     if (gem_carry_goes_on(&s->carry, s->rule, time))
         s->counters[GEM_PACKS]--;

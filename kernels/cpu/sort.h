@@ -12,8 +12,8 @@
 
 #include "kernels/cpu/ahead.h"
 
-/* Neighbours compared before asking whether the pack goes on; most packs are within the first lot.
- */
+/* This many neighbours are compared before asking whether the pack goes on. Most packs end within
+ * FIRST_NEIGHBOURS. */
 enum { FIRST_NEIGHBOURS = 11, MORE_NEIGHBOURS = 4 };
 
 GEM_INLINE vec count_later_smaller(vec count, const int32_t *order, vec own) {
@@ -44,7 +44,7 @@ GEM_INLINE vec count_earlier_larger(vec count, const int32_t *order, vec own) {
 
 GEM_INLINE void move_event(crowd *c, ptrdiff_t from, ptrdiff_t to) {
     c->sorted_keys[to] = c->keys[from];
-    c->sorted_hit_space[SLACK + to] = c->hits[from];
+    c->sorted_reading_space[SLACK + to] = c->readings[from];
 }
 
 static void sort_by_neighbours(crowd *c, lookahead *ahead, int32_t begin, int32_t end) {

@@ -1,6 +1,7 @@
-/* Where events are so far apart that a key's ticks would span only a few, a scalar merge makes
- * the tile. It shortens each gap to the least that the rule cannot tell from the true one, so the
- * later stages run unchanged, but for looking up the slice by slot. */
+/* Where events are so far apart that the ticks of a key would span only a few of them, a scalar
+ * merge makes the tile. It shortens each gap in time to the least that the rule cannot tell from
+ * the true one. So the later stages run unchanged, except that they look up an event's slice by its
+ * slot. */
 #ifndef GEM_KERNELS_CPU_SQUEEZE_H
 #define GEM_KERNELS_CPU_SQUEEZE_H
 
@@ -57,7 +58,7 @@ static bool squeeze_tile(tile *t, const gem_rule *rule, const gem_streams *strea
         const gem_event event = gem_span_event(span, index);
         winner = replace_winner(&tree, s, entry_of(&tree, span, s, index + 2));
         keys[events] = (int32_t)tick << SLOT_BITS | events;
-        t->slot_hits[events] = (int32_t)(event.channel << 16 | event.charge);
+        t->slot_readings[events] = (int32_t)(event.channel << 16 | event.charge);
         t->slot_times[events] = previous = time;
         t->slot_slices[events] = (int32_t)now.slice;
     }
@@ -67,7 +68,8 @@ static bool squeeze_tile(tile *t, const gem_rule *rule, const gem_streams *strea
     t->max_gap = (int32_t)longest;
     t->squeezed = true;
     t->axis = (tile_axis){0, 1, (int32_t)last_slice + 1, first_slice * slice_bins};
-    return none_left_before(t, streams, previous); /* what is before the start seems out of reach */
+    /* An earlier time wraps round, and seems far off. */
+    return none_left_before(t, streams, previous);
 }
 
 #endif

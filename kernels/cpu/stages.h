@@ -1,5 +1,6 @@
-/* The vector pass as a whole; tile.h has the plan. A tile ends at a tick, not at a pack. If its
- * last pack goes on, a short one is left to the next tile, and a long one is folded. */
+/* The vector pass as a whole; tile.h explains its stages. A tile ends at a tick, which may be
+ * within a pack. If its last pack goes on, a short one is left to the next tile, and a long one is
+ * folded into the carry. */
 #ifndef GEM_KERNELS_CPU_STAGES_H
 #define GEM_KERNELS_CPU_STAGES_H
 
@@ -16,7 +17,7 @@ enum {
     SCALAR_EVENTS = 8 * TILE_EVENTS /* taken by the scalar scan before tiles are tried again */
 };
 
-/* What the last tile suggests for the next. */
+/* What one tile has learnt about the rate, from which the next is sized. */
 typedef struct pace {
     int32_t ticks;
     bool squeeze;
@@ -30,7 +31,7 @@ static int32_t adapt_ticks(int32_t ticks, int32_t events) {
 
 /* Fills the tile from t->start on, with at least one event. Returns false on disorder. */
 static bool load_tile(tile *t, const gem_rule *rule, const gem_streams *streams, pace *next) {
-    /* With fewer in TILE_TICKS, squeezing is faster than a visit to each stream. */
+    /* If TILE_TICKS hold fewer events than this, squeezing is faster than visiting each stream. */
     const int32_t sparse_events = FEW_EVENTS + (int32_t)streams->count;
     const uint64_t ticks_to_carry = (uint64_t)UINT32_MAX - (uint32_t)t->start + 1;
     while (!next->squeeze) {
@@ -70,7 +71,8 @@ static void shorten_tile(tile *t, const gem_streams *streams, int32_t pack) {
     t->packs = pack;
 }
 
-/* Whether the tile's last pack is known to end with it. That of the last tile is left open. */
+/* Whether the tile's last pack is known to end with the tile. The last tile's never is, because the
+ * next piece may continue it. */
 static bool ends_with_pack(const tile *t, const gem_rule *rule, const gem_streams *streams) {
     const uint64_t last_time = time_of(t, t->keys[t->events - 1]);
     bool more = false, joined = false;

@@ -1,13 +1,15 @@
 /* The vector pass works on tiles: all events of a short stretch of time, few enough to stay in the
  * cache. A tile goes through stages that have hardly a branch which depends on a single event.
+ * An event's slot is its number in the order of decoding. Its key is its tick in the tile above its
+ * slot, and its reading is its channel and charge.
  *
- *   decode.h   records -> a sorted run of keys for each stream; a key is (tick in the tile, slot)
+ *   decode.h   records -> a sorted run of keys for each stream
  *   merge.h    the runs -> one run
  *   squeeze.h  stands in for those two where events are too far apart for a key's ticks
  *   packs.h    finds the packs, and folds one that reaches beyond the tile
  *   lone.h     judges the packs that are one small cluster, as most are, a vector at a time
  *   sort.h     sorts the other, crowded packs by channel
- *   crowded.h  cuts those into clusters, and judges them
+ *   crowded.h  splits those into clusters, and judges them
  *   judge.h    the rule in vectors, for both kinds
  *   count.h    counts what it accepts
  *   ahead.h    meanwhile fetches the next tile's records
@@ -26,7 +28,7 @@ enum {
     TILE_TICKS = (1 << (31 - SLOT_BITS)) - 1, /* keeps every key below ABOVE_KEYS */
     SLACK = 64,
     TILE_SPACE = TILE_EVENTS + SLACK,
-    STEP = 2 * LANES, /* of the merge */
+    STEP = 2 * LANES, /* the keys that one step of the merge takes */
     /* Each run lies between a step of BELOW_KEYS and one of ABOVE_KEYS. */
     RUN_SPACE = TILE_SPACE + 2 * STEP * GEM_MAX_STREAMS,
     BELOW_KEYS = -1,
@@ -46,14 +48,15 @@ typedef struct tile_axis {
     size_t first_bin;
 } tile_axis;
 
-/* The packs that are more than one small cluster, side by side. */
+/* The crowded packs, which are those that are not one small cluster, copied side by side. */
 typedef struct crowd {
-    /* In time order. An order is pack << 16 | channel; they start at index SLACK. */
-    _Alignas(vec) int32_t keys[TILE_SPACE], hits[TILE_SPACE], order_space[SLACK + TILE_SPACE];
+    /* These are in time order. An event's order is pack << 16 | channel, and the orders start at
+     * index SLACK. */
+    _Alignas(vec) int32_t keys[TILE_SPACE], readings[TILE_SPACE], order_space[SLACK + TILE_SPACE];
     _Alignas(vec) int32_t pack_starts[TILE_SPACE];
     _Alignas(vec) int32_t event_cells[TILE_SPACE], places[TILE_SPACE];
-    /* By pack and channel; the hits start at index SLACK. */
-    _Alignas(vec) int32_t sorted_keys[TILE_SPACE], sorted_hit_space[SLACK + TILE_SPACE];
+    /* These are sorted by pack and channel. The readings start at index SLACK. */
+    _Alignas(vec) int32_t sorted_keys[TILE_SPACE], sorted_reading_space[SLACK + TILE_SPACE];
     _Alignas(vec) int32_t cluster_starts[TILE_SPACE];
     int32_t events, packs;
     int32_t lowest_channel, channels;                /* a range that holds them all */
@@ -70,19 +73,21 @@ typedef struct lookahead {
 typedef struct tile {
     uint64_t start; /* the time of its first event */
     int32_t events, run_count, packs, accepted;
-    int32_t max_gap; /* in its own ticks */
+    int32_t max_gap; /* the rule's gap, in the ticks of this tile's keys */
     bool squeezed;
     tile_axis axis;
     int32_t *keys; /* in time order, somewhere in run_space */
-    gem_edge end;  /* of its events in the streams */
+    gem_edge end;  /* where its events end in each stream */
     run runs[GEM_MAX_STREAMS];
 
     _Alignas(vec) int32_t run_space[2][RUN_SPACE];
-    /* A hit is channel << 16 | charge. These are by slot, and in time order. */
-    _Alignas(vec) int32_t slot_hits[TILE_SPACE], hits[TILE_SPACE];
+    /* A reading is an event's channel << 16 | charge. slot_readings is in the order of decoding,
+     * and `readings` in time order. */
+    _Alignas(vec) int32_t slot_readings[TILE_SPACE], readings[TILE_SPACE];
     _Alignas(vec) int32_t pack_starts[TILE_SPACE], crowded_packs[TILE_SPACE];
     _Alignas(vec) int32_t bins[TILE_SPACE]; /* of the accepted clusters */
-    /* By slot, what the ticks of a squeezed tile do not tell. A slice of -1 is off the axis. */
+    /* The true time and slice of each slot, which the ticks of a squeezed tile do not tell. A slice
+     * of -1 is off the axis. */
     uint64_t slot_times[TILE_EVENTS];
     int32_t slot_slices[TILE_EVENTS];
     lookahead ahead;
@@ -124,12 +129,12 @@ GEM_INLINE uint64_t time_of(const tile *t, int32_t key) {
                        : t->start + (uint64_t)(key >> SLOT_BITS);
 }
 
-GEM_INLINE uint32_t channel_of(int32_t hit) {
-    return (uint32_t)hit >> 16;
+GEM_INLINE uint32_t channel_of(int32_t reading) {
+    return (uint32_t)reading >> 16;
 }
 
-GEM_INLINE uint32_t charge_of(int32_t hit) {
-    return (uint32_t)hit & 0xFFFF;
+GEM_INLINE uint32_t charge_of(int32_t reading) {
+    return (uint32_t)reading & 0xFFFF;
 }
 
 #endif

@@ -1,5 +1,6 @@
-/* A tree of losers, which merges with no branch to mispredict. An entry is the time of a stream's
- * next event, counted from the tile's start, above the stream's number. */
+/* A tree of losers, which merges streams with no branch to mispredict. An entry holds the time of a
+ * stream's next event, counted from the tile's start, in its high bits, and the stream's number in
+ * its low bits. */
 #ifndef GEM_KERNELS_CPU_TOURNAMENT_H
 #define GEM_KERNELS_CPU_TOURNAMENT_H
 
@@ -8,7 +9,7 @@
 typedef struct tournament {
     size_t leaves;
     uint64_t start, losers[GEM_MAX_STREAMS];
-    uint64_t waiting[GEM_MAX_STREAMS]; /* the entry after, made early to shorten the wait for it */
+    uint64_t waiting[GEM_MAX_STREAMS]; /* each stream's next entry, made early to hide its load */
 } tournament;
 
 enum { STREAM_BITS = 8 };
@@ -20,7 +21,7 @@ GEM_INLINE uint64_t entry_of(const tournament *tree, const gem_span *span, size_
     return GEM_MIN(elapsed, OUT_OF_REACH) << STREAM_BITS | s;
 }
 
-/* This and the next return the winner. */
+/* Returns the winner, which is the earliest entry. So does replace_winner. */
 static uint64_t start_tournament(tournament *tree, const gem_streams *streams, uint64_t start) {
     uint64_t winners[2 * GEM_MAX_STREAMS] = {0};
     tree->start = start;

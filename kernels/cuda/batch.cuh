@@ -14,7 +14,7 @@ struct Totals;
 struct Batch {
     const uint8_t *records;
     uint32_t *bins;
-    Totals *totals; // of the baselines
+    Totals *totals; // used by the baselines only
     gem_rule rule;
     uint32_t events, streams;
     uint32_t begin[GEM_MAX_STREAMS], end[GEM_MAX_STREAMS];
@@ -34,7 +34,7 @@ __device__ __forceinline__ gem_counter judge_and_bin(const Batch &batch,
 /* A record, as the four aligned words that hold it. Records 4n further on lie 11n words further. */
 struct RecordWords {
     const uint32_t *words;
-    uint32_t shift; // of which a funnel shift takes five bits
+    uint32_t shift; // in bits; a funnel shift uses only the lowest five
 
     __device__ RecordWords(const uint8_t *records, uint32_t index) {
         const size_t offset = size_t(index) * GEM_NARROW_BYTES;

@@ -1,5 +1,5 @@
-/* A pack that no single tile holds, folded into a row for each channel in device memory; the GPU's
- * form of core/carry.h. Events may come in any order and from any block. */
+/* The carry is a pack that no single tile holds, folded into a row for each channel in device
+ * memory. It is the GPU's form of core/carry.h. Events may come in any order and from any block. */
 #pragma once
 
 #include "kernels/cuda/hardware.cuh"
@@ -40,8 +40,9 @@ struct Carry {
         return __ldcg(&rows[channel].events);
     }
 
-    /* From this multiprocessor's own cache, so it may be out of date. For a table that many blocks
-     * add to, and none has emptied. */
+    /* Whether the channel has more events than a cluster may. This reads the multiprocessor's own
+     * cache, so it may miss recent events. Use it only on a carry that many blocks add to and none
+     * has emptied. */
     __device__ bool was_seen_full(const gem_rule &rule, uint32_t channel) const {
         return __ldca(&rows[channel].events) > rule.cuts.max_size;
     }
@@ -87,7 +88,7 @@ struct Carry {
         return cluster;
     }
 
-    /* By the block's first THREADS: judges the pack's clusters, and empties the table. */
+    /* The block's first THREADS threads judge the pack's clusters, and empty the carry. */
     template <uint32_t THREADS> __device__ void close(const Batch &batch, Tally &tally) const {
         Barrier<1, THREADS>::wait();
         for (uint32_t channel = threadIdx.x; channel < channels; channel += THREADS)

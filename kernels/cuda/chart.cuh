@@ -1,23 +1,26 @@
-/* A tile is all events of a stretch of time. Its plan says where they are, and which thread takes
- * which; the scout writes it, and the others read it. */
+/* A tile is all events of a stretch of time. Its chart says where they are, and which thread takes
+ * which. The scout writes the chart, and the other warps read it. */
 #pragma once
 
 #include "kernels/cuda/edges.cuh"
 
 namespace gem {
 
-/* A thread's events. Twelve records are 33 words, so neighbouring threads use different banks. */
+/* A thread takes ITEMS events. Twelve records are 33 words, so neighbouring threads use different
+ * banks of shared memory. */
 constexpr uint32_t ITEMS = 12, GRAIN = 4; // every fourth record starts a word
 
-/* A key is a number of ticks above an event's slot in the tile. 32 bits are enough unless a segment
- * is sparse or the channels very many (packs.cuh); then the same code runs on 64. */
+/* A key holds an event's ticks since the tile's start in its high bits, and its slot in the tile in
+ * its low bits. 32 bits are enough unless a segment is sparse or the channels are very many
+ * (packs.cuh); then the same code runs on 64. */
 using Narrow = int32_t;
 using Wide = int64_t;
 constexpr uint32_t SLOT_BITS = 12, SLOT_MASK = (1 << SLOT_BITS) - 1;
 
 template <typename Key> struct Shape {
     static constexpr uint32_t WORKERS = sizeof(Key) == 4 ? 256 : 192,
-                              THREADS = WORKERS + 2 * WARP; // and the scout, and the cleaner
+                              /* The scout and the cleaner are a warp each. */
+        THREADS = WORKERS + 2 * WARP;
     static constexpr uint32_t PLACES = WORKERS * ITEMS;
     static constexpr Key TICKS = (Key(1) << (8 * sizeof(Key) - 1 - SLOT_BITS)) - 1;
     using Workers = Barrier<1, WORKERS>;
@@ -25,8 +28,8 @@ template <typename Key> struct Shape {
     static_assert(PLACES <= 1 << SLOT_BITS);
 };
 
-/* What one stream gives to the tile. It has threads of its own, which start at the GRAIN of records
- * before its first, and leave a slot after its last. */
+/* What one stream gives to the tile. A run has threads of its own. They start at a multiple of
+ * GRAIN records, at or before its first, and leave a slot free after its last. */
 struct alignas(16) Run {
     uint32_t first_record;
     uint16_t first_channel;
@@ -37,10 +40,10 @@ struct alignas(16) Run {
 
 struct Chart {
     uint64_t start, last; // the times of the first and the last event
-    uint32_t *slice;      // from the cleaner: the one that holds all events, if SliceAxes suit it
+    uint32_t *slice; // set by the cleaner: the slice that holds all events, if SliceAxes suit it
     uint32_t runs, events;
     bool begins_open, ends_open; // in the middle of a pack
-    Run run[];                   // and one more, for its events_before
+    Run run[];                   // has one more than `runs`, whose events_before is the total
 };
 
 __device__ __forceinline__ uint32_t threads_for(uint32_t first_record, uint32_t events) {

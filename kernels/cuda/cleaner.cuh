@@ -1,6 +1,6 @@
 /* The cleaner is a warp that zeroes a tile's slices just before the workers count in them, so that
- * bins go to device memory once, not twice. Pages of bins fall to the first cleaner that needs
- * them. */
+ * bins go to device memory once, not twice. Bins are zeroed in pages, and each page falls to the
+ * first cleaner that needs it. */
 #pragma once
 
 #include "kernels/cuda/edges.cuh"
@@ -20,8 +20,9 @@ __device__ __forceinline__ void zero_bins(uint32_t *bins, size_t begin, size_t e
         quads[i] = {};
 }
 
-/* By a warp: zeroes those pages with bins of [begin, end) that no other warp has claimed. If it
- * `waits`, all of them are zero afterwards. No warp waits while it holds a claim. */
+/* A warp zeroes those pages with bins of [begin, end) that no other warp has claimed. If it
+ * `waits`, all of them are zero afterwards. No warp waits while it holds a claim, so there is no
+ * deadlock. */
 __device__ __forceinline__ void clear_pages(const Clearing &clearing, uint32_t *bins, size_t begin,
                                             size_t end, bool waits) {
     constexpr size_t PAGE = Clearing::PAGE_BINS;
@@ -59,7 +60,8 @@ class Cleaner {
     __device__ Cleaner(const Batch &batch, const Clearing &clearing)
         : batch_(batch), clearing_(clearing) {}
 
-    /* Sees to the slices from one time to another. Returns the one that holds both, or null. */
+    /* Makes sure that the slices from time `first` to time `last` are zeroed. Returns the slice
+     * that holds both times, or null if there is none. */
     __device__ uint32_t *prepare(uint64_t first, uint64_t last) {
         const gem_rule &rule = batch_.rule;
         const uint64_t slice_bins = gem_axes_slice_bins(&rule.axes);

@@ -14,7 +14,7 @@ typedef struct gem_device {
 /* Describes the GPU in use, or fails with GEM_UNAVAILABLE and the reason why there is none. */
 gem_status gem_device_describe(gem_device *device);
 
-/* Has this thread use the GPU of this number, counting round and round those that there are. */
+/* Has this thread use the GPU whose number is `local_rank` modulo the number of GPUs. */
 gem_status gem_device_select(unsigned local_rank);
 
 typedef enum gem_device_path {

@@ -1,6 +1,6 @@
-/* Cutting all streams at one place, by a warp; the GPU's form of core/streams.h. A cut is an array
- * in shared memory with a record's index for each stream. On unsorted input every function here
- * still ends, and stays within its bounds. */
+/* How a warp finds an edge, which divides all streams at one place in time order. This is the GPU's
+ * form of core/streams.h. An Edge is an array in shared memory with a record's index for each
+ * stream. On unsorted input every function here still ends, and stays within its bounds. */
 #pragma once
 
 #include "kernels/cuda/batch.cuh"
@@ -8,16 +8,17 @@
 
 namespace gem {
 
-using Cut = uint32_t *;
-using ConstCut = const uint32_t *;
+using Edge = uint32_t *;
+using ConstEdge = const uint32_t *;
 
-__device__ __forceinline__ void copy_cut(const Batch &batch, ConstCut from, Cut to) {
+__device__ __forceinline__ void copy_edge(const Batch &batch, ConstEdge from, Edge to) {
     for (uint32_t s = lane(); s < batch.streams; s += WARP)
         to[s] = from[s];
     __syncwarp();
 }
 
-__device__ __forceinline__ uint32_t events_between(const Batch &batch, ConstCut from, ConstCut to) {
+__device__ __forceinline__ uint32_t events_between(const Batch &batch, ConstEdge from,
+                                                   ConstEdge to) {
     uint32_t events = 0;
     for (uint32_t s = lane(); s < batch.streams; s += WARP)
         events += to[s] - from[s];
@@ -35,7 +36,8 @@ struct Team {
         member = lane() & (size - 1);
     }
 
-    /* Of the WARP streams from `first` on. There may be no such stream. */
+    /* This lane's stream among the WARP streams from `first` on. It may lie past the last
+     * stream. */
     __device__ uint32_t stream(uint32_t first) const {
         return first + (lane() >> bits);
     }
@@ -46,11 +48,12 @@ struct Team {
     }
 };
 
-/* Cuts between `from` and `to`, after all events before `time` and those on it that belong to the
- * first `tied_streams` streams. The search gallops, from `expected` events a stream on. */
-__device__ __forceinline__ void cut_at_time(const Batch &batch, uint64_t time,
-                                            uint32_t tied_streams, ConstCut from, ConstCut to,
-                                            uint32_t expected, Cut cut) {
+/* Places an edge between `from` and `to`. Before it lie all events before `time`, and those at
+ * `time` that belong to the first `tied_streams` streams. The search gallops, starting from a guess
+ * of `expected` events a stream. */
+__device__ __forceinline__ void edge_at_time(const Batch &batch, uint64_t time,
+                                             uint32_t tied_streams, ConstEdge from, ConstEdge to,
+                                             uint32_t expected, Edge edge) {
     const Team team(batch);
     const uint32_t share = UINT32_MAX / (team.size + 1);
     for (uint32_t first = 0; first < batch.streams; first += WARP) {
@@ -71,18 +74,18 @@ __device__ __forceinline__ void cut_at_time(const Batch &batch, uint64_t time,
             stride = 2 * step;
         }
         if (s < batch.streams && team.member == 0)
-            cut[s] = low;
+            edge[s] = low;
     }
     __syncwarp();
 }
 
-/* Cuts within `tolerance` events of `rank`, in the order of time, stream and index. Each round
- * interpolates in the stream that has most left between two bounds, which for streams at steady
- * rates is right the first time. */
-__device__ __forceinline__ void cut_near_rank(const Batch &batch, uint32_t rank, uint32_t tolerance,
-                                              Cut low, Cut high, Cut cut) {
-    copy_cut(batch, batch.begin, low);
-    copy_cut(batch, batch.end, high);
+/* Places an edge within `tolerance` events of the event number `rank`, in the order of time, stream
+ * and index. Each round interpolates in the stream that has most left between two bounds, which for
+ * streams at steady rates is right the first time. */
+__device__ __forceinline__ void edge_near_rank(const Batch &batch, uint32_t rank,
+                                               uint32_t tolerance, Edge low, Edge high, Edge edge) {
+    copy_edge(batch, batch.begin, low);
+    copy_edge(batch, batch.end, high);
     uint32_t below = 0, above = batch.events;
     while (min(rank - below, above - rank) > tolerance) {
         uint64_t widest = 0;
@@ -96,10 +99,10 @@ __device__ __forceinline__ void cut_near_rank(const Batch &batch, uint32_t rank,
         if (lane() == 0)
             low[s] = high[s] = pivot; // nothing to search for in this stream
         __syncwarp();
-        cut_at_time(batch, read_time(batch.records, pivot), s, low, high, INT32_MAX, cut);
-        const uint32_t reached = below + (pivot - old_low) + events_between(batch, low, cut);
+        edge_at_time(batch, read_time(batch.records, pivot), s, low, high, INT32_MAX, edge);
+        const uint32_t reached = below + (pivot - old_low) + events_between(batch, low, edge);
         const bool is_short = reached < rank;
-        copy_cut(batch, cut, is_short ? low : high);
+        copy_edge(batch, edge, is_short ? low : high);
         if (lane() == 0) {
             low[s] = is_short ? pivot + 1 : old_low;
             high[s] = is_short ? old_high : pivot;
@@ -108,26 +111,26 @@ __device__ __forceinline__ void cut_near_rank(const Batch &batch, uint32_t rank,
         below = is_short ? reached + 1 : below;
         above = is_short ? above : reached;
     }
-    copy_cut(batch, rank - below <= above - rank ? low : high, cut);
+    copy_edge(batch, rank - below <= above - rank ? low : high, edge);
 }
 
-/* What lies on either side of a cut. */
-struct Edge {
-    uint64_t previous, next; // 0 and UINT64_MAX at the batch's ends
-    bool is_open;            // it divides a pack
+/* What lies on either side of an edge. */
+struct Sides {
+    uint64_t previous, next; // times; 0 and UINT64_MAX at the batch's ends
+    bool is_open;            // the edge divides a pack
 
     __device__ bool shows_disorder() const {
         return next < previous;
     }
 };
 
-__device__ __forceinline__ Edge look_around(const Batch &batch, ConstCut cut) {
+__device__ __forceinline__ Sides look_around(const Batch &batch, ConstEdge edge) {
     uint64_t previous = 0, next = UINT64_MAX;
     bool has_previous = false, has_next = false;
     for (uint32_t s = lane(); s < batch.streams; s += WARP) {
-        const bool follows = cut[s] > batch.begin[s], precedes = cut[s] < batch.end[s];
-        const uint64_t before = read_time(batch.records, cut[s] - follows);
-        const uint64_t after = read_time(batch.records, cut[s] - !precedes);
+        const bool follows = edge[s] > batch.begin[s], precedes = edge[s] < batch.end[s];
+        const uint64_t before = read_time(batch.records, edge[s] - follows);
+        const uint64_t after = read_time(batch.records, edge[s] - !precedes);
         previous = follows ? max(previous, before) : previous;
         next = precedes ? min(next, after) : next;
         has_previous |= follows;
@@ -139,17 +142,17 @@ __device__ __forceinline__ Edge look_around(const Batch &batch, ConstCut cut) {
     return {previous, next, has_both && gem_linking_joins(&batch.rule.linking, previous, next)};
 }
 
-/* Moves the cut back past some more events of the pack that reaches back to `start`, and `start`
- * with it. Returns their number. If there are none, `previous` is the time before the cut. */
-__device__ __forceinline__ uint32_t step_back(const Batch &batch, ConstCut floor, Cut cut,
+/* Moves the edge back past some more events of the pack that reaches back to `start`, and `start`
+ * with it. Returns their number. If there are none, `previous` is the time before the edge. */
+__device__ __forceinline__ uint32_t step_back(const Batch &batch, ConstEdge floor, Edge edge,
                                               uint64_t &start, uint64_t &previous) {
     const Team team(batch);
     uint32_t passed = 0;
     previous = 0;
     for (uint32_t first = 0; first < batch.streams; first += WARP) {
         const uint32_t s = team.stream(first);
-        const bool exists = s < batch.streams && cut[s] - floor[s] > team.member;
-        const uint64_t time = exists ? read_time(batch.records, cut[s] - 1 - team.member) : 0;
+        const bool exists = s < batch.streams && edge[s] - floor[s] > team.member;
+        const uint64_t time = exists ? read_time(batch.records, edge[s] - 1 - team.member) : 0;
         const uint64_t after = __shfl_up_sync(ALL_LANES, time, 1);
         const uint64_t reached = team.member ? min(start, after) : start;
         const uint32_t count = team.count_leading(
@@ -158,7 +161,7 @@ __device__ __forceinline__ uint32_t step_back(const Batch &batch, ConstCut floor
         previous = max(previous, time);
         if (team.member + 1 == count) {
             start = min(start, time);
-            cut[s] -= count;
+            edge[s] -= count;
             passed += count;
         }
     }
@@ -167,20 +170,20 @@ __device__ __forceinline__ uint32_t step_back(const Batch &batch, ConstCut floor
     return warp_sum(passed);
 }
 
-/* Moves a cut that divides a pack back to the pack's start, unless that is more than `reach` events
- * away. `reach` is less than the number of events between `floor` and the cut. */
-__device__ __forceinline__ void close_edge(const Batch &batch, ConstCut floor, uint32_t reach,
-                                           Cut spare, Cut cut, Edge &edge) {
-    if (!edge.is_open)
+/* Moves an edge that divides a pack back to the pack's start, unless that is more than `reach`
+ * events away. `reach` is less than the number of events between `floor` and the edge. */
+__device__ __forceinline__ void close_edge(const Batch &batch, ConstEdge floor, uint32_t reach,
+                                           Edge spare, Edge edge, Sides &sides) {
+    if (!sides.is_open)
         return;
-    copy_cut(batch, cut, spare);
-    uint64_t start = edge.next, previous;
+    copy_edge(batch, edge, spare);
+    uint64_t start = sides.next, previous;
     for (uint32_t passed = 0;
          const uint32_t more = step_back(batch, floor, spare, start, previous);)
         if ((passed += more) > reach)
             return;
-    copy_cut(batch, spare, cut);
-    edge = {warp_max(previous), start, false};
+    copy_edge(batch, spare, edge);
+    sides = {warp_max(previous), start, false};
 }
 
 } // namespace gem

@@ -5,8 +5,9 @@
 
 namespace gem {
 
-/* Loading ahead takes more shared memory, and so does counting a small slice there. Each is worth
- * that unless it costs a block, and the second is worth more. */
+/* Loading a tile ahead takes more shared memory, and so does counting a small slice there. Each is
+ * used unless fewer blocks would then fit a multiprocessor. If only one of them fits, the counting
+ * is worth more. */
 gem_status FusedPass::fit_to_device(const Kernel &kernel) {
     int device, multiprocessors, most_bytes;
     CUDA_TRY(cudaGetDevice(&device));
@@ -109,7 +110,7 @@ gem_status FusedPass::collect(uint64_t *counters, cudaStream_t stream) {
     read_reports();
     const Ledger report = reports_[0];
     if (report.disorder || report.launch_error) {
-        GEM_TRY(reset(stream)); // tables may be left half full
+        GEM_TRY(reset(stream)); // carries may be left half full
         GEM_TRY(check(report.launch_error, "launching from the GPU"));
         return gem_fail_disorder();
     }

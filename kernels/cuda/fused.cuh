@@ -15,8 +15,9 @@ class FusedPass {
     gem_status acquire(cudaStream_t stream);
     void release();
 
-    /* Queues a batch that has events, and bins for it to zero. With a `row`, to which its own
-     * counters are to be added, it takes up a report. */
+    /* Queues a batch, which must have events, with the bins that it is to zero. If there is a
+     * `row`, the batch's own counters are to be added to that, and the batch takes up one of the
+     * reports. */
     void queue(const Batch &batch, size_t clear_begin, size_t clear_end, uint64_t *row);
     bool has_spare_report() const {
         return rows_due_ < REPORTS;
@@ -34,10 +35,10 @@ class FusedPass {
     /* Enqueues the kernels of the queued batches. */
     gem_status launch(cudaStream_t stream);
 
-    /* Once the stream has finished: adds to the rows, which makes all reports spare. */
+    /* Adds the reports to their rows, which frees them all. The stream must have finished. */
     void read_reports();
 
-    /* Likewise, and adds what was counted since the last time. */
+    /* Does what read_reports does, and adds to `counters` what was counted since the last call. */
     gem_status collect(uint64_t *counters, cudaStream_t stream);
 
   private:
@@ -57,7 +58,7 @@ class FusedPass {
     DeviceArray<Segment> segments_;
     DeviceArray<Row> rows_;
     DeviceArray<unsigned long long> page_states_;
-    PinnedArray<Ledger> reports_; // with no rows due, the first is the latest
+    PinnedArray<Ledger> reports_; // when no row waits for a report, the first is the latest
     uint64_t *row_of_report_[REPORTS];
     size_t rows_due_ = 0;
     Ledger collected_ = {}, last_read_ = {};

@@ -11,7 +11,8 @@ __device__ __forceinline__ uint32_t lane() {
     return threadIdx.x % WARP;
 }
 
-/* Through a shuffle, from which the compiler learns that a branch on it does not split the warp. */
+/* The number goes through a shuffle, from which the compiler learns that a branch on it does not
+ * split the warp. */
 __device__ __forceinline__ uint32_t warp_number() {
     return __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);
 }
@@ -21,7 +22,7 @@ __device__ __forceinline__ void fence() {
     asm volatile("fence.acq_rel.gpu;" ::: "memory");
 }
 
-/* The sum of the lanes up to and with this one. */
+/* The sum over the lanes up to and including this one. */
 __device__ __forceinline__ uint32_t warp_prefix_sum(uint32_t value) {
     cub::WarpScan<uint32_t>::TempStorage unused;
     cub::WarpScan<uint32_t>(unused).InclusiveSum(value, value);
@@ -57,7 +58,7 @@ template <uint32_t NUMBER, uint32_t THREADS> struct Barrier {
     __device__ static void wait() {
         asm volatile("bar.sync %0, %1;" ::"n"(NUMBER), "n"(THREADS) : "memory");
     }
-    /* Waits too, and returns whether any thread said yes. */
+    /* Waits at the barrier, and returns whether any thread said yes. */
     __device__ static bool any(bool yes) {
         uint32_t result;
         asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, %2, %3, p;"
@@ -87,17 +88,17 @@ __device__ __forceinline__ float reciprocal(float value) {
     return value;
 }
 
-/* Copies from device memory to shared memory, for the block's first THREADS. Since Hopper, the copy
- * engine does it in the background. What is copied is read only once, so it is the first to leave
- * the L2 cache, which keeps that for the bins.
+/* Copies from device memory to shared memory, for the block's first THREADS threads. Since Hopper,
+ * the copy engine does it in the background. What is copied is read only once, so it is marked to
+ * leave the L2 cache first, which keeps that cache for the bins.
  *
- * All threads `start`, in teams whose members give the same arguments but for `member`, and later
- * `finish`, with a `turn` of 0 and 1 in turn. Memory that they have written to themselves they
- * `release` first, before a barrier. */
+ * All threads call `start`, in teams whose members give the same arguments but for `member`. Later
+ * they call `finish`, with a `turn` that alternates between 0 and 1. If they have written to the
+ * destination themselves, they call `release` first, before a barrier. */
 #if __CUDA_ARCH__ >= 900
 template <uint32_t THREADS> class Copier {
   public:
-    /* By one thread, before a barrier. */
+    /* One thread calls this, before a barrier. */
     __device__ void open() {
         asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address(&arrivals_)),
                      "n"(THREADS / WARP)

@@ -26,7 +26,7 @@ struct Counts {
             count_in(slice + bin, 1);
     }
 
-    /* By the block's first THREADS, when none is counting. */
+    /* The block's first THREADS threads add the counts to the slice, while none is counting. */
     template <uint32_t THREADS> __device__ void flush(uint32_t *slice) const {
         if (!bins || !slice)
             return;
@@ -41,22 +41,22 @@ struct Counts {
 template <typename Key> class Gauge {
   public:
     __device__ Gauge(const Tile<Key> &tile, uint32_t slot)
-        : tile_(tile), first_(tile.keys[slot]), last_(first_), channel_(tile.hits[slot] & 0xFFFF),
-          cluster_(gem_cluster_at(channel_)) {
-        gem_cluster_add(&cluster_, channel_, 1, tile.hits[slot] >> 16);
+        : tile_(tile), first_(tile.keys[slot]), last_(first_),
+          channel_(tile.readings[slot] & 0xFFFF), cluster_(gem_cluster_at(channel_)) {
+        gem_cluster_add(&cluster_, channel_, 1, tile.readings[slot] >> 16);
     }
 
     /* An event that is not `present` must repeat an earlier one, and changes nothing. */
     __device__ void add(uint32_t slot, bool present) {
-        const uint32_t hit = tile_.hits[slot], channel = hit & 0xFFFF;
+        const uint32_t reading = tile_.readings[slot], channel = reading & 0xFFFF;
         first_ = min(first_, tile_.keys[slot]);
         last_ = max(last_, tile_.keys[slot]);
         repeats_ |= present & (channel == channel_);
         channel_ = channel;
-        gem_cluster_add(&cluster_, channel, 1, present ? hit >> 16 : 0);
+        gem_cluster_add(&cluster_, channel, 1, present ? reading >> 16 : 0);
     }
 
-    /* With a repeat, the valley is not yet right: that takes each channel's sum. */
+    /* If a channel repeats, the valley is not yet right, because it needs each channel's sum. */
     __device__ gem_cluster result(uint32_t size, uint64_t start) const {
         const auto ticks = [](Key key) {
             return cuda::std::make_unsigned_t<Key>(key) >> SLOT_BITS;
@@ -84,13 +84,13 @@ __device__ __forceinline__ uint32_t valley_of_sums(const Tile<Key> &tile, const 
     uint32_t channel = 0, charge = 0; // an empty channel at the start makes no valley
 #pragma unroll 1
     for (uint32_t i = 0; i < size; i++) {
-        const uint32_t hit = tile.hits[slots[i]];
-        if ((hit & 0xFFFF) != channel) {
+        const uint32_t reading = tile.readings[slots[i]];
+        if ((reading & 0xFFFF) != channel) {
             gem_cluster_add(&cluster, channel, 1, charge);
-            channel = hit & 0xFFFF;
+            channel = reading & 0xFFFF;
             charge = 0;
         }
-        charge += hit >> 16;
+        charge += reading >> 16;
     }
     gem_cluster_add(&cluster, channel, 1, charge);
     return cluster.valley;
@@ -116,8 +116,8 @@ __device__ __forceinline__ gem_cluster measure(const gem_rule &rule, const Tile<
     return cluster;
 }
 
-/* gem_axes_place within one slice, with no division and no branch. Differences that wrap around
- * land beyond the axes. */
+/* A form of gem_axes_place for one slice, with no division and no branch. Differences that wrap
+ * around land beyond the axes. */
 class SliceAxes {
   public:
     /* With narrow keys, positions are below 2^21, where floats come within 1 of the centroid. */
@@ -142,7 +142,7 @@ class SliceAxes {
         const float mean = fmaf(float(cluster.moment), reciprocal(float(cluster.charge)), 0.5f);
         const uint32_t estimate = uint32_t(mean * scale_);
         const int32_t divisor = 2 * cluster.charge;
-        // It is small, and so right modulo 2^32.
+        // The remainder is small, so it is right even when computed modulo 2^32.
         const int32_t remainder =
             subdivisions_ * (2 * uint32_t(cluster.moment) + cluster.charge) - estimate * divisor;
         const uint32_t position = subdivisions_ * cluster.channel - origin_ + estimate +
@@ -160,8 +160,8 @@ class SliceAxes {
     float scale_;
 };
 
-/* In shared memory, because from there they stay in registers; constants would be fetched anew for
- * each cluster. */
+/* The rule is copied to shared memory, because values read from there stay in registers. Constants
+ * would be fetched anew for each cluster. */
 struct alignas(16) Criteria {
     gem_rule rule;
     SliceAxes axes;
@@ -198,8 +198,8 @@ judge_clusters(const Batch &batch, const Criteria criteria, const Tile<Key> &til
 template <typename Key>
 __device__ __forceinline__ gem_event event_at(const Tile<Key> &tile, uint64_t start,
                                               uint32_t place) {
-    const uint32_t slot = tile.sorted_slots[place], hit = tile.hits[slot];
-    return {start + uint64_t(tile.keys[slot] >> SLOT_BITS), hit & 0xFFFF, hit >> 16};
+    const uint32_t slot = tile.sorted_slots[place], reading = tile.readings[slot];
+    return {start + uint64_t(tile.keys[slot] >> SLOT_BITS), reading & 0xFFFF, reading >> 16};
 }
 
 } // namespace gem

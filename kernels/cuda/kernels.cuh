@@ -1,16 +1,16 @@
 /* The fused pass: records go from device memory to histogram bins through shared memory alone.
  *
- * The batch is cut into a segment for each block that the GPU can hold, and a block walks its own
- * tile by tile. Its warps have three roles, and meet once a tile:
+ * The batch is divided into a segment for each block that the GPU can hold, and a block walks its
+ * own tile by tile. Its warps have three roles, and meet once a tile:
  *
- *   scout.cuh    one warp plans the next tile
+ *   scout.cuh    one warp charts the next tile
  *   cleaner.cuh  one warp zeroes this tile's bins
  *   tile.cuh     the workers load, decode and merge it,
  *   packs.cuh    sort its packs by channel and list the clusters,
  *   judge.cuh    and, after the meeting, count those
  *
- * Tiles and segments end between packs where that is near. A longer pack is folded into the table
- * of the block in which it starts (table.cuh). If it runs on into later segments, the second kernel
+ * Tiles and segments end between packs where that is near. A longer pack is folded into the carry
+ * of the block in which it starts (carry.cuh). If it runs on into later segments, the second kernel
  * adds their part, and judges it. */
 #pragma once
 
@@ -21,7 +21,7 @@
 #include "kernels/cuda/scout.cuh"
 
 namespace gem {
-namespace { // two files compile these kernels
+namespace { // fused.cu and nested.cu each compile these kernels
 
 /* A block's shared memory starts with this, and then has what the Layout says. */
 struct Header {
@@ -45,40 +45,41 @@ template <typename Key> size_t records_end(uint32_t streams, bool loads_ahead) {
     return GEM_MAX(records_start<Key>(loads_ahead) + bytes, sizeof(Block<Key>));
 }
 
-/* One for the tile being judged, one for that being loaded, and one for the scout to write. */
-constexpr uint32_t PLANS = 3;
+/* There is a chart for the tile being judged, one for the tile being loaded, and one for the scout
+ * to write. */
+constexpr uint32_t CHARTS = 3;
 
 inline Layout lay_out(uint32_t streams, uint32_t counted_bins, bool loads_ahead) {
     Layout layout = {};
     layout.loads_ahead = loads_ahead;
     layout.counted_bins = counted_bins;
-    layout.plans =
+    layout.charts =
         GEM_MAX(records_end<Narrow>(streams, loads_ahead), records_end<Wide>(streams, loads_ahead));
-    layout.plan_size = sizeof(Chart) + (streams + 1) * sizeof(Run);
-    layout.cuts = layout.plans + PLANS * layout.plan_size;
-    layout.counts = layout.cuts + Walk::CUTS * streams * sizeof(uint32_t);
+    layout.chart_size = sizeof(Chart) + (streams + 1) * sizeof(Run);
+    layout.edges = layout.charts + CHARTS * layout.chart_size;
+    layout.counts = layout.edges + Walk::EDGES * streams * sizeof(uint32_t);
     layout.size = layout.counts + counted_bins * sizeof(uint32_t);
     return layout;
 }
 
-__device__ __forceinline__ Chart &plan_of(const Scratch &scratch, uint32_t tile) {
-    return *shared_at<Chart>(scratch.layout.plans + tile % PLANS * scratch.layout.plan_size);
+__device__ __forceinline__ Chart &chart_of(const Scratch &scratch, uint32_t tile) {
+    return *shared_at<Chart>(scratch.layout.charts + tile % CHARTS * scratch.layout.chart_size);
 }
 
 __device__ __forceinline__ Walk walk_of(const Batch &batch, const Scratch &scratch) {
-    return {shared_at<uint32_t>(scratch.layout.cuts), batch.streams};
+    return {shared_at<uint32_t>(scratch.layout.edges), batch.streams};
 }
 
 __device__ __forceinline__ Counts counts_of(const Scratch &scratch) {
     return {shared_at<uint32_t>(scratch.layout.counts), scratch.layout.counted_bins};
 }
 
-__device__ Carry table_of(const Scratch &scratch, uint32_t segment) {
+__device__ Carry carry_of(const Scratch &scratch, uint32_t segment) {
     return {scratch.rows + size_t(segment) * scratch.channels, scratch.channels};
 }
 
-/* The meeting, after which this tile's bins and the next tile's plan are ready. Disorder ends the
- * block's work, and so does a plan with no events. */
+/* The barrier at which all warps meet once a tile. After it, this tile's bins and the next tile's
+ * chart are ready. Disorder ends the block's work, and so does a chart with no events. */
 template <typename Key> __device__ __forceinline__ bool meet(bool saw_disorder) {
     return Shape<Key>::Everyone::any(saw_disorder);
 }
@@ -88,11 +89,11 @@ __device__ __forceinline__ void scout_segment(const Batch &batch, const Scratch 
                                               Block<Key> &block) {
     Scout<Key> scout(batch, walk_of(batch, scratch), block.ends);
     for (uint32_t tile = 0;; tile++) {
-        scout.plan_tile(plan_of(scratch, tile));
+        scout.chart_tile(chart_of(scratch, tile));
         const bool disorder = meet<Key>(scout.saw_disorder());
         if (disorder)
             scratch.ledger->disorder = 1;
-        if (disorder || !plan_of(scratch, tile).events)
+        if (disorder || !chart_of(scratch, tile).events)
             return;
     }
 }
@@ -100,11 +101,11 @@ __device__ __forceinline__ void scout_segment(const Batch &batch, const Scratch 
 template <typename Key>
 __device__ __forceinline__ void clean_segment(const Batch &batch, const Scratch &scratch) {
     Cleaner cleaner(batch, scratch.clearing);
-    for (uint32_t tile = 0; !meet<Key>(false) && plan_of(scratch, tile).events; tile++) {
-        Chart &plan = plan_of(scratch, tile);
-        uint32_t *slice = cleaner.prepare(plan.start, plan.last);
+    for (uint32_t tile = 0; !meet<Key>(false) && chart_of(scratch, tile).events; tile++) {
+        Chart &chart = chart_of(scratch, tile);
+        uint32_t *slice = cleaner.prepare(chart.start, chart.last);
         if (lane() == 0)
-            plan.slice = SliceAxes::suit<Key>(batch.rule) ? slice : nullptr;
+            chart.slice = SliceAxes::suit<Key>(batch.rule) ? slice : nullptr;
     }
     cleaner.finish();
 }
@@ -115,37 +116,37 @@ enum class Open { none, foreign, own };
 /* Deals with the packs at a tile's ends, and returns what that leaves open. */
 template <typename Key>
 __device__ __forceinline__ Open fold_open_packs(const Batch &batch, const Scratch &scratch,
-                                                Block<Key> &block, const Chart &plan, Whole whole,
+                                                Block<Key> &block, const Chart &chart, Whole whole,
                                                 Open open) {
     using S = Shape<Key>;
-    const Carry table = table_of(scratch, blockIdx.x);
+    const Carry carry = carry_of(scratch, blockIdx.x);
     const auto fold = [&](uint32_t begin, uint32_t end) {
         for (uint32_t place = begin + threadIdx.x; place < end; place += S::WORKERS)
-            table.add(batch.rule, event_at(block.tile, plan.start, place));
+            carry.add(batch.rule, event_at(block.tile, chart.start, place));
     };
     if (open == Open::own)
         fold(0, whole.begin);
     if (open == Open::foreign && threadIdx.x == 0)
         scratch.segments[blockIdx.x].foreign_end =
-            event_at(block.tile, plan.start, whole.begin - 1).time;
-    if (whole.begin == plan.events && plan.ends_open)
+            event_at(block.tile, chart.start, whole.begin - 1).time;
+    if (whole.begin == chart.events && chart.ends_open)
         return open;
     if (open == Open::own)
-        table.close<S::WORKERS>(batch, block.tally);
-    fold(whole.end, plan.events);
-    return plan.ends_open ? Open::own : Open::none;
+        carry.close<S::WORKERS>(batch, block.tally);
+    fold(whole.end, chart.events);
+    return chart.ends_open ? Open::own : Open::none;
 }
 
 /* Takes a decoded tile as far as its list of clusters, and returns their number. */
 template <typename Key>
-__device__ __forceinline__ uint32_t find_clusters(const gem_rule &rule, const Chart &plan,
+__device__ __forceinline__ uint32_t find_clusters(const gem_rule &rule, const Chart &chart,
                                                   uint32_t run, Block<Key> &block, Whole &whole) {
-    const uint32_t first = threadIdx.x * ITEMS, events = plan.events;
+    const uint32_t first = threadIdx.x * ITEMS, events = chart.events;
     Held<Key> held;
-    merge(plan, run, block.tile, held);
-    uint32_t heads = find_pack_heads(rule, plan, held);
+    merge(chart, run, block.tile, held);
+    uint32_t heads = find_pack_heads(rule, chart, held);
     block.tally.add(GEM_PACKS, __popc(heads));
-    whole = find_whole_packs<Key>(plan, heads, block.exchange);
+    whole = find_whole_packs<Key>(chart, heads, block.exchange);
     // Outside the whole packs, each place counts as a pack, and so stays as it is.
     const uint32_t from_begin = items_from(whole.begin, first);
     heads |= items_from(whole.end, first) | (items_from(0, first) ^ from_begin);
@@ -161,15 +162,15 @@ template <typename Key>
 __device__ __forceinline__ void count_clusters(const Batch &batch, const Scratch &scratch,
                                                uint32_t tile, uint32_t clusters,
                                                Block<Key> &block) {
-    const Chart &plan = plan_of(scratch, tile);
+    const Chart &chart = chart_of(scratch, tile);
     const Counts counts = counts_of(scratch);
-    if (counts.bins && tile > 0 && plan_of(scratch, tile - 1).slice != plan.slice)
-        counts.flush<Shape<Key>::WORKERS>(plan_of(scratch, tile - 1).slice);
-    if (sizeof(Key) == 4 && plan.slice)
-        judge_clusters<true>(batch, block.criteria, block.tile, clusters, plan.start, plan.slice,
+    if (counts.bins && tile > 0 && chart_of(scratch, tile - 1).slice != chart.slice)
+        counts.flush<Shape<Key>::WORKERS>(chart_of(scratch, tile - 1).slice);
+    if (sizeof(Key) == 4 && chart.slice)
+        judge_clusters<true>(batch, block.criteria, block.tile, clusters, chart.start, chart.slice,
                              counts, block.tally);
     else
-        judge_clusters<false>(batch, block.criteria, block.tile, clusters, plan.start, nullptr,
+        judge_clusters<false>(batch, block.criteria, block.tile, clusters, chart.start, nullptr,
                               counts, block.tally);
 }
 
@@ -180,61 +181,62 @@ __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratc
     const bool loads_ahead = scratch.layout.loads_ahead;
     Open open = block.ends.first.is_open ? Open::foreign : Open::none;
     Share share = {};
-    const auto load = [&](const Chart &plan) {
-        if (plan.events)
-            share = start_loading(batch, plan, shared_at<uint4>(records_start<Key>(loads_ahead)),
+    const auto load = [&](const Chart &chart) {
+        if (chart.events)
+            share = start_loading(batch, chart, shared_at<uint4>(records_start<Key>(loads_ahead)),
                                   block.copier);
     };
     if (meet<Key>(false))
         return;
-    load(plan_of(scratch, 0));
+    load(chart_of(scratch, 0));
     uint32_t tile = 0;
-    for (; plan_of(scratch, tile).events; tile++) {
-        const Chart &plan = plan_of(scratch, tile);
+    for (; chart_of(scratch, tile).events; tile++) {
+        const Chart &chart = chart_of(scratch, tile);
         block.copier.finish(tile % 2);
-        const bool disorder = decode(plan, share, block.tile);
+        const bool disorder = decode(chart, share, block.tile);
         Whole whole = {};
         const uint32_t clusters =
-            disorder ? 0 : find_clusters(batch.rule, plan, share.run, block, whole);
+            disorder ? 0 : find_clusters(batch.rule, chart, share.run, block, whole);
         if (!loads_ahead)
             block.copier.release();
         if (meet<Key>(disorder))
             return;
         if (loads_ahead)
-            load(plan_of(scratch, tile + 1));
+            load(chart_of(scratch, tile + 1));
         count_clusters(batch, scratch, tile, clusters, block);
-        if (open != Open::none || plan.ends_open)
-            open = fold_open_packs(batch, scratch, block, plan, whole, open);
+        if (open != Open::none || chart.ends_open)
+            open = fold_open_packs(batch, scratch, block, chart, whole, open);
         if (!loads_ahead) {
             S::Workers::wait();
-            load(plan_of(scratch, tile + 1));
+            load(chart_of(scratch, tile + 1));
         }
     }
     S::Workers::wait();
     if (tile > 0)
-        counts_of(scratch).flush<S::WORKERS>(plan_of(scratch, tile - 1).slice);
+        counts_of(scratch).flush<S::WORKERS>(chart_of(scratch, tile - 1).slice);
     block.tally.flush(scratch.ledger);
     if (threadIdx.x == 0)
         scratch.segments[blockIdx.x].is_all_foreign = open == Open::foreign;
 }
 
-/* By two warps, one for each end. The tile's memory is still free for their searches. */
+/* Two warps find the ends of the block's segment, one each. The tile's memory is still free for
+ * their searches. */
 __device__ __forceinline__ void find_segment(const Batch &batch, const Scratch &scratch,
                                              bool at_end, Block<Narrow> &block) {
     const Walk walk = walk_of(batch, scratch);
     Segment &segment = scratch.segments[blockIdx.x];
-    const Cut cut = at_end ? walk.end : walk.cursor,
-              low = block.tile.hits + at_end * 2 * GEM_MAX_STREAMS;
-    const Edge edge =
-        find_segment_edge(batch, blockIdx.x + at_end, low, low + GEM_MAX_STREAMS, cut);
-    copy_cut(batch, cut, at_end ? segment.end : segment.begin);
+    const Edge edge = at_end ? walk.end : walk.cursor,
+               low = block.tile.readings + at_end * 2 * GEM_MAX_STREAMS;
+    const Sides sides =
+        find_segment_edge(batch, blockIdx.x + at_end, low, low + GEM_MAX_STREAMS, edge);
+    copy_edge(batch, edge, at_end ? segment.end : segment.begin);
     if (lane() == 0 && at_end)
-        block.ends.last = edge;
+        block.ends.last = sides;
     if (lane() == 0 && !at_end) {
-        block.ends.first = edge;
-        segment.has_foreign_part = edge.is_open;
+        block.ends.first = sides;
+        segment.has_foreign_part = sides.is_open;
         segment.countdown = 0;
-        if (edge.is_open)
+        if (sides.is_open)
             scratch.ledger->open_epoch = scratch.clearing.epoch;
     }
 }
@@ -255,12 +257,13 @@ __device__ __forceinline__ void take_role(const Batch &batch, const Scratch &scr
         clean_segment<Key>(batch, scratch);
 }
 
-/* Out of line, or its want of registers would slow the narrow form too. */
+/* This is not inlined, because the registers that wide keys need would slow narrow keys too. */
 __device__ __noinline__ void take_wide_role(const Batch &batch, const Scratch &scratch) {
     take_role<Wide>(batch, scratch, warp_number());
 }
 
-/* Narrow keys do as long as their ticks, on average, hold half a tile of the segment's events. */
+/* Narrow keys are enough as long as their range of ticks holds, on average, half a tile of the
+ * segment's events. */
 __device__ __forceinline__ bool needs_wide_keys(const Batch &batch, const Scratch &scratch,
                                                 const Ends &ends) {
     const uint64_t duration = ends.last.previous - ends.first.next;
@@ -293,8 +296,8 @@ __global__ void __launch_bounds__(ANALYSERS, 3)
 constexpr uint32_t FINISHERS = 256;
 using Finishers = Barrier<1, FINISHERS>;
 
-/* Adds the block's foreign part to the table of the pack's owner. The last block to do so closes
- * the table. */
+/* Adds the block's part of a foreign pack to the carry of the block in which that pack began. The
+ * last block to do so closes the carry. */
 __device__ __forceinline__ void finish_foreign_part(const Batch &batch, const Scratch &scratch) {
     __shared__ uint32_t owner;
     __shared__ Tally tally;
@@ -308,7 +311,7 @@ __device__ __forceinline__ void finish_foreign_part(const Batch &batch, const Sc
             atomicMax(&owner, earlier);
     Finishers::wait();
 
-    const Carry table = table_of(scratch, owner);
+    const Carry carry = carry_of(scratch, owner);
     const uint64_t last_time = own.foreign_end;
     for (uint32_t s = 0; s < batch.streams; s++)
         for (size_t i = size_t(own.begin[s]) + threadIdx.x, end = own.end[s]; i < end;
@@ -316,23 +319,25 @@ __device__ __forceinline__ void finish_foreign_part(const Batch &batch, const Sc
             const gem_event event = read_record(batch.records, uint32_t(i), batch.first_channel[s]);
             if (event.time > last_time)
                 break;
-            if (!table.was_seen_full(batch.rule, event.channel))
-                table.add(batch.rule, event);
+            if (!carry.was_seen_full(batch.rule, event.channel))
+                carry.add(batch.rule, event);
         }
     fence();
     Finishers::wait();
 
-    // Only the block where the pack ends knows how many take part. The steps add up to 2^31.
+    // Only the block where the pack ends knows how many take part. It chooses its step so that all
+    // steps add up to 2^31, by which the last to arrive knows that it is the last.
     const uint32_t step = own.is_all_foreign ? 1 : (1u << 31) - (blockIdx.x - owner - 1);
     if (!Finishers::any(threadIdx.x == 0 &&
                         atomicAdd(&scratch.segments[owner].countdown, step) + step == 1u << 31))
         return;
     fence();
-    table.close<FINISHERS>(batch, tally);
+    carry.close<FINISHERS>(batch, tally);
     tally.flush(scratch.ledger);
 }
 
-/* Ends with a report to the host, which saves that a copy. Mostly there is nothing else to do. */
+/* The second kernel finishes the packs that cross segments, of which there are mostly none. Then it
+ * writes the counters to host memory, which saves the host a copy. */
 __global__ void __launch_bounds__(FINISHERS)
     finish_segments(const __grid_constant__ Batch batch, const __grid_constant__ Scratch scratch) {
     Ledger &ledger = *scratch.ledger;

@@ -1,4 +1,4 @@
-/* The axis `launch`: three ways to start the two kernels of each batch. */
+/* The option `launch`: three ways to start the two kernels of each batch. */
 #pragma once
 
 #include "kernels/cuda/scratch.cuh"
@@ -37,7 +37,7 @@ class Launcher {
         cudaGraphNode_t nodes[2 * MOST_AT_ONCE];
     };
 
-    /* Launches in host memory, which the GPU has read once the event has passed. */
+    /* Launches that wait in host memory. Once the CUDA event has passed, the GPU has read them. */
     struct Mailbox {
         PinnedArray<Launch> launches;
         Event read;
@@ -54,8 +54,8 @@ class Launcher {
     size_t next_mailbox_ = 0;
 };
 
-/* nested.cu: its own copy of the kernels, and a kernel that launches them. A launch that fails
- * leaves its error in the report. */
+/* These are in nested.cu, which has its own copy of the kernels and a kernel that launches them. A
+ * launch that fails leaves its error in the report. */
 Kernels nested_kernels();
 gem_status launch_nested(const Launch *launches, size_t count, cudaStream_t stream);
 

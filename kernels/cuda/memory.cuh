@@ -10,7 +10,8 @@ constexpr size_t MAX_RECORDS = UINT32_MAX; // kernels index records with 32 bits
 /* The most events that a batch of the job can hold. */
 size_t batch_capacity(const gem_job &job);
 
-/* Lays the streams end to end. One thread cannot copy as fast as the link takes it away. */
+/* Copies the streams end to end. It uses several threads, because one cannot copy as fast as PCIe
+ * uploads. */
 void gather(const gem_streams &streams, unsigned threads, uint8_t *to);
 
 /* Narrows the batch that describes `whole` to a part of that. */

@@ -18,12 +18,12 @@ struct Exchange {
     uint32_t last_channels[WARP], clusters[WARP];
 };
 
-/* The places of the whole packs. The open ones lie before and after. */
+/* The places of the packs that lie wholly in the tile. Open packs lie before and after them. */
 struct Whole {
     uint32_t begin, end;
 };
 
-/* A bit for each key that is more than `step` above the one before it, slots aside. */
+/* Returns a bit for each key that is more than `step` above the one before it, ignoring slots. */
 template <typename Key>
 __device__ __forceinline__ uint32_t find_steps(const Held<Key> &held, Key step) {
     const Key allowed = opaque(step << SLOT_BITS);
@@ -40,21 +40,21 @@ __device__ __forceinline__ uint32_t find_steps(const Held<Key> &held, Key step) 
 
 /* A bit for each of this thread's events that starts a pack. */
 template <typename Key>
-__device__ __forceinline__ uint32_t find_pack_heads(const gem_rule &rule, const Chart &plan,
+__device__ __forceinline__ uint32_t find_pack_heads(const gem_rule &rule, const Chart &chart,
                                                     const Held<Key> &held) {
     const uint32_t heads =
         find_steps(held, Key(min(uint64_t(rule.linking.max_gap), uint64_t(Shape<Key>::TICKS))));
-    return (heads | (threadIdx.x == 0 && !plan.begins_open)) &
-           ~items_from(plan.events, threadIdx.x * ITEMS);
+    return (heads | (threadIdx.x == 0 && !chart.begins_open)) &
+           ~items_from(chart.events, threadIdx.x * ITEMS);
 }
 
 template <typename Key>
-__device__ __forceinline__ Whole find_whole_packs(const Chart &plan, uint32_t heads,
+__device__ __forceinline__ Whole find_whole_packs(const Chart &chart, uint32_t heads,
                                                   Exchange &exchange) {
-    if (!plan.begins_open && !plan.ends_open)
-        return {0, plan.events};
+    if (!chart.begins_open && !chart.ends_open)
+        return {0, chart.events};
     if (threadIdx.x == 0) {
-        exchange.first_head = plan.events;
+        exchange.first_head = chart.events;
         exchange.last_head = 0;
     }
     Shape<Key>::Workers::wait();
@@ -64,7 +64,7 @@ __device__ __forceinline__ Whole find_whole_packs(const Chart &plan, uint32_t he
     }
     Shape<Key>::Workers::wait();
     const uint32_t begin = exchange.first_head;
-    return {begin, plan.ends_open ? max(begin, exchange.last_head) : plan.events};
+    return {begin, chart.ends_open ? max(begin, exchange.last_head) : chart.events};
 }
 
 template <typename Key>
@@ -76,7 +76,7 @@ __device__ __forceinline__ void key_by_channel(const Tile<Key> &tile, uint32_t h
         if (heads >> i & 1)
             pack += PACK_UNIT<Key>;
         const uint32_t slot = slot_of(keys[i]);
-        const uint32_t channel = reinterpret_cast<const uint16_t *>(tile.hits)[2 * slot];
+        const uint32_t channel = reinterpret_cast<const uint16_t *>(tile.readings)[2 * slot];
         keys[i] = pack + (channel << SLOT_BITS) + slot;
     }
 }
@@ -93,8 +93,8 @@ __device__ __forceinline__ bool trade(bool is_lower, bool has_partner, const Key
     const bool crosses = has_partner && last - shared_pack > first;
     if (!__any_sync(ALL_LANES, crosses))
         return false;
-    // Both bounds for all threads, so that no warp splits; the one that does not apply is out of
-    // reach.
+    // All threads apply both bounds, so that no warp splits. The bound that a thread does not need
+    // is set out of reach.
     const Key far = (ITEMS + 2) * PACK_UNIT<Key>;
     const Bits raise = crosses && is_lower ? shared_pack : far;
     const Key lower = crosses && !is_lower ? -shared_pack : -far;
@@ -111,9 +111,9 @@ template <typename Key> __device__ __forceinline__ uint32_t channel_of(Key key) 
     return uint32_t((key & (PACK_UNIT<Key> - 1)) >> SLOT_BITS);
 }
 
-/* Sorts by pack and channel: each thread its own keys, and then trades with one neighbour and the
- * other. Once is enough unless a pack reaches across a whole thread. Afterwards held.before is the
- * channel before this thread's, as a key. */
+/* Sorts by pack and channel. Each thread sorts its own keys, and then trades with one neighbour and
+ * the other. Once is enough unless a pack reaches across a whole thread. Afterwards held.before is
+ * the channel before this thread's, as a key. */
 template <typename Key>
 __device__ __forceinline__ void sort_packs(uint32_t events, uint32_t heads, Tile<Key> &tile,
                                            Exchange &exchange, Held<Key> &held) {

@@ -51,8 +51,8 @@ class Pipeline {
         Slot &slot = slots_[next_slot_];
         Batch batch;
         input_.describe(source.streams, slot.records, batch);
-        // The kernel zeroes bins on the side, which suits it only while they are few for its
-        // events.
+        // The kernel zeroes bins as it goes, which is fast only while there are few of them for
+        // each event. Otherwise they are zeroed apart from it.
         const bool clears_apart =
             source.by_slice || source.clear_end - source.clear_begin > 4 * size_t(batch.events);
         if (clears_apart) {
@@ -140,7 +140,8 @@ class Pipeline {
         return GEM_OK;
     }
 
-    /* Small chunks shorten the pipeline's start and end, but each stream's part is its own copy. */
+    /* Small chunks shorten the pipeline's start and end, but each stream's part of a chunk takes a
+     * copy of its own, which has a fixed cost. */
     void settle_chunk() {
         size_t &chunk = job_.options.chunk;
         if (!chunk)

@@ -6,7 +6,7 @@
 
 namespace {
 
-/* The sum is kept only so that the loads are. */
+/* The sum is stored only so that the compiler keeps the loads. */
 __global__ void read_all(const uint4 *words, size_t count, uint32_t *sum) {
     uint32_t own = 0;
 #pragma unroll 4
@@ -30,18 +30,18 @@ gem_status read_device(uint8_t *device, size_t bytes) {
 
 gem_status gem_device_flush_cache(void) {
     // Allocated once, and left to the end of the process.
-    static uint8_t *buffer;
+    static uint8_t *ballast;
     static size_t bytes;
-    if (!buffer) {
+    if (!ballast) {
         int device, cache;
         CUDA_TRY(cudaGetDevice(&device));
         CUDA_TRY(cudaDeviceGetAttribute(&cache, cudaDevAttrL2CacheSize, device));
         bytes = 2 * size_t(cache);
-        CUDA_TRY(cudaMalloc(&buffer, bytes));
-        CUDA_TRY(cudaMemset(buffer, 0, bytes));
+        CUDA_TRY(cudaMalloc(&ballast, bytes));
+        CUDA_TRY(cudaMemset(ballast, 0, bytes));
     }
     // Reading leaves no dirty lines for the next sample to write back.
-    GEM_TRY(read_device(buffer, bytes));
+    GEM_TRY(read_device(ballast, bytes));
     CUDA_TRY(cudaDeviceSynchronize());
     return GEM_OK;
 }

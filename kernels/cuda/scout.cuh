@@ -1,5 +1,5 @@
-/* The scout is a warp that goes one tile ahead of the workers and plans it, so that they never wait
- * for the chains of loads that a search takes. */
+/* The scout is a warp that goes one tile ahead of the workers and writes its chart, so that they
+ * never wait for the chains of loads that a search takes. */
 #pragma once
 
 #include "kernels/cuda/chart.cuh"
@@ -7,34 +7,36 @@
 
 namespace gem {
 
-/* How far an edge is moved to leave a pack whole. Where that just failed, it will likely again. */
+/* How many events an edge may be moved to leave a pack whole. Where that has just failed, it is
+ * likely to fail again, so the reach is shorter. */
 constexpr uint32_t REACH = 384, REACH_IN_LONG_PACK = 16;
 
 /* What lies at the ends of the block's segment. */
 struct Ends {
-    Edge first, last;
+    Sides first, last;
 };
 
 /* The scout's way through the segment. */
 struct Walk {
-    static constexpr uint32_t CUTS = 4;
-    Cut cursor, end, cut, spare;
+    static constexpr uint32_t EDGES = 4;
+    Edge cursor, end, edge, spare;
 
-    __device__ Walk(uint32_t *cuts, uint32_t streams)
-        : cursor(cuts), end(cuts + streams), cut(cuts + 2 * streams), spare(cuts + 3 * streams) {}
+    __device__ Walk(uint32_t *edges, uint32_t streams)
+        : cursor(edges), end(edges + streams), edge(edges + 2 * streams),
+          spare(edges + 3 * streams) {}
 };
 
-/* By a warp: finds where segment number `segment` starts. Both blocks that meet there do the same,
- * and so agree even on unsorted input. */
-__device__ __forceinline__ Edge find_segment_edge(const Batch &batch, uint32_t segment, Cut low,
-                                                  Cut high, Cut cut) {
+/* A warp finds where segment number `segment` starts. Both blocks that meet there do the same
+ * search, and so agree even on unsorted input. */
+__device__ __forceinline__ Sides find_segment_edge(const Batch &batch, uint32_t segment, Edge low,
+                                                   Edge high, Edge edge) {
     const uint32_t rank = uint32_t(uint64_t(batch.events) * segment / gridDim.x);
     const uint32_t tolerance = max(batch.events / gridDim.x / 8, LEAST_SEGMENT * 3 / 8);
     static_assert(REACH < LEAST_SEGMENT / 4, "or a segment could be left with no events");
-    cut_near_rank(batch, rank, tolerance, low, high, cut);
-    Edge edge = look_around(batch, cut);
-    close_edge(batch, batch.begin, REACH, low, cut, edge);
-    return edge;
+    edge_near_rank(batch, rank, tolerance, low, high, edge);
+    Sides sides = look_around(batch, edge);
+    close_edge(batch, batch.begin, REACH, low, edge, sides);
+    return sides;
 }
 
 template <typename Key> class Scout {
@@ -43,13 +45,13 @@ template <typename Key> class Scout {
 
   public:
     __device__ Scout(const Batch &batch, Walk walk, const Ends &ends)
-        : batch_(batch), walk_(walk), at_end_(ends.last), edge_(ends.first) {
+        : batch_(batch), walk_(walk), at_end_(ends.last), sides_(ends.first) {
         bool reversed = false;
         for (uint32_t s = lane(); s < batch.streams; s += WARP)
             reversed |= walk.end[s] < walk.cursor[s];
-        disorder_ = __any_sync(ALL_LANES, reversed) || edge_.shows_disorder();
+        disorder_ = __any_sync(ALL_LANES, reversed) || sides_.shows_disorder();
         left_ = events_between(batch, walk.cursor, walk.end);
-        const float duration = float(at_end_.previous - edge_.next) + 1;
+        const float duration = float(at_end_.previous - sides_.next) + 1;
         aim(duration * __fdividef(TARGET_THREADS, float(left_) / ITEMS + batch.streams) * 1.001f);
     }
 
@@ -57,23 +59,23 @@ template <typename Key> class Scout {
         return disorder_;
     }
 
-    /* A plan with no events ends the walk. */
-    __device__ __forceinline__ void plan_tile(Chart &plan) {
+    /* Charts the next tile. A chart with no events ends the walk. */
+    __device__ __forceinline__ void chart_tile(Chart &chart) {
         if (lane() == 0)
-            plan.events = 0;
+            chart.events = 0;
         if (!left_ || disorder_)
             return;
-        const Edge from = edge_;
-        disorder_ = !choose_cut();
+        const Sides from = sides_;
+        disorder_ = !choose_edge();
         if (disorder_)
             return;
         if (lane() == 0) {
-            plan.start = from.next;
-            plan.last = edge_.previous;
-            plan.begins_open = from.is_open;
-            plan.ends_open = edge_.is_open;
+            chart.start = from.next;
+            chart.last = sides_.previous;
+            chart.begins_open = from.is_open;
+            chart.ends_open = sides_.is_open;
         }
-        take_runs(plan);
+        take_runs(chart);
     }
 
   private:
@@ -81,69 +83,70 @@ template <typename Key> class Scout {
         ticks_ = min(Key(fminf(ticks + 1, float(S::TICKS))), S::TICKS - 1); // a float rounds up
     }
 
-    __device__ uint32_t threads_to_cut() const {
+    __device__ uint32_t threads_to_edge() const {
         uint32_t threads = 0;
         for (uint32_t s = lane(); s < batch_.streams; s += WARP)
-            threads += threads_for(walk_.cursor[s], walk_.cut[s] - walk_.cursor[s]);
-        __syncwarp(); // before the cut moves again
+            threads += threads_for(walk_.cursor[s], walk_.edge[s] - walk_.cursor[s]);
+        __syncwarp(); // before the edge moves again
         return warp_sum(threads);
     }
 
-    /* Events on one tick have no order, so too many of them can be cut anywhere. */
-    __device__ void cut_off_excess() {
+    /* Events on one tick have no order, so if there are too many for a tile, the edge may divide
+     * them anywhere. */
+    __device__ void drop_excess() {
         if (lane() == 0)
             for (uint32_t s = 0, room = S::WORKERS; s < batch_.streams; s++) {
                 const uint32_t first = walk_.cursor[s];
-                walk_.cut[s] = first + min(walk_.cut[s] - first, room ? room * ITEMS - GRAIN : 0);
-                room -= threads_for(first, walk_.cut[s] - first);
+                walk_.edge[s] = first + min(walk_.edge[s] - first, room ? room * ITEMS - GRAIN : 0);
+                room -= threads_for(first, walk_.edge[s] - first);
             }
         __syncwarp();
     }
 
-    /* Sets walk.cut to ticks_ after the cursor, or as many fewer as it takes to fit, and then back
-     * to the start of a pack. Returns false on disorder. */
-    __device__ __forceinline__ bool choose_cut() {
-        const uint64_t start = edge_.next;
+    /* Sets walk.edge to ticks_ after the cursor, or as many fewer as it takes to fit a tile, and
+     * then moves it back to the start of a pack. Returns false on disorder. */
+    __device__ __forceinline__ bool choose_edge() {
+        const uint64_t start = sides_.next;
         uint32_t threads;
         for (;; ticks_ /= 2) {
             const uint64_t last = start + min(uint64_t(ticks_ - 1), ~start);
             if (last >= at_end_.previous)
-                copy_cut(batch_, walk_.end, walk_.cut);
+                copy_edge(batch_, walk_.end, walk_.edge);
             else
-                cut_at_time(batch_, last, GEM_MAX_STREAMS, walk_.cursor, walk_.end,
-                            2 * S::PLACES / batch_.streams, walk_.cut);
-            threads = threads_to_cut();
+                edge_at_time(batch_, last, GEM_MAX_STREAMS, walk_.cursor, walk_.end,
+                             2 * S::PLACES / batch_.streams, walk_.edge);
+            threads = threads_to_edge();
             if (threads <= S::WORKERS || ticks_ == 1)
                 break;
         }
         if (threads > S::WORKERS)
-            cut_off_excess();
+            drop_excess();
         // Meeting the estimate halfway damps its noise.
         aim(float(ticks_) * 0.5f * (1 + __fdividef(TARGET_THREADS, threads)));
 
-        const uint32_t events = events_between(batch_, walk_.cursor, walk_.cut);
-        const uint32_t reach = min(edge_.is_open ? REACH_IN_LONG_PACK : REACH, events / 2);
-        edge_ = events == left_ ? at_end_ : look_around(batch_, walk_.cut);
-        if (!events || edge_.shows_disorder())
+        const uint32_t events = events_between(batch_, walk_.cursor, walk_.edge);
+        const uint32_t reach = min(sides_.is_open ? REACH_IN_LONG_PACK : REACH, events / 2);
+        sides_ = events == left_ ? at_end_ : look_around(batch_, walk_.edge);
+        if (!events || sides_.shows_disorder())
             return false;
         if (events < left_)
-            close_edge(batch_, walk_.cursor, reach, walk_.spare, walk_.cut, edge_);
-        return !edge_.shows_disorder() && edge_.previous - start <= uint64_t(S::TICKS - 1);
+            close_edge(batch_, walk_.cursor, reach, walk_.spare, walk_.edge, sides_);
+        return !sides_.shows_disorder() && sides_.previous - start <= uint64_t(S::TICKS - 1);
     }
 
-    /* Lists the runs up to walk.cut, and moves the cursor there. */
-    __device__ __forceinline__ void take_runs(Chart &plan) {
+    /* Lists the runs up to walk.edge, and moves the cursor there. */
+    __device__ __forceinline__ void take_runs(Chart &chart) {
         uint32_t runs = 0, totals = 0; // threads << 16 | events
         for (uint32_t s = lane(); s - lane() < batch_.streams; s += WARP) {
             const uint32_t first = s < batch_.streams ? walk_.cursor[s] : 0;
-            const uint32_t events = s < batch_.streams ? walk_.cut[s] - first : 0;
+            const uint32_t events = s < batch_.streams ? walk_.edge[s] - first : 0;
             const uint32_t own = threads_for(first, events) << 16 | events;
             const uint32_t present = __ballot_sync(ALL_LANES, events);
             const uint32_t sums = warp_prefix_sum(own);
             if (events) {
                 const uint32_t before = totals + sums - own,
                                begin = (before >> 16) * ITEMS + first % GRAIN;
-                plan.run[runs + __popc(present & ~(ALL_LANES << lane()))] = {
+                chart.run[runs + __popc(present & ~(ALL_LANES << lane()))] = {
                     first,
                     batch_.first_channel[s],
                     uint16_t(before >> 16),
@@ -157,8 +160,8 @@ template <typename Key> class Scout {
             totals += __shfl_sync(ALL_LANES, sums, WARP - 1);
         }
         if (lane() == 0) {
-            plan.runs = runs;
-            plan.events = plan.run[runs].events_before = uint16_t(totals);
+            chart.runs = runs;
+            chart.events = chart.run[runs].events_before = uint16_t(totals);
         }
         left_ -= uint16_t(totals);
         __syncwarp();
@@ -166,8 +169,8 @@ template <typename Key> class Scout {
 
     const Batch &batch_;
     const Walk walk_;
-    const Edge &at_end_;
-    Edge edge_; // at the cursor
+    const Sides &at_end_;
+    Sides sides_; // at the cursor
     Key ticks_;
     uint32_t left_;
     bool disorder_;

@@ -10,7 +10,8 @@ constexpr uint32_t LEAST_SEGMENT = 2048; // events
 /* The counters, which run on from one batch to the next. */
 struct Ledger {
     unsigned long long counters[GEM_COUNTERS];
-    unsigned long long open_epoch; // the last in which a pack crossed from one segment to the next
+    /* The last epoch in which a pack crossed from a segment to the next. */
+    unsigned long long open_epoch;
     uint32_t disorder;
     uint32_t finished; // blocks of the second kernel
     cudaError_t launch_error;
@@ -41,7 +42,7 @@ struct Clearing {
 
 /* A block's shared memory, in bytes. Much of it depends on the number of streams. */
 struct Layout {
-    uint32_t plans, plan_size, cuts, counts, size;
+    uint32_t charts, chart_size, edges, counts, size;
     uint32_t counted_bins; // a slice, if it is small enough to be counted here
     bool loads_ahead;      // the records have a place of their own, and not the tile's
 };
@@ -49,7 +50,7 @@ struct Layout {
 struct Scratch {
     Ledger *ledger, *report; // the report is the ledger's copy in host memory
     Segment *segments;
-    Row *rows; // a table for each segment
+    Row *rows; // a carry for each segment
     uint32_t channels;
     Clearing clearing;
     Layout layout;

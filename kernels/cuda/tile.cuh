@@ -14,8 +14,8 @@ constexpr uint32_t THREAD_WORDS = ITEMS * GEM_NARROW_BYTES / 4;
 template <typename Key> struct alignas(16) Tile {
     static constexpr uint32_t PLACES = Shape<Key>::PLACES;
 
-    Key keys[PLACES];      // by slot
-    uint32_t hits[PLACES]; // by slot: charge << 16 | channel
+    Key keys[PLACES];          // by slot
+    uint32_t readings[PLACES]; // a reading is charge << 16 | channel; by slot
     union {
         Key order[PLACES + ITEMS]; // while merging and sorting
         struct {
@@ -54,7 +54,7 @@ template <typename T> __device__ __forceinline__ void load_items(const T *from, 
     }
 }
 
-/* The bits of this thread's places from `place` on, where the thread starts at `first`. */
+/* Returns a bit for each of this thread's places from `place` on. The thread starts at `first`. */
 __device__ __forceinline__ uint32_t items_from(uint32_t place, uint32_t first) {
     return ((1u << ITEMS) - 1) & ALL_LANES << min(max(place, first) - first, ITEMS);
 }
@@ -64,7 +64,8 @@ __host__ __device__ constexpr uint32_t records_offset(uint32_t first_thread, uin
     return 1 + first_thread * THREAD_WORDS / 4 + 2 * run;
 }
 
-/* A thread's part of a tile. One that is left over counts to the last run, and finds no events. */
+/* A thread's part of a tile. A thread that is left over belongs to the last run, and finds no
+ * events there. */
 struct Share {
     uint32_t run;
     const uint32_t *records; // in shared memory
@@ -72,13 +73,13 @@ struct Share {
 
 /* A run's threads copy its records together. */
 template <uint32_t THREADS>
-__device__ __forceinline__ Share start_loading(const Batch &batch, const Chart &plan,
+__device__ __forceinline__ Share start_loading(const Batch &batch, const Chart &chart,
                                                uint4 *records, Copier<THREADS> &copier) {
     uint32_t number = 0;
-    for (uint32_t step = 0x40000000 >> __clz(2 * plan.runs - 1); step; step /= 2)
-        if (number + step < plan.runs && plan.run[number + step].first_thread <= threadIdx.x)
+    for (uint32_t step = 0x40000000 >> __clz(2 * chart.runs - 1); step; step /= 2)
+        if (number + step < chart.runs && chart.run[number + step].first_thread <= threadIdx.x)
             number += step;
-    const Run run = plan.run[number];
+    const Run run = chart.run[number];
     const uint32_t member = threadIdx.x - run.first_thread;
     const size_t byte = size_t(run.first_record / GRAIN) * (GRAIN * GEM_NARROW_BYTES);
     const uint32_t lead = byte % sizeof(uint4);
@@ -89,22 +90,22 @@ __device__ __forceinline__ Share start_loading(const Batch &batch, const Chart &
     return {number, reinterpret_cast<const uint32_t *>(to) + lead / 4 + member * THREAD_WORDS};
 }
 
-/* Fills the keys and hits, and ends each run with a key that is later than any event's and names
- * the slot before it. Returns whether time goes backwards in a run. */
+/* Fills the keys and readings, and ends each run with a key that is later than any event's and
+ * names the slot before it. Returns whether time goes backwards in a run. */
 template <typename Key>
-__device__ __forceinline__ bool decode(const Chart &plan, Share share, Tile<Key> &tile) {
+__device__ __forceinline__ bool decode(const Chart &chart, Share share, Tile<Key> &tile) {
     using Workers = typename Shape<Key>::Workers;
     using Bits = cuda::std::make_unsigned_t<Key>;
     const uint32_t first = threadIdx.x * ITEMS, *const raw = share.records;
-    const Run run = plan.run[share.run];
+    const Run run = chart.run[share.run];
     Key keys[ITEMS];
-    uint32_t hits[ITEMS];
+    uint32_t readings[ITEMS];
     uint32_t backwards = 0;
     const auto word_at = [raw](uint32_t byte) {
         return byte % 4 ? __funnelshift_r(raw[byte / 4], raw[byte / 4 + 1], byte % 4 * 8)
                         : raw[byte / 4];
     };
-    const Bits origin = first - (Bits(plan.start) << SLOT_BITS);
+    const Bits origin = first - (Bits(chart.start) << SLOT_BITS);
     uint64_t previous = uint64_t(raw[-1]) << 32 | raw[-2];
 #pragma unroll
     for (uint32_t i = 0; i < ITEMS; i++) {
@@ -114,12 +115,12 @@ __device__ __forceinline__ bool decode(const Chart &plan, Share share, Tile<Key>
             backwards |= 1 << i;
         previous = time;
         keys[i] = Key((Bits(time) << SLOT_BITS) + origin + i);
-        hits[i] = __byte_perm(word_at(byte), 0, 0x2140) + run.first_channel;
+        readings[i] = __byte_perm(word_at(byte), 0, 0x2140) + run.first_channel;
     }
     backwards &= items_from(run.begin + 1, first) & ~items_from(run.end, first);
     const bool disorder = Workers::any(backwards); // the records and the last tile are done with
     store_items(keys, tile.keys + first);
-    store_items(hits, tile.hits + first);
+    store_items(readings, tile.readings + first);
     if (run.end - first < ITEMS)
         tile.keys[run.end] = Shape<Key>::TICKS << SLOT_BITS | (run.end - 1);
     Workers::wait();
@@ -184,12 +185,12 @@ __device__ __forceinline__ void merge_share(const Key *keys, uint32_t a, uint32_
 /* Merges the runs in pairs, level by level. A merged run starts at its first thread. The last level
  * stays in registers. */
 template <typename Key>
-__device__ __forceinline__ void merge(const Chart &plan, uint32_t run, Tile<Key> &tile,
+__device__ __forceinline__ void merge(const Chart &chart, uint32_t run, Tile<Key> &tile,
                                       Held<Key> &held) {
     using Workers = typename Shape<Key>::Workers;
-    const uint32_t runs = plan.runs, first = threadIdx.x * ITEMS;
+    const uint32_t runs = chart.runs, first = threadIdx.x * ITEMS;
     const uint32_t even = run & ~1, odd = min(run | 1, runs - 1);
-    const Run one = plan.run[even], other = plan.run[odd];
+    const Run one = chart.run[even], other = chart.run[odd];
     merge_share<true>(tile.keys, one.begin, one.end, even < odd ? other.begin : other.end,
                       other.end, first - one.first_thread * ITEMS, held);
 #pragma unroll 1
@@ -198,11 +199,11 @@ __device__ __forceinline__ void merge(const Chart &plan, uint32_t run, Tile<Key>
         Workers::wait();
         const uint32_t left = run & ~(2 * width - 1);
         const uint32_t right = min(left + width, runs), end = min(right + width, runs);
-        const Run low = plan.run[left], high = plan.run[right];
+        const Run low = chart.run[left], high = chart.run[right];
         const uint32_t a = low.first_thread * ITEMS,
                        a_end = a + high.events_before - low.events_before;
         const uint32_t b = right < end ? high.first_thread * ITEMS : a_end;
-        const uint32_t b_end = b + plan.run[end].events_before - high.events_before;
+        const uint32_t b_end = b + chart.run[end].events_before - high.events_before;
         merge_share<false>(tile.order, a, a_end, b, b_end, first - a, held);
         Workers::wait();
     }
