@@ -4,7 +4,8 @@
 
 #include <stdlib.h>
 
-/* Gives the array with room for an item at index `count`; or NULL, and leaves it as it was. */
+/* Returns the array, perhaps moved, with room for an item at index `count`. If memory runs out, it
+ * returns NULL and leaves the array as it was. */
 static inline void *gem_array_with_room(void *array, size_t count, size_t *capacity, size_t size) {
     if (count < *capacity)
         return array;

@@ -12,7 +12,8 @@ void gem_error_set(const char *format, ...) __attribute__((format(printf, 1, 2))
 #define gem_fail(status, ...) (gem_error_set(__VA_ARGS__), (gem_status)(status))
 #define gem_fail_memory() gem_fail(GEM_FAILED, "out of memory")
 
-/* Whoever meets disorder only says so; gem_data_explain finds the place. */
+/* The code that meets disorder does not look for its place; gem_data_explain finds that
+ * afterwards. */
 #define gem_fail_disorder() gem_fail(GEM_FAILED, "time goes backwards in a stream")
 
 #define GEM_TRY(call)                                                                              \

@@ -20,8 +20,8 @@ typedef struct reader {
     gem_status status;
 } reader;
 
-/* inih would read an indented key as a continuation, and the tail of a long comment as a line of
- * its own, so it is shown neither. */
+/* inih would take an indented key for a continuation, and the tail of a long comment for a line of
+ * its own. So indents and comments are removed before it sees a line. */
 static const char *content_of(char *line) {
     static const char bom[] = "\xEF\xBB\xBF", no_break_space[] = "\xC2\xA0";
     if (!strncmp(line, bom, strlen(bom)))
@@ -39,7 +39,7 @@ static const char *content_of(char *line) {
     return line;
 }
 
-static char *next_line(char *buffer, int size, void *context) {
+static char *next_line(char *line_out, int size, void *context) {
     reader *self = context;
     if (self->status != GEM_OK)
         return NULL;
@@ -55,9 +55,9 @@ static char *next_line(char *buffer, int size, void *context) {
         self->status = gem_fail(GEM_INVALID, "%s: not UTF-8 text", self->origin);
     else if (carriage_return && carriage_return[strspn(carriage_return, "\r\n")])
         self->status = gem_fail(GEM_INVALID, "%s: lines must end in LF or CRLF", self->origin);
-    else if (snprintf(buffer, (size_t)size, "%s\n", content_of(self->line)) >= size)
+    else if (snprintf(line_out, (size_t)size, "%s\n", content_of(self->line)) >= size)
         self->status = gem_fail(GEM_INVALID, "%s: longer than %d bytes", self->origin, size - 2);
-    return self->status == GEM_OK ? buffer : NULL;
+    return self->status == GEM_OK ? line_out : NULL;
 }
 
 static void copy_trimmed(const char *text, const char *stops, char copy[INI_MAX_LINE]) {

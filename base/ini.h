@@ -11,15 +11,17 @@ typedef struct gem_ini_entry {
     const char *section, *key;
     const char *value;         /* up to the first ';' or '#', without quotes around it */
     const char *text;          /* for titles and paths: up to the first ';' after a blank */
-    const char *file, *origin; /* the second is "FILE:LINE" */
+    const char *file, *origin; /* the origin is "FILE:LINE" */
 } gem_ini_entry;
 
-/* The entry's text as a path from its file's folder; free() it. */
+/* Reads the entry's text as a path that is relative to the INI file's folder. The caller frees
+ * it. */
 gem_status gem_ini_path(const gem_ini_entry *entry, char **path);
 
 typedef gem_status gem_ini_handler(void *context, const gem_ini_entry *entry);
 
-/* Calls `handle` for each key, up to its first failure, whose message gains the origin. */
+/* Calls `handle` for each key. The first failure stops it, and the entry's origin is added to that
+ * message. */
 gem_status gem_ini_read(FILE *file, const char *name, gem_ini_handler *handle, void *context);
 
 /* The same for one of `built_in`, by name, or else the file at that path. `kind` is for messages.

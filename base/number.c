@@ -91,7 +91,7 @@ bool gem_decimal_nearest(gem_decimal a, gem_decimal b, uint64_t *product) {
 }
 
 double gem_decimal_to_double(gem_decimal value) {
-    /* With no decimal point in the text, the locale has no say. */
+    /* The text has no decimal point, so the locale cannot change how it is read. */
     char text[48];
     snprintf(text, sizeof text, "%" PRIu64 "e%d", value.digits, value.exponent);
     return strtod(text, NULL);

@@ -33,7 +33,8 @@ size_t gem_host_memory(void) {
     return (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
 }
 
-/* Linux maps more than this without complaint, and kills the process when it is used. */
+/* This is asked beforehand, because Linux maps more than it has without complaint, and kills the
+ * process when that is used. */
 size_t gem_host_memory_available(void) {
     char kib[32];
     gem_system_field("/proc/meminfo", "MemAvailable", kib, sizeof kib);
@@ -69,7 +70,8 @@ unsigned gem_host_threads(void) {
     return getenv("OMP_NUM_THREADS") ? wanted : within_quota(wanted);
 }
 
-/* OpenMP binds the first thread as it is loaded, so only its places remember the affinity. */
+/* OpenMP binds the first thread as the program is loaded. After that, only OpenMP's list of places
+ * remembers the process's original affinity. */
 void gem_thread_unbind(void) {
     /* GCC's OpenMP binds any other thread when it first asks for its place or starts a team.
      * Asking here keeps that from happening later. */

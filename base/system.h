@@ -4,8 +4,8 @@
 
 #include <stddef.h>
 
-/* What follows `key`, and any colon or blanks, on the first line that starts with it; or "unknown".
- */
+/* Finds the first line of the file that starts with `key`, and gives what follows the key and any
+ * colon or blanks. Gives "unknown" if there is no such line. */
 void gem_system_field(const char *path, const char *key, char *value, size_t size);
 
 /* The bytes of memory that the host has, and those that this process could still take. */
@@ -27,8 +27,9 @@ unsigned gem_host_threads(void);
  * on all the process's cores (or all that OMP_PLACES names). Otherwise it does nothing. */
 void gem_thread_unbind(void);
 
-/* After the first, each of OpenMP's workers unbinds itself when it next calls the second. That
- * suits processes that share their cores, since each would bind its workers to the same ones. */
+/* Once gem_workers_unbind has been called, each of OpenMP's workers unbinds itself when it next
+ * calls gem_worker_settle. That suits processes that share their cores, since each would otherwise
+ * bind its workers to the same ones. */
 void gem_workers_unbind(void);
 void gem_worker_settle(void);
 

@@ -1,6 +1,6 @@
-/* Ranges and phases. A range goes to NVTX, in the domain "gemsxr", and to a listener if there is
- * one. A phase is a range whose time also goes into a benchmark's results. A build that finds no
- * NVTX headers does without NVTX. */
+/* Tracing. A range is a named stretch of a thread's time. It goes to NVTX, in the domain "gemsxr",
+ * and to a listener if there is one. A phase is a range whose time also goes into a benchmark's
+ * results. A build that finds no NVTX headers does without NVTX. */
 #ifndef GEM_BASE_TRACE_H
 #define GEM_BASE_TRACE_H
 
@@ -52,11 +52,12 @@ void gem_phase_end(gem_phase phase, gem_phase_times *times);
 /* A phase that was timed elsewhere: on a lane such as a CUDA stream, or another process. */
 void gem_phase_record(gem_interval interval, const char *lane, gem_phase_times *times);
 
-/* Names this thread "worker N" in traces, unless it has a name. Any other that has ranges is
- * "main". */
+/* Names this thread "worker N" in traces, unless it has a name already. A thread that was never
+ * named appears as "main". */
 void gem_trace_name_worker(int number);
 
-/* Hears of each range as it ends, from any thread. Set it while no analysis runs; NULL ends it. */
+/* A listener is called as each range ends, from any thread. Set it while no analysis runs; NULL
+ * removes it. */
 typedef void gem_trace_listener(const char *name, const char *lane, uint64_t begin, uint64_t end);
 void gem_trace_listen(gem_trace_listener *listener);
 

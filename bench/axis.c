@@ -55,7 +55,8 @@ static gem_status normalise(const gem_axis *axis, gem_short_text *value) {
             return gem_fail(GEM_INVALID, "'%s' is not above 0 and at most 1", value->text);
         *value = gem_format_decimal(fraction);
     } else if (axis->kind == GEM_AXIS_PROFILE) {
-        /* A file would be missing when the result is rerun elsewhere. */
+        /* Only built-in profiles are allowed, since a file would be missing when the result is
+         * rerun on another host. */
         if (!gem_embedded_find(gem_profiles, value->text))
             return gem_fail(GEM_INVALID, "'%s' is no built-in profile; `gemsxr info` lists them",
                             value->text);
@@ -66,7 +67,7 @@ static gem_status normalise(const gem_axis *axis, gem_short_text *value) {
     return GEM_OK;
 }
 
-/* Lets one sweep suit every host. */
+/* The value "cores" becomes this host's number of threads, so that one sweep suits every host. */
 static const char *resolve_cores(const char *text, gem_short_text *cores) {
     text += strspn(text, " ");
     *cores = gem_format_decimal((gem_decimal){gem_options_default().threads, 0});
@@ -111,7 +112,7 @@ static gem_status add_range(gem_axis *axis, char *text) {
     if (!valid || units[FIRST] > units[LAST] || units[STEP] <= multiplies || !exact ||
         (multiplies && !units[FIRST]))
         return gem_fail(GEM_INVALID,
-                        "a range is FIRST:LAST[:STEP] or FIRST:LAST:xFACTOR, and rises");
+                        "a range is FIRST:LAST[:STEP] or FIRST:LAST:xFACTOR, and must rise");
     if (!multiplies && (units[LAST] - units[FIRST]) / units[STEP] >= GEM_MAX_AXIS_VALUES)
         return gem_fail(GEM_INVALID, "more than %d values", GEM_MAX_AXIS_VALUES);
     for (gem_u128 at = units[FIRST]; at <= units[LAST];

@@ -8,7 +8,7 @@
 
 enum { GEM_MAX_AXES = 8, GEM_MAX_AXIS_VALUES = 1024 };
 
-/* From the one that is dearest to change to the cheapest. */
+/* The kinds are in order, from the one that costs most to change to the one that costs least. */
 typedef enum gem_axis_kind {
     GEM_AXIS_PROFILE,
     GEM_AXIS_GENERATOR,

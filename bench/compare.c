@@ -14,14 +14,15 @@ gem_comparison gem_compare_entries(const gem_entry *old, const gem_entry *new, d
     const gem_values before = {old->ns, old->count}, after = {new->ns, new->count};
     const double p_slower = gem_mann_whitney(before, 1, after),
                  p_faster = gem_mann_whitney(after, 1, before);
-    /* Scaled to nothing, the old samples lie as far from the new ones as any could. */
+    /* The least p that so many samples can give. It is found by scaling the old samples to zero,
+     * which puts all of them below all the new ones. */
     const double least_p = 2 * gem_mann_whitney(before, 0, after);
     gem_comparison result = {.verdict = GEM_UNCLEAR,
                              .change = log(new->time.median) - log(old->time.median),
                              .p = fmin(2 * fmin(p_slower, p_faster), 1),
                              .too_few_samples = least_p >= significance};
-    /* Neighbouring samples share a busy host's moods, so on such a host significance comes too
-     * easily. */
+    /* On a busy host, neighbouring samples are slowed together, which makes the test find
+     * significance too easily. So a change must also exceed the spread of both entries. */
     const double least_change = fmax(log1p(min_effect), log_spread(old) + log_spread(new));
     const bool host_explains = drift * result.change > 0 && fabs(drift) >= fabs(result.change);
     if (result.p < significance && fabs(result.change) >= least_change && !host_explains)
@@ -46,7 +47,7 @@ bool gem_compare_answers_differ(const gem_entry *old, const gem_entry *new) {
                   gem_json_string_at(new->typical, "digest")) != 0;
 }
 
-/* "1e6" is "1000000". */
+/* Numbers are compared by value, so "1e6" is the same as "1000000". */
 static bool same_value(const json_t *a, const json_t *b) {
     gem_decimal x, y;
     return json_equal(a, b) || (json_is_string(a) && json_is_string(b) &&

@@ -15,24 +15,25 @@ typedef enum gem_verdict {
 typedef struct gem_comparison {
     gem_verdict verdict;
     double change;        /* the logarithm of the new median over the old one */
-    double p;             /* two-sided, that both come from one distribution */
+    double p;             /* of the two-sided test that both have one distribution */
     bool too_few_samples; /* for any change to be significant */
 } gem_comparison;
 
 /* Changes are logarithms of ratios, so that swapping the entries swaps faster and slower.
  *
- * Faster or slower takes a significant difference, by a factor of at least 1 + `min_effect` and by
- * more than both entries' noise together. `drift` is the change in the time of the host's own
- * ceiling, and must not cover it. Same takes significant evidence that the change is within that
- * factor, in both directions. */
+ * The verdict is "faster" or "slower" if the difference is significant, is a factor of at least 1 +
+ * `min_effect`, exceeds both entries' noise together, and is not explained by `drift`, the change
+ * in the time of the host's own ceiling. It is "same" if there is significant evidence that the
+ * change lies within that factor, in both directions. */
 gem_comparison gem_compare_entries(const gem_entry *old, const gem_entry *new, double min_effect,
                                    double drift);
 
 /* Whether the histograms differ, or a counter that both have. */
 bool gem_compare_answers_differ(const gem_entry *old, const gem_entry *new);
 
-/* The entry of `other` that measures what `entry` of `own` does, or NULL. An axis that only one of
- * them varied must have the value that the other had anyway. */
+/* Returns the entry of `other` that measures the same thing as `entry` of `own`, or NULL. If only
+ * one of the results varied an axis, the entry must have the value that the other result used
+ * throughout. */
 const gem_entry *gem_compare_match(const gem_summary *own, const gem_entry *entry,
                                    const gem_summary *other);
 

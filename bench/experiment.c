@@ -108,7 +108,7 @@ static gem_status find_feeding(const gem_experiment *experiment, const gem_point
 
 /* Of the points that differ only in options that the back end ignores, the first stands for all. */
 static gem_status add_configuration(const gem_experiment *experiment, const gem_backend *backend,
-                                    gem_point point, gem_plan *plan) {
+                                    gem_point point, gem_plan *schedule) {
     gem_options options = gem_options_default();
     options.backend = backend;
     options.transfer = GEM_PINNED;
@@ -129,7 +129,7 @@ static gem_status add_configuration(const gem_experiment *experiment, const gem_
             return GEM_OK;
     }
     GEM_TRY(gem_options_probe(&options));
-    plan->configurations[plan->count++] = (gem_configuration){point, options, feeding};
+    schedule->configurations[schedule->count++] = (gem_configuration){point, options, feeding};
     return GEM_OK;
 }
 
@@ -144,7 +144,7 @@ static gem_status check_settings(const gem_experiment *experiment, const gem_poi
 
 /* Fills `backends`, which ends with NULL. */
 static gem_status choose_backends(const gem_experiment *experiment, const gem_backend **backends,
-                                  gem_plan *plan) {
+                                  gem_plan *schedule) {
     const gem_backend *const *wanted =
         experiment->backend_count ? experiment->backends : gem_backends;
     size_t chosen = 0;
@@ -159,12 +159,12 @@ static gem_status choose_backends(const gem_experiment *experiment, const gem_ba
                    gem_options_probe(&options) != GEM_UNAVAILABLE)
             backends[chosen++] = *wanted;
         else
-            gem_json_put(&plan->left_out, (*wanted)->name, gem_json_text(gem_error_message()));
+            gem_json_put(&schedule->left_out, (*wanted)->name, gem_json_text(gem_error_message()));
     }
     backends[chosen] = NULL;
     if (!chosen)
         return gem_fail(GEM_UNAVAILABLE, "none of the back ends can run: %s", gem_error_message());
-    return plan->left_out ? GEM_OK : gem_fail_memory();
+    return schedule->left_out ? GEM_OK : gem_fail_memory();
 }
 
 static size_t count_option_points(const gem_experiment *experiment) {
@@ -194,25 +194,25 @@ gem_status gem_experiment_check_points(const gem_experiment *experiment, size_t 
     return GEM_OK;
 }
 
-gem_status gem_plan_make(const gem_experiment *experiment, gem_plan *plan) {
-    *plan = (gem_plan){.left_out = json_object()};
+gem_status gem_plan_make(const gem_experiment *experiment, gem_plan *schedule) {
+    *schedule = (gem_plan){.left_out = json_object()};
     size_t points;
     GEM_TRY(gem_experiment_check_points(experiment, &points));
     const size_t option_points = count_option_points(experiment);
     const gem_backend *backends[GEM_MAX_BACKENDS + 1];
-    GEM_TRY(choose_backends(experiment, backends, plan));
-    plan->configurations = calloc(points * GEM_MAX_BACKENDS, sizeof *plan->configurations);
-    if (!plan->configurations)
+    GEM_TRY(choose_backends(experiment, backends, schedule));
+    schedule->configurations = calloc(points * GEM_MAX_BACKENDS, sizeof *schedule->configurations);
+    if (!schedule->configurations)
         return gem_fail_memory();
     for (size_t first = 0; first < points; first += option_points)
         for (const gem_backend **backend = backends; *backend; backend++)
             for (size_t number = first; number < first + option_points; number++)
                 GEM_TRY(add_configuration(experiment, *backend, gem_point_at(experiment, number),
-                                          plan));
+                                          schedule));
     return GEM_OK;
 }
 
-void gem_plan_release(gem_plan *plan) {
-    free(plan->configurations);
-    json_decref(plan->left_out);
+void gem_plan_release(gem_plan *schedule) {
+    free(schedule->configurations);
+    json_decref(schedule->left_out);
 }

@@ -1,5 +1,5 @@
-/* An experiment, and the configurations that it comes to: each back end, at each combination of the
- * values of the axes that mean something to it. */
+/* An experiment says what to measure. Its schedule lists the configurations that this comes to:
+ * each back end, at each combination of the values of the axes that mean something to it. */
 #ifndef GEM_BENCH_EXPERIMENT_H
 #define GEM_BENCH_EXPERIMENT_H
 
@@ -64,12 +64,12 @@ static inline bool gem_configuration_uses_gpu(const gem_configuration *configura
 typedef struct gem_plan {
     size_t count;
     gem_configuration *configurations; /* those on one input are next to each other */
-    json_t *left_out;                  /* back end: why this host cannot run it */
+    json_t *left_out;                  /* for each back end that this host cannot run, the reason */
 } gem_plan;
 
-/* Checks all that can be checked before any work. Release the plan even after a failure. */
-gem_status gem_plan_make(const gem_experiment *experiment, gem_plan *plan);
-void gem_plan_release(gem_plan *plan);
+/* Checks all that can be checked before any work. Release the schedule even after a failure. */
+gem_status gem_plan_make(const gem_experiment *experiment, gem_plan *schedule);
+void gem_plan_release(gem_plan *schedule);
 
 /* Counts the combinations of the axes, and checks the settings of each. */
 gem_status gem_experiment_check_points(const gem_experiment *experiment, size_t *points);
@@ -81,7 +81,8 @@ gem_point gem_point_at(const gem_experiment *experiment, size_t number);
 gem_status gem_point_settings(const gem_experiment *experiment, const gem_point *point,
                               gem_settings *settings);
 
-/* Whether two points agree on every axis of this kind or a dearer one. */
+/* Whether two points agree on every axis of this kind, and of the kinds that cost more to
+ * change. */
 bool gem_points_agree(const gem_experiment *experiment, const gem_point *a, const gem_point *b,
                       gem_axis_kind kind);
 

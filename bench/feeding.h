@@ -7,7 +7,7 @@
 
 typedef enum gem_link { GEM_OFFLINE, GEM_LINK_MEMORY, GEM_LINK_TCP } gem_link;
 
-/* Zeroed, it is offline. */
+/* When it is all zero, the benchmark is not a live one. */
 typedef struct gem_feeding {
     gem_link link;
     gem_pace pace;

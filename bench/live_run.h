@@ -8,8 +8,8 @@
 
 /* The caller sets the first two fields, and zeroes the rest. */
 typedef struct gem_live_run {
-    double *latency_ns; /* room for one a slice */
-    XXH3_state_t *hash; /* if not NULL, takes the slices; that is too slow for a sample */
+    double *latency_ns; /* has room for a value for each slice */
+    XXH3_state_t *hash; /* if not NULL, hashes the slices, which is too slow for a timed sample */
 
     uint64_t slices;
     gem_counters counters;

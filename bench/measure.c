@@ -17,7 +17,7 @@ enum { MAX_WAVE = 128 };
 
 typedef struct measurement {
     const gem_experiment *experiment;
-    const gem_plan *plan;
+    const gem_plan *schedule;
     gem_workload *workload; /* the latest */
     size_t finished;        /* configurations before this wave */
     size_t wave_size, wave_bytes;
@@ -31,7 +31,7 @@ static gem_status carry_on(const measurement *self) {
     for (size_t i = 0; i < self->wave_size; i++)
         done += gem_trial_completion(&self->wave[i]);
     if (experiment->progress)
-        experiment->progress(done / (double)self->plan->count);
+        experiment->progress(done / (double)self->schedule->count);
     return experiment->interrupted && experiment->interrupted()
                ? gem_fail(GEM_FAILED, "interrupted")
                : GEM_OK;
@@ -92,9 +92,9 @@ static gem_status begin_with(measurement *self, const gem_workload *workload) {
                         workload->generated ? "; if `gen` did not make that, give it as DATA" : "");
     self->input = gem_measure_input(workload, digest);
     bool with_gpu = false, with_tcp = false;
-    for (size_t i = 0; i < self->plan->count; i++) {
-        with_gpu |= gem_configuration_uses_gpu(&self->plan->configurations[i]);
-        with_tcp |= self->plan->configurations[i].feeding.link == GEM_LINK_TCP;
+    for (size_t i = 0; i < self->schedule->count; i++) {
+        with_gpu |= gem_configuration_uses_gpu(&self->schedule->configurations[i]);
+        with_tcp |= self->schedule->configurations[i].feeding.link == GEM_LINK_TCP;
     }
     if (with_tcp)
         gem_thread_unbind(); /* The threads of the sender and of ZeroMQ inherit this one's cores. */
@@ -121,9 +121,9 @@ static gem_status move_to_workload(measurement *self, const gem_point *point) {
 /* Opens configurations until host memory is half full, or one does not fit beside the others. */
 static gem_status fill_wave(measurement *self) {
     const size_t budget = gem_host_memory_available() / 2;
-    while (self->finished + self->wave_size < self->plan->count && self->wave_size < MAX_WAVE) {
+    while (self->finished + self->wave_size < self->schedule->count && self->wave_size < MAX_WAVE) {
         const gem_configuration *next =
-            &self->plan->configurations[self->finished + self->wave_size];
+            &self->schedule->configurations[self->finished + self->wave_size];
         GEM_TRY(carry_on(self));
         GEM_TRY(move_to_workload(self, &next->point));
         self->wave_bytes +=
@@ -165,32 +165,35 @@ static json_t *describe_context(const measurement *self, const gem_config *confi
                                 char *const *command_line, bool incomplete) {
     json_t *context = gem_measure_context(self->experiment, config, command_line, incomplete);
     gem_json_put(&context, "warnings", json_incref(self->warnings));
-    gem_json_put(&context, "left_out", json_incref(self->plan->left_out));
+    gem_json_put(&context, "left_out", json_incref(self->schedule->left_out));
     gem_json_put(&context, "ceilings", json_incref(self->ceilings));
     gem_json_put(&context, "input", json_incref(self->input));
     return context;
 }
 
-gem_status gem_measure(const gem_experiment *experiment, const gem_plan *plan,
+gem_status gem_measure(const gem_experiment *experiment, const gem_plan *schedule,
                        char *const *command_line, json_t **result) {
     gem_settings settings;
     gem_config config;
     *result = NULL;
-    /* On record are the first point's settings without its profile, which a rerun could not undo.
-     */
-    gem_point first = plan->configurations[0].point;
+    /* The result records the first point's settings, but without the profile that an axis may give
+     * it, because a rerun could not take that profile off again. */
+    gem_point first = schedule->configurations[0].point;
     if (experiment->axis_count && experiment->axes[0].kind == GEM_AXIS_PROFILE)
         first.value[0] = NULL;
     GEM_TRY(gem_point_settings(experiment, &first, &settings));
     GEM_TRY(gem_settings_resolve(&settings, &config));
-    measurement self = {
-        .experiment = experiment, .plan = plan, .warnings = json_array(), .rows = json_array()};
+    measurement self = {.experiment = experiment,
+                        .schedule = schedule,
+                        .warnings = json_array(),
+                        .rows = json_array()};
     gem_status status = GEM_OK;
-    while (status == GEM_OK && self.finished < plan->count) {
+    while (status == GEM_OK && self.finished < schedule->count) {
         status = fill_wave(&self);
         status = close_wave(&self, status == GEM_OK ? sample_wave(&self) : status);
     }
-    /* Describing a host with no GPU would replace the reason for a failure. */
+    /* The reason for a failure is saved, because describing a host with no GPU sets a message of
+     * its own. */
     char reason[GEM_MESSAGE_BYTES];
     snprintf(reason, sizeof reason, "%s", gem_error_message());
     if (json_array_size(self.rows))

@@ -1,4 +1,5 @@
-/* Measures a plan, and gives the result file's content (docs/benchmarks.md). */
+/* Measures the configurations of a schedule, and gives the result file's content
+ * (docs/benchmarks.md). */
 #ifndef GEM_BENCH_MEASURE_H
 #define GEM_BENCH_MEASURE_H
 
@@ -8,11 +9,11 @@ enum { GEM_RESULT_FORMAT = 1 };
 
 /* `command_line` ends with NULL. After a failure or an interruption, `result` holds the rows that
  * were finished and verified, marked as incomplete, or is NULL if there are none. */
-gem_status gem_measure(const gem_experiment *experiment, const gem_plan *plan,
+gem_status gem_measure(const gem_experiment *experiment, const gem_plan *schedule,
                        char *const *command_line, json_t **result);
 
-/* For other kinds of measurement: the context that every result has, and its "input", which is all
- * of the workload's data, with that digest. */
+/* These serve other kinds of measurement. They give the context that every result has, and its
+ * member "input", which describes all of the workload's data and has the given digest. */
 json_t *gem_measure_context(const gem_experiment *experiment, const gem_config *config,
                             char *const *command_line, bool incomplete);
 json_t *gem_measure_input(const gem_workload *workload, uint64_t digest);

@@ -22,7 +22,7 @@ double gem_quartiles_noise(gem_quartiles quartiles) {
     return (quartiles.upper - quartiles.lower) / quartiles.median;
 }
 
-/* The notch of a box plot. */
+/* This is the formula for the notch of a box plot. */
 double gem_quartiles_uncertainty(gem_quartiles quartiles, size_t count) {
     return 1.58 * gem_quartiles_noise(quartiles) / sqrt((double)count);
 }

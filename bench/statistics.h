@@ -15,7 +15,7 @@ typedef struct gem_latency {
     double p50, p99, max;
 } gem_latency;
 
-/* Likewise. */
+/* This too sorts the values, of which there is at least one. */
 gem_latency gem_latency_of(double *values, size_t count);
 
 /* The spread between the quartiles, as a share of the median. */

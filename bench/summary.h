@@ -54,7 +54,8 @@ gem_label gem_summary_host(const gem_summary *summary);
 /* "cpu avx2, 4 threads", without the axis `except` unless that is NULL. */
 gem_label gem_entry_label(const gem_entry *entry, const char *except);
 
-/* The same, without the GPU options that have one value throughout; and those options. */
+/* The first is like gem_entry_label, but leaves out the GPU options that have one value in the
+ * whole summary. The second lists those options. */
 gem_label gem_summary_label(const gem_summary *summary, const gem_entry *entry, const char *except);
 gem_label gem_summary_shared_label(const gem_summary *summary);
 

@@ -34,7 +34,7 @@ static gem_status set_up(rig *self) {
     return GEM_OK;
 }
 
-/* Sending only queues pointers, so one thread can do both. */
+/* Sending only queues pointers, so one thread can both send and receive. */
 static gem_status time_once(const rig *self, double *ns) {
     const uint64_t began = gem_now_ns();
     for (size_t i = 0; i < self->messages; i++)

@@ -19,7 +19,7 @@ typedef struct bench {
     const char *axis_names[GEM_MAX_AXES], *axis_values[GEM_MAX_AXES];
 
     gem_experiment experiment;
-    gem_plan plan;
+    gem_plan schedule;
     gem_output *outputs[FORMATS];
     gem_data *data;
     gem_settings *settings;
@@ -114,7 +114,8 @@ static gem_status check_overrides(bench *self) {
                 return gem_fail(GEM_INVALID,
                                 "%s is an axis here, so give it with --axis, not --set",
                                 axis->name);
-        /* The first input may then be another; check_inputs still sees each. */
+        /* A generator's axis on the command line may change the first input, so its digest is not
+         * required. check_inputs still compares the inputs that both results have. */
         for (size_t i = 0; i < self->axis_count; i++)
             if (axis->kind == GEM_AXIS_GENERATOR && !strcasecmp(self->axis_names[i], axis->name))
                 self->experiment.input_digest.given = false;
@@ -122,7 +123,8 @@ static gem_status check_overrides(bench *self) {
     return GEM_OK;
 }
 
-/* Of a rerun, whose first input was checked before any work. */
+/* Checks that a rerun measured each configuration on the same input as the earlier result did. Only
+ * the first input could be checked before the work. */
 static gem_status check_inputs(const gem_summary *earlier, const gem_summary *now) {
     for (const gem_entry *entry = now->entries; entry < now->entries + now->count; entry++) {
         const gem_entry *before = gem_compare_match(now, entry, earlier);
@@ -134,7 +136,8 @@ static gem_status check_inputs(const gem_summary *earlier, const gem_summary *no
     return GEM_OK;
 }
 
-/* Later wins: the data or `reference`, a sweep or an earlier result, the command line. */
+/* The experiment is built in layers, of which a later one wins: the data's settings or `reference`,
+ * then a sweep or an earlier result, then the command line. */
 static gem_status design(bench *self) {
     gem_experiment *experiment = &self->experiment;
     GEM_TRY(cli_open_data(&self->named, &self->data));
@@ -160,7 +163,7 @@ static gem_status design(bench *self) {
         GEM_TRY(gem_experiment_set_samples(experiment, self->samples ? self->samples : "1"));
     experiment->progress = cli_progress;
     experiment->interrupted = gem_output_interrupted;
-    return gem_plan_make(experiment, &self->plan);
+    return gem_plan_make(experiment, &self->schedule);
 }
 
 static void print_warnings(const gem_summary *summary) {
@@ -178,8 +181,8 @@ static void print_warnings(const gem_summary *summary) {
                      100 * gem_quartiles_noise(entry->time));
 }
 
-/* Part of a result goes beside the file that was asked for, and so replaces no earlier whole one.
- */
+/* An incomplete result is saved beside the file that was asked for, so that it never replaces an
+ * earlier complete one. */
 static gem_status save(bench *self, int format) {
     gem_output **output = &self->outputs[format];
     if (gem_summary_is_incomplete(&self->summary)) {
@@ -205,13 +208,13 @@ static gem_status measure(bench *self) {
     GEM_TRY(design(self));
     const char *backend;
     json_t *reason;
-    json_object_foreach(self->plan.left_out, backend, reason) {
+    json_object_foreach(self->schedule.left_out, backend, reason) {
         fprintf(stderr, "gemsxr: %s is left out: %s\n", backend, json_string_value(reason));
     }
 
     gem_output_defer_interrupt();
     gem_status status =
-        gem_measure(&self->experiment, &self->plan, cli_command_line, &self->result);
+        gem_measure(&self->experiment, &self->schedule, cli_command_line, &self->result);
     cli_progress_end();
     if (!self->result)
         return status;
@@ -243,7 +246,7 @@ gem_status cli_bench(int argc, char **argv) {
     gem_summary_release(&self.earlier);
     gem_summary_release(&self.summary);
     json_decref(self.result);
-    gem_plan_release(&self.plan);
+    gem_plan_release(&self.schedule);
     gem_settings_free(self.settings);
     gem_data_free(self.data);
     for (int format = 0; format < FORMATS; format++)

@@ -42,7 +42,7 @@ static void check_output(const arguments *given, struct argp_state *state) {
         gem_table_format_of(given->path) != GEM_CSV || gem_path_has_extension(given->path, ".csv");
     if (given->export.layout && (is_table || given->export.columns))
         argp_error(state,
-                   "--layout writes raw records, so it goes with no table, and no --columns");
+                   "--layout writes raw records, so it excludes --columns and a table's extension");
     if (!given->export.layout && !is_table && strcmp(given->path, "-") != 0 &&
         !names_folder(given->path))
         argp_error(state, "%s: give a name that ends in .csv, .npy or .h5, a folder, or a --layout",

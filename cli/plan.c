@@ -66,7 +66,7 @@ static gem_status parse_byte_rate(const char *text, double *rate) {
     length -= length > 2 && !strcmp(text + length - 2, "/s") ? 2 : 0;
     const bool in_bits = length > 3 && !strncasecmp(text + length - 3, "bit", 3);
     snprintf(size, sizeof size, "%.*s", (int)(length - (in_bits ? 2 : 0)), text);
-    /* "Gb" might be either. */
+    /* "Gb" is refused, since it might mean bits or bytes. */
     if (length >= sizeof size || (length && text[length - 1] == 'b') ||
         gem_parse_bytes(size, &bytes) != GEM_OK)
         return gem_fail(GEM_INVALID, "'%s' is not a rate such as 2GB/s or 100Gbit/s", text);
@@ -138,12 +138,12 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
             argp_error(state, "--from takes one result");
         self->from = argument;
         break;
-    case ARGP_KEY_ARG: /* the other files that a pattern after --check came to */
+    case ARGP_KEY_ARG: /* a shell pattern after --check gives further files */
     case CHECK:
         if (key != CHECK && !self->check_count)
             argp_error(state, "'%s': a plan takes no DATA; give --profile or --from", argument);
         if (self->check_count == MAX_CHECKS)
-            argp_error(state, "more than %d of --check", MAX_CHECKS);
+            argp_error(state, "--check takes at most %d results", MAX_CHECKS);
         else
             self->checked[self->check_count++] = argument;
         break;

@@ -120,7 +120,7 @@ static gem_status load(replay *self) {
     GEM_TRY(self->data
                 ? gem_data_check_order(self->data)
                 : gem_generate_data(self->settings, gem_options_default().threads, &self->data));
-    if (!self->options.pace.interval_ns) /* at most 16,000 messages a second that are not full */
+    if (!self->options.pace.interval_ns) /* keeps part-filled messages below 16,000 a second */
         self->options.pace.interval_ns =
             GEM_MAX(self->data->streams.count, 16) * GEM_NS_PER_MS / 16;
     if (!self->only)
@@ -128,8 +128,8 @@ static gem_status load(replay *self) {
     self->options.only = self->is_sent;
     if (gem_parse_channels(self->only, self->data->streams.count, self->is_sent) != GEM_OK ||
         !memchr(self->is_sent, true, sizeof self->is_sent))
-        return gem_fail(GEM_INVALID, "--only: '%s' is no list of cards below %zu", self->only,
-                        self->data->streams.count);
+        return gem_fail(GEM_INVALID, "--only: '%s' is not a list of card numbers below %zu",
+                        self->only, self->data->streams.count);
     return GEM_OK;
 }
 

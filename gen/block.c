@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-/* Part of the data's definition: another value gives other bytes. */
+/* This number is part of the data's definition: another value would give other bytes. */
 enum { PHOTONS_A_BLOCK = 8192 };
 
 enum { BLOCK_MEMORY = 160 << 20 }; /* for all threads together */
@@ -74,11 +74,11 @@ static bool grow(void *array, size_t count, size_t size) {
     return grown != NULL;
 }
 
-static bool reserve_hits(gem_block *block, size_t more) {
+static bool reserve_events(gem_block *block, size_t more) {
     const size_t wanted = block->count + more, capacity = wanted + wanted / 16;
     if (wanted <= block->capacity)
         return true;
-    if (!grow(&block->hits, capacity, sizeof(gem_tagged_event)) ||
+    if (!grow(&block->events, capacity, sizeof(gem_tagged_event)) ||
         !grow(&block->spare, capacity, sizeof(gem_tagged_event)))
         return false;
     block->capacity = capacity;
@@ -99,13 +99,13 @@ typedef struct cell {
     uint64_t number, start, ticks;
 } cell;
 
-/* Until the photons are sorted, `events` holds each one's first place. */
+/* Until the photons are sorted, a photon's `events` holds the index that it had before the sort. */
 static void keep_photon(gem_block *block, const gem_photon *photon, size_t events) {
     const uint32_t tag = (uint32_t)block->photon_count++;
     block->photons[tag] = (gem_true_photon){
         photon->tick, photon->strip + photon->within_strip - 0.5, photon->energy, tag};
     for (size_t i = 0; i < events; i++)
-        block->hits[block->count + i].tag = tag;
+        block->events[block->count + i].tag = tag;
 }
 
 static bool add_photons(gem_block *block, const gem_model *model, gem_emitter emitter, cell at) {
@@ -117,7 +117,7 @@ static bool add_photons(gem_block *block, const gem_model *model, gem_emitter em
     gem_random_start(&random, model->seed, emitter, at.number);
     const size_t photons =
         gsl_ran_poisson(&random.effect[GEM_EFFECT_ARRIVAL], bound * (double)at.ticks);
-    if (!reserve_hits(block, photons * gem_detector_max_events(&model->detector)) ||
+    if (!reserve_events(block, photons * gem_detector_max_events(&model->detector)) ||
         (model->keeps_truth && !reserve_photons(block, photons)))
         return false;
     for (size_t p = 0; p < photons; p++) {
@@ -128,7 +128,7 @@ static bool add_photons(gem_block *block, const gem_model *model, gem_emitter em
         if (!gem_detector_admits(&model->detector, &random, &photon))
             continue;
         const size_t events =
-            gem_detector_respond(&model->detector, &random, &photon, block->hits + block->count);
+            gem_detector_respond(&model->detector, &random, &photon, block->events + block->count);
         if (model->keeps_truth)
             keep_photon(block, &photon, events);
         block->count += events;
@@ -143,12 +143,12 @@ static bool add_faults(gem_block *block, const gem_model *model, gem_fault fault
     gem_random_start(&random, model->seed, GEM_FAULT_PROCESSES + fault, at.number);
     const size_t count = gsl_ran_poisson(&random.effect[GEM_EFFECT_ARRIVAL],
                                          model->faults.per_tick[fault] * (double)at.ticks);
-    if (!reserve_hits(block, count * gem_fault_max_events(&model->faults, fault)))
+    if (!reserve_events(block, count * gem_fault_max_events(&model->faults, fault)))
         return false;
     block->drawn += count;
     for (size_t i = 0; i < count; i++)
         block->count += gem_fault_draw(&model->faults, fault, &model->detector, &random, at.start,
-                                       at.ticks, block->hits + block->count);
+                                       at.ticks, block->events + block->count);
     return true;
 }
 
@@ -171,42 +171,43 @@ static int by_time(const void *left, const void *right) {
     return a->events < b->events ? -1 : 1;
 }
 
-/* The spare buffer has a place for each photon, to note where it went. */
+/* Sorts the photons by time, and renumbers the events' tags to match. The spare array is borrowed
+ * to note each photon's new index. */
 static bool sort_photons(gem_block *block) {
     if (!block->photon_count)
         return true;
-    if (!reserve_hits(block, block->photon_count))
+    if (!reserve_events(block, block->photon_count))
         return false;
     qsort(block->photons, block->photon_count, sizeof *block->photons, by_time);
     for (size_t p = 0; p < block->photon_count; p++) {
         block->spare[block->photons[p].events].tag = (uint32_t)p;
         block->photons[p].events = 0;
     }
-    for (gem_tagged_event *hit = block->hits; hit < block->hits + block->count; hit++)
-        if (hit->tag != GEM_NO_PHOTON)
-            hit->tag = block->spare[hit->tag].tag;
+    for (gem_tagged_event *event = block->events; event < block->events + block->count; event++)
+        if (event->tag != GEM_NO_PHOTON)
+            event->tag = block->spare[event->tag].tag;
     return true;
 }
 
 bool gem_block_fill(gem_block *block, const gem_model *model, uint64_t number) {
     const uint64_t start = number * model->block_ticks;
     block->count = block->drawn = block->photon_count = 0;
-    if (!reserve_hits(block, 1))
+    if (!reserve_events(block, 1))
         return false;
     for (uint64_t i = number ? 2 * number - 1 : 0; i <= 2 * number + 1; i++)
         if (!add_cell(block, model, i))
             return false;
     size_t kept = 0;
     for (size_t i = 0; i < block->count; i++)
-        if (block->hits[i].time - start < model->block_ticks)
-            block->hits[kept++] = block->hits[i];
+        if (block->events[i].time - start < model->block_ticks)
+            block->events[kept++] = block->events[i];
     block->count = kept;
-    gem_sort_by_time(&block->hits, &block->spare, block->count);
+    gem_sort_by_time(&block->events, &block->spare, block->count);
     return sort_photons(block);
 }
 
 void gem_block_release(gem_block *block) {
-    free(block->hits);
+    free(block->events);
     free(block->spare);
     free(block->photons);
 }

@@ -18,15 +18,15 @@ typedef struct gem_model {
     bool keeps_truth;
 } gem_model;
 
-/* A thread's buffers. They start zeroed, and grow as needed. */
+/* The memory in which one thread makes a block. It starts zeroed, and grows as needed. */
 typedef struct gem_block {
-    gem_tagged_event
-        *hits; /* in time order; with truth, a tag is an index of `photons`, or GEM_NO_PHOTON */
+    /* In time order. With truth, a tag is an index of `photons`, or GEM_NO_PHOTON. */
+    gem_tagged_event *events;
     gem_tagged_event *spare;
     size_t count, capacity;
     size_t drawn; /* photons, whatever became of them */
 
-    /* With truth: those of its three cells, by time. */
+    /* With truth, the photons of the block's own two cells and of the cell before, by time. */
     gem_true_photon *photons;
     size_t photon_count, photon_capacity;
 } gem_block;
@@ -38,7 +38,7 @@ void gem_model_close(gem_model *model);
 /* The bytes of a gem_block at the highest rate, if every photon fires every strip that it can. */
 double gem_model_block_bytes(const gem_model *model);
 
-/* How many of those fit in the generator's memory. Fails if not even one does. */
+/* Counts how many such blocks fit in the generator's memory. Fails if not even one does. */
 gem_status gem_model_count_fitting(const gem_model *model, double *blocks);
 
 /* Whether events can still be expected after this tick. */

@@ -23,7 +23,7 @@ typedef struct gem_curve_column {
 gem_status gem_curve_read(const char *path, gem_curve_column x, gem_curve_column y,
                           gem_curve *curve);
 
-/* Before the first point and after the last, the value stays. */
+/* Before the first point and after the last, the curve keeps that point's value. */
 double gem_curve_at(const gem_curve *curve, double x);
 double gem_curve_max(const gem_curve *curve, double from, double to);
 

@@ -9,7 +9,7 @@
 
 enum {
     PLACES = 256,     /* within a strip, at which the cloud is tabulated */
-    CUT_SIGMAS = 4,   /* where the cloud and the jitter end */
+    TAIL_SIGMAS = 4,  /* where the cloud and the jitter end */
     NOISE_SIGMAS = 6, /* a strip this far below the threshold draws no noise: it will not fire */
 };
 
@@ -25,7 +25,7 @@ static double gaussian(gem_random *random, gem_effect effect, double sigma) {
 }
 
 uint32_t gem_detector_max_delay(const gem_config *config) {
-    return 2 * (uint32_t)ceil(CUT_SIGMAS * gem_decimal_to_double(config->detector.jitter));
+    return 2 * (uint32_t)ceil(TAIL_SIGMAS * gem_decimal_to_double(config->detector.jitter));
 }
 
 static gem_status open_strips(const gem_config *config, gem_detector *detector) {
@@ -53,7 +53,7 @@ gem_status gem_detector_open(const gem_config *config, gem_detector *detector) {
     const double cloud = gem_decimal_to_double(config->detector.cloud_width);
     *detector = (gem_detector){
         .strips = (uint32_t)config->detector.channels.value,
-        .reach = (uint32_t)ceil(CUT_SIGMAS * cloud),
+        .reach = (uint32_t)ceil(TAIL_SIGMAS * cloud),
         .max_delay = gem_detector_max_delay(config),
         .opacity = opacity_a_micrometre * gem_decimal_to_double(config->detector.window),
         .escape = gem_decimal_to_double(config->detector.escape),
@@ -104,9 +104,9 @@ static uint64_t event_time(const gem_detector *detector, gem_random *random,
 }
 
 bool gem_detector_fire(const gem_detector *detector, gem_random *random, const gem_photon *photon,
-                       uint32_t strip, double charge, gem_tagged_event *hit) {
-    *hit = (gem_tagged_event){event_time(detector, random, photon), (uint16_t)strip,
-                              (uint16_t)GEM_MIN(charge, detector->adc_max), GEM_NO_PHOTON};
+                       uint32_t strip, double charge, gem_tagged_event *event) {
+    *event = (gem_tagged_event){event_time(detector, random, photon), (uint16_t)strip,
+                                (uint16_t)GEM_MIN(charge, detector->adc_max), GEM_NO_PHOTON};
     return !detector->is_dead[strip];
 }
 
@@ -132,7 +132,7 @@ double gem_detector_mean_charge(const gem_detector *detector, const gem_photon *
 }
 
 size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
-                            const gem_photon *photon, gem_tagged_event *hits) {
+                            const gem_photon *photon, gem_tagged_event *events) {
     const size_t width = gem_detector_max_events(detector);
     const float *shares = shares_of(detector, photon);
     const double cloud = cloud_charge(detector, random, photon->energy);
@@ -147,7 +147,7 @@ size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
             continue;
         const double charge = signal + gaussian(random, GEM_EFFECT_NOISE, detector->noise);
         if (charge >= detector->threshold)
-            count += gem_detector_fire(detector, random, photon, strip, charge, hits + count);
+            count += gem_detector_fire(detector, random, photon, strip, charge, events + count);
     }
     return count;
 }

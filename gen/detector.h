@@ -6,7 +6,7 @@
 #include "core/sort.h"
 #include "gen/source.h"
 
-#define GEM_NO_PHOTON UINT32_MAX /* as a hit's tag */
+#define GEM_NO_PHOTON UINT32_MAX /* as an event's tag */
 
 typedef struct gem_detector {
     uint32_t strips;
@@ -23,7 +23,8 @@ typedef struct gem_detector {
 gem_status gem_detector_open(const gem_config *config, gem_detector *detector);
 void gem_detector_close(gem_detector *detector);
 
-/* No event comes earlier than its photon's tick, or later than this after. */
+/* The most ticks by which an event can follow its photon. No event comes before its photon's
+ * tick. */
 uint32_t gem_detector_max_delay(const gem_config *config);
 
 static inline size_t gem_detector_max_events(const gem_detector *detector) {
@@ -34,16 +35,17 @@ static inline size_t gem_detector_max_events(const gem_detector *detector) {
 bool gem_detector_admits(const gem_detector *detector, gem_random *random,
                          const gem_photon *photon);
 
-/* What such a photon leaves on a strip within its reach, with no escape and no fluctuation. */
+/* The charge that a photon leaves on a strip within its reach, with no escape and no
+ * fluctuation. */
 double gem_detector_mean_charge(const gem_detector *detector, const gem_photon *photon,
                                 uint32_t strip);
 
 /* Writes the photon's events by rising channel, and returns their number. */
 size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
-                            const gem_photon *photon, gem_tagged_event *hits);
+                            const gem_photon *photon, gem_tagged_event *events);
 
 /* Writes the event of a charge that came at the photon's time. Returns false on a dead strip. */
 bool gem_detector_fire(const gem_detector *detector, gem_random *random, const gem_photon *photon,
-                       uint32_t strip, double charge, gem_tagged_event *hit);
+                       uint32_t strip, double charge, gem_tagged_event *event);
 
 #endif

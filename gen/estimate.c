@@ -14,7 +14,7 @@ static double events_kept(const gem_model *model, const gem_block *block, uint64
     const double dead_share = (double)dead_time / (double)model->block_ticks;
     double events = 0;
     for (size_t i = 0; i < block->count; i++)
-        per_strip[block->hits[i].channel]++;
+        per_strip[block->events[i].channel]++;
     for (uint32_t strip = 0; strip < model->detector.strips; strip++) {
         events += per_strip[strip] / (1 + per_strip[strip] * dead_share);
         per_strip[strip] = 0;
@@ -28,7 +28,7 @@ static gem_status sample(const gem_model *model, uint64_t ticks, uint64_t dead_t
     while (ticks && !gem_model_goes_on(model, ticks - ticks / 16))
         ticks -= ticks / 16 + 1;
     const double blocks = (double)ticks / (double)model->block_ticks;
-    /* A short set pays for its estimate in proportion. */
+    /* A shorter set gets fewer samples, so that the estimate costs a small share of making it. */
     const int samples = (int)fmin(ceil(blocks / BLOCKS_A_SAMPLE), MOST_SAMPLES);
     const size_t event_bytes =
         gem_record_bytes(model->record) + (model->keeps_truth ? sizeof(int64_t) : 0);
@@ -45,7 +45,8 @@ static gem_status sample(const gem_model *model, uint64_t ticks, uint64_t dead_t
     }
     gem_block_release(&block);
     free(per_strip);
-    /* The largest sample is left out, lest one that hit a short burst stand for a long time. */
+    /* The largest sample is left out. If it fell on a short burst, that burst would be taken to
+     * last a long time. */
     *bytes = samples > 1 ? (sum - most) / (samples - 1) * blocks : 0;
     return has_memory ? GEM_OK : gem_fail_memory();
 }

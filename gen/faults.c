@@ -16,9 +16,9 @@ gem_status gem_faults_open(const gem_config *config, gem_faults *faults) {
     for (uint64_t strip = 0; strip < strips; strip++)
         if (is_hot[strip])
             faults->hot[faults->hot_count++] = (uint16_t)strip;
-    faults->per_tick[GEM_NOISE_HIT] =
+    faults->per_tick[GEM_NOISE] =
         gem_decimal_to_double(config->detector.noise_rate) * (double)strips / clock_hz;
-    faults->per_tick[GEM_HOT_HIT] =
+    faults->per_tick[GEM_HOT_CHANNEL] =
         gem_decimal_to_double(config->detector.hot_rate) * faults->hot_count / clock_hz;
     faults->per_tick[GEM_SPARK] = gem_decimal_to_double(config->detector.spark_rate) / clock_hz;
     faults->noise_charge = gem_decimal_to_double(config->detector.noise_charge);
@@ -31,12 +31,13 @@ void gem_faults_close(gem_faults *faults) {
 }
 
 size_t gem_fault_draw(const gem_faults *faults, gem_fault fault, const gem_detector *detector,
-                      gem_random *random, uint64_t start, uint64_t ticks, gem_tagged_event *hits) {
+                      gem_random *random, uint64_t start, uint64_t ticks,
+                      gem_tagged_event *events) {
     const gsl_rng *position = &random->effect[GEM_EFFECT_POSITION];
     const size_t width = gem_fault_max_events(faults, fault);
     gem_photon moment;
     moment.tick = start + gem_random_tick(random, ticks, &moment.within_tick);
-    const size_t first = fault == GEM_HOT_HIT
+    const size_t first = fault == GEM_HOT_CHANNEL
                              ? faults->hot[gsl_rng_uniform_int(position, faults->hot_count)]
                              : gsl_rng_uniform_int(position, detector->strips - width + 1);
     const double charge =
@@ -47,6 +48,6 @@ size_t gem_fault_draw(const gem_faults *faults, gem_fault fault, const gem_detec
     size_t count = 0;
     for (size_t strip = first; strip < first + width; strip++)
         count +=
-            gem_detector_fire(detector, random, &moment, (uint32_t)strip, charge, hits + count);
+            gem_detector_fire(detector, random, &moment, (uint32_t)strip, charge, events + count);
     return count;
 }

@@ -4,8 +4,8 @@
 
 #include "gen/detector.h"
 
-/* The values select random streams. */
-typedef enum gem_fault { GEM_NOISE_HIT, GEM_HOT_HIT, GEM_SPARK, GEM_FAULTS } gem_fault;
+/* The values select random streams, so changing them changes the data. */
+typedef enum gem_fault { GEM_NOISE, GEM_HOT_CHANNEL, GEM_SPARK, GEM_FAULTS } gem_fault;
 
 typedef struct gem_faults {
     double per_tick[GEM_FAULTS]; /* on the whole detector */
@@ -24,6 +24,6 @@ static inline size_t gem_fault_max_events(const gem_faults *faults, gem_fault fa
 
 /* Writes the events of one fault, somewhere in these ticks, and returns their number. */
 size_t gem_fault_draw(const gem_faults *faults, gem_fault fault, const gem_detector *detector,
-                      gem_random *random, uint64_t start, uint64_t ticks, gem_tagged_event *hits);
+                      gem_random *random, uint64_t start, uint64_t ticks, gem_tagged_event *events);
 
 #endif

@@ -1,5 +1,5 @@
-/* Threads fill blocks side by side. Only the booking of each block's place in the files goes in
- * turn; the writes do not. */
+/* Threads fill blocks side by side. Each block is then booked, which gives it its place in the
+ * files. Only the booking goes in turn; the writes run side by side again. */
 #include "gen/generate.h"
 
 #include <inttypes.h>
@@ -24,7 +24,7 @@ typedef struct generator {
     uint32_t channels_per_card;
     uint64_t wanted_events, start, end_time, dead_time;
 
-    /* Changed only in turn. */
+    /* These are changed only while booking, by one thread at a time. */
     XXH3_state_t *hashes[GEM_MAX_STREAMS];
     uint64_t events, unseen;
     uint64_t *live_from; /* for each channel, with a dead time */
@@ -35,7 +35,8 @@ typedef struct generator {
     char message[GEM_MESSAGE_BYTES];
 } generator;
 
-/* A block's records, card after card. They lie in the block's spare buffer. */
+/* A block's records, dealt out to the cards, one card after another. They lie in the block's spare
+ * array. */
 typedef struct dealt_block {
     gem_streams streams;
     uint64_t first_event[GEM_MAX_STREAMS]; /* its place in each file */
@@ -51,13 +52,14 @@ static void stop_with(generator *self, gem_status status) {
     self->finished = true;
 }
 
-/* An event that comes while its channel is dead is lost, and does not prolong that. */
+/* An event that comes while its channel is dead is lost, and does not prolong the dead time. */
 static void apply_dead_time(generator *self, gem_block *block) {
     size_t kept = 0;
-    for (const gem_tagged_event *hit = block->hits; hit < block->hits + block->count; hit++)
-        if (hit->time >= self->live_from[hit->channel]) {
-            self->live_from[hit->channel] = hit->time + self->dead_time;
-            block->hits[kept++] = *hit;
+    for (const gem_tagged_event *event = block->events; event < block->events + block->count;
+         event++)
+        if (event->time >= self->live_from[event->channel]) {
+            self->live_from[event->channel] = event->time + self->dead_time;
+            block->events[kept++] = *event;
         }
     block->count = kept;
 }
@@ -66,7 +68,7 @@ static void deal(const generator *self, const gem_block *block, gem_streams *str
     size_t counts[GEM_MAX_STREAMS] = {0};
     const uint8_t *records = (uint8_t *)block->spare;
     for (size_t i = 0; i < block->count; i++)
-        counts[block->hits[i].channel / self->channels_per_card]++;
+        counts[block->events[i].channel / self->channels_per_card]++;
     streams->count = self->cards;
     for (uint32_t card = 0; card < self->cards; card++) {
         streams->span[card] =
@@ -74,7 +76,7 @@ static void deal(const generator *self, const gem_block *block, gem_streams *str
         records = gem_span_at(&streams->span[card], counts[card]);
     }
     for (size_t i = 0; i < block->count; i++) {
-        gem_event event = gem_untagged(block->hits[i]);
+        gem_event event = gem_untagged(block->events[i]);
         gem_span *span = &streams->span[event.channel / self->channels_per_card];
         event.time += self->start;
         gem_span_put(span, span->events++, event);
@@ -109,7 +111,8 @@ static gem_status check_end(generator *self, uint64_t reached) {
     return GEM_OK;
 }
 
-/* The tick before which the photons are complete, or belong to the finished set. */
+/* The tick before which photons can be written to the truth. While the set goes on, later ones may
+ * still get events in the next block. Once it is finished, later ones are not part of it. */
 static uint64_t truth_until(const generator *self, uint64_t reached, const gem_streams *kept) {
     if (!self->finished)
         return reached - self->model.detector.max_delay;
@@ -125,12 +128,12 @@ static gem_status book(generator *self, uint64_t number, gem_block *block, dealt
         apply_dead_time(self, block);
         deal(self, block, streams);
     }
-    gem_edge cut;
-    gem_edge_at_rank(streams, self->wanted_events - self->events, &cut);
-    gem_edge_limit_time(streams, self->start + self->end_time, &cut);
+    gem_edge edge;
+    gem_edge_at_rank(streams, self->wanted_events - self->events, &edge);
+    gem_edge_limit_time(streams, self->start + self->end_time, &edge);
     for (size_t card = 0; card < self->cards; card++) {
         gem_span *span = &streams->span[card];
-        span->events = cut.before[card];
+        span->events = edge.before[card];
         dealt->first_event[card] = self->files[card].events.value;
         self->files[card].events.value += span->events;
         self->events += span->events;
@@ -163,7 +166,7 @@ static void work_through_round(generator *self, uint64_t first, uint64_t blocks)
             stop_with(self, gem_fail_memory());
             continue;
         }
-        if (!self->dead_time) /* which has to go in turn, and before this */
+        if (!self->dead_time) /* otherwise book() applies that in turn, and then deals */
             deal(self, &block, &dealt.streams);
         bool booked = false;
 #pragma omp ordered
@@ -198,8 +201,9 @@ static gem_status run(generator *self, const gem_config *config) {
         self->files[card].events = (gem_optional){true, 0};
     }
     self->finished = self->wanted_events == 0 || self->end_time == 0;
-    /* Rounds start short: once the set is finished, the threads still pass the rest of a round to
-     * one another in turn, which on a busy host takes a time slice a block. */
+    /* Blocks are made in rounds, which start short. Once the set is finished, the threads must
+     * still take turns for the rest of the round, and on a busy host each turn waits for the
+     * scheduler. */
     for (uint64_t first = 0, blocks; !self->finished; first += blocks) {
         blocks = GEM_MIN(3 * first + 2 * (uint64_t)self->generation->threads, BLOCKS_A_ROUND);
 #pragma omp parallel num_threads((int)GEM_MIN(self->generation->threads, blocks_that_fit))

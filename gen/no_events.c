@@ -36,7 +36,8 @@ static bool was_busy(inquiry *self, uint32_t strip, uint64_t time) {
     return false;
 }
 
-/* Only the strips count on which a photon of this energy and place leaves enough on average. */
+/* A strip is considered only if a photon of this energy and place leaves, on average, enough charge
+ * on it to fire. */
 static gem_silence explain(inquiry *self, gem_true_photon photon) {
     const gem_detector *detector = &self->detector;
     const double place = photon.position + 0.5;

@@ -15,7 +15,7 @@ static void take_over(const gem_settings *from, gem_settings *to) {
 }
 
 gem_status gem_overlay_settings(const gem_data *data, gem_settings *settings) {
-    enum { EVENTS_A_PHOTON = 300 }; /* of the data, so that about 1 % are added */
+    enum { EVENTS_A_PHOTON = 300 }; /* the data's events for each added photon; adds about 1 % */
     static const char *const quiet[][2] = {{"detector.noise_rate", "0"},
                                            {"detector.hot_channels", ""},
                                            {"detector.spark_rate", "0"},

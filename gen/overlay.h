@@ -4,8 +4,8 @@
 
 #include "io/dataset_writer.h"
 
-/* Suits `settings`, which hold a generator's profile, to the data: their clock, rule, channels and
- * start, a low rate, another seed, and no faults of its own. */
+/* Adapts `settings`, which hold a generator's profile, to the data. They take the data's clock,
+ * rule, channels and start, and get a low rate, another seed, and no faults of their own. */
 gem_status gem_overlay_settings(const gem_data *data, gem_settings *settings);
 
 gem_status gem_overlay_copy_streams(const gem_data *data, gem_dataset_writer *writer);

@@ -47,9 +47,9 @@ uint64_t gem_random_tick(gem_random *random, uint64_t ticks, double *within_tick
     return (uint64_t)(time >> 64);
 }
 
-gem_status gem_random_tabulate(double *weights, size_t count, gsl_ran_discrete_t **table) {
+gem_status gem_random_tabulate(double *weights, size_t count, gsl_ran_discrete_t **chances) {
     for (size_t i = 0; i < count; i++)
         weights[i] = (float)weights[i];
-    *table = gsl_ran_discrete_preproc(count, weights);
-    return *table ? GEM_OK : gem_fail_memory();
+    *chances = gsl_ran_discrete_preproc(count, weights);
+    return *chances ? GEM_OK : gem_fail_memory();
 }

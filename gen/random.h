@@ -24,13 +24,14 @@ typedef enum gem_effect {
     GEM_EFFECTS
 } gem_effect;
 
-/* Points into itself, so it is not to be copied. */
+/* It points into itself, so it must not be copied. */
 typedef struct gem_random {
     gsl_rng effect[GEM_EFFECTS];
     uint64_t counter[GEM_EFFECTS];
 } gem_random;
 
-/* The emitters of photons are the processes from 0 on. */
+/* A process is an independent source of randomness. The emitters of photons are numbered from 0,
+ * and the other processes from these values. */
 enum { GEM_FAULT_PROCESSES = 16, GEM_DETECTOR_PROCESS = 32 };
 
 void gem_random_start(gem_random *random, uint64_t seed, unsigned process, uint64_t cell);
@@ -43,8 +44,8 @@ static inline bool gem_random_chance(gem_random *random, gem_effect effect, doub
 /* A uniform moment of arrival: its tick, and how far into that it is. */
 uint64_t gem_random_tick(gem_random *random, uint64_t ticks, double *within_tick);
 
-/* For gsl_ran_discrete. It rounds the weights, to hide the last bits of libm, which differ from
- * host to host. */
-gem_status gem_random_tabulate(double *weights, size_t count, gsl_ran_discrete_t **table);
+/* Prepares weights for gsl_ran_discrete. It rounds them, to hide the last bits of libm, which
+ * differ from host to host. */
+gem_status gem_random_tabulate(double *weights, size_t count, gsl_ran_discrete_t **chances);
 
 #endif

@@ -7,8 +7,8 @@
 #include "base/error.h"
 #include "base/util.h"
 
-static gem_status tabulate_profile(const gem_config *config, gem_decimal width, double background,
-                                   gsl_ran_discrete_t **profile) {
+static gem_status tabulate_strips(const gem_config *config, gem_decimal width, double background,
+                                  gsl_ran_discrete_t **chances) {
     const size_t strips = config->detector.channels.value;
     const double row = (double)strips;
     const double centre = gem_decimal_to_double(config->source.centre) * row;
@@ -23,7 +23,7 @@ static gem_status tabulate_profile(const gem_config *config, gem_decimal width, 
         const double peak = gsl_cdf_gaussian_P(edge + 1, sigma) - gsl_cdf_gaussian_P(edge, sigma);
         weights[i] = (1 - background) * fmax(peak, 0) / on_row + background / row;
     }
-    const gem_status status = gem_random_tabulate(weights, strips, profile);
+    const gem_status status = gem_random_tabulate(weights, strips, chances);
     free(weights);
     return status;
 }
@@ -55,8 +55,7 @@ static gem_status open_influx(const gem_config *config, gem_photon_source *sourc
     GEM_TRY(gem_spectrum_open_lines(config->source.influx_lines, &source->spectra[GEM_IMPURITY]));
     if (!source->spectra[GEM_IMPURITY].lines.count)
         return gem_fail(GEM_INVALID, "source.influx_rate needs source.influx_lines");
-    return tabulate_profile(config, config->source.influx_width, 0,
-                            &source->profiles[GEM_IMPURITY]);
+    return tabulate_strips(config, config->source.influx_width, 0, &source->strips[GEM_IMPURITY]);
 }
 
 gem_status gem_photon_source_open(const gem_config *config, gem_photon_source *source) {
@@ -71,15 +70,15 @@ gem_status gem_photon_source_open(const gem_config *config, gem_photon_source *s
     if (config->source.influx_rate.digits)
         GEM_TRY(open_influx(config, source));
     GEM_TRY(gem_spectrum_open(config, &source->spectra[GEM_PLASMA]));
-    return tabulate_profile(config, config->source.width,
-                            gem_decimal_to_double(config->source.background),
-                            &source->profiles[GEM_PLASMA]);
+    return tabulate_strips(config, config->source.width,
+                           gem_decimal_to_double(config->source.background),
+                           &source->strips[GEM_PLASMA]);
 }
 
 void gem_photon_source_close(gem_photon_source *source) {
     for (int emitter = 0; emitter < GEM_EMITTERS; emitter++) {
         gem_spectrum_close(&source->spectra[emitter]);
-        gsl_ran_discrete_free(source->profiles[emitter]);
+        gsl_ran_discrete_free(source->strips[emitter]);
     }
     gem_curve_release(&source->rates);
     free(source->sawtooth.shape);
@@ -133,7 +132,7 @@ bool gem_photon_draw(const gem_photon_source *source, gem_emitter emitter, doubl
                      gem_random *random, uint64_t start, uint64_t ticks, gem_photon *photon) {
     const gsl_rng *position = &random->effect[GEM_EFFECT_POSITION];
     photon->tick = start + gem_random_tick(random, ticks, &photon->within_tick);
-    photon->strip = (uint32_t)gsl_ran_discrete(position, source->profiles[emitter]);
+    photon->strip = (uint32_t)gsl_ran_discrete(position, source->strips[emitter]);
     photon->within_strip = gsl_rng_uniform(position);
     photon->energy = gem_spectrum_draw(&source->spectra[emitter], random);
     return gem_random_chance(random, GEM_EFFECT_THINNING, rate_at(source, emitter, photon) / bound);

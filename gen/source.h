@@ -13,14 +13,15 @@ typedef struct gem_photon {
     double energy;       /* keV */
 } gem_photon;
 
-/* The values select random streams. */
+/* The values select random streams, so changing them changes the data. */
 typedef enum gem_emitter { GEM_PLASMA, GEM_IMPURITY, GEM_EMITTERS } gem_emitter;
 
 typedef struct gem_photon_source {
     gem_spectrum spectra[GEM_EMITTERS];
-    gsl_ran_discrete_t *profiles[GEM_EMITTERS];
+    gsl_ran_discrete_t *strips[GEM_EMITTERS]; /* the chance of landing on each strip */
     double clock_hz, per_tick[GEM_EMITTERS];
-    gem_curve rates; /* a second, against seconds; if it has points, in place of the plasma's */
+    /* Photons a second against seconds; if it has points, it replaces the plasma's rate. */
+    gem_curve rates;
     struct {
         uint64_t period;
         double depth, crash;
@@ -38,7 +39,7 @@ void gem_photon_source_close(gem_photon_source *source);
 /* From -1 to 1, at this share of the sawtooth's period. */
 double gem_sawtooth_swing(const gem_photon_source *source, double phase);
 
-/* A rate, in photons a tick, that the emitter does not pass between these two ticks. */
+/* A rate, in photons a tick, that the emitter does not exceed between these two ticks. */
 double gem_photon_bound(const gem_photon_source *source, gem_emitter emitter, double from,
                         double to);
 

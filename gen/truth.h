@@ -25,7 +25,8 @@ typedef struct gem_truth {
 
 bool gem_data_has_truth(const gem_data *data);
 
-/* Keeps outputs off the truth's files, which belong to the data even where they are not read. */
+/* Notes the truth's files as inputs, so that no output replaces them. They belong to the data even
+ * when a command does not read them. */
 gem_status gem_truth_note_inputs(const gem_data *data);
 
 gem_status gem_truth_open(const gem_data *data, gem_truth *truth);

@@ -42,13 +42,15 @@ gem_status gem_truth_writer_open(gem_truth_writer *writer) {
 
 static void write_origins(gem_truth_writer *self, gem_block *block, const gem_streams *kept) {
     size_t seen[GEM_MAX_STREAMS] = {0};
-    for (const gem_tagged_event *hit = block->hits; hit < block->hits + block->count; hit++) {
-        const uint32_t card = hit->channel / self->channels_per_card;
+    for (const gem_tagged_event *event = block->events; event < block->events + block->count;
+         event++) {
+        const uint32_t card = event->channel / self->channels_per_card;
         if (seen[card]++ >= kept->span[card].events)
             continue;
-        const int64_t origin = hit->tag == GEM_NO_PHOTON ? -1 : (int64_t)(self->rows + hit->tag);
-        if (hit->tag != GEM_NO_PHOTON)
-            block->photons[hit->tag].events++;
+        const int64_t origin =
+            event->tag == GEM_NO_PHOTON ? -1 : (int64_t)(self->rows + event->tag);
+        if (event->tag != GEM_NO_PHOTON)
+            block->photons[event->tag].events++;
         fwrite(&origin, sizeof origin, 1, self->files->origins[card]);
         self->events[card]++;
     }

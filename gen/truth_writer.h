@@ -7,7 +7,7 @@
 
 typedef struct gem_truth_files {
     FILE *photons, *origins[GEM_MAX_STREAMS];
-    FILE *calibration; /* for the one that undoes the gains; may be NULL */
+    FILE *calibration; /* gets the calibration that undoes the gains; may be NULL */
 } gem_truth_files;
 
 /* The caller zeroes it, and fills in the first five fields. */

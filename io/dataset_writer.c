@@ -117,7 +117,8 @@ static void remove_unless_written(const gem_dataset_writer *writer, const char *
     unlink(path);
 }
 
-/* The set that was here may have had more cards, or a truth. Only files under our own names go. */
+/* Removes what is left of the set that was here before, which may have had more cards, or a truth.
+ * Only files with the names that this writer uses are removed. */
 static void remove_rest_of(const gem_data *old, const gem_dataset_writer *writer) {
     for (size_t s = 0; s < old->streams.count; s++) {
         const gem_source *source = &old->source[s];
@@ -152,7 +153,7 @@ gem_status gem_dataset_writer_commit(gem_dataset_writer *writer, const gem_confi
     gem_data *old; /* if it cannot be read, its files stay */
     gem_data_open(&writer->path, 1, GEM_ALLOW_TRUNCATED, &old);
     writer->outputs[writer->output_count] = writer->index;
-    /* A generated set can be made again, and is not worth the wait for the disk. */
+    /* A generated set can be made again, so only other sets wait until the disk holds them. */
     for (size_t i = 0; !is_generated && i <= writer->output_count; i++)
         gem_output_make_durable(writer->outputs[i]);
     const gem_status status = gem_output_commit(writer->outputs, writer->output_count + 1);

@@ -18,7 +18,7 @@ typedef struct gem_dataset_writer {
     gem_output *outputs[2 * GEM_MAX_STREAMS + 16];
     size_t streams;
     gem_output *stream_outputs[GEM_MAX_STREAMS];
-    gem_stream_file files[GEM_MAX_STREAMS]; /* the caller sees to their events and checksums */
+    gem_stream_file files[GEM_MAX_STREAMS]; /* the caller fills in their events and checksums */
 } gem_dataset_writer;
 
 /* Without `replace`, refuses to write over any file. The tables that the settings name are copied
@@ -26,7 +26,8 @@ typedef struct gem_dataset_writer {
 gem_status gem_dataset_writer_open(gem_dataset_writer *writer, const char *folder,
                                    const gem_config *config, bool replace);
 
-/* Fails if the folder holds a set with a truth, and one of its streams is an input. */
+/* Guards against losing a truth by rewriting a set in place. Fails if the folder holds a set with a
+ * truth, and one of that set's streams is an input. */
 gem_status gem_dataset_writer_spare_truth(const gem_dataset_writer *writer);
 
 gem_status gem_dataset_writer_add_stream(gem_dataset_writer *writer, uint32_t first_channel,

@@ -51,7 +51,7 @@ static gem_status open_table(const gem_export *export, const char *path, table *
         if (gem_parse_choice(field->name, names, &self->quantities[i]) != GEM_OK)
             return gem_fail(GEM_INVALID, "--layout: %s", gem_error_message());
         if (self->quantities[i] == PHOTON && !export->photons)
-            return gem_fail(GEM_INVALID, "only data from `gen --truth` have a photon");
+            return gem_fail(GEM_INVALID, "only data from `gen --truth` have the column photon");
     }
     return gem_table_writer_open(writer, path, export->config);
 }
@@ -142,7 +142,8 @@ static gem_status remove_other_streams(const gem_export *export, const char *fol
         char path[PATH_MAX];
         name_stream(export, folder, s, path);
         if (unlink(path) != 0 && errno != ENOENT)
-            return gem_fail(GEM_FAILED, "cannot remove %s, which is of another set: %m", path);
+            return gem_fail(GEM_FAILED, "cannot remove %s, which is left from another data set: %m",
+                            path);
     }
     return GEM_OK;
 }

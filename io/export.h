@@ -18,8 +18,8 @@ typedef struct gem_export {
 /* All streams in one file, merged if they are in order, or on standard output for "-". */
 gem_status gem_export_file(const gem_export *export, const char *path);
 
-/* A file for each stream. Without `replace`, refuses a folder that has such files; with it, none
- * of those stays. */
+/* Writes a file for each stream. A folder that has such files already is refused, unless `replace`
+ * is set, and then none of the old ones stays. */
 gem_status gem_export_folder(const gem_export *export, const char *folder, bool replace);
 
 #endif

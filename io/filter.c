@@ -28,7 +28,8 @@ gem_status gem_filter_parse(char *text, gem_filter *filter) {
     } relations[] = {{"<=", BELOW | EQUAL}, {">=", ABOVE | EQUAL}, {"!=", BELOW | ABOVE},
                      {"==", EQUAL},         {"=", EQUAL},          {"<", BELOW},
                      {">", ABOVE}};
-    /* Where there is an = the relation is there, so a column's name may have < or > in it. */
+    /* If the text has an =, the relation is sought there, so that a column's name may contain < or
+     * >. */
     char *sign = strchr(text, '=');
     sign = sign ? sign - (sign > text && strchr("<>!", sign[-1])) : strpbrk(text, "<>");
     if (!sign)

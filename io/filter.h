@@ -14,8 +14,8 @@ typedef struct gem_filter {
 /* "plane=0", "kind!=noise" or "charge>=1". The filter points into `text`, which it changes. */
 gem_status gem_filter_parse(char *text, gem_filter *filter);
 
-/* Numbers compare by value, and text in any letter case. A bound fails on text.
- * `is_no_number` tells that the value is a number and the cell is none. */
+/* Numbers are compared by value, and text in any letter case. Testing text against a bound fails.
+ * `is_no_number` is set if the filter's value is a number and the cell is not. */
 gem_status gem_filter_test(const gem_filter *filter, const gem_cell *cell, bool *passes,
                            bool *is_no_number);
 

@@ -8,7 +8,8 @@
 #include "base/file.h"
 
 static herr_t keep_innermost(unsigned depth, const H5E_error2_t *error, void *context) {
-    static const char mark[] = "error message = '"; /* the system's, amid the library's own state */
+    /* HDF5 puts the operating system's message after this mark, amid its own details. */
+    static const char mark[] = "error message = '";
     const gem_hdf5 *self = context;
     const char *cause = strstr(error->desc, mark);
     cause = cause ? cause + strlen(mark) : error->desc;

@@ -15,8 +15,9 @@ enum { GEM_HDF5_FORMAT = 1 };
 typedef struct gem_hdf5 {
     const char *name;
     bool is_written;
-    /* A lasting file must be readable as it was last flushed, whenever the process dies. HDF5 gives
-     * the place of a compressed chunk away when that is rewritten, so each is written only once. */
+    /* A lasting file must be readable as it was last flushed, whenever the process dies. When a
+     * compressed chunk is rewritten, HDF5 reuses its old place in the file, so a lasting file
+     * writes each such chunk only once. */
     bool is_lasting;
     hid_t file;
     size_t count;

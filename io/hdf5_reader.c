@@ -76,7 +76,8 @@ typedef struct search {
 static herr_t consider(hid_t root, const char *name, const H5L_info_t *link, void *context) {
     search *self = context;
     contents found;
-    /* A soft link is a second name for what the search meets anyway. */
+    /* Soft links are skipped, as each is only a second name for something that the search meets
+     * anyway. */
     const hid_t object =
         link && link->type == H5L_TYPE_SOFT ? -1 : H5Oopen(root, *name ? name : "/", H5P_DEFAULT);
     if (object < 0)
@@ -104,7 +105,7 @@ static gem_status find_table(reader *self, const char *name) {
     consider(file->file, "", NULL, &seen);
     GEM_HDF5_TRY(file, H5Lvisit(file->file, H5_INDEX_NAME, H5_ITER_INC, consider, &seen));
     if (seen.tables > 1)
-        return gem_fail(GEM_FAILED, "%s has several tables: %s; import takes the one of --table",
+        return gem_fail(GEM_FAILED, "%s has several tables: %s; choose one with import's --table",
                         file->name, seen.table_list);
     if (seen.tables)
         return GEM_OK;

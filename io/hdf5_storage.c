@@ -26,7 +26,8 @@ static gem_status check_source(const gem_hdf5 *file, hid_t properties, size_t nu
     char name[PATH_MAX], place[PATH_MAX], path[2 * PATH_MAX];
     GEM_HDF5_TRY(file, H5Pget_virtual_filename(properties, number, name, sizeof name));
     GEM_HDF5_TRY(file, H5Pget_virtual_dsetname(properties, number, place, sizeof place));
-    /* A name with % is a pattern, and the dataset ends where its sources do. */
+    /* A name with % is a pattern. Such a dataset ends where its sources do, so none can be
+     * missing. */
     if (strchr(name, '%') || strchr(place, '%'))
         return GEM_OK;
     locate(file->name, name, path);

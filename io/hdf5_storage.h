@@ -1,4 +1,4 @@
-/* How an HDF5 dataset is stored, where the library hides a fault or explains it badly. */
+/* Checks on how an HDF5 dataset is stored, for faults that the library hides or explains badly. */
 #ifndef GEM_IO_HDF5_STORAGE_H
 #define GEM_IO_HDF5_STORAGE_H
 

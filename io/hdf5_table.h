@@ -21,9 +21,9 @@ gem_status gem_hdf5_table_create(gem_hdf5_table *table, const gem_output *output
 
 gem_status gem_hdf5_table_append(gem_hdf5_table *table, void *records, size_t count);
 
-/* It also takes a group with a dataset for each column. A `name` that begins with / is the table's
- * place. Any other is only its usual name; a file that lacks that must have just one table with the
- * query's columns. */
+/* Reads a table, which may also be a group with a dataset for each column. A `name` that begins
+ * with / says where the table is. Any other `name` is only tried first; a file that lacks it must
+ * have just one table with the query's columns. */
 gem_status gem_hdf5_table_read(const char *path, const char *name, const gem_query *query);
 
 #endif

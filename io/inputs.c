@@ -23,7 +23,8 @@ const char *gem_inputs_find(const char *path) {
     struct stat replaced, now;
     if (lstat(path, &replaced) != 0)
         return NULL;
-    /* The number of a deleted input may have gone to a new file, so the input must still exist. */
+    /* The inode of a deleted input may have gone to a new file, so a match counts only if the input
+     * still exists. */
     for (const input *known = newest; known; known = known->older)
         if ((is_same(&known->file, &replaced) || is_same(&known->link, &replaced)) &&
             stat(known->path, &now) == 0 && is_same(&known->file, &now))

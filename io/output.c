@@ -38,7 +38,8 @@ static void remove_unfinished(const gem_output *output) {
         rmdir(output->unfinished);
 }
 
-/* timeout(1) and a closing terminal send their one request several times within an instant. */
+/* Returns whether the signal is only to be noted. timeout(1) and a closing terminal send one
+ * request as several signals within an instant, so those count as one. */
 static bool defer(int number) {
     static const uint64_t instant_ns = 500000000;
     if (!defers || (number != SIGINT && number != SIGTERM && number != SIGHUP))
@@ -50,7 +51,8 @@ static bool defer(int number) {
     return number == SIGHUP || now - interrupted_ns < instant_ns;
 }
 
-/* The work is left to the owner, who holds signals back while the list or the files change. */
+/* The clean-up is left to the owner thread, which blocks signals while it changes the list of
+ * outputs or their files. */
 static void on_fatal_signal(int number) {
     if (pthread_self() != owner) {
         pthread_kill(owner, number);
@@ -113,7 +115,7 @@ bool gem_output_interrupted(void) {
     return interrupted_ns;
 }
 
-/* With its last slash. */
+/* The length of the path's folder, with its last slash. */
 static int folder_length(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? (int)(slash + 1 - path) : 0;
@@ -129,7 +131,8 @@ static bool stat_folder(const char *path, struct stat *folder) {
     return stat(name, folder) == 0;
 }
 
-/* Neither file need exist yet, and one folder has many spellings. */
+/* Whether two paths name one place. Neither file need exist yet, and one folder can be spelt in
+ * many ways. */
 static bool is_same_place(const char *one, const char *other) {
     struct stat folders[2];
     return !strcmp(one + folder_length(one), other + folder_length(other)) &&

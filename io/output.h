@@ -1,6 +1,6 @@
 /* Outputs that appear whole or not at all. Each is written under a hidden name beside its place,
- * and renamed when it is complete. Only the thread that called gem_output_guard uses these, but for
- * lasting ones. */
+ * and renamed when it is complete. Only the thread that called gem_output_guard may use an output,
+ * unless it is a lasting one (GEM_LASTING). */
 #ifndef GEM_IO_OUTPUT_H
 #define GEM_IO_OUTPUT_H
 
@@ -26,8 +26,9 @@ gem_status gem_output_open(const char *path, gem_output **output);
 
 enum {
     GEM_REPLACES_INPUTS = 1, /* the user has asked to rewrite it in place */
-    /* What is written is worth having even if the rest never comes. Until it is committed it is
-     * NAME.unfinished-XXXXXX.EXTENSION, which stays if it was ever synced. It is durable. */
+    /* What is written is worth having even if the rest never comes. Until it is committed, the file
+     * is named NAME.unfinished-XXXXXX.EXTENSION, and it is left behind if it was ever synced. A
+     * lasting output is also durable (gem_output_make_durable). */
     GEM_LASTING = 2
 };
 gem_status gem_output_open_as(const char *path, unsigned manner, gem_output **output);
@@ -36,7 +37,8 @@ gem_status gem_output_open_as(const char *path, unsigned manner, gem_output **ou
  */
 void gem_output_make_durable(gem_output *output);
 
-/* Makes sure of a folder. If it had to be created, it goes again unless something is put in it. */
+/* Creates the folder if it is missing. One that was created is removed again unless something is
+ * put in it. */
 gem_status gem_output_open_folder(const char *path, gem_output **output);
 
 FILE *gem_output_file(const gem_output *output);

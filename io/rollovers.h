@@ -27,9 +27,10 @@ typedef struct gem_rollovers {
     gem_warner *warn;
 
     gem_file_rollovers file, previous;
-    const gem_card_rollover *newest;               /* until its first reading has been checked */
-    uint64_t first_reading;                        /* of the file */
-    size_t file_number, file_of[GEM_MAX_CHANNELS]; /* in which a strip last fired; both from 1 */
+    const gem_card_rollover *newest; /* until its first reading has been checked */
+    uint64_t first_reading;          /* of the file */
+    /* `file_of` is the file in which a strip last fired; files count from 1. */
+    size_t file_number, file_of[GEM_MAX_CHANNELS];
     bool warned_of_card, warned_of_file;
 } gem_rollovers;
 

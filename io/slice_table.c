@@ -19,7 +19,7 @@ gem_status gem_slice_table_create(gem_slice_table *table, gem_hdf5 *file) {
     GEM_TRY(
         gem_hdf5_hold(file, H5Screate_simple(1, &(hsize_t){0}, &(hsize_t){H5S_UNLIMITED}), &space));
     GEM_TRY(gem_hdf5_compression(file, 1, &(hsize_t){GEM_COUNT(table->rows)}, &properties));
-    if (file->is_lasting) /* its last chunk is rewritten as rows come, which must be in place */
+    if (file->is_lasting) /* its last chunk is rewritten in place, so it is not compressed */
         GEM_HDF5_TRY(file, H5Premove_filter(properties, H5Z_FILTER_ALL));
     GEM_TRY(gem_hdf5_hold(file,
                           H5Dcreate2(file->file, "slices", table->row_type, space, H5P_DEFAULT,

@@ -1,4 +1,5 @@
-/* Each memory-full is sorted and written out as a run, and the runs are merged through a heap. */
+/* An external merge sort. Whenever memory is full, its events are sorted and written out as a run.
+ * At the end the runs are merged through a heap. */
 #include "io/sorter.h"
 
 #include <stdlib.h>
@@ -12,7 +13,7 @@ static const char scratch_name[] = "the scratch file for sorting";
 
 struct gem_sorter {
     const char *folder;
-    gem_tagged_event *hits, *spare;
+    gem_tagged_event *events, *spare;
     size_t count, capacity;
     int scratch;
     size_t spilled; /* in runs of `capacity`, but for the last */
@@ -25,17 +26,17 @@ gem_status gem_sorter_open(size_t memory, const char *folder, gem_sorter **sorte
     self->folder = folder;
     self->scratch = -1;
     self->capacity = GEM_MAX(memory / (2 * sizeof(gem_tagged_event)), 1024);
-    self->hits = calloc(self->capacity, sizeof(gem_tagged_event));
+    self->events = calloc(self->capacity, sizeof(gem_tagged_event));
     self->spare = calloc(self->capacity, sizeof(gem_tagged_event));
-    return self->hits && self->spare ? GEM_OK
-                                     : gem_fail(GEM_FAILED, "out of memory; lower --memory");
+    return self->events && self->spare ? GEM_OK
+                                       : gem_fail(GEM_FAILED, "out of memory; lower --memory");
 }
 
 static gem_status spill(gem_sorter *self) {
     if (self->scratch < 0)
         GEM_TRY(gem_scratch_open(self->folder, &self->scratch));
-    gem_sort_by_time(&self->hits, &self->spare, self->count);
-    GEM_TRY(gem_write_at(self->scratch, scratch_name, self->hits,
+    gem_sort_by_time(&self->events, &self->spare, self->count);
+    GEM_TRY(gem_write_at(self->scratch, scratch_name, self->events,
                          self->count * sizeof(gem_tagged_event),
                          self->spilled * sizeof(gem_tagged_event)));
     self->spilled += self->count;
@@ -46,7 +47,7 @@ static gem_status spill(gem_sorter *self) {
 gem_status gem_sorter_add(gem_sorter *sorter, gem_event event) {
     if (sorter->count == sorter->capacity)
         GEM_TRY(spill(sorter));
-    sorter->hits[sorter->count++] =
+    sorter->events[sorter->count++] =
         (gem_tagged_event){event.time, (uint16_t)event.channel, (uint16_t)event.charge, 0};
     return GEM_OK;
 }
@@ -71,7 +72,7 @@ static void sift(run *heap, size_t count, size_t hole, run moved) {
     heap[hole] = moved;
 }
 
-static gem_status merge(const gem_tagged_event *hits, size_t total, size_t run_length,
+static gem_status merge(const gem_tagged_event *events, size_t total, size_t run_length,
                         gem_event_handler *handle, void *context) {
     size_t count = (total + run_length - 1) / run_length;
     run *heap = reallocarray(NULL, count + 1, sizeof *heap);
@@ -79,7 +80,7 @@ static gem_status merge(const gem_tagged_event *hits, size_t total, size_t run_l
         return gem_fail_memory();
     for (size_t i = count; i-- > 0;)
         sift(heap, count, i,
-             (run){hits + i * run_length, hits + GEM_MIN((i + 1) * run_length, total)});
+             (run){events + i * run_length, events + GEM_MIN((i + 1) * run_length, total)});
     gem_status status = GEM_OK;
     while (count && status == GEM_OK) {
         run first = heap[0];
@@ -94,8 +95,8 @@ static gem_status merge(const gem_tagged_event *hits, size_t total, size_t run_l
 
 gem_status gem_sorter_drain(gem_sorter *sorter, gem_event_handler *handle, void *context) {
     if (!sorter->spilled) {
-        gem_sort_by_time(&sorter->hits, &sorter->spare, sorter->count);
-        return merge(sorter->hits, sorter->count, sorter->capacity, handle, context);
+        gem_sort_by_time(&sorter->events, &sorter->spare, sorter->count);
+        return merge(sorter->events, sorter->count, sorter->capacity, handle, context);
     }
     gem_mapping runs;
     GEM_TRY(spill(sorter));
@@ -111,7 +112,7 @@ void gem_sorter_close(gem_sorter *sorter) {
         return;
     if (sorter->scratch >= 0)
         close(sorter->scratch);
-    free(sorter->hits);
+    free(sorter->events);
     free(sorter->spare);
     free(sorter);
 }

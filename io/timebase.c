@@ -15,7 +15,8 @@ static gem_u128 common_divisor(gem_u128 a, gem_u128 b) {
     return a;
 }
 
-/* numerator / denominator x 10^exponent in its lowest terms, if they have 64 bits. */
+/* Sets the scale to numerator / denominator x 10^exponent, in its lowest terms. Returns false if
+ * those do not fit 64 bits. */
 static bool set_ratio(gem_timebase *base, gem_u128 numerator, gem_u128 denominator, int exponent) {
     for (; numerator && denominator; exponent += exponent < 0 ? 1 : -1) {
         const gem_u128 divisor = common_divisor(numerator, denominator);
@@ -43,11 +44,12 @@ gem_status gem_timebase_set_scale(gem_timebase *base, const char *text, gem_deci
                             "'%s' is not a factor, as 0.25 or 1/4000, or a unit's duration, as 1ps",
                             text);
         times = clock_hz;
-        base->is_rounded = clock_hz.digits >= UINT64_C(1000000000000); /* as that of 22.5 ns */
+        /* So many digits come from a period such as 22.5 ns. */
+        base->is_rounded = clock_hz.digits >= UINT64_C(1000000000000);
     }
     if (!set_ratio(base, (gem_u128)factor.digits * times.digits, over.digits,
                    factor.exponent + times.exponent - over.exponent))
-        return gem_fail(GEM_INVALID, "'%s' is no ratio of two numbers from 1 to 2^64 - 1", text);
+        return gem_fail(GEM_INVALID, "'%s' is not a ratio of two numbers from 1 to 2^64 - 1", text);
     return GEM_OK;
 }
 
@@ -97,8 +99,9 @@ static gem_status read_units(const gem_timebase *base, gem_rollover *counter, co
     return GEM_OK;
 }
 
-/* Tick 5016 of 80 MHz is 6.269999999999999e-05 s in floating point, and must not become tick 5015.
- * A number that is good to 15 digits may be this far off. */
+/* Whether a time falls short of the next tick by no more than the rounding of a number that is good
+ * to 15 digits. Tick 5016 of 80 MHz is 6.269999999999999e-05 s in floating point, and must not
+ * become tick 5015. */
 static bool lacks_only_rounding(gem_i128 time, gem_i128 parts, gem_i128 rest) {
     const gem_i128 error = time >> 47;
     return parts - rest <= error && error < parts / 2;

@@ -28,8 +28,8 @@ gem_status gem_timebase_set_scale(gem_timebase *base, const char *text, gem_deci
 /* Ticks or a duration, with either sign. */
 gem_status gem_timebase_set_offset(gem_timebase *base, const char *text, gem_decimal clock_hz);
 
-/* A scale rounds down, unless a time lacks no more than a rounding error of the next tick.
- * `reading` is the cell's own value, or 0 if that has decimals. */
+/* Converts a cell to ticks. Scaling rounds down, unless the time is within a rounding error of the
+ * next tick. `reading` is set to the cell's own value, or to 0 if that has decimals. */
 gem_status gem_timebase_ticks(const gem_timebase *base, gem_rollover *counter, const gem_cell *cell,
                               uint64_t *reading, uint64_t *ticks);
 

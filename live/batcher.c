@@ -48,18 +48,18 @@ static uint64_t due_ns(const gem_batcher *self) {
 bool gem_batcher_next(gem_batcher *batcher, gem_streams *batch) {
     if (batcher->is_last)
         return false;
-    gem_edge cut;
+    gem_edge edge;
     uint64_t clock = time_limit(batcher);
     for (size_t s = 0; s < batcher->rest.count; s++) {
         const gem_span *span = &batcher->rest.span[s];
-        cut.before[s] = GEM_MIN(span->events, batcher->batch_events);
-        if (cut.before[s] < span->events)
-            clock = GEM_MIN(clock, gem_span_time(span, cut.before[s]));
+        edge.before[s] = GEM_MIN(span->events, batcher->batch_events);
+        if (edge.before[s] < span->events)
+            clock = GEM_MIN(clock, gem_span_time(span, edge.before[s]));
     }
     /* Batches end between two ticks, unless one tick fills them. */
     if (clock < batcher->latest)
-        gem_edge_limit_time(&batcher->rest, clock + (clock == batcher->clock), &cut);
-    gem_streams_split(&batcher->rest, &cut, batch);
+        gem_edge_limit_time(&batcher->rest, clock + (clock == batcher->clock), &edge);
+    gem_streams_split(&batcher->rest, &edge, batch);
     batcher->clock = clock;
     batcher->events += gem_streams_events(batch);
     batcher->due_ns = due_ns(batcher);

@@ -1,4 +1,4 @@
-/* Cuts streams into batches, all at the same times, and tells when each batch is due. */
+/* Divides streams into batches, all streams at the same times, and tells when each batch is due. */
 #ifndef GEM_LIVE_BATCHER_H
 #define GEM_LIVE_BATCHER_H
 
@@ -18,7 +18,7 @@ typedef struct gem_batcher {
     double clock_hz;
     size_t batch_events;
     uint64_t earliest, latest;
-    uint64_t events; /* cut off so far */
+    uint64_t events; /* in the batches so far */
 
     /* Of the last batch: */
     uint64_t clock;  /* never past the latest event, so that it completes no slice beyond that */

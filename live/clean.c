@@ -25,7 +25,7 @@ gem_cleaning gem_clean(gem_span span, gem_ticks allowed) {
         const gem_event event = gem_span_event(&span, i);
         const uint64_t next = i + 1 < events ? gem_span_time(&span, i + 1) : allowed.last;
         const bool next_fits = next >= previous && next <= allowed.last;
-        /* One time that is too high goes, rather than all that follow it. */
+        /* A single time that is too high is dropped, rather than all the events that follow it. */
         const bool sticks_out = event.time > allowed.last || (next_fits && event.time > next);
         if (event.time < allowed.first && !result.kept) {
             drop(&result.late, event.time, event.time);

@@ -7,7 +7,7 @@
 
 typedef struct gem_dropped {
     uint64_t events;
-    gem_ticks ticks; /* where they are missed */
+    gem_ticks ticks; /* the stretch of time from which they are missing */
 } gem_dropped;
 
 typedef struct gem_cleaning {

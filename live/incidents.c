@@ -54,7 +54,8 @@ static bool are_apart(gem_ticks earlier, gem_ticks later) {
     return later.first > earlier.last && later.first - earlier.last > 1;
 }
 
-/* With no room left, a mark grows, and so flags too much rather than too little. */
+/* If there is no room for another mark, an existing one is widened, which flags too many slices
+ * rather than too few. */
 void gem_incident_mark(gem_incidents *incidents, gem_incident kind, gem_ticks ticks) {
     struct gem_incident_kind *own = &incidents->kinds[kind];
     ticks.last = GEM_MAX(ticks.first, ticks.last);

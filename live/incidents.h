@@ -57,10 +57,11 @@ typedef struct gem_incidents {
 void gem_incident_report(gem_incidents *incidents, gem_incident kind, uint64_t dropped_events,
                          const char *format, ...) __attribute__((format(printf, 4, 5)));
 
-/* Flags the slices that hold these ticks; the next slice stands in for those that have left. */
+/* Flags the slices that hold these ticks. If those have been delivered already, the next slice is
+ * flagged instead. */
 void gem_incident_mark(gem_incidents *incidents, gem_incident kind, gem_ticks ticks);
 
-/* For a new time axis, on which the old ticks mean nothing. */
+/* Call this when a new time axis starts, on which the old ticks mean nothing. */
 void gem_incidents_clear_marks(gem_incidents *incidents);
 
 /* The flags of the next slice, which ends with this tick. */

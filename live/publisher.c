@@ -54,8 +54,8 @@ gem_status gem_publisher_open(gem_publisher *publisher, void *network, const cha
     return gem_socket_bind(publisher->socket, address, bound);
 }
 
-/* ZeroMQ tells when a prefix gains its first subscriber, with a 1 before it, and when it loses its
- * last, with a 0. */
+/* ZeroMQ sends a topic's prefix with a byte 1 before it when the prefix gains its first subscriber,
+ * and with a byte 0 when it loses its last. */
 void gem_publisher_listen(gem_publisher *publisher) {
     for (size_t frames = publisher->socket != NULL; frames;) {
         zmq_msg_t news;

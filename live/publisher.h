@@ -29,8 +29,9 @@ typedef struct gem_publisher {
     size_t bands;
     uint32_t band_start[GEM_MAX_BANDS + 1]; /* charge bins */
     size_t subscriptions[GEM_FORMS];
-    uint64_t pulse;       /* for the headers; the caller counts it */
-    atomic_size_t unsent; /* messages; so the publisher must outlast the network */
+    uint64_t pulse; /* for the headers; the caller counts it */
+    /* Messages that ZeroMQ still holds, so the publisher must outlast the network. */
+    atomic_size_t unsent;
 } gem_publisher;
 
 /* Close it even after a failure. */

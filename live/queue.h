@@ -39,7 +39,8 @@ typedef struct gem_delivery {
 
 void gem_queue_init(gem_queue *queue, size_t limit);
 
-/* Whether it is below its limit, or gets there in this time. One item may then take it above. */
+/* Whether the queue is below its limit, or gets there within `wait_ns`. One item may then take it
+ * above the limit. */
 bool gem_queue_await_room(gem_queue *queue, uint64_t wait_ns);
 
 void gem_queue_put(gem_queue *queue, gem_item *item);

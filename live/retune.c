@@ -11,7 +11,7 @@
 enum { REQUEST, CALIBRATION, FRAMES };
 enum { LINGER_MS = 100 };
 
-/* A word a channel: its gain, with this bit for its mask. */
+/* A calibration is sent as a word for each channel: its gain, with this bit for its mask. */
 static const uint32_t mask_bit = 1u << 31;
 static const size_t calibration_bytes = GEM_MAX_CHANNELS * sizeof(uint32_t);
 
@@ -142,7 +142,7 @@ static gem_status read_request(json_t *request, change *next) {
         const gem_key *key;
         GEM_TRY(gem_key_find(name, &key));
         if (!(key->meaning & GEM_CHANGES_LIVE))
-            return gem_fail(GEM_INVALID, "%s cannot change while it runs", key->name);
+            return gem_fail(GEM_INVALID, "%s cannot change while the server runs", key->name);
         if (!json_is_string(value))
             return gem_fail(GEM_INVALID, "the value of %s must be a string", key->name);
         GEM_TRY(gem_settings_set(&next->settings, name, json_string_value(value)));
@@ -224,7 +224,8 @@ static void answer(gem_tuner *self, zmq_msg_t *frames, size_t count) {
                           gem_json_text(gem_error_message()));
     }
     if (!send_json(self->socket, reply, 0))
-        gem_socket_send(self->socket, "", 0, 0); /* it takes no request before it has answered */
+        /* The socket takes no new request until it has answered. */
+        gem_socket_send(self->socket, "", 0, 0);
 }
 
 void gem_tuner_answer(gem_tuner *tuner) {

@@ -23,7 +23,7 @@ typedef struct gem_tuner {
     gem_log *log; /* may be NULL */
     gem_settings settings;
     gem_calibration *calibration; /* the latest, like the settings */
-    json_t *versions;             /* an array that says what each is */
+    json_t *versions;             /* an array with a description of each version */
     void *socket;
 } gem_tuner;
 

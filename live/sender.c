@@ -78,7 +78,7 @@ static gem_status send_message(gem_sender *self, connection *link, const gem_spa
         gem_socket_send(link->socket, &link->header, sizeof link->header, bytes ? ZMQ_SNDMORE : 0);
     while (sent && bytes && zmq_send_const(link->socket, span->records, bytes, ZMQ_DONTWAIT) < 0)
         sent = errno == EINTR;
-    if (!sent && errno == EAGAIN) /* with no limit on its queue, only a refused handshake */
+    if (!sent && errno == EAGAIN) /* its queue has no limit, so the handshake was refused */
         return fail_wrong_peer(self);
     if (!sent)
         return gem_fail(GEM_FAILED, "cannot send to %s: %s", self->options.address,
@@ -132,7 +132,8 @@ static gem_status await_receipt(gem_sender *self, connection *link, uint64_t mes
     return GEM_OK;
 }
 
-/* After a batch that asked for receipts: waits for those, or for the ones from two stages ago. */
+/* Ends a stage, whose last batch asked for receipts. Waits for those receipts if `waits_for_all`,
+ * and otherwise for the ones from two stages ago. */
 static gem_status end_stage(gem_sender *self, bool waits_for_all) {
     for (connection *link = self->connections; link < self->connections + self->count; link++) {
         const uint64_t wanted = waits_for_all ? link->header.sequence : link->stage_end[1];

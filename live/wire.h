@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* Of every message, in or out. */
+/* The format of every message, in or out. */
 enum { GEM_WIRE_FORMAT = 1 };
 
 #define GEM_WIRE_MAGIC "GEMC"
@@ -22,8 +22,8 @@ typedef struct gem_wire_header {
 
 _Static_assert(sizeof(gem_wire_header) == 40, "the header is sent as it lies in memory");
 
-/* What a message costs its receiver beside its records: a small one keeps a buffer of this size
- * alive in ZeroMQ. */
+/* The memory that a message costs its receiver, beside its records. Even a small one keeps a block
+ * of this size allocated in ZeroMQ. */
 enum { GEM_MESSAGE_OVERHEAD = 8192 };
 
 #endif

@@ -12,10 +12,11 @@ typedef struct gem_assumptions {
 
 enum { GEM_DESIGNS = 3 };
 
-/* The share of the photons whose loss GEM_Q_RATE_LIMIT is the rate of. */
+/* GEM_Q_RATE_LIMIT is the rate at which this share of the photons is lost. */
 #define GEM_LOSS_LIMIT 0.1
 
-/* The quantities before GEM_Q_OF_DESIGNS, or those from there on. */
+/* An estimate for each quantity. The plan fills in those before GEM_Q_OF_DESIGNS, and each design
+ * fills in the rest. */
 typedef gem_estimate gem_estimates[GEM_QUANTITIES];
 
 typedef struct gem_design {

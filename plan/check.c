@@ -43,7 +43,8 @@ static gem_label name_workload(const char *name, const gem_timing *row, const ge
     return label;
 }
 
-/* Of the workload that `first` is the first row of. There is room for its findings. */
+/* Adds the findings for the workload whose first row is `first`. The caller has made room for
+ * them. */
 static gem_status add_workload(gem_check *check, const gem_speed *speed, const gem_timings *other,
                                const char *name, const gem_timing *first) {
     gem_settings settings;

@@ -1,6 +1,6 @@
-/* Holds what a plan predicts against the rows of other result files. A prediction starts from a
- * row's settings, as any plan does, and takes from the row only the size of its input and output.
- */
+/* Compares the planner's predictions with the rows of other result files. A prediction starts from
+ * a row's settings, as any plan does, and takes from the row only the size of its input and
+ * output. */
 #ifndef GEM_PLAN_CHECK_H
 #define GEM_PLAN_CHECK_H
 
@@ -35,7 +35,7 @@ static inline double gem_finding_error(const gem_finding *finding) {
     return finding->predicted.value / finding->measured - 1;
 }
 
-/* Fails unless some throughput was not fitted. */
+/* Fails unless at least one throughput was held out, that is, not among those that were fitted. */
 gem_status gem_check_require_held_out(const gem_check *check);
 
 void gem_check_print(const gem_check *check, FILE *file);

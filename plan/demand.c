@@ -9,7 +9,7 @@
 #include "gen/generate.h"
 #include "gen/in_memory.h"
 
-/* Photons in a sample. The first gives the event rate to 0.2 %. */
+/* The number of photons in a sample. FINE gives the event rate to 0.2 %. */
 enum { FINE = 250000, MEDIUM = 50000, COARSE = 10000 };
 
 /* With fewer events, or fewer dead times, a sample's event rate may be over 1 % off. */
@@ -26,7 +26,7 @@ typedef struct sample {
 static gem_status guess_events(const gem_config *config, double photons, double *events) {
     gem_model model = {0};
     gem_block block = {0};
-    double hits[GEM_MAX_CHANNELS] = {0};
+    double per_channel[GEM_MAX_CHANNELS] = {0};
     gem_status status = gem_model_open(config, false, &model);
     if (status == GEM_OK && gem_model_block_bytes(&model) > (double)GEM_GIB)
         status = gem_fail(GEM_INVALID, "too many photons within the jitter of one event; lower "
@@ -37,9 +37,10 @@ static gem_status guess_events(const gem_config *config, double photons, double 
     if (status == GEM_OK && block.count) {
         const double dead_share = (double)config->detector.dead_time / (double)model.block_ticks;
         for (size_t i = 0; i < block.count; i++)
-            hits[block.hits[i].channel]++;
+            per_channel[block.events[i].channel]++;
         for (size_t c = 0; c < config->detector.channels.value; c++)
-            *events += hits[c] / (1 + hits[c] * dead_share) * photons / (double)block.drawn;
+            *events +=
+                per_channel[c] / (1 + per_channel[c] * dead_share) * photons / (double)block.drawn;
     }
     gem_block_release(&block);
     gem_model_close(&model);
@@ -102,7 +103,8 @@ static gem_status take_sample(const gem_settings *given, const gem_stage *stage,
     return status;
 }
 
-/* Before any channel has come back to life, a sample says nothing of the event rate. */
+/* A sample that is shorter than the dead time says nothing of the event rate, because no channel
+ * has come back to life in it. */
 static gem_status take_rate(const gem_settings *settings, const gem_stage *stage, double photons,
                             sample *self) {
     GEM_TRY(take_sample(settings, stage, photons, self));
@@ -195,7 +197,8 @@ static gem_status find_loss(const gem_settings *settings, double rate, double ph
     return GEM_OK;
 }
 
-/* Climbs until the share is passed, narrows that step down, and draws a line through its ends. */
+/* Raises the rate in steps until the losses pass `share`, narrows that step down, and interpolates
+ * between its ends. */
 gem_status gem_loss_curve_find(const gem_settings *settings, double share, gem_loss_curve *curve) {
     enum { QUIET_SPACING = 1000, STEP = 4, HALVINGS = 3 };
     gem_config config;

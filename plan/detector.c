@@ -26,7 +26,8 @@ static void describe_flows(const gem_demand *demand, gem_estimates of) {
     of[GEM_Q_CARDS].value = cards;
     of[GEM_Q_STORAGE] = (gem_estimate){of[GEM_Q_BYTES].value * pulse, rough};
 
-    const double slices = ceil(pulse / demand->slice_seconds * (1 - 1e-12)); /* 0.3 / 0.1 is 3 */
+    /* So that 0.3 / 0.1 comes to 3, despite rounding. */
+    const double slices = ceil(pulse / demand->slice_seconds * (1 - 1e-12));
     of[GEM_Q_SLICE_WIDTH].value = demand->slice_seconds;
     of[GEM_Q_SLICE_BYTES].value = demand->slice_bytes;
     of[GEM_Q_HISTOGRAM_BYTES].value = slices * demand->slice_bytes;

@@ -83,8 +83,8 @@ static gem_status set_number(gem_settings *settings, const char *key, double val
     return gem_settings_set(settings, key, text);
 }
 
-/* A sawtooth with an endless period stays at its top if it is all crash, and at its foot if it has
- * none. */
+/* A sawtooth is frozen by giving it an endless period. It then stays at its top if the whole period
+ * is its crash, and at its foot if it has no crash. */
 gem_status gem_stage_freeze(const gem_stage *stage, gem_settings *settings) {
     const double least_rate = 0.001;
     const char *const fixed[][2] = {{"source.rates", ""},

@@ -1,5 +1,5 @@
-/* The numbers of a capacity plan. One table gives their names and units to text, JSON and figures.
- */
+/* The numbers of a capacity plan. One list gives their names and units to text, JSON and
+ * figures. */
 #ifndef GEM_PLAN_QUANTITY_H
 #define GEM_PLAN_QUANTITY_H
 
@@ -44,7 +44,7 @@ extern const char *const gem_unit_names[];
 gem_short_text gem_format_in(gem_unit unit, double value);
 
 typedef enum gem_quantity_id {
-    /* What no setting holds, and the user may give. */
+    /* These are assumptions: no setting holds them, and the user may give them. */
     GEM_Q_PULSE,
     GEM_Q_CARD_LINK,
     GEM_Q_NETWORK,

@@ -4,7 +4,7 @@
 #include "kernels/backends.h"
 #include "plan/capacity.h"
 
-/* A server that is behind takes what its buffers hold, and no more. */
+/* A server that is behind takes as its next batch what its queues hold, and no more. */
 static const double largest_batch_bytes = 256.0 * GEM_MIB;
 
 /* A ceiling of memory that was measured on less may be that of a cache, and so much too high. */
@@ -84,7 +84,8 @@ static gem_estimate threads_within(const sizing *self, const gem_work *work, dou
     return (gem_estimate){NAN, time.beyond};
 }
 
-/* The doubt about memory counts only if that could bind at this headroom. */
+/* The measured speed of memory may be that of a cache. That doubt counts only if memory, were it so
+ * much slower, could be the limit at this headroom. */
 static unsigned doubts_about(const sizing *self, unsigned beyond, double headroom) {
     const gem_estimate memory = self->design->of[GEM_Q_ROOM_MEMORY];
     return (beyond & ~(unsigned)GEM_BEYOND_CACHE) |
@@ -126,7 +127,8 @@ static void find_headroom(const sizing *self) {
     self->design->keeps_up = of[GEM_Q_ROOM_CARD_LINK].value >= 1;
 }
 
-/* How many of a part give the margin, if one gives this headroom. */
+/* How many of a part it takes to reach the margin, given the headroom that one of them has against
+ * this limit. */
 static double needed(const sizing *self, gem_quantity_id limit) {
     return ceil(given(self, GEM_Q_MARGIN) / self->design->of[limit].value);
 }
@@ -154,7 +156,8 @@ static void count_servers(const sizing *self) {
                      ceil(needed(self, limit) / (is_of_gpu ? given(self, GEM_Q_SERVER_GPUS) : 1)),
                      limit_names[limit - GEM_Q_ROOM_CARD_LINK]);
     }
-    /* Of n servers, each sends (input (n - 1) / n + output) / n: the larger root. */
+    /* Each of n servers sends (input (n - 1) / n + output) / n. Setting that equal to the network's
+     * rate gives a quadratic in n, whose larger root is needed. */
     const double n = self->design->of[GEM_Q_SERVERS].value, both = input + output;
     if ((both - input / n) / n > network)
         need_servers(self, ceil((both + sqrt(both * both - 4 * network * input)) / (2 * network)),

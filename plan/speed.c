@@ -1,5 +1,6 @@
-/* Each engine gets a sum of costs, which says how time grows, and then a smooth correction, which
- * takes up what caches and the like add near the rows and fades away from them. */
+/* The time of a batch on each engine is modelled as a sum of costs, which says how time grows with
+ * the work. A smooth correction is then fitted on top. It takes up what caches and the like add
+ * near the measured rows, and fades away from them. */
 #include "plan/speed.h"
 
 #include <gsl/gsl_linalg.h>
@@ -50,8 +51,9 @@ struct gem_speed {
     model models[];
 };
 
-/* In events, roughly as the sweeps of docs/performance.md show them; a batch on the CPU costs this
- * much for each thread. They only fill in for what the rows do not vary. */
+/* The usual size of each cost, in units of one event's, roughly as the sweeps of
+ * docs/performance.md show them. On the CPU, the cost of a batch is paid for each thread. These
+ * values only fill in for what the rows do not vary. */
 static const double usual_costs[][COSTS] = {
     [GEM_ROUTE_CPU] = {1e4, 1e3, 1, 0.12, 0.01, 0.4, 3, 2e-3, 0.04, 0.04, 1e-3},
     [GEM_ROUTE_PINNED] = {1.5e5, 1e4, 1, 1e-3, 1e-5, 1e-3, 3e-3, 1e-5, 5e-3, 1e-3, 0.09},
@@ -67,7 +69,8 @@ static void count_costs(gem_engine engine, const gem_work *work, double amounts[
     /* The events, and the clusters, that share their pack with an earlier cluster. */
     amounts[CROWDING] = work->events * (1 - 1 / work->clusters_per_pack);
     amounts[NEIGHBOUR] = work->events / pack * (work->clusters_per_pack - 1);
-    /* It grows with the square of a pack, until packs are folded into tables instead. */
+    /* Sorting grows with the square of a pack's length, until packs are so long that they are
+     * folded into the carry instead. */
     amounts[SORTING] = work->events * pack / (1 + pow(pack / unsorted_pack, 2));
     amounts[HISTOGRAM] = work->histogram_bytes;
     /* The slices in which the threads' pieces meet are counted in copies, and added up. */
@@ -89,7 +92,7 @@ static double sum_costs(const model *self, const gem_work *work) {
  * Costs that the rows cannot tell apart keep their usual proportions. */
 static void fit_costs(model *self) {
     enum { ROUNDS = 3000 };
-    const double trust = 0.02; /* in those proportions, as a number of rows */
+    const double trust = 0.02; /* the weight of the usual proportions, as a number of rows */
     double usual[COSTS];
     memcpy(usual, usual_costs[self->engine.route], sizeof usual);
     usual[BATCH] *= GEM_MAX(self->engine.threads, 1);
@@ -152,7 +155,9 @@ static gem_status fit_correction(model *self) {
     for (size_t i = 0; i < n; i++)
         self->anchors[i].weight = cells[n * n + i];
     free(cells);
-    return failed ? gem_fail(GEM_FAILED, "the times cannot be fitted") : GEM_OK;
+    return failed
+               ? gem_fail(GEM_FAILED, "the model of speed cannot be fitted to the measured times")
+               : GEM_OK;
 }
 
 static const model *model_of(const gem_speed *speed, gem_engine engine) {

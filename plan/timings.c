@@ -47,7 +47,7 @@ static bool has_other(const gem_entry *entry, const char *axis, const char *usua
     return *value && strcmp(value, usual) != 0;
 }
 
-/* Of a row of `cpu`; the later an instruction set, the faster. */
+/* The instruction set of a row of `cpu`. A higher number is a faster set. */
 static unsigned isa_of(const gem_entry *entry) {
     unsigned isa;
     return gem_parse_choice(gem_json_string_at(entry->axes, "isa"), gem_isa_names, &isa) == GEM_OK
@@ -73,7 +73,7 @@ static bool find_engine(const gem_entry *entry, unsigned best_isa, gem_engine *e
            (is_pinned || !strcmp(transfer, gem_transfer_names[GEM_RESIDENT]));
 }
 
-/* A row that was analysed in chunks stands for one of them. */
+/* If a row was analysed in chunks, its work is that of one chunk. */
 static gem_status describe_work(const gem_timings *timings, gem_timing *row) {
     const gem_entry *entry = row->entry;
     const json_t *input = json_object_get(timings->summary.context, "input");

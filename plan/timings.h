@@ -20,7 +20,7 @@ static inline bool gem_engines_agree(gem_engine a, gem_engine b) {
 /* "cpu, 16 threads" or "cuda pinned" */
 gem_short_text gem_engine_name(gem_engine engine);
 
-/* A batch, by all that its time is taken to depend on. */
+/* A batch, described by everything that its time is taken to depend on. */
 typedef struct gem_work {
     double events, histogram_bytes;
     double cards, slice_bytes;

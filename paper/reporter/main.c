@@ -36,7 +36,7 @@ static gem_status write_field(const study *s, char *field, FILE *out) {
                     {"figure9", write_figure9},
                     {"figure10", write_figure10},
                     {"designs", write_designs},
-                    {"profile", write_profile}};
+                    {"profile", write_launches}};
     const char *name = strsep(&field, " ");
     for (size_t i = 0; i < GEM_COUNT(sections); i++)
         if (!strcmp(name, sections[i].name)) {

@@ -13,16 +13,16 @@ const char *const experiment_names[EXPERIMENTS] = {"table1",   "table2",  "figur
                                                    "figure10", "designs", "octave"};
 
 /* Nsight Compute writes its messages, a header, and then a line for each metric of each launch. */
-typedef struct profile_reader {
+typedef struct ncu_reader {
     json_t *header, *fields, *launches;
-} profile_reader;
+} ncu_reader;
 
 static void take_field(void *text, size_t length, void *context) {
-    profile_reader *reader = context;
+    ncu_reader *reader = context;
     gem_json_append(&reader->fields, json_stringn(length ? text : "", length));
 }
 
-static const char *field(const profile_reader *reader, const char *column) {
+static const char *field(const ncu_reader *reader, const char *column) {
     for (size_t i = 0; i < json_array_size(reader->header); i++)
         if (!strcmp(json_string_value(json_array_get(reader->header, i)), column))
             return json_string_value(json_array_get(reader->fields, i));
@@ -41,7 +41,7 @@ static json_t *number_in(const char *text) {
 }
 
 static void take_line(int ending, void *context) {
-    profile_reader *reader = context;
+    ncu_reader *reader = context;
     const char *first = json_string_value(json_array_get(reader->fields, 0));
     (void)ending;
     if (first && !strcmp(first, "ID")) {
@@ -60,16 +60,16 @@ static void take_line(int ending, void *context) {
     reader->fields = json_array();
 }
 
-static gem_status read_profile(const char *path, json_t **launches) {
+static gem_status read_launches(const char *path, json_t **launches) {
     FILE *file = fopen(path, "re");
     if (!file)
         return gem_fail(GEM_FAILED, "cannot open %s: %m", path);
-    profile_reader reader = {NULL, json_array(), json_array()};
+    ncu_reader reader = {NULL, json_array(), json_array()};
     struct csv_parser parser;
-    char buffer[BUFSIZ];
+    char piece[BUFSIZ];
     bool good = csv_init(&parser, CSV_STRICT_FINI) == 0;
-    for (size_t bytes; good && (bytes = fread(buffer, 1, sizeof buffer, file)) > 0;)
-        good = csv_parse(&parser, buffer, bytes, take_field, take_line, &reader) == bytes;
+    for (size_t bytes; good && (bytes = fread(piece, 1, sizeof piece, file)) > 0;)
+        good = csv_parse(&parser, piece, bytes, take_field, take_line, &reader) == bytes;
     good = good && !ferror(file) && csv_fini(&parser, take_field, take_line, &reader) == 0;
     csv_free(&parser);
     fclose(file);
@@ -109,7 +109,7 @@ gem_status study_read(study *s, const char *published_path, const char *folder) 
             GEM_TRY(read_result(s, e, path));
     }
     snprintf(path, sizeof path, "%s/profile.csv", folder);
-    return access(path, F_OK) == 0 ? read_profile(path, &s->launches) : GEM_OK;
+    return access(path, F_OK) == 0 ? read_launches(path, &s->launches) : GEM_OK;
 }
 
 void study_release(study *s) {

@@ -5,7 +5,7 @@
 
 #include "bench/summary.h"
 
-/* OTHER_HOST is the table1.json of a host that has Octave. */
+/* OTHER_HOST is the table1.json from another host, which has Octave. */
 typedef enum experiment {
     TABLE1,
     TABLE2,
@@ -53,6 +53,6 @@ bool study_launch_is_per_event(const study *s, const json_t *launch);
 
 typedef void section(const study *s, FILE *out);
 section write_claims, write_table1, write_table2, write_figure9, write_figure10, write_designs,
-    write_profile;
+    write_launches;
 
 #endif

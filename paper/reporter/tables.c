@@ -175,7 +175,7 @@ void write_designs(const study *s, FILE *out) {
         write_figure(DESIGNS, out);
 }
 
-void write_profile(const study *s, FILE *out) {
+void write_launches(const study *s, FILE *out) {
     static const char *const metrics[] = {METRIC_MEMORY, METRIC_ISSUE, METRIC_OCCUPANCY,
                                           METRIC_LANES};
     if (!s->launches) {

@@ -91,16 +91,16 @@ static void charge_follows_gain_and_resolution(void **state) {
 
 static void continuum_falls_exponentially(void **state) {
     observe(IDEAL "source.events=700000 source.energy_min=2 source.energy_max=15", 0);
-    const double cut_off = exp(-13 / 2.5);
-    assert_near(mean(seen.charge) / 400, 2 + 2.5 - 13 * cut_off / (1 - cut_off), 0.04);
+    const double tail = exp(-13 / 2.5);
+    assert_near(mean(seen.charge) / 400, 2 + 2.5 - 13 * tail / (1 - tail), 0.04);
     double above_7 = 0;
     for (size_t i = 0; i < PHOTONS; i++)
         above_7 += seen.charge[i] > 7 * 400;
-    assert_near(above_7 / PHOTONS, (exp(-5 / 2.5) - cut_off) / (1 - cut_off), 0.006);
+    assert_near(above_7 / PHOTONS, (exp(-5 / 2.5) - tail) / (1 - tail), 0.006);
 }
 
 /* Reading a cloud out in strips adds 1/12 to its variance (Sheppard's correction). */
-static void cloud_and_profile_have_their_widths(void **state) {
+static void cloud_and_source_have_their_widths(void **state) {
     observe(IDEAL "source.events=1500000 detector.cloud_width=1.3 dataset.counts_per_kev=4000 "
                   "source.centre=0.4",
             0);
@@ -184,9 +184,9 @@ static void a_shorter_set_is_a_prefix(void **state) {
     for (size_t i = 0; i < 30; i++) {
         const size_t events = i < 10 ? i : random_below(100000);
         gem_streams all = longer->streams, prefix;
-        gem_edge cut;
-        gem_edge_at_rank(&all, events, &cut);
-        assert_true(gem_streams_split(&all, &cut, &prefix));
+        gem_edge edge;
+        gem_edge_at_rank(&all, events, &edge);
+        assert_true(gem_streams_split(&all, &edge, &prefix));
         assert_int_equal(gem_streams_events(&prefix), events);
         snprintf(pairs, sizeof pairs, "%s%zu", cards, events);
         assert_int_equal(digest_of(pairs, 3), gem_streams_digest(&prefix));
@@ -214,7 +214,7 @@ TEST_GROUP(test_generator, ORDINARY) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(arrivals_are_poisson),
                                        cmocka_unit_test(charge_follows_gain_and_resolution),
                                        cmocka_unit_test(continuum_falls_exponentially),
-                                       cmocka_unit_test(cloud_and_profile_have_their_widths),
+                                       cmocka_unit_test(cloud_and_source_have_their_widths),
                                        cmocka_unit_test(noise_threshold_and_saturation),
                                        cmocka_unit_test(jitter_spreads_a_cloud_in_time),
                                        cmocka_unit_test(no_event_is_lost_at_a_block_edge),

@@ -296,7 +296,7 @@ static double noise_charge(double charge) {
     return exp(-(charge - 40) / 50) / 50;
 }
 
-static void physics_noise_hits_fall_away_from_the_threshold(void **state) {
+static void physics_noise_events_fall_away_from_the_threshold(void **state) {
     static double charges[MOST];
     observe("detector.noise_rate=20000 detector.noise_charge=50 detector.threshold=40");
     size_t count = 0;
@@ -363,7 +363,7 @@ TEST_GROUP(test_physics, ORDINARY) {
         cmocka_unit_test(physics_gains_belong_to_the_detector),
         scratch_test(physics_dead_channels_never_fire),
         cmocka_unit_test(physics_hot_channels_fire_at_their_rate),
-        cmocka_unit_test(physics_noise_hits_fall_away_from_the_threshold),
+        cmocka_unit_test(physics_noise_events_fall_away_from_the_threshold),
         cmocka_unit_test(physics_dead_time_is_not_prolonged),
         cmocka_unit_test(physics_sparks_saturate_neighbouring_channels),
     };
