@@ -103,7 +103,7 @@ static gem_status feed_step(gem_live *live, gem_streams *events, uint64_t horizo
     if (clock == edge) {
         live->revisions.in_force++;
         const gem_rule rule = rule_in_force(live);
-        gem_driver_recut(live->driver, &rule);
+        gem_driver_change_rule(live->driver, &rule);
     }
     return GEM_OK;
 }

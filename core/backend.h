@@ -34,11 +34,11 @@ struct gem_options {
     unsigned block, events_per_thread;
 };
 
-/* What the batches can hold. */
+/* The limits of the streams that a back end will get, so that it can allocate for them. */
 typedef struct gem_inflow {
     size_t streams;
-    uint32_t channels;    /* no stream's 256 reach further */
-    bool counts_by_slice; /* they come with `by_slice` */
+    uint32_t channels;    /* every channel that a stream could name is below this */
+    bool counts_by_slice; /* batches come with `by_slice` */
     gem_record record;
 } gem_inflow;
 
@@ -54,12 +54,13 @@ static inline gem_inflow gem_inflow_of(const gem_streams *streams) {
 typedef struct gem_job {
     gem_options options;
     gem_inflow inflow;
-    /* Every batch is part of these. If NULL, its records last only while it is added. */
+    /* All events, of which every batch is a part. If it is NULL, they are not known beforehand, and
+     * a batch's records are valid only during `add`. */
     const gem_streams *input;
     gem_rule rule;    /* of the whole histogram */
     uint32_t *window; /* the slices being filled, in host memory */
     uint64_t window_slices;
-    gem_phase_times *times; /* to add to, or NULL */
+    gem_phase_times *times; /* where the time of each phase is added up, or NULL */
 } gem_job;
 
 /* Whole packs, at most one chunk of them, and perhaps none. Batches come in time order. */
@@ -67,7 +68,7 @@ typedef struct gem_batch {
     gem_streams streams;
     /* Its time axis is the window's, so a bin under this rule is an index into the window. */
     gem_rule rule;
-    /* Bins to zero before use. Those below are in use already; the batch needs none above. */
+    /* The window's bins to zero first. Lower ones are in use, and the batch needs no higher one. */
     size_t clear_begin, clear_end;
     /* NULL, or a row for each of the window's slices. A pack, its events and its outcomes also
      * count in the row that is nearest to its first tick. */
@@ -77,19 +78,20 @@ typedef struct gem_batch {
 struct gem_backend {
     const char *name, *summary;
     unsigned uses;
-    bool times_itself; /* a run takes as long as its phases; the rest is handing data over */
+    bool times_itself; /* a benchmark takes the sum of its phases for its time */
     bool runs_live;    /* it needs no `input`, and can count by slice */
 
     /* Fails with GEM_UNAVAILABLE and the reason if it cannot run here. NULL: it always can. */
     gem_status (*probe)(const gem_options *options);
 
-    /* Allocates, and places the input if the options ask for it. Settles options.chunk where it was
-     * 0 or cannot be had. The job outlives the state; `close` follows even a failure. */
+    /* Allocates, and copies the input to pinned or GPU memory if the options ask for that. Chooses
+     * options.chunk if it is 0 or too large. The job outlives the state, and `close` is called even
+     * if this fails. */
     gem_status (*open)(gem_job *job, void **state);
 
-    /* Adds a batch to the window, and its packs and outcomes to `counters`. It may do no more than
-     * enqueue that. Unsorted input is safe, and ends in gem_fail_disorder, here or in `wait`;
-     * a baseline may check in `open` instead. */
+    /* Adds a batch to the window, and its packs and outcomes to `counters`. It may return as soon
+     * as that work is queued. Unsorted input is safe, and ends in gem_fail_disorder, here or in
+     * `wait`; a baseline may check in `open` instead. */
     gem_status (*add)(void *state, const gem_batch *batch, uint64_t counters[GEM_COUNTERS]);
 
     /* The next five are NULL where `add` works on job->window and is done when it returns. */

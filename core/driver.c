@@ -8,12 +8,13 @@
 
 enum { MIN_CHUNK = 4096 };
 
-/* Slices are counted from the window's start, except for `first`. */
+/* The window is the run of slices that is in memory. `first` is a slice of the histogram, and the
+ * other slice numbers count from it. */
 typedef struct window_state {
     uint64_t first, slices;
-    uint64_t cleared, fetched, handed;
-    uint64_t accepted_before;
-    uint64_t accepted_when_handing[2]; /* the time before last, and the last time */
+    uint64_t cleared, fetched, handed; /* how many were zeroed, copied to the host, and passed on */
+    /* The count of accepted clusters when the window was placed, and at the last two hand-overs. */
+    uint64_t accepted_before, accepted_when_handing[2];
 } window_state;
 
 struct gem_driver {
@@ -23,19 +24,20 @@ struct gem_driver {
     void *state;
     bool acquired;
 
-    /* Of the current pass. */
+    /* The state of the current pass. */
     gem_rule rule;
     uint64_t last_slice;
     const gem_sink *sink;
     gem_counters counters;
-    gem_streams rest;
-    uint64_t clock, latest; /* the second is the time of an event */
+    gem_streams rest; /* what is left of the current feed */
+    uint64_t clock;   /* no event of a later feed is earlier */
+    uint64_t latest;  /* the time of the latest event so far */
     bool is_finishing;
     window_state window;
     gem_batch batch;
 
     /* The pack that fits in no batch. */
-    gem_rule carry_rule; /* as at its first tick */
+    gem_rule carry_rule; /* the rule that was in force at its first tick */
     uint64_t carry_start, carry_events;
     gem_carry carry;
     gem_waiting_bins waiting;
@@ -74,8 +76,8 @@ static void place_window(gem_driver *driver, uint64_t first) {
         memset(driver->batch.by_slice, 0, driver->window.slices * sizeof(gem_counters));
 }
 
-/* How many of the window's slices nothing can count in any more. */
-static uint64_t slices_behind(const gem_driver *driver) {
+/* How many of the window's slices are complete, because no cluster can still fall into them. */
+static uint64_t complete_slices(const gem_driver *driver) {
     const window_state *window = &driver->window;
     uint64_t time = driver->clock;
     if (gem_carry_is_open(&driver->carry))
@@ -91,17 +93,18 @@ static uint64_t slices_behind(const gem_driver *driver) {
 /* Adds driver->batch, whose events have just left driver->rest. */
 static gem_status add_batch(gem_driver *driver) {
     window_state *window = &driver->window;
-    const uint64_t behind = slices_behind(driver);
-    const uint64_t reached = GEM_MIN(behind + 1, window->slices);
+    const uint64_t complete = complete_slices(driver);
+    const uint64_t reached = GEM_MIN(complete + 1, window->slices);
     driver->batch.clear_begin = bins_of(driver, window->cleared);
     window->cleared = GEM_MAX(window->cleared, reached);
     driver->batch.clear_end = bins_of(driver, window->cleared);
     return driver->backend->add(driver->state, &driver->batch, driver->counters);
 }
 
+/* Has the back end zero the slices that the pass has reached, by adding an empty batch. */
 static gem_status clear_ahead(gem_driver *driver) {
     const uint64_t cleared = driver->window.cleared;
-    if (cleared == driver->window.slices || cleared > slices_behind(driver))
+    if (cleared == driver->window.slices || cleared > complete_slices(driver))
         return GEM_OK;
     driver->batch.streams.count = 0;
     return add_batch(driver);
@@ -117,7 +120,7 @@ static gem_status fetch_up_to(gem_driver *driver, uint64_t slices) {
 
 static gem_status fetch_finished(gem_driver *driver) {
     const bool stays = driver->job.options.transfer == GEM_RESIDENT && !driver->sink;
-    return stays ? GEM_OK : fetch_up_to(driver, slices_behind(driver));
+    return stays ? GEM_OK : fetch_up_to(driver, complete_slices(driver));
 }
 
 static gem_status wait_for_backend(gem_driver *driver) {
@@ -140,16 +143,16 @@ static gem_status count_waiting_bins(gem_driver *driver) {
     return GEM_OK;
 }
 
-/* The window has stayed at the pack's first tick. */
+/* Judges the carried pack. The window still holds the slice of the pack's first tick. */
 static gem_status close_carry(gem_driver *driver) {
     gem_counters counters = {[GEM_EVENTS] = driver->carry_events};
-    const uint64_t row = slices_behind(driver);
+    const uint64_t row = complete_slices(driver);
     gem_carry_judge(&driver->carry, &driver->carry_rule, driver->last_slice, &driver->waiting,
                     counters);
     if (driver->batch.by_slice)
         gem_counters_add(driver->batch.by_slice[row], counters);
-    /* The events were counted when they came, and the accepted will be when they are in a window.
-     */
+    /* The totals got the events when they were fed, and get each accepted cluster once its bin is
+     * in the window. */
     counters[GEM_EVENTS] = counters[GEM_ACCEPTED] = 0;
     gem_counters_add(driver->counters, counters);
     return count_waiting_bins(driver);
@@ -182,7 +185,7 @@ static gem_status extend_carry(gem_driver *driver) {
                                           most_events_a_step(driver));
     driver->carry_events += before - gem_streams_events(&driver->rest);
     gem_phase_end(GEM_PHASE_ANALYSE, driver->job.times);
-    /* A stream's last event is not after the clock, so any that is has an earlier one behind it. */
+    /* No stream ends after the clock, so an event after the clock shows that time goes back. */
     if (!ordered || driver->carry.last_time > driver->clock)
         return gem_fail_disorder();
     return carry_has_ended(driver) ? close_carry(driver) : GEM_OK;
@@ -193,19 +196,19 @@ static gem_status advance(gem_driver *driver) {
     const gem_rule *rule = &driver->rule;
     if (gem_carry_is_open(&driver->carry))
         return extend_carry(driver);
-    gem_edge cut;
-    gem_edge_at_rank(&driver->rest, most_events_a_step(driver), &cut);
+    gem_edge edge;
+    gem_edge_at_rank(&driver->rest, most_events_a_step(driver), &edge);
     if (!window_is_last(driver)) {
         const gem_u128 end =
             gem_axes_slice_start(&rule->axes, driver->window.first + driver->window.slices);
         if (end <= UINT64_MAX)
-            gem_edge_limit_time(&driver->rest, (uint64_t)end, &cut);
+            gem_edge_limit_time(&driver->rest, (uint64_t)end, &edge);
     }
     if (driver->is_finishing)
-        gem_edge_to_pack_start(&driver->rest, rule, SIZE_MAX, &cut);
+        gem_edge_to_pack_start(&driver->rest, rule, SIZE_MAX, &edge);
     else
-        gem_edge_to_open_pack(&driver->rest, rule, driver->clock, &cut);
-    if (!gem_streams_split(&driver->rest, &cut, &driver->batch.streams))
+        gem_edge_to_open_pack(&driver->rest, rule, driver->clock, &edge);
+    if (!gem_streams_split(&driver->rest, &edge, &driver->batch.streams))
         return gem_fail_disorder();
     if (!gem_streams_events(&driver->batch.streams))
         return extend_carry(driver);
@@ -216,7 +219,7 @@ static gem_status advance(gem_driver *driver) {
 static bool can_advance(const gem_driver *driver) {
     const bool has_work = gem_streams_events(&driver->rest) ||
                           (gem_carry_is_open(&driver->carry) && carry_has_ended(driver));
-    return has_work && slices_behind(driver) < driver->window.slices;
+    return has_work && complete_slices(driver) < driver->window.slices;
 }
 
 static gem_status fill_window(gem_driver *driver) {
@@ -240,12 +243,13 @@ gem_status gem_driver_window(gem_driver *driver, const uint32_t **bins) {
     if (!driver->backend->fetch || fetched == window->cleared)
         return GEM_OK;
     GEM_TRY(fetch_up_to(driver, window->cleared));
-    window->fetched = GEM_MAX(fetched, window->handed); /* the others may yet change */
+    window->fetched = GEM_MAX(fetched, window->handed); /* open slices are fetched again later */
     return wait_for_backend(driver);
 }
 
-/* The slices that are due were empty when handing over the time before last. No bin can have
- * wrapped unless 2^32 clusters were accepted since then; if so, the window's sum tells. */
+/* Fails if a 32-bit bin has overflowed. The slices to be handed over were still empty two
+ * hand-overs ago, so that takes 2^32 accepted clusters since then. Only in that rare case are the
+ * bins added up and compared with the counter. */
 static gem_status check_for_wrap(gem_driver *driver) {
     window_state *window = &driver->window;
     const uint64_t accepted = driver->counters[GEM_ACCEPTED];
@@ -266,7 +270,7 @@ static gem_status check_for_wrap(gem_driver *driver) {
 
 static gem_status hand_over(gem_driver *driver) {
     window_state *window = &driver->window;
-    const uint64_t begin = window->handed, end = slices_behind(driver);
+    const uint64_t begin = window->handed, end = complete_slices(driver);
     if (end <= begin)
         return GEM_OK;
     window->handed = end;
@@ -372,7 +376,7 @@ gem_status gem_driver_run(gem_driver *driver, const gem_sink *sink,
     return gem_driver_finish(driver, &driver->input, counters);
 }
 
-void gem_driver_recut(gem_driver *driver, const gem_rule *rule) {
+void gem_driver_change_rule(gem_driver *driver, const gem_rule *rule) {
     driver->rule = *rule;
     fit_batch_to_window(driver);
 }
@@ -411,7 +415,8 @@ static gem_status open_backend(gem_driver *driver) {
     if (job->options.chunk)
         job->options.chunk = GEM_MAX(job->options.chunk, MIN_CHUNK);
     GEM_TRY(driver->backend->open(job, &driver->state));
-    /* Fresh buffers too, so that a lack of room shows now. The first run then finds them ready. */
+    /* Even buffers that each run allocates anew are allocated here once, so that a lack of memory
+     * shows on opening. The first run uses them. */
     if (driver->backend->acquire)
         GEM_TRY(driver->backend->acquire(driver->state));
     driver->acquired = driver->backend->acquire != NULL;
@@ -449,8 +454,8 @@ gem_status gem_driver_open(const gem_streams *input, const gem_rule *rule,
                     driver);
 }
 
-/* The first use of memory, threads and kernels takes milliseconds, which no real slice should wait
- * for. So the window is touched, and made-up events take a pass. */
+/* The first use of memory, threads and kernels takes milliseconds, which would delay the first real
+ * slice. So this touches the window, and analyses some made-up events. */
 static gem_status rehearse(gem_driver *driver) {
     enum { TICKS_APART = 8, SLICES = 16, EVENTS_A_THREAD = 16384 };
     const gem_job *job = &driver->job;

@@ -1,6 +1,6 @@
-/* The driver cuts events into batches of whole packs, has a back end add them to a window that
+/* The driver divides events into batches of whole packs, has a back end add them to a window that
  * slides along the histogram's time axis, and hands the finished slices to a sink. Files, pushed
- * bytes and MPI only feed it in different ways.
+ * bytes and MPI differ only in how they feed it.
  *
  * A pack that is longer than a chunk, that crosses the window's edge, or that may go on in the next
  * feed fits in no batch. The driver carries such a pack itself (core/carry.h), so back ends keep
@@ -20,8 +20,8 @@ gem_status gem_driver_open(const gem_streams *input, const gem_rule *rule,
                            const gem_options *options, uint64_t window_slices,
                            gem_phase_times *times, gem_driver **driver);
 
-/* The same for events that are yet to come, from any memory. Only the tuned back ends take those.
- */
+/* The same for events that do not exist yet, and may lie anywhere in memory when they are fed. The
+ * back end must be one that `runs_live`. */
 gem_status gem_driver_open_live(const gem_inflow *inflow, const gem_rule *rule,
                                 const gem_options *options, uint64_t window_slices,
                                 gem_driver **driver);
@@ -31,7 +31,7 @@ gem_status gem_driver_open_live(const gem_inflow *inflow, const gem_rule *rule,
 gem_status gem_driver_run(gem_driver *driver, const gem_sink *sink,
                           uint64_t counters[GEM_COUNTERS]);
 
-/* ---- A pass in steps: begin, feed any number of times, finish. After a failure, begin anew. ----
+/* ---- A pass in steps: begin, feed as often as needed, finish. After a failure, begin anew. ----
  */
 
 /* The rule may differ from the opening one in all but the size of a slice. With a time_bins of 0,
@@ -46,9 +46,8 @@ gem_status gem_driver_feed(gem_driver *driver, const gem_streams *events, uint64
 gem_status gem_driver_finish(gem_driver *driver, const gem_streams *events,
                              uint64_t counters[GEM_COUNTERS]);
 
-/* Packs that begin in later feeds get the gap and the cuts of this rule, which has the same axes.
- */
-void gem_driver_recut(gem_driver *driver, const gem_rule *rule);
+/* Applies another rule, with the same axes, to the packs that begin in later feeds. */
+void gem_driver_change_rule(gem_driver *driver, const gem_rule *rule);
 
 /* Whether the last feed left a pack open, and if so its first tick and its latest. */
 bool gem_driver_open_pack(const gem_driver *driver, uint64_t *first, uint64_t *latest);
@@ -56,18 +55,18 @@ bool gem_driver_open_pack(const gem_driver *driver, uint64_t *first, uint64_t *l
 /* Judges the open pack as if nothing could join it any more. */
 gem_status gem_driver_shut_pack(gem_driver *driver);
 
-/* Asks, once and before a pass, for each slice's counters, as a live inflow can. The back end must
- * be one that runs live. */
+/* Makes the driver keep counters for each slice. Call it once, before a pass. The back end must be
+ * one that `runs_live`. */
 gem_status gem_driver_count_by_slice(gem_driver *driver);
 
-/* For a sink, if they were asked for: the counters of the packs that begin in a slice that it is
- * taking. Packs outside the axis count in its nearest slice. */
+/* The counters of the packs that begin in a slice, while the sink is taking that slice. Packs
+ * outside the time axis count in the nearest slice. */
 const uint64_t *gem_driver_slice_counters(const gem_driver *driver, uint64_t slice);
 
 /* The last window of the last run, in host memory. */
 gem_status gem_driver_window(gem_driver *driver, const uint32_t **bins);
 
-/* The options as the back end settled them. */
+/* The options with the values that the back end chose. */
 const gem_options *gem_driver_options(const gem_driver *driver);
 
 void gem_driver_close(gem_driver *driver);
