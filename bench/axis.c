@@ -112,7 +112,7 @@ static gem_status add_range(gem_axis *axis, char *text) {
     if (!valid || units[FIRST] > units[LAST] || units[STEP] <= multiplies || !exact ||
         (multiplies && !units[FIRST]))
         return gem_fail(GEM_INVALID,
-                        "a range is FIRST:LAST[:STEP] or FIRST:LAST:xFACTOR, and must rise");
+                        "a range is FIRST:LAST[:STEP] or FIRST:LAST:xFACTOR, and rises");
     if (!multiplies && (units[LAST] - units[FIRST]) / units[STEP] >= GEM_MAX_AXIS_VALUES)
         return gem_fail(GEM_INVALID, "more than %d values", GEM_MAX_AXIS_VALUES);
     for (gem_u128 at = units[FIRST]; at <= units[LAST];
