@@ -1,18 +1,19 @@
-/* The public analyser: a driver whose window is the whole histogram, and its result. */
+/* The public analyser: an input, a driver for it, and the result of the last run. */
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "api/slices.h"
 #include "base/error.h"
-#include "core/calibration.h"
+#include "core/clusters.h"
 #include "core/data.h"
-#include "core/driver.h"
-#include "core/histogram.h"
 #include "core/pileup.h"
 #include "kernels/backends.h"
 
+enum { WINDOW_BYTES = 96 << 20, RELEASED_EVENTS = 8 << 20 };
+
 struct gem_result {
     uint64_t counters[GEM_COUNTERS];
-    const uint32_t *bins;
+    const uint32_t *bins; /* NULL if they went to a handler */
     size_t bin_count;
     uint64_t masked;
     gem_warning out_of_range, piled_up;
@@ -20,67 +21,77 @@ struct gem_result {
 
 struct gem_analyser {
     const gem_data *data;
+    gem_settings settings; /* with the fitted axes in place of `auto` */
+    gem_config config;     /* the same, as values */
+    gem_scale scales[GEM_AXES];
     gem_input input;
-    gem_rule rule;
     gem_driver *driver;
+
+    gem_slice_handler *handler; /* NULL if the driver's window is the whole histogram */
+    gem_progress_handler *progress;
+    void *context, *progress_context;
+    bool counts_by_slice;
+
+    /* The state of the current run. */
+    gem_streams unreleased;
+    double done;
     gem_pileup pileup;
-    bool has_run;
+
+    bool has_warnings;
     gem_result result;
 };
 
-static gem_status prepare(gem_analyser *analyser, const gem_config *config,
-                          const gem_options *options) {
-    const gem_streams *streams = &analyser->input.streams;
-    GEM_TRY(
-        gem_input_open(&analyser->data->streams, config->dataset.calibration, &analyser->input));
-    analyser->result.masked = analyser->input.masked;
-    GEM_TRY(gem_histogram_fit(config, streams, &analyser->rule));
-    GEM_TRY(gem_histogram_check_strays(config, streams, &analyser->rule));
-    analyser->pileup = gem_pileup_start(config);
-    return gem_driver_open(streams, &analyser->rule, options, UINT64_MAX, NULL, &analyser->driver);
+static gem_status note_fitted_axes(gem_analyser *self) {
+    const gem_axes *axes = &self->input.rule.axes;
+    GEM_TRY(gem_settings_set_whole(&self->settings, "histogram.channels", axes->channels));
+    GEM_TRY(gem_settings_set_whole(&self->settings, "histogram.time_start", axes->time_start));
+    GEM_TRY(gem_settings_set_whole(&self->settings, "histogram.time_bins", axes->time_bins));
+    GEM_TRY(gem_settings_resolve(&self->settings, &self->config));
+    gem_histogram_scales(&self->config, self->scales);
+    return GEM_OK;
 }
 
-gem_status gem_analyser_open(const gem_data *data, const gem_settings *settings,
-                             const gem_options *options, gem_analyser **analyser) {
+static gem_status prepare(gem_analyser *self, const gem_options *options, unsigned flags) {
+    GEM_TRY(gem_input_open(&self->data->streams, &self->config, &self->input));
+    GEM_TRY(gem_input_check_strays(&self->input, &self->config));
+    GEM_TRY(note_fitted_axes(self));
+    const uint64_t window_slices =
+        self->handler ? gem_histogram_slices_in(&self->input.rule, WINDOW_BYTES) : UINT64_MAX;
+    GEM_TRY(gem_input_open_driver(&self->input, options, window_slices, &self->driver));
+    self->counts_by_slice = flags & GEM_SLICE_COUNTERS && options->backend->runs_live;
+    return self->counts_by_slice ? gem_driver_count_by_slice(self->driver) : GEM_OK;
+}
+
+gem_status gem_analyser_open_sliced(const gem_data *data, const gem_settings *settings,
+                                    const gem_options *options, unsigned flags,
+                                    gem_slice_handler *handler, void *context,
+                                    gem_analyser **analyser) {
     *analyser = NULL;
+    if (flags & ~(handler ? GEM_SLICE_COUNTERS : 0))
+        return gem_fail(GEM_INVALID, "the only flag is GEM_SLICE_COUNTERS, and it needs a handler");
     const gem_options chosen = options ? *options : gem_options_default();
-    gem_config config;
-    GEM_TRY(gem_settings_resolve(settings ? settings : &data->settings, &config));
-    GEM_TRY(gem_options_probe(&chosen));
     gem_analyser *self = calloc(1, sizeof *self);
     if (!self)
         return gem_fail_memory();
     self->data = data;
-    const gem_status status = prepare(self, &config, &chosen);
-    if (status != GEM_OK) {
+    self->settings = settings ? *settings : data->settings;
+    self->handler = handler;
+    self->context = context;
+    gem_status status = gem_settings_resolve(&self->settings, &self->config);
+    if (status == GEM_OK)
+        status = gem_options_probe(&chosen);
+    if (status == GEM_OK)
+        status = gem_data_explain(data, prepare(self, &chosen, flags));
+    if (status == GEM_OK)
+        *analyser = self;
+    else
         gem_analyser_free(self);
-        return gem_data_explain(data, status);
-    }
-    *analyser = self;
-    return GEM_OK;
+    return status;
 }
 
-void gem_analyser_shape(const gem_analyser *analyser, uint64_t shape[3]) {
-    gem_histogram_shape(&analyser->rule, shape);
-}
-
-gem_status gem_analyser_run(gem_analyser *analyser, const gem_result **result) {
-    gem_result *own = &analyser->result;
-    *result = NULL;
-    GEM_TRY(
-        gem_data_explain(analyser->data, gem_driver_run(analyser->driver, NULL, own->counters)));
-    GEM_TRY(gem_driver_window(analyser->driver, &own->bins));
-    own->bin_count = analyser->rule.axes.time_bins * gem_axes_slice_bins(&analyser->rule.axes);
-    GEM_TRY(gem_histogram_warn(&analyser->rule, &analyser->input.streams, own->counters,
-                               &own->out_of_range));
-    if (!analyser->has_run) { /* every run gives the same counters */
-        GEM_TRY(gem_pileup_sample(&analyser->pileup, &analyser->rule, &analyser->input.streams,
-                                  own->counters));
-        own->piled_up = gem_pileup_warning(&analyser->pileup);
-        analyser->has_run = true;
-    }
-    *result = own;
-    return GEM_OK;
+gem_status gem_analyser_open(const gem_data *data, const gem_settings *settings,
+                             const gem_options *options, gem_analyser **analyser) {
+    return gem_analyser_open_sliced(data, settings, options, 0, NULL, NULL, analyser);
 }
 
 void gem_analyser_free(gem_analyser *analyser) {
@@ -90,6 +101,115 @@ void gem_analyser_free(gem_analyser *analyser) {
     gem_input_close(&analyser->input);
     free(analyser);
 }
+
+/* ---- What an open analyser knows ---- */
+
+void gem_analyser_shape(const gem_analyser *analyser, uint64_t shape[3]) {
+    gem_histogram_shape(&analyser->input.rule, shape);
+}
+
+const gem_scale *gem_analyser_scale(const gem_analyser *analyser, size_t axis) {
+    return axis < GEM_COUNT(analyser->scales) ? &analyser->scales[axis] : NULL;
+}
+
+const gem_settings *gem_analyser_settings(const gem_analyser *analyser) {
+    return &analyser->settings;
+}
+
+const char *gem_analyser_backend(const gem_analyser *analyser) {
+    return gem_driver_options(analyser->driver)->backend->name;
+}
+
+uint64_t gem_analyser_last_time(const gem_analyser *analyser) {
+    return gem_streams_latest(&analyser->input.streams);
+}
+
+/* ---- Running ---- */
+
+void gem_analyser_watch(gem_analyser *analyser, gem_progress_handler *handler, void *context) {
+    analyser->progress = handler;
+    analyser->progress_context = context;
+}
+
+/* Either the events or the slices may be what takes the time, so both report here. */
+static void report_progress(gem_analyser *self, double done) {
+    if (self->progress && done > self->done)
+        self->progress(self->progress_context, self->done = done);
+}
+
+static gem_status take_slices(void *context, uint64_t first, uint64_t slices,
+                              const uint32_t *bins) {
+    gem_analyser *self = context;
+    const gem_axes *axes = &self->input.rule.axes;
+    report_progress(self, (double)first / axes->time_bins);
+    if (!self->handler)
+        return GEM_OK;
+    gem_error_set("the slice handler ended the analysis"); /* for one that fails silently */
+    for (uint64_t i = 0; i < slices; i++) {
+        gem_slice slice = gem_slice_among(axes, first, slices, bins, i);
+        if (self->counts_by_slice) {
+            slice.counters = gem_driver_slice_counters(self->driver, slice.number);
+            gem_pileup_add(&self->pileup, slice.start, slice.counters);
+        }
+        GEM_TRY(self->handler(self->context, &slice));
+    }
+    return GEM_OK;
+}
+
+/* Gives back the pages of mapped input that have been read, so that it need not fit in memory.
+ * Searches for edges touch pages far ahead, so those are given back too. */
+static void release_input(void *context, const gem_streams *rest) {
+    gem_analyser *self = context;
+    const size_t left = gem_streams_events(rest);
+    if (left)
+        report_progress(self, 1 - (double)left / (double)gem_streams_events(&self->input.streams));
+    if (left && gem_streams_events(&self->unreleased) - left < RELEASED_EVENTS)
+        return;
+    gem_streams_release(&self->unreleased);
+    self->unreleased = *rest;
+}
+
+static gem_status find_warnings(gem_analyser *self) {
+    gem_result *result = &self->result;
+    GEM_TRY(gem_histogram_warn(&self->input, result->counters, &result->out_of_range));
+    if (!self->counts_by_slice)
+        GEM_TRY(gem_pileup_sample(&self->pileup, &self->input, result->counters));
+    result->piled_up = gem_pileup_warning(&self->pileup);
+    self->has_warnings = true;
+    return GEM_OK;
+}
+
+gem_status gem_analyser_run(gem_analyser *analyser, const gem_result **result) {
+    const gem_input *input = &analyser->input;
+    gem_result *own = &analyser->result;
+    *result = NULL;
+    analyser->unreleased = input->streams;
+    analyser->done = 0;
+    analyser->pileup = gem_pileup_start(&analyser->config);
+    /* With no sink the input stays in memory, where the next run finds it. */
+    const gem_sink sink = {take_slices, analyser, release_input};
+    const bool needs_sink = analyser->handler || analyser->progress || input->calibration;
+    GEM_TRY(
+        gem_data_explain(analyser->data, gem_input_run(input, analyser->driver,
+                                                       needs_sink ? &sink : NULL, own->counters)));
+    own->masked = gem_streams_events(&analyser->data->streams) - own->counters[GEM_EVENTS];
+    own->bin_count = input->rule.axes.time_bins * gem_axes_slice_bins(&input->rule.axes);
+    if (!analyser->handler)
+        GEM_TRY(gem_driver_window(analyser->driver, &own->bins));
+    if (!analyser->has_warnings) /* every run gives the same */
+        GEM_TRY(find_warnings(analyser));
+    report_progress(analyser, 1);
+    *result = own;
+    return GEM_OK;
+}
+
+gem_status gem_analyser_list_clusters(const gem_analyser *analyser, gem_cluster_handler *handler,
+                                      void *context) {
+    gem_error_set("the cluster handler ended the list"); /* for one that fails silently */
+    return gem_data_explain(analyser->data, gem_clusters_list(&analyser->input, handler, context));
+}
+
+/* ---- Results ---- */
 
 const char *gem_counter_name(gem_counter counter) {
     static const char *const names[] = {GEM_COUNTER_NAMES};
@@ -110,7 +230,7 @@ const uint32_t *gem_result_bins(const gem_result *result) {
 }
 
 uint64_t gem_result_digest(const gem_result *result) {
-    return XXH3_64bits(result->bins, result->bin_count * sizeof *result->bins);
+    return result->bins ? XXH3_64bits(result->bins, result->bin_count * sizeof *result->bins) : 0;
 }
 
 const char *gem_result_warning(const gem_result *result, size_t index) {

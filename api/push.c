@@ -7,6 +7,7 @@
 
 #include "api/inlet.h"
 #include "api/revisions.h"
+#include "api/slices.h"
 #include "base/error.h"
 #include "core/driver.h"
 #include "core/histogram.h"
@@ -17,9 +18,8 @@ enum {
     WINDOW_BYTES = 64 << 20,
     ALL_BUFFERS = 256 << 20,
     LARGEST_BUFFER = 64 << 20,
-    SMALL_PIECE = 32 << 10,     /* copying it costs less than a feed of its own */
-    WORTH_A_FEED = 256 << 10,   /* less waits, unless it completes a slice */
-    CALIBRATED_EVENTS = 1 << 20 /* at a time */
+    SMALL_PIECE = 32 << 10,   /* a smaller piece is cheaper to copy than to feed */
+    WORTH_A_FEED = 256 << 10, /* fewer bytes wait, unless they complete a slice */
 };
 
 struct gem_live {
@@ -41,17 +41,10 @@ static gem_status hand_over(void *context, uint64_t first, uint64_t slices, cons
     gem_live *live = context;
     gem_error_set("the slice handler ended the live analysis"); /* for one that fails silently */
     for (uint64_t i = 0; i < slices; i++) {
-        const gem_slice slice = {.number = first + i,
-                                 .start =
-                                     (uint64_t)gem_axes_slice_start(&live->rule.axes, first + i),
-                                 .version = gem_revisions_version_of(&live->revisions, first + i),
-                                 .positions = gem_axes_positions(&live->rule.axes),
-                                 .charge_bins = live->rule.axes.charge_bins,
-                                 .bins = bins + i * gem_axes_slice_bins(&live->rule.axes),
-                                 .counters = gem_driver_slice_counters(live->driver, first + i)};
-        const gem_status status = live->handler(live->context, &slice);
-        if (status != GEM_OK)
-            return status;
+        gem_slice slice = gem_slice_among(&live->rule.axes, first, slices, bins, i);
+        slice.version = gem_revisions_version_of(&live->revisions, slice.number);
+        slice.counters = gem_driver_slice_counters(live->driver, slice.number);
+        GEM_TRY(live->handler(live->context, &slice));
     }
     live->next_slice = first + slices;
     return GEM_OK;
@@ -74,20 +67,22 @@ static gem_status begin(gem_live *live) {
 static gem_status feed_step(gem_live *live, gem_streams *events, uint64_t horizon, bool *is_done) {
     const gem_calibration *calibration = live->revisions.of[live->revisions.in_force].calibration;
     const gem_revision *next = live->has_begun ? gem_revisions_next(&live->revisions) : NULL;
-    const gem_u128 edge = next ? gem_axes_slice_start(&live->rule.axes, next->slice) : (gem_u128)-1;
+    const gem_u128 change =
+        next ? gem_axes_slice_start(&live->rule.axes, next->slice) : (gem_u128)-1;
     const size_t waiting = gem_streams_events(events);
-    gem_edge cut;
-    gem_edge_at_rank(events, calibration ? CALIBRATED_EVENTS : waiting, &cut);
-    if (edge <= horizon)
-        gem_edge_limit_time(events, (uint64_t)edge, &cut);
+    gem_edge edge;
+    gem_edge_at_rank(events, calibration ? GEM_CALIBRATED_EVENTS : waiting, &edge);
+    if (change <= horizon)
+        gem_edge_limit_time(events, (uint64_t)change, &edge);
     gem_streams rest = *events, step;
-    if (!gem_streams_split(&rest, &cut, &step))
+    if (!gem_streams_split(&rest, &edge, &step))
         return gem_fail_disorder();
     const size_t taken = gem_streams_events(&step);
     const uint64_t reach = GEM_MIN(horizon, gem_streams_earliest(&rest));
-    const uint64_t clock = (uint64_t)GEM_MIN(edge, reach);
-    if ((calibration && !gem_calibrate(calibration, &step, live->calibrated)) ||
-        (waiting && !taken && clock != edge))
+    const uint64_t clock = (uint64_t)GEM_MIN(change, reach);
+    if ((calibration && !gem_calibrate(calibration, &step, live->calibrated,
+                                       gem_driver_options(live->driver)->threads)) ||
+        (waiting && !taken && clock != change))
         return gem_fail_disorder();
 
     if (!live->has_begun && (live->start_is_given || gem_streams_events(&step))) {
@@ -100,7 +95,7 @@ static gem_status feed_step(gem_live *live, gem_streams *events, uint64_t horizo
     live->masked += taken - gem_streams_events(&step);
     if (live->has_begun)
         GEM_TRY(gem_driver_feed(live->driver, &step, clock));
-    if (clock == edge) {
+    if (clock == change) {
         live->revisions.in_force++;
         const gem_rule rule = rule_in_force(live);
         gem_driver_change_rule(live->driver, &rule);
@@ -125,10 +120,10 @@ static gem_status explain(gem_live *live, const gem_streams *streams, gem_status
     return status;
 }
 
-static gem_status feed_up_to(gem_live *live, gem_streams rest, uint64_t horizon, gem_edge *cut) {
+static gem_status feed_up_to(gem_live *live, gem_streams rest, uint64_t horizon, gem_edge *edge) {
     gem_streams due;
-    gem_edge_after_time(&rest, horizon, cut);
-    if (!gem_streams_split(&rest, cut, &due))
+    gem_edge_after_time(&rest, horizon, edge);
+    if (!gem_streams_split(&rest, edge, &due))
         return gem_fail_disorder();
     for (bool is_done = false; !is_done;)
         GEM_TRY(feed_step(live, &due, horizon, &is_done));
@@ -163,17 +158,17 @@ static bool can_wait(const gem_live *live, const gem_piece *pieces, const gem_st
 static gem_status analyse(gem_live *live, gem_piece *pieces, bool may_wait) {
     for (bool has_more_in_view = true; has_more_in_view;) {
         gem_streams streams;
-        gem_edge cut;
+        gem_edge edge;
         const uint64_t horizon = look_ahead(live, pieces, &streams);
         if ((!horizon && !gem_streams_events(&streams)) ||
             (may_wait && can_wait(live, pieces, &streams, horizon)))
             break;
-        GEM_TRY(explain(live, &streams, feed_up_to(live, streams, horizon, &cut)));
+        GEM_TRY(explain(live, &streams, feed_up_to(live, streams, horizon, &edge)));
         has_more_in_view = false;
         for (size_t s = 0; s < streams.count; s++) {
             gem_inlet *inlet = &live->inlets[s];
             const bool was_stored = inlet->size > 0;
-            gem_inlet_consume(inlet, &pieces[s], cut.before[s]);
+            gem_inlet_consume(inlet, &pieces[s], edge.before[s]);
             inlet->clock = GEM_MAX(inlet->clock, horizon);
             has_more_in_view |= was_stored && !inlet->size && pieces[s].size;
         }
@@ -349,6 +344,20 @@ static gem_status open_inlets(gem_live *live, const uint32_t *first_channels, si
     return GEM_OK;
 }
 
+/* An `auto` time axis stays open: it starts with the first event, and has no end. */
+static gem_status fit_without_events(gem_live *live, const gem_config *config) {
+    gem_input input;
+    const gem_status status = gem_input_open(&(gem_streams){0}, config, &input);
+    if (status != GEM_OK) {
+        gem_input_close(&input);
+        return status;
+    }
+    live->rule = input.rule;
+    live->rule.axes.time_bins = (uint32_t)config->histogram.time_bins.value;
+    live->start_is_given = config->histogram.time_start.given;
+    return gem_revisions_add(&live->revisions, 0, &live->rule, input.calibration, &(uint64_t){0});
+}
+
 static gem_status prepare(gem_live *live, const uint32_t *first_channels, size_t streams,
                           const gem_settings *settings, const gem_options *options) {
     gem_config config;
@@ -356,13 +365,10 @@ static gem_status prepare(gem_live *live, const uint32_t *first_channels, size_t
     if (!config.histogram.channels.given && !config.detector.channels.given)
         return gem_fail(GEM_INVALID, "a live analysis cannot fit its position axis to the data; "
                                      "set histogram.channels or detector.channels");
-    GEM_TRY(gem_histogram_fit(&config, &(gem_streams){0}, &live->rule));
-    live->rule.axes.time_bins = (uint32_t)config.histogram.time_bins.value;
-    live->start_is_given = config.histogram.time_start.given;
+    GEM_TRY(fit_without_events(live, &config));
     live->inflow.record = gem_config_record(&config);
     GEM_TRY(open_inlets(live, first_channels, streams, options->buffer));
-    GEM_TRY(gem_live_change(live, settings, &(uint64_t){0}, &(uint64_t){0}));
-    if (!(live->calibrated = calloc(CALIBRATED_EVENTS, GEM_MOST_RECORD_BYTES)))
+    if (!(live->calibrated = calloc(GEM_CALIBRATED_EVENTS, GEM_MOST_RECORD_BYTES)))
         return gem_fail_memory();
     return gem_driver_open_live(&live->inflow, &live->rule, options,
                                 gem_histogram_slices_in(&live->rule, WINDOW_BYTES), &live->driver);

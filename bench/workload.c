@@ -33,9 +33,9 @@ static gem_status take_fraction(const gem_experiment *experiment, gem_workload *
             GEM_TRY(gem_parse_decimal(workload->point.value[a], &fraction));
             gem_decimal_times(fraction, events, &events, &exact);
         }
-    gem_edge cut;
-    gem_edge_at_rank(&all, events, &cut);
-    return gem_streams_split(&all, &cut, &workload->streams) ? GEM_OK : gem_fail_disorder();
+    gem_edge edge;
+    gem_edge_at_rank(&all, events, &edge);
+    return gem_streams_split(&all, &edge, &workload->streams) ? GEM_OK : gem_fail_disorder();
 }
 
 static gem_status find_answer(gem_workload *workload) {
@@ -54,13 +54,16 @@ static gem_status find_answer(gem_workload *workload) {
 static gem_status prepare(const gem_experiment *experiment, gem_workload *workload) {
     gem_config config;
     GEM_TRY(gem_settings_resolve(&workload->settings, &config));
-    GEM_TRY(gem_input_open(&workload->data->streams, config.dataset.calibration, &workload->input));
+    gem_input *input = &workload->input;
+    GEM_TRY(gem_input_open_unfitted(&workload->data->streams, &config, input));
+    GEM_TRY(gem_input_calibrate_all(input, gem_options_default().threads));
     GEM_TRY(take_fraction(experiment, workload));
-    GEM_TRY(gem_histogram_fit(&config, &workload->streams, &workload->rule));
+    input->streams = workload->streams;
+    GEM_TRY(gem_input_fit(input, &config));
+    workload->rule = input->rule;
     workload->input_digest = gem_streams_digest(&workload->streams);
     GEM_TRY(find_answer(workload));
-    return gem_histogram_warn(&workload->rule, &workload->streams, workload->expected.counters,
-                              &workload->warning);
+    return gem_histogram_warn(input, workload->expected.counters, &workload->warning);
 }
 
 static gem_status build(const gem_experiment *experiment, gem_workload *previous,

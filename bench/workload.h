@@ -4,8 +4,6 @@
 #define GEM_BENCH_WORKLOAD_H
 
 #include "bench/experiment.h"
-#include "core/calibration.h"
-#include "core/driver.h"
 #include "core/histogram.h"
 
 typedef struct gem_answer {
@@ -21,7 +19,7 @@ typedef struct gem_workload {
     gem_settings settings;
     const gem_data *data;
     gem_input input;
-    gem_streams streams; /* the fraction of the input that is used */
+    gem_streams streams; /* the fraction of the calibrated data that is used */
     uint64_t input_digest;
     gem_rule rule;
     gem_answer expected;

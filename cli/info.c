@@ -195,20 +195,20 @@ static gem_status describe_data(info *self, const gem_config *config) {
     const size_t events = gem_streams_events(streams);
     const uint64_t latest = gem_streams_latest(streams);
     const uint64_t earliest = GEM_MIN(gem_streams_earliest(streams), latest);
-    gem_rule rule;
+    gem_input input;
     uint64_t shape[3];
     for (const gem_span *span = streams->span; span < streams->span + streams->count; span++)
         if (span->events && gem_span_time(span, 0) > gem_span_time(span, span->events - 1))
             return gem_data_check_order(self->data);
-    /* Data that no histogram can hold are the very ones that need a look. */
-    const gem_status fitted =
-        gem_data_explain(self->data, gem_histogram_fit(config, streams, &rule));
-    if (fitted == GEM_OK)
-        gem_histogram_shape(&rule, shape);
-    else if (fitted == GEM_INVALID)
+    /* Data that cannot be analysed are the very ones that need a look, so that is only a warning.
+     */
+    const gem_status fitted = gem_input_open(streams, config, &input);
+    gem_histogram_shape(&input.rule, shape);
+    gem_input_close(&input);
+    if (fitted != GEM_OK) {
+        GEM_TRY(gem_data_check_order(self->data));
         cli_warn("%s", gem_error_message());
-    else
-        return fitted;
+    }
 
     json_t **data = &self->description;
     *data = json_object();

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/error.h"
 #include "base/table.h"
@@ -16,7 +15,7 @@ gem_status gem_calibration_new(gem_calibration **calibration) {
     return GEM_OK;
 }
 
-/* Six decimals come back as the same 65536ths. */
+/* Six decimals are enough for each gain to be read back exactly. */
 void gem_calibration_write(FILE *file, const gem_calibration *calibration, uint32_t channels) {
     fputs("channel,gain,mask\n", file);
     for (uint32_t channel = 0; channel < channels; channel++)
@@ -87,96 +86,64 @@ gem_status gem_calibration_read(const char *path, gem_calibration **calibration)
     return status;
 }
 
-/* Makes the span one of its calibrated events, in `records`. Order is checked here, since masking
- * can hide disorder. */
-static bool calibrate_span(const gem_calibration *calibration, gem_span *span, uint8_t *records,
-                           uint64_t previous) {
+/* Writes the span's calibrated events to `records`, and points the span at them. The time order is
+ * checked here, since dropping the masked events could hide a fault in it. */
+static bool calibrate_span(const gem_calibration *calibration, gem_span *span, uint8_t *records) {
     const gem_span raw = *span;
-    *span = gem_span_like(&raw, records, 0);
+    gem_span kept = gem_span_like(&raw, records, 0);
+    uint64_t previous = 0;
     for (size_t i = 0; i < raw.events; i++) {
         gem_event event = gem_span_event(&raw, i);
         if (event.time < previous)
             return false;
         previous = event.time;
         event.charge = gem_calibrated_charge(event.charge, calibration->gain[event.channel]);
-        gem_span_put(span, span->events, event);
-        span->events += !calibration->masked[event.channel];
+        gem_span_put(&kept, kept.events, event);
+        kept.events += !calibration->masked[event.channel];
     }
+    *span = kept;
     return true;
 }
 
-bool gem_calibrate(const gem_calibration *calibration, gem_streams *streams, uint8_t *records) {
+bool gem_calibrate(const gem_calibration *calibration, gem_streams *streams, uint8_t *records,
+                   unsigned threads) {
+    enum { WORTH_THREADS = 1 << 17 };
+    uint8_t *room[GEM_MAX_STREAMS];
+    for (size_t s = 0; s < streams->count; records += gem_span_bytes(&streams->span[s++]))
+        room[s] = records;
     bool ordered = true;
-    for (gem_span *span = streams->span; span < streams->span + streams->count; span++) {
-        const size_t bytes = gem_span_bytes(span);
-        ordered &= calibrate_span(calibration, span, records, 0);
-        records += bytes;
-    }
+#pragma omp parallel for schedule(dynamic) reduction(&& : ordered)                                 \
+    num_threads(gem_streams_events(streams) >= WORTH_THREADS ? threads : 1)
+    for (size_t s = 0; s < streams->count; s++)
+        ordered = calibrate_span(calibration, &streams->span[s], room[s]) && ordered;
     streams->is_large_mapping = false;
     return ordered;
 }
 
-static const char copy_name[] = "the calibrated copy of the data, in $TMPDIR or /tmp";
-
-/* Appends a stream to the copy, which has `written` events. */
-static gem_status copy_stream(const gem_input *input, size_t s, int descriptor, size_t *written) {
-    enum { AT_A_TIME = 8192, KEPT_EVENTS = 1 << 22 };
-    uint8_t records[AT_A_TIME * GEM_MOST_RECORD_BYTES];
-    uint64_t previous = 0;
-    gem_span kept = input->streams.span[s];
-    for (gem_span rest = kept; rest.events;) {
-        const gem_span raw = gem_span_take(&rest, AT_A_TIME);
-        gem_span part = raw;
-        if (!calibrate_span(input->calibration, &part, records, previous))
-            return gem_fail_disorder();
-        previous = gem_span_time(&raw, raw.events - 1);
-        if (kept.events - rest.events >= KEPT_EVENTS || !rest.events) {
-            const gem_span passed = gem_span_take(&kept, kept.events - rest.events);
-            gem_span_release(&input->streams, &passed);
-        }
-        GEM_TRY(gem_write_at(descriptor, copy_name, records, gem_span_bytes(&part),
-                             *written * gem_record_bytes(part.record)));
-        *written += part.events;
+static bool trim_span(const gem_calibration *calibration, const gem_streams *streams,
+                      gem_span *span) {
+    const gem_span whole = *span;
+    while (span->events) {
+        const size_t last = span->events - 1;
+        const bool at_front = calibration->masked[gem_span_event(span, 0).channel];
+        if (!at_front && !calibration->masked[gem_span_event(span, last).channel])
+            break;
+        if (last &&
+            gem_span_time(span, at_front ? 0 : last - 1) > gem_span_time(span, at_front ? 1 : last))
+            return false;
+        if (at_front)
+            gem_span_skip(span, 1);
+        else
+            span->events--;
+        if ((whole.events - span->events) % GEM_CALIBRATED_EVENTS == 0)
+            gem_span_release(streams, &whole); /* a whole card may be masked */
     }
-    return GEM_OK;
+    return true;
 }
 
-static gem_status copy_streams(int descriptor, gem_input *input) {
-    gem_streams *streams = &input->streams;
-    size_t ends[GEM_MAX_STREAMS], written = 0;
-    const size_t count = streams->count;
-    for (size_t s = 0; s < count; s++) {
-        GEM_TRY(copy_stream(input, s, descriptor, &written));
-        ends[s] = written;
-    }
-    GEM_TRY(gem_map_descriptor(descriptor, copy_name, &input->copy));
-    input->masked = gem_streams_events(streams) - written;
-    for (size_t s = 0, begin = 0; s < count; begin = ends[s++]) {
-        streams->span[s].events = ends[s] - begin;
-        if (written)
-            streams->span[s].records =
-                input->copy.bytes + begin * gem_record_bytes(streams->span[s].record);
-    }
-    return GEM_OK;
-}
-
-gem_status gem_input_calibrate(const gem_streams *raw, gem_calibration *calibration,
-                               gem_input *input) {
-    int descriptor;
-    *input = (gem_input){.streams = *raw, .calibration = calibration};
-    GEM_TRY(gem_scratch_open(NULL, &descriptor));
-    const gem_status status = copy_streams(descriptor, input);
-    close(descriptor);
-    return status;
-}
-
-gem_status gem_input_open(const gem_streams *raw, const char *calibration_path, gem_input *input) {
-    *input = (gem_input){.streams = *raw};
-    GEM_TRY(gem_calibration_read(calibration_path, &input->calibration));
-    return input->calibration ? gem_input_calibrate(raw, input->calibration, input) : GEM_OK;
-}
-
-void gem_input_close(gem_input *input) {
-    free(input->calibration);
-    gem_unmap(&input->copy);
+bool gem_trim_masked(const gem_calibration *calibration, gem_streams *streams) {
+    bool ordered = true;
+    for (size_t s = 0; calibration && s < streams->count; s++)
+        ordered &= trim_span(calibration, streams, &streams->span[s]);
+    return ordered;
 }

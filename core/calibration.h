@@ -5,20 +5,23 @@
 
 #include <stdio.h>
 
-#include "base/file.h"
 #include "core/streams.h"
+#include "gemsxr.h"
 
 enum { GEM_UNIT_GAIN = 65536, GEM_MAX_GAIN = 256 };
+
+/* How many events are calibrated at a time, on their way to the driver. */
+enum { GEM_CALIBRATED_EVENTS = 1 << 20 };
 
 typedef struct gem_calibration {
     uint32_t gain[GEM_MAX_CHANNELS]; /* in 65536ths */
     bool masked[GEM_MAX_CHANNELS];
 } gem_calibration;
 
-/* One that changes nothing; free() it. */
+/* Makes a calibration that changes nothing, to be released with free(). */
 gem_status gem_calibration_new(gem_calibration **calibration);
 
-/* That of a CSV file, or NULL for an empty path; free() it. */
+/* Reads one from a CSV file. An empty path gives NULL, which stands for no calibration. */
 gem_status gem_calibration_read(const char *path, gem_calibration **calibration);
 
 /* The caller checks `file` for errors. */
@@ -29,26 +32,17 @@ static inline uint32_t gem_calibrated_charge(uint32_t charge, uint32_t gain) {
     return (uint32_t)GEM_MIN(scaled, UINT16_MAX);
 }
 
-/* Points the streams at their calibrated events, in `records`, which has room for them all. Returns
- * false if time goes backwards in one. */
-bool gem_calibrate(const gem_calibration *calibration, gem_streams *streams, uint8_t *records);
+static inline bool gem_is_masked(const gem_calibration *calibration, uint32_t channel) {
+    return calibration && calibration->masked[channel];
+}
 
-/* What the rule is applied to. */
-typedef struct gem_input {
-    gem_streams streams;
-    uint64_t masked;              /* events that are not in them */
-    gem_calibration *calibration; /* or NULL */
-    gem_mapping copy;
-} gem_input;
+/* Writes the calibrated events to `records`, which has room for all the raw ones, and points the
+ * streams at them. Returns false if time goes backwards in a stream. */
+bool gem_calibrate(const gem_calibration *calibration, gem_streams *streams, uint8_t *records,
+                   unsigned threads);
 
-/* With an empty path, the input is `raw` itself, which must outlive it. Otherwise it is a copy in a
- * scratch file, calibrated by that CSV file. Close it even after a failure. */
-gem_status gem_input_open(const gem_streams *raw, const char *calibration_path, gem_input *input);
-
-/* The same for a calibration in memory, which the input takes over. */
-gem_status gem_input_calibrate(const gem_streams *raw, gem_calibration *calibration,
-                               gem_input *input);
-
-void gem_input_close(gem_input *input);
+/* Drops the masked events at both ends of each stream, unless the calibration is NULL. Returns
+ * false if time goes backwards among them. */
+bool gem_trim_masked(const gem_calibration *calibration, gem_streams *streams);
 
 #endif

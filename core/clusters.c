@@ -5,11 +5,12 @@
 
 #include "base/error.h"
 #include "core/carry.h"
+#include "core/merge.h"
 
 enum { RELEASED_EVENTS = 1 << 20 };
 
 typedef struct finder {
-    const gem_rule *rule;
+    const gem_input *input;
     gem_streams rest, unreleased;
     size_t unreleased_events;
     gem_carry carry;
@@ -38,12 +39,21 @@ static void keep_cluster(void *context, const gem_cluster *cluster) {
     finder *self = context;
     uint64_t bin;
     self->found.clusters[self->found.count++] = (gem_found_cluster){
-        .measures = *cluster, .outcome = gem_rule_judge(self->rule, cluster, &bin)};
+        .measures = *cluster, .outcome = gem_rule_judge(&self->input->rule, cluster, &bin)};
 }
 
-static void add_up(gem_found_pack *pack, const gem_span *span) {
+/* Calibrates the event, and says whether it is unmasked. */
+static bool calibrate(const gem_calibration *calibration, gem_event *event) {
+    if (calibration)
+        event->charge = gem_calibrated_charge(event->charge, calibration->gain[event->channel]);
+    return !gem_is_masked(calibration, event->channel);
+}
+
+static void add_up(gem_found_pack *pack, const gem_span *span, const gem_calibration *calibration) {
     for (size_t i = 0; i < span->events; i++) {
-        const gem_event event = gem_span_event(span, i);
+        gem_event event = gem_span_event(span, i);
+        if (!calibrate(calibration, &event))
+            continue;
         gem_found_cluster *cluster = &pack->clusters[gem_found_cluster_at(pack, event.channel)];
         cluster->size++;
         cluster->charge += event.charge;
@@ -53,9 +63,6 @@ static void add_up(gem_found_pack *pack, const gem_span *span) {
 
 /* A long pulse need not fit in memory, so the pages that have been read are given back. */
 static void release_input(finder *self) {
-    self->unreleased_events += gem_streams_events(&self->found.events);
-    if (self->unreleased_events < RELEASED_EVENTS)
-        return;
     for (size_t s = 0; s < self->rest.count; s++)
         self->unreleased.span[s].events -= self->rest.span[s].events;
     gem_streams_release(&self->unreleased);
@@ -63,33 +70,135 @@ static void release_input(finder *self) {
     self->unreleased_events = 0;
 }
 
-static gem_status find_all(finder *self, gem_pack_handler *handle, void *context) {
+/* Moves the next pack from the merge to the carry, or as much of it as `*most_events` allows.
+ * Returns false if time goes backwards. */
+static bool take_pack(finder *self, gem_merge *merge, size_t *most_events) {
+    const gem_input *input = self->input;
+    while (merge->heads && *most_events) {
+        const uint64_t time = gem_merge_next_time(merge);
+        if (gem_carry_is_open(&self->carry) && !gem_carry_goes_on(&self->carry, &input->rule, time))
+            break;
+        gem_event event = gem_merge_take(merge);
+        if (merge->heads && gem_merge_next_time(merge) < time)
+            return false;
+        if (calibrate(input->calibration, &event)) {
+            gem_carry_add(&self->carry, event);
+            --*most_events;
+        }
+        if (++self->unreleased_events == RELEASED_EVENTS)
+            release_input(self);
+    }
+    return true;
+}
+
+/* Hands over the packs of the first `most_events` unmasked events of self->rest. */
+static gem_status find(finder *self, size_t most_events, gem_pack_handler *handle, void *context) {
     gem_found_pack *pack = &self->found;
+    gem_merge merge;
+    gem_merge_start(&merge, &self->rest);
+    self->unreleased = self->rest;
     pack->events.count = self->rest.count;
-    while (gem_streams_events(&self->rest)) {
+    for (;;) {
         memcpy(pack->events.span, self->rest.span, self->rest.count * sizeof(gem_span));
         pack->count = 0;
-        if (!gem_carry_extend(&self->carry, &self->rest, self->rule, SIZE_MAX))
+        if (!take_pack(self, &merge, &most_events))
             return gem_fail_disorder();
-        gem_carry_close(&self->carry, self->rule, keep_cluster, self);
+        if (!gem_carry_is_open(&self->carry))
+            return GEM_OK;
+        gem_carry_close(&self->carry, &self->input->rule, keep_cluster, self);
         for (size_t s = 0; s < self->rest.count; s++) {
             pack->events.span[s].events -= self->rest.span[s].events;
-            add_up(pack, &pack->events.span[s]);
+            add_up(pack, &pack->events.span[s], self->input->calibration);
         }
         GEM_TRY(handle(context, pack));
-        release_input(self);
+    }
+}
+
+gem_status gem_clusters_find(const gem_input *input, gem_pack_handler *handle, void *context) {
+    finder *self = calloc(1, sizeof *self);
+    if (!self)
+        return gem_fail_memory();
+    self->input = input;
+    self->rest = input->streams;
+    const gem_status status = find(self, SIZE_MAX, handle, context);
+    free(self);
+    return status;
+}
+
+typedef struct listing {
+    gem_cluster_handler *handle;
+    void *context;
+} listing;
+
+static gem_status list_pack(void *context, const gem_found_pack *pack) {
+    const listing *self = context;
+    for (const gem_found_cluster *found = pack->clusters; found < pack->clusters + pack->count;
+         found++) {
+        const gem_cluster *measures = &found->measures;
+        const gem_listed_cluster listed = {
+            .time = measures->time,
+            .span = measures->span,
+            .size = found->size,
+            .charge = found->charge,
+            .position = gem_found_position(found),
+            .first_channel = measures->channel,
+            .channels = measures->fired_channels,
+            .valley = found->size <= GEM_MAX_CLUSTER_SIZE ? measures->valley : 0,
+            .outcome = found->outcome};
+        GEM_TRY(self->handle(self->context, &listed));
     }
     return GEM_OK;
 }
 
-gem_status gem_clusters_find(const gem_streams *streams, const gem_rule *rule,
-                             gem_pack_handler *handle, void *context) {
+gem_status gem_clusters_list(const gem_input *input, gem_cluster_handler *handle, void *context) {
+    return gem_clusters_find(input, list_pack, &(listing){handle, context});
+}
+
+typedef struct sampling {
+    const gem_axes *axes;
+    gem_sample *sample;
+} sampling;
+
+static gem_status count_pack(void *context, const gem_found_pack *pack) {
+    const sampling *self = context;
+    gem_sample *sample = self->sample;
+    sample->counters[GEM_PACKS]++;
+    sample->counters[GEM_CLUSTERS] += pack->count;
+    for (const gem_found_cluster *found = pack->clusters; found < pack->clusters + pack->count;
+         found++) {
+        uint64_t bin;
+        sample->counters[GEM_EVENTS] += found->size;
+        sample->counters[found->outcome]++;
+        if (found->outcome == GEM_ACCEPTED)
+            sample->placed[GEM_INSIDE]++;
+        else if (found->outcome == GEM_OUT_OF_RANGE)
+            sample->placed[gem_axes_place(self->axes, &found->measures, &bin)]++;
+    }
+    return GEM_OK;
+}
+
+static void take_events(gem_streams *streams, size_t events, gem_streams *front) {
+    gem_edge edge;
+    gem_edge_at_rank(streams, events, &edge);
+    gem_streams_split(streams, &edge, front);
+}
+
+gem_status gem_clusters_sample(const gem_input *input, size_t first, size_t events, size_t count,
+                               gem_sample *samples) {
     finder *self = calloc(1, sizeof *self);
     if (!self)
         return gem_fail_memory();
-    self->rule = rule;
-    self->rest = self->unreleased = *streams;
-    const gem_status status = find_all(self, handle, context);
+    self->input = input;
+    gem_streams rest = input->streams;
+    take_events(&rest, first, &self->rest);
+    const size_t stride = GEM_MAX(gem_streams_events(&rest) / count, events);
+    gem_status status = GEM_OK;
+    for (size_t i = 0; i < count && status == GEM_OK; i++) {
+        samples[i] = (gem_sample){.time = gem_streams_earliest(&rest)};
+        take_events(&rest, stride, &self->rest);
+        status = find(self, events, count_pack, &(sampling){&input->rule.axes, &samples[i]});
+        gem_streams_release(&input->streams);
+    }
     free(self);
     return status;
 }

@@ -209,3 +209,7 @@ uint64_t gem_streams_digest(const gem_streams *streams) {
         checksums[s] = gem_streams_checksum(streams, s);
     return gem_streams_digest_of(streams, checksums);
 }
+
+uint64_t gem_data_digest(const gem_data *data) {
+    return gem_streams_digest(&data->streams);
+}

@@ -2,15 +2,19 @@
 #ifndef GEM_CORE_HISTOGRAM_H
 #define GEM_CORE_HISTOGRAM_H
 
-#include "core/config.h"
-#include "core/edge.h"
+#include "core/input.h"
+
+enum { GEM_TIME, GEM_POSITION, GEM_CHARGE, GEM_AXES };
 
 /* Makes the rule from the settings, fitting each `auto` axis to the streams. */
 gem_status gem_histogram_fit(const gem_config *config, const gem_streams *streams, gem_rule *rule);
 
-/* Refuses a vast time axis that was fitted to a few stray times, far from all other events. */
-gem_status gem_histogram_check_strays(const gem_config *config, const gem_streams *streams,
-                                      const gem_rule *rule);
+/* The same for streams that gem_trim_masked has trimmed, leaving their masked channels out. */
+gem_status gem_histogram_fit_unmasked(const gem_config *config, const gem_streams *streams,
+                                      const gem_calibration *calibration, gem_rule *rule);
+
+/* The axes in physical units. One that is still `auto` has no bins. */
+void gem_histogram_scales(const gem_config *config, gem_scale scales[GEM_AXES]);
 
 /* Fails with GEM_INVALID, the histogram's size and the settings that make it smaller. `place` ends
  * the phrase "does not fit in". */
@@ -29,9 +33,9 @@ typedef struct gem_warning {
     char text[256];
 } gem_warning;
 
-/* Empty, unless over 1 % of the clusters are out of range. It then names the settings of the axis
- * that most of a sample of them miss. */
-gem_status gem_histogram_warn(const gem_rule *rule, const gem_streams *streams,
-                              const uint64_t counters[GEM_COUNTERS], gem_warning *warning);
+/* The warning is empty unless over 1 % of the clusters are out of range. It then names the settings
+ * of the axis that they miss most often. */
+gem_status gem_histogram_warn(const gem_input *input, const uint64_t counters[GEM_COUNTERS],
+                              gem_warning *warning);
 
 #endif

@@ -2,10 +2,9 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "base/error.h"
-#include "core/carry.h"
+#include "core/clusters.h"
 
 enum { EVENTS_A_POOL = 8192 };
 
@@ -102,36 +101,20 @@ gem_warning gem_pileup_warning(const gem_pileup *pileup) {
 
 /* ---- Samples, for a run that has only totals ---- */
 
-typedef struct sampler {
-    const gem_rule *rule;
-    const gem_streams *streams;
-    gem_counters counters;
-    gem_carry pack;
-} sampler;
+enum { MOST_SAMPLES = 64 };
 
-static void count_cluster(void *context, const gem_cluster *cluster) {
-    sampler *self = context;
-    uint64_t bin;
-    self->counters[GEM_CLUSTERS]++;
-    self->counters[gem_rule_judge(self->rule, cluster, &bin)]++;
-}
-
-/* Adds a pool's worth of the events after the cut. A pack that goes on beyond them is cut short. */
-static void add_sample(sampler *self, const gem_edge *cut, gem_pileup *pileup) {
-    gem_streams rest = *self->streams, before;
-    gem_streams_split(&rest, cut, &before);
-    const uint64_t slice = gem_axes_open_slice(&self->rule->axes, gem_streams_earliest(&rest));
-    const size_t events = GEM_MIN(gem_streams_events(&rest), EVENTS_A_POOL);
-    const size_t stop = gem_streams_events(&rest) - events;
-    memset(self->counters, 0, sizeof self->counters);
-    self->counters[GEM_EVENTS] = events;
-    for (size_t left; (left = gem_streams_events(&rest)) > stop; self->counters[GEM_PACKS]++) {
-        gem_carry_extend(&self->pack, &rest, self->rule, left - stop);
-        gem_carry_close(&self->pack, self->rule, count_cluster, self);
-    }
-    gem_pileup_add(pileup, (uint64_t)gem_axes_slice_start(&self->rule->axes, slice),
-                   self->counters);
-    gem_streams_release(self->streams);
+/* Adds samples of a pool's worth of events each, evenly spread from the event of rank `first` on.
+ */
+static gem_status add_samples(gem_pileup *pileup, const gem_input *input, size_t first,
+                              size_t count) {
+    const gem_axes *axes = &input->rule.axes;
+    gem_sample samples[MOST_SAMPLES];
+    GEM_TRY(gem_clusters_sample(input, first, EVENTS_A_POOL, count, samples));
+    for (const gem_sample *sample = samples; sample < samples + count; sample++)
+        gem_pileup_add(
+            pileup, (uint64_t)gem_axes_slice_start(axes, gem_axes_open_slice(axes, sample->time)),
+            sample->counters);
+    return GEM_OK;
 }
 
 /* Of all runs of `events` events that start at a multiple of that within a stream, the quickest. */
@@ -152,53 +135,41 @@ static gem_span quickest_run(const gem_streams *streams, const gem_span *spans, 
     return quickest;
 }
 
-/* Cuts where one stream's events come fastest, or at the start if there are too few to tell. */
-static void cut_at_busiest(const gem_streams *streams, gem_edge *cut) {
+/* The rank of the event at which one stream's events come fastest; 0 if there are too few to tell.
+ */
+static size_t busiest_rank(const gem_streams *streams) {
     enum { RUNS = 1024, SHORTEST_RUN = EVENTS_A_POOL / 4, PARTS = 16 };
     const size_t events = GEM_MAX(gem_streams_events(streams) / RUNS, SHORTEST_RUN);
     gem_span run = quickest_run(streams, streams->span, streams->count, events);
     while (run.events > SHORTEST_RUN)
         run = quickest_run(streams, &run, 1, GEM_MAX(run.events / PARTS, SHORTEST_RUN));
-    *cut = (gem_edge){{0}};
+    gem_edge edge = {{0}};
     if (run.events)
-        gem_edge_after_time(streams, gem_span_time(&run, 0), cut);
-}
-
-/* The samples are evenly spread over the events, so each stands for as many photons as the next. */
-static void sample_all_over(sampler *self, gem_pileup *pileup) {
-    enum { PLACES = 64 };
-    const size_t events = gem_streams_events(self->streams);
-    for (size_t at = 0; at < events; at += GEM_MAX(events / PLACES, EVENTS_A_POOL)) {
-        gem_edge cut;
-        gem_edge_at_rank(self->streams, at, &cut);
-        add_sample(self, &cut, pileup);
-    }
+        gem_edge_after_time(streams, gem_span_time(&run, 0), &edge);
+    size_t rank = 0;
+    for (size_t s = 0; s < streams->count; s++)
+        rank += edge.before[s];
+    return rank;
 }
 
 static bool warns(const gem_pileup *pileup) {
     return gem_pileup_estimated(pileup).worst_loss > 0;
 }
 
-gem_status gem_pileup_sample(gem_pileup *pileup, const gem_rule *rule, const gem_streams *streams,
+gem_status gem_pileup_sample(gem_pileup *pileup, const gem_input *input,
                              const uint64_t totals[GEM_COUNTERS]) {
-    sampler *self = calloc(1, sizeof *self);
-    if (!self)
-        return gem_fail_memory();
-    self->rule = rule;
-    self->streams = streams;
     gem_pileup sampled = *pileup;
     gem_pileup_add_totals(pileup, totals);
-    gem_edge cut;
-    cut_at_busiest(streams, &cut);
-    add_sample(self, &cut, &sampled);
+    GEM_TRY(add_samples(&sampled, input, busiest_rank(&input->streams), 1));
     judge_pool(&sampled);
     if (warns(&sampled) || warns(pileup)) {
-        sampled.events = sampled.lost_events = 0; /* the busiest time stands for no other */
-        sample_all_over(self, &sampled);
+        /* The mean loss comes from the even samples alone, since the busiest time is not typical.
+         */
+        sampled.events = sampled.lost_events = 0;
+        GEM_TRY(add_samples(&sampled, input, 0, MOST_SAMPLES));
         sampled.accepted = totals[GEM_ACCEPTED];
         if (warns(&sampled))
             *pileup = sampled;
     }
-    free(self);
     return GEM_OK;
 }

@@ -31,7 +31,7 @@ void gem_pileup_add_totals(gem_pileup *pileup, const uint64_t totals[GEM_COUNTER
 /* For a run that did not count by slice, in place of adding anything: judges its totals and a
  * sample of its busiest time. Only if those show pile-up does it take samples all over the streams.
  */
-gem_status gem_pileup_sample(gem_pileup *pileup, const gem_rule *rule, const gem_streams *streams,
+gem_status gem_pileup_sample(gem_pileup *pileup, const gem_input *input,
                              const uint64_t totals[GEM_COUNTERS]);
 
 /* Losses are shares of the photons, from 0 to 1. */

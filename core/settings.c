@@ -44,6 +44,24 @@ gem_status gem_settings_set(gem_settings *settings, const char *key, const char 
     return store(settings, found, value, "");
 }
 
+gem_status gem_settings_get(const gem_settings *settings, const char *key, char *value,
+                            size_t size) {
+    const gem_key *found;
+    gem_config config;
+    char text[GEM_PATH_BYTES];
+    GEM_TRY(gem_key_find(key, &found));
+    GEM_TRY(gem_settings_resolve(settings, &config));
+    gem_key_format(found, &config, text);
+    if (strlen(text) >= size)
+        return gem_fail(GEM_INVALID, "%s: its value needs %zu bytes", found->name,
+                        strlen(text) + 1);
+    memcpy(value, text, strlen(text) + 1);
+    return GEM_OK;
+}
+
+_Static_assert(GEM_PATH_BYTES <= GEM_SETTING_BYTES,
+               "the public header promises room for any value");
+
 gem_status gem_settings_set_whole(gem_settings *settings, const char *key, uint64_t value) {
     return gem_settings_set(settings, key, gem_format_decimal((gem_decimal){value, 0}).text);
 }

@@ -14,7 +14,6 @@
 
 #include "base/error.h"
 #include "core/clusters.h"
-#include "core/histogram.h"
 #include "detector/occupancy.h"
 #include "detector/spectral_line.h"
 
@@ -50,7 +49,8 @@ typedef struct channel {
 } channel;
 
 typedef struct fitter {
-    hit *hits; /* cluster after cluster, each by rising channel */
+    gem_input input; /* whose calibration only masks the hot channels, and is not its own */
+    hit *hits;       /* cluster after cluster, each by rising channel */
     size_t count;
     uint32_t lowest_charge, highest_charge;
     /* By the number of sides ignored: the leads of channels that see both, over their peaks. */
@@ -101,7 +101,9 @@ static void note_charges(fitter *self, const gem_streams *events, bool erases) {
     for (const gem_span *span = events->span; span < events->span + events->count; span++)
         for (size_t i = 0; i < span->events; i++) {
             const gem_event event = gem_span_event(span, i);
-            self->charge_on[event.channel] = erases ? NO_HIT : event.charge;
+            self->charge_on[event.channel] =
+                erases || gem_is_masked(self->input.calibration, event.channel) ? NO_HIT
+                                                                                : event.charge;
         }
 }
 
@@ -279,19 +281,20 @@ static gem_status survey_channels(fitter *self, const gem_streams *raw, const ge
 }
 
 static gem_status sample_and_fit(fitter *self, const gem_streams *raw, const gem_config *config,
-                                 gem_input *input, gem_gain_fit *fit) {
-    gem_rule rule;
+                                 gem_gain_fit *fit) {
+    gem_input *input = &self->input;
     GEM_TRY(survey_channels(self, raw, config, fit));
-    if (fit->masked)
-        GEM_TRY(gem_input_calibrate(raw, fit->calibration, input));
-    GEM_TRY(gem_histogram_fit(config, &input->streams, &rule));
+    *input = (gem_input){.streams = *raw, .calibration = fit->masked ? fit->calibration : NULL};
+    if (!gem_trim_masked(input->calibration, &input->streams))
+        return gem_fail_disorder();
+    GEM_TRY(gem_input_fit(input, config));
     self->hits = calloc(GEM_MIN(gem_streams_events(raw) + 1, MOST_HITS), sizeof *self->hits);
     if (!self->hits)
         return gem_fail_memory();
     self->lowest_charge = UINT16_MAX;
     for (size_t c = 0; c < GEM_MAX_CHANNELS; c++)
         self->charge_on[c] = NO_HIT;
-    GEM_TRY(gem_clusters_find(&input->streams, &rule, sample_pack, self));
+    GEM_TRY(gem_clusters_find(input, sample_pack, self));
     return fit_gains(self, fit);
 }
 
@@ -301,9 +304,7 @@ gem_status gem_gain_fit_make(const gem_streams *raw, const gem_config *config, g
     fitter *self = calloc(1, sizeof *self);
     if (!self)
         return gem_fail_memory();
-    gem_input input = {.streams = *raw};
-    const gem_status status = sample_and_fit(self, raw, config, &input, fit);
-    gem_unmap(&input.copy);
+    const gem_status status = sample_and_fit(self, raw, config, fit);
     free(self->hits);
     free(self);
     return status;

@@ -5,8 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/calibration.h"
-#include "core/histogram.h"
+#include "core/clusters.h"
 #include "gen/detector.h"
 #include "io/cluster_list.h"
 
@@ -38,7 +37,6 @@ typedef struct scorer {
     double offsets, squared_offsets;
     uint64_t ratio_count, ratios[RATIO_BINS]; /* of the measured energy to the true */
 
-    size_t next_event[GEM_MAX_STREAMS];      /* before any mask */
     int64_t origin_of[GEM_MAX_CHANNELS / 2]; /* for each cluster of a pack */
 } scorer;
 
@@ -117,24 +115,24 @@ static uint8_t loss_of(gem_counter outcome) {
     return (uint8_t)(GEM_LOST_SIZE + (outcome - GEM_REJECTED_SIZE));
 }
 
-/* The origin of a stream's next event that no mask took. */
-static int64_t take_origin(const scorer *self, size_t stream, size_t *next) {
-    const gem_span *raw = &self->data->streams.span[stream];
-    while (self->input.calibration &&
-           self->input.calibration->masked[gem_span_event(raw, *next).channel])
-        ++*next;
-    const size_t event = (*next)++;
-    return self->truth->origins[stream] ? self->truth->origins[stream][event] : -1;
+/* The photon that made an event of the pack, or a negative number if none did. */
+static int64_t origin_of_event(const scorer *self, const gem_found_pack *pack, size_t stream,
+                               size_t i) {
+    const size_t first =
+        gem_span_index_of(&self->data->streams.span[stream], &pack->events.span[stream]);
+    return self->truth->origins[stream] ? self->truth->origins[stream][first + i] : -1;
 }
 
 static void find_origins(scorer *self, const gem_found_pack *pack) {
     for (size_t c = 0; c < pack->count; c++)
         self->origin_of[c] = NO_ORIGIN;
     for (size_t s = 0; s < pack->events.count; s++)
-        for (size_t i = 0, next = self->next_event[s]; i < pack->events.span[s].events; i++) {
-            const int64_t origin = take_origin(self, s, &next);
-            int64_t *known = &self->origin_of[gem_found_cluster_at(
-                pack, gem_span_event(&pack->events.span[s], i).channel)];
+        for (size_t i = 0; i < pack->events.span[s].events; i++) {
+            const uint32_t channel = gem_span_event(&pack->events.span[s], i).channel;
+            if (gem_is_masked(self->input.calibration, channel))
+                continue;
+            const int64_t origin = origin_of_event(self, pack, s, i);
+            int64_t *known = &self->origin_of[gem_found_cluster_at(pack, channel)];
             *known = *known == NO_ORIGIN || *known == origin ? origin : MANY_ORIGINS;
         }
 }
@@ -142,11 +140,11 @@ static void find_origins(scorer *self, const gem_found_pack *pack) {
 static void tell_fates(scorer *self, const gem_found_pack *pack) {
     for (size_t s = 0; s < pack->events.count; s++)
         for (size_t i = 0; i < pack->events.span[s].events; i++) {
-            const int64_t origin = take_origin(self, s, &self->next_event[s]);
-            if (origin < 0)
+            const uint32_t channel = gem_span_event(&pack->events.span[s], i).channel;
+            const int64_t origin = origin_of_event(self, pack, s, i);
+            if (origin < 0 || gem_is_masked(self->input.calibration, channel))
                 continue;
-            const size_t c =
-                gem_found_cluster_at(pack, gem_span_event(&pack->events.span[s], i).channel);
+            const size_t c = gem_found_cluster_at(pack, channel);
             fate *own = &self->fates[origin];
             own->has_events = true;
             own->is_piled_up |= self->origin_of[c] == MANY_ORIGINS;
@@ -241,7 +239,6 @@ static void sum_up(const scorer *self, gem_score *score) {
 
 static gem_status score_all(scorer *self, const gem_config *config) {
     const gem_scoring *scoring = self->scoring;
-    gem_rule rule;
     self->time_window = scoring->time_window.given ? scoring->time_window.value
                                                    : gem_detector_max_delay(config) + 1;
     self->displacement =
@@ -249,8 +246,7 @@ static gem_status score_all(scorer *self, const gem_config *config) {
     self->counts_per_kev = config->dataset.counts_per_kev.digits
                                ? gem_decimal_to_double(config->dataset.counts_per_kev)
                                : NAN;
-    GEM_TRY(gem_input_open(&self->data->streams, config->dataset.calibration, &self->input));
-    GEM_TRY(gem_histogram_fit(config, &self->input.streams, &rule));
+    GEM_TRY(gem_input_open(&self->data->streams, config, &self->input));
     const gem_query query = {.count = 5,
                              .names = {"time", "position", "charge", "energy", "outcome"},
                              .optional = 1u << CHARGE | 1u << ENERGY | 1u << OUTCOME,
@@ -259,7 +255,7 @@ static gem_status score_all(scorer *self, const gem_config *config) {
     if (scoring->clusters)
         GEM_TRY(gem_table_file_read(scoring->clusters, "clusters",
                                     (const char *[]){"time", "position", "charge", NULL}, &query));
-    GEM_TRY(gem_clusters_find(&self->input.streams, &rule, score_pack, self));
+    GEM_TRY(gem_clusters_find(&self->input, score_pack, self));
     sum_up(self, self->score);
     gem_config as_generated; /* the detector that made the data, whatever is set to analyse them */
     GEM_TRY(gem_settings_resolve(&self->data->settings, &as_generated));

@@ -1,7 +1,11 @@
 /* gemsxr: analysis of GEM soft X-ray detector streams. This header is the whole public API.
  *
- * Open data, open an analyser on it, run, read the result; docs/library.md has a full example.
- * Or open a live analysis, push bytes as they come, and get slices back; see docs/streaming.md.
+ * It reads from simple to advanced. The first part is all that most programs need: open data, open
+ * an analyser on it, run, and read the result; docs/library.md has a full example. The second part
+ * is for programs that describe, store or list what was computed. The third analyses bytes as they
+ * arrive; see docs/streaming.md.
+ *
+ * A struct that the library hands out may gain fields at its end in later releases.
  * The library never prints, and exits only if OpenMP cannot start a thread. A handle is used by one
  * thread at a time, but data, settings and options may be shared by threads that only read them.
  * Every *_free accepts NULL. */
@@ -16,6 +20,11 @@ extern "C" {
 #endif
 
 #define GEM_VERSION "0.1.0"
+
+/* The version of the library that is loaded, which may be later than that of this header. */
+const char *gem_version(void);
+
+/* ======== Part 1: analysing data ======== */
 
 /* ---- Errors ---- */
 
@@ -95,7 +104,7 @@ void gem_options_free(gem_options *options);
 typedef struct gem_analyser gem_analyser;
 typedef struct gem_result gem_result;
 
-/* Applies any calibration, fits the `auto` axes to the data and allocates all that a run needs.
+/* Reads any calibration, fits the `auto` axes to the data and allocates all that a run needs.
  * NULL settings stand for the data's own, NULL options for the defaults; both are copied. The data
  * must outlive the analyser, and gain no streams meanwhile. */
 gem_status gem_analyser_open(const gem_data *data, const gem_settings *settings,
@@ -133,24 +142,67 @@ uint64_t gem_result_counter(const gem_result *result, gem_counter counter);
 /* The events that "dataset.calibration" masked. No counter includes them. */
 uint64_t gem_result_masked(const gem_result *result);
 
-/* The histogram, in C order. */
+/* The histogram, in C order; NULL if its slices went to a handler. */
 const uint32_t *gem_result_bins(const gem_result *result);
 
-/* XXH3-64, seed 0, of the bins. Each call reads them all. */
+/* XXH3-64, seed 0, of the bins; 0 if they went to a handler. Each call reads them all. */
 uint64_t gem_result_digest(const gem_result *result);
 
 /* The warnings about this result, from index 0; NULL after the last. */
 const char *gem_result_warning(const gem_result *result, size_t index);
 
-/* ---- Live analysis: bytes go in as they arrive, and time slices come out ----
- *
- * A stream's clock is the time of its latest event, or what it was advanced to. A slice is handed
- * over, from within the call that completes it, once it ends before every stream's clock and before
- * the open pack began. The slices are those of gem_analyser_run, however the bytes were cut. */
+/* ======== Part 2: more than a histogram in memory ======== */
 
-typedef struct gem_live gem_live;
+/* ---- Settings and back ends ---- */
 
-/* Later releases may add fields at its end. */
+/* Every key, such as "packs.max_gap", from index 0; NULL after the last. */
+const char *gem_setting_name(size_t index);
+
+/* Room for the value of any setting, with its final zero. */
+#define GEM_SETTING_BYTES 1024
+
+/* Writes a key's value in its plainest form, which gem_settings_set accepts: durations in ticks,
+ * and charges in ADC counts. It fails if the settings contradict each other, or `size` is too
+ * small. */
+gem_status gem_settings_get(const gem_settings *settings, const char *key, char *value,
+                            size_t size);
+
+/* Each back end's name and a line about it, from index 0; NULL after the last. */
+const char *gem_backend_name(size_t index);
+const char *gem_backend_summary(size_t index);
+
+/* Fails with GEM_UNAVAILABLE and the reason if this host or build cannot run these options. */
+gem_status gem_options_check(const gem_options *options);
+
+/* ---- Describing an analysis. What these return lasts as long as the analyser. ---- */
+
+/* An axis of the histogram in physical units. Bin i begins at origin + i * bin_width. */
+typedef struct gem_scale {
+    const char *name, *unit; /* such as "time" and "s" */
+    double origin, bin_width;
+    uint64_t bins;
+} gem_scale;
+
+/* The histogram's axes in C order, from 0; NULL after the last. Time is the first and charge the
+ * last, and those between them give the position. Count them, rather than assume three. */
+const gem_scale *gem_analyser_scale(const gem_analyser *analyser, size_t axis);
+
+/* The analyser's settings, with the fitted axes in place of `auto`. */
+const gem_settings *gem_analyser_settings(const gem_analyser *analyser);
+
+/* The name of the back end that it runs on. */
+const char *gem_analyser_backend(const gem_analyser *analyser);
+
+/* The tick of the latest unmasked event, or 0. It tells how much of the last slice is filled. */
+uint64_t gem_analyser_last_time(const gem_analyser *analyser);
+
+/* Identifies the streams and their first channels, as `gemsxr info --verify` does. Each call reads
+ * all the data. */
+uint64_t gem_data_digest(const gem_data *data);
+
+/* ---- Histograms larger than memory ---- */
+
+/* A slice is all the bins of one time bin. */
 typedef struct gem_slice {
     uint64_t number;  /* from 0, with none left out */
     uint64_t start;   /* its first tick */
@@ -158,11 +210,61 @@ typedef struct gem_slice {
     uint32_t positions, charge_bins;
     const uint32_t *bins;     /* positions x charge_bins, in C order */
     const uint64_t *counters; /* by gem_counter, of the packs whose first tick lies in the slice */
+    /* The bins of this many later slices lie right after these, so a handler can write them all at
+     * once. It is still called for each of them. */
+    uint64_t following;
 } gem_slice;
 
-/* The slice is valid during the call, which must not use the live analysis. Anything but GEM_OK
- * ends the analysis, and is returned by the call that led here. */
+/* The slice is valid during the call, which must not run, feed or free the analysis. Anything but
+ * GEM_OK ends the analysis, and is returned by the call that led here. */
 typedef gem_status gem_slice_handler(void *context, const gem_slice *slice);
+
+/* A flag of gem_analyser_open_sliced: give each slice its counters, which takes some time. Without
+ * it they are NULL, and so they are on the baselines, which cannot count by slice. */
+#define GEM_SLICE_COUNTERS 1u
+
+/* As gem_analyser_open, but each run hands the slices over in order and keeps none, so that neither
+ * the histogram nor the files need fit in memory. With a NULL handler, it is gem_analyser_open. */
+gem_status gem_analyser_open_sliced(const gem_data *data, const gem_settings *settings,
+                                    const gem_options *options, unsigned flags,
+                                    gem_slice_handler *handler, void *context,
+                                    gem_analyser **analyser);
+
+/* ---- Progress ---- */
+
+/* Called now and then on the thread of gem_analyser_run. `done` rises to 1 in each run. */
+typedef void gem_progress_handler(void *context, double done);
+
+/* Sets the handler for later runs; NULL removes it. */
+void gem_analyser_watch(gem_analyser *analyser, gem_progress_handler *handler, void *context);
+
+/* ---- Single clusters ---- */
+
+/* A row of the cluster list. docs/rule.md defines the measures. */
+typedef struct gem_listed_cluster {
+    uint64_t time, span;              /* in ticks */
+    uint64_t size, charge;            /* in events, and in calibrated ADC counts */
+    double position;                  /* the centroid in channels; NaN if there is no charge */
+    uint32_t first_channel, channels; /* the lowest that fired, and how many did */
+    uint32_t valley;                  /* 0 if the cluster has over 1024 events */
+    gem_counter outcome;              /* GEM_ACCEPTED, or the reason why not */
+} gem_listed_cluster;
+
+/* The cluster is valid during the call. Anything but GEM_OK ends the list, and is returned. */
+typedef gem_status gem_cluster_handler(void *context, const gem_listed_cluster *cluster);
+
+/* Hands over every cluster, rejected ones too, in an order that no option changes. This is a pass
+ * of its own on one core, and needs no run. */
+gem_status gem_analyser_list_clusters(const gem_analyser *analyser, gem_cluster_handler *handler,
+                                      void *context);
+
+/* ======== Part 3: live analysis, where bytes go in as they arrive and slices come out ========
+ *
+ * A stream's clock is the time of its latest event, or what it was advanced to. A slice is handed
+ * over, from within the call that completes it, once it ends before every stream's clock and before
+ * the open pack began. The slices are those of gem_analyser_run, however the bytes were cut. */
+
+typedef struct gem_live gem_live;
 
 /* Allocates all that a run of any length needs. The settings must give histogram.channels or
  * detector.channels. NULL options stand for the defaults; the back end is "cpu" or "cuda". */

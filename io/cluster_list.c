@@ -15,27 +15,16 @@ gem_status gem_cluster_list_open(gem_table_writer *writer, const char *path,
     return gem_table_writer_open(writer, path, config);
 }
 
-static gem_status write_pack(void *writer, const gem_found_pack *pack) {
-    for (const gem_found_cluster *found = pack->clusters; found < pack->clusters + pack->count;
-         found++) {
-        const gem_cluster *measures = &found->measures;
-        const uint64_t values[] = {measures->time,
-                                   gem_bits_of(gem_found_position(found)),
-                                   found->charge,
-                                   found->size,
-                                   measures->span,
-                                   measures->channel,
-                                   measures->fired_channels,
-                                   found->size <= GEM_MAX_CLUSTER_SIZE ? measures->valley : 0,
-                                   found->outcome};
-        GEM_TRY(gem_table_writer_add(writer, values));
-    }
-    return GEM_OK;
+static gem_status write_cluster(void *writer, const gem_listed_cluster *cluster) {
+    const uint64_t values[] = {
+        cluster->time,   gem_bits_of(cluster->position), cluster->charge,   cluster->size,
+        cluster->span,   cluster->first_channel,         cluster->channels, cluster->valley,
+        cluster->outcome};
+    return gem_table_writer_add(writer, values);
 }
 
-gem_status gem_cluster_list_write(gem_table_writer *writer, const gem_streams *streams,
-                                  const gem_rule *rule) {
-    GEM_TRY(gem_clusters_find(streams, rule, write_pack, writer));
+gem_status gem_cluster_list_write(gem_table_writer *writer, const gem_analyser *analyser) {
+    GEM_TRY(gem_analyser_list_clusters(analyser, write_cluster, writer));
     return gem_table_writer_finish(writer);
 }
 

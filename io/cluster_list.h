@@ -2,7 +2,6 @@
 #ifndef GEM_IO_CLUSTER_LIST_H
 #define GEM_IO_CLUSTER_LIST_H
 
-#include "core/clusters.h"
 #include "io/table_file.h"
 
 /* `writer` starts zeroed, and is closed even after a failure. */
@@ -10,8 +9,7 @@ gem_status gem_cluster_list_open(gem_table_writer *writer, const char *path,
                                  const gem_config *config);
 
 /* Leaves writer->output ready for gem_output_commit. */
-gem_status gem_cluster_list_write(gem_table_writer *writer, const gem_streams *streams,
-                                  const gem_rule *rule);
+gem_status gem_cluster_list_write(gem_table_writer *writer, const gem_analyser *analyser);
 
 /* The outcome in a list's cell, by name or number. Without one, a cluster is accepted. */
 gem_status gem_cluster_list_outcome(const gem_cell *cell, gem_counter *outcome);

@@ -5,22 +5,6 @@
 
 #include "io/hdf5_table.h"
 
-void gem_histogram_scales(const gem_config *config, gem_scale scales[GEM_AXES]) {
-    const double clock_hz = gem_decimal_to_double(config->dataset.clock_hz);
-    const double per_kev = gem_decimal_to_double(config->dataset.counts_per_kev);
-    const double per_unit = per_kev > 0 ? per_kev : 1;
-    scales[GEM_TIME] =
-        (gem_scale){"time", "s", (double)config->histogram.time_start.value / clock_hz,
-                    (double)config->histogram.time_width / clock_hz};
-    scales[GEM_POSITION] =
-        (gem_scale){"position", "channel", (double)config->histogram.first_channel - 0.5,
-                    1 / (double)config->histogram.subdivisions};
-    scales[GEM_CHARGE] =
-        (gem_scale){per_kev > 0 ? "energy" : "charge", per_kev > 0 ? "keV" : "ADC counts",
-                    (double)config->histogram.charge_min / per_unit,
-                    (double)config->histogram.charge_width / per_unit};
-}
-
 static gem_status refuse(const char *path) {
     return gem_fail(GEM_FAILED, "%s is not a histogram: uint32 in C order, with three axes", path);
 }

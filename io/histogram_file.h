@@ -2,20 +2,10 @@
 #ifndef GEM_IO_HISTOGRAM_FILE_H
 #define GEM_IO_HISTOGRAM_FILE_H
 
-#include "core/rule.h"
+#include "core/histogram.h"
 #include "io/hdf5_file.h"
 #include "io/npy.h"
 #include "io/slice_table.h"
-
-enum { GEM_TIME, GEM_POSITION, GEM_CHARGE, GEM_AXES };
-
-/* An axis in physical units. */
-typedef struct gem_scale {
-    const char *name, *unit;
-    double origin, bin_width; /* the first is the lower edge of bin 0 */
-} gem_scale;
-
-void gem_histogram_scales(const gem_config *config, gem_scale scales[GEM_AXES]);
 
 typedef struct gem_histogram_file {
     uint64_t shape[GEM_AXES];

@@ -83,12 +83,12 @@ static gem_status check_same_content(gem_team team, gem_split split, const gem_d
 
 /* Each host may have a copy of its own of the files, and one may be out of date. */
 static gem_status check_same_task(gem_team team, gem_split split, const gem_config *config,
-                                  const gem_input *own) {
+                                  const gem_data *data, const gem_input *own) {
     gem_rule unfitted;
     GEM_TRY(gem_team_agree(team, gem_histogram_fit(config, &(gem_streams){0}, &unfitted)));
     if (!is_same_everywhere(team, hash_settings(&unfitted, own->calibration)))
         return gem_fail(GEM_FAILED, "the ranks have different settings or calibrations");
-    if (!is_same_everywhere(team, hash_layout(&own->streams, split)))
+    if (!is_same_everywhere(team, hash_layout(&data->streams, split)))
         return gem_fail(GEM_FAILED, "the ranks have different streams, or a different --split");
     return GEM_OK;
 }
@@ -102,32 +102,41 @@ static void take_turn(gem_team team, gem_streams *streams) {
     }
 }
 
-/* Once the time axis has its start, the axes that fit all events are the longest that fit some. */
-static gem_status fit(gem_team team, gem_config config, const gem_streams *some, gem_rule *rule) {
-    uint64_t start[] = {gem_streams_events(some), ~gem_streams_earliest(some)};
+/* Each rank fits the axes to some of the events. Once all agree on the start of the time axis, the
+ * longest of their axes are those that fit all events. */
+static gem_status fit(gem_team team, gem_config config, gem_input *some) {
+    const bool ordered = gem_trim_masked(some->calibration, &some->streams);
+    uint64_t start[] = {gem_streams_events(&some->streams), ~gem_streams_earliest(&some->streams)};
     gem_team_max(team, start, 2);
     if (start[0] && !config.histogram.time_start.given)
         config.histogram.time_start = (gem_optional){true, ~start[1]};
-    GEM_TRY(gem_team_agree(team, gem_histogram_fit(&config, some, rule)));
-    uint64_t lengths[] = {rule->axes.channels, rule->axes.time_bins};
+    GEM_TRY(gem_team_agree(team, ordered ? gem_input_fit(some, &config) : gem_fail_disorder()));
+    gem_axes *axes = &some->rule.axes;
+    uint64_t lengths[] = {axes->channels, axes->time_bins};
     gem_team_max(team, lengths, 2);
-    rule->axes.channels = (uint32_t)lengths[0];
-    rule->axes.time_bins = (uint32_t)lengths[1];
+    axes->channels = (uint32_t)lengths[0];
+    axes->time_bins = (uint32_t)lengths[1];
     return GEM_OK;
 }
 
 gem_status gem_team_input_open(gem_team team, gem_split split, const gem_data *data,
-                               const gem_config *config, gem_team_input *input) {
-    gem_input *own = &input->own;
-    GEM_TRY(gem_team_agree(team, gem_input_open(&data->streams, config->dataset.calibration, own)));
-    GEM_TRY(check_same_task(team, split, config, own));
+                               const gem_config *config, gem_input *input) {
+    GEM_TRY(gem_team_agree(team, gem_input_open_unfitted(&data->streams, config, input)));
+    GEM_TRY(check_same_task(team, split, config, data, input));
     GEM_TRY(check_same_content(team, split, data));
-    gem_streams some = own->streams;
+    gem_input some = *input;
     if (split == GEM_SPLIT_TIME)
-        take_turn(team, &some);
-    MPI_Allreduce(&own->masked, &input->masked, 1, MPI_UINT64_T,
-                  split == GEM_SPLIT_TIME ? MPI_MAX : MPI_SUM, team.comm);
-    return fit(team, *config, &some, &input->rule);
+        take_turn(team, &some.streams);
+    GEM_TRY(fit(team, *config, &some));
+    input->rule = some.rule;
+    return GEM_OK;
+}
+
+uint64_t gem_team_events(gem_team team, gem_split split, const gem_data *data) {
+    uint64_t events = gem_streams_events(&data->streams);
+    if (split == GEM_SPLIT_CARDS)
+        MPI_Allreduce(MPI_IN_PLACE, &events, 1, MPI_UINT64_T, MPI_SUM, team.comm);
+    return events;
 }
 
 uint64_t gem_team_digest(gem_team team, const gem_data *data) {

@@ -3,20 +3,16 @@
 #ifndef GEM_MPI_INPUT_H
 #define GEM_MPI_INPUT_H
 
-#include "core/calibration.h"
 #include "core/data.h"
 #include "mpi/pass.h"
 
-typedef struct gem_team_input {
-    gem_input own; /* this rank's; gem_input_close it even after a failure */
-    gem_rule rule;
-    uint64_t masked;
-} gem_team_input;
-
-/* Calibrates, makes sure that the ranks were given the same task and data, and fits the `auto`
- * axes. */
+/* As gem_input_open, with the axes fitted to the events of all ranks. It also makes sure that the
+ * ranks were given the same task and data. */
 gem_status gem_team_input_open(gem_team team, gem_split split, const gem_data *data,
-                               const gem_config *config, gem_team_input *input);
+                               const gem_config *config, gem_input *input);
+
+/* The events of all streams, masked ones included. */
+uint64_t gem_team_events(gem_team team, gem_split split, const gem_data *data);
 
 /* As gem_streams_digest, gem_data_warn_of_overlap and gem_data_explain would on all the streams.
  * The last takes a status that the ranks agree on. */

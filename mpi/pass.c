@@ -22,11 +22,11 @@ static size_t choose_part_bytes(const gem_rule *rule, const gem_options *options
 }
 
 static void size_parts(gem_team_pass *self, const gem_options *options) {
-    uint64_t bytes = choose_part_bytes(&self->rule, options);
+    uint64_t bytes = choose_part_bytes(&self->input->rule, options);
     gem_team_max(self->team, &bytes, 1);
-    const uint64_t slices = GEM_MIN(bytes, 8 * GEM_MIB) / slice_bytes(&self->rule);
-    self->part_events = bytes / gem_record_bytes(gem_streams_record(&self->streams));
-    self->reporter.most_slices = GEM_MIN(GEM_MAX(slices, 1), self->rule.axes.time_bins);
+    const uint64_t slices = GEM_MIN(bytes, 8 * GEM_MIB) / slice_bytes(&self->input->rule);
+    self->part_events = bytes / gem_record_bytes(gem_streams_record(&self->input->streams));
+    self->reporter.most_slices = GEM_MIN(GEM_MAX(slices, 1), self->input->rule.axes.time_bins);
 }
 
 gem_status gem_team_pass_allocate_reports(gem_team_pass *pass, size_t count) {
@@ -34,10 +34,11 @@ gem_status gem_team_pass_allocate_reports(gem_team_pass *pass, size_t count) {
     words += words % 2; /* so that each report is aligned */
     const uint64_t slices = count * pass->reporter.most_slices;
     if (words > INT_MAX ||
-        (gem_u128)slices * slice_bytes(&pass->rule) > gem_host_memory_available())
-        return gem_histogram_refuse(
-            (uint64_t[]){slices, gem_axes_positions(&pass->rule.axes), pass->rule.axes.charge_bins},
-            "memory, as the slices on their way to rank 0");
+        (gem_u128)slices * slice_bytes(&pass->input->rule) > gem_host_memory_available())
+        return gem_histogram_refuse((uint64_t[]){slices,
+                                                 gem_axes_positions(&pass->input->rule.axes),
+                                                 pass->input->rule.axes.charge_bins},
+                                    "memory, as the slices on their way to rank 0");
     pass->report_words = (int)words;
     pass->reports = calloc(count, (size_t)words * sizeof *pass->reports);
     return pass->reports ? GEM_OK : gem_fail_memory();
@@ -45,29 +46,31 @@ gem_status gem_team_pass_allocate_reports(gem_team_pass *pass, size_t count) {
 
 static gem_status open_here(gem_team_pass *self, const gem_options *options) {
     GEM_TRY(self->splitter->open(self, options));
+    self->reporter.calibration = self->input->calibration;
+    if (self->reporter.calibration &&
+        !(self->reporter.calibrated = malloc(self->part_events * GEM_MOST_RECORD_BYTES)))
+        return gem_fail_memory();
     return self->team.rank == 0
-               ? gem_stitcher_open(&self->rule, self->reporter.most_slices, &self->stitcher)
+               ? gem_stitcher_open(&self->input->rule, self->reporter.most_slices, &self->stitcher)
                : GEM_OK;
 }
 
-gem_status gem_team_pass_open(gem_team team, gem_split split, const gem_streams *streams,
-                              const gem_rule *rule, const gem_options *options,
-                              gem_team_pass **pass) {
+gem_status gem_team_pass_open(gem_team team, gem_split split, gem_input *input,
+                              const gem_options *options, gem_team_pass **pass) {
     gem_team_pass *self = *pass = calloc(1, sizeof *self);
     GEM_TRY(gem_team_agree(team, self ? GEM_OK : gem_fail_memory()));
     self->team = team;
     self->splitter = split == GEM_SPLIT_TIME ? &gem_splitter_time : &gem_splitter_cards;
-    self->streams = *streams;
-    self->rule = *rule;
-    self->reporter.rule = &self->rule;
+    self->input = input;
+    self->reporter.rule = &self->input->rule;
     self->reporter.narrows = team.rank != 0;
     size_parts(self, options);
     return gem_team_agree(team, open_here(self, options));
 }
 
-/* Each stretch goes twice, since reading an event also maps the pages before it. */
+/* Each stretch is given back twice, since reading an event also maps the pages before it. */
 void gem_team_pass_reach(gem_team_pass *pass, const gem_streams *events) {
-    const gem_streams *all = &pass->streams;
+    const gem_streams *all = &pass->input->streams;
     gem_edge reached;
     size_t fresh = 0;
     for (size_t s = 0; s < all->count; s++) {
@@ -109,9 +112,10 @@ gem_status gem_team_pass_warn(const gem_team_pass *pass, const uint64_t counters
     } most = {(long)pass->sample_misses, team.rank};
     MPI_Allreduce(MPI_IN_PLACE, &most, 1, MPI_LONG_INT, MPI_MAXLOC, team.comm);
     *warning = (gem_warning){""};
+    gem_input sample = *pass->input;
+    sample.streams = pass->sample;
     const gem_status status =
-        team.rank == most.rank ? gem_histogram_warn(&pass->rule, &pass->sample, counters, warning)
-                               : GEM_OK;
+        team.rank == most.rank ? gem_histogram_warn(&sample, counters, warning) : GEM_OK;
     MPI_Bcast(warning, sizeof *warning, MPI_BYTE, most.rank, team.comm);
     return gem_team_agree(team, status);
 }
@@ -127,6 +131,7 @@ void gem_team_pass_close(gem_team_pass *pass) {
         pass->splitter->close(pass);
     gem_driver_close(pass->reporter.driver);
     gem_stitcher_close(pass->stitcher);
+    free(pass->reporter.calibrated);
     free(pass->reports);
     free(pass);
 }

@@ -1,4 +1,4 @@
-/* One pass over the input by a team of ranks. The events are cut into parts (divider.h), a rank
+/* One pass over the input by a team of ranks. The events are divided into parts (divider.h), a rank
  * analyses each into a report (report.h), and rank 0 joins those (stitcher.h). The two splits
  * differ only in how a part reaches its rank.
  *
@@ -6,7 +6,6 @@
 #ifndef GEM_MPI_PASS_H
 #define GEM_MPI_PASS_H
 
-#include "core/driver.h"
 #include "core/histogram.h"
 #include "mpi/team.h"
 
@@ -15,11 +14,10 @@ extern const char *const gem_split_names[];
 
 typedef struct gem_team_pass gem_team_pass;
 
-/* Under GEM_SPLIT_CARDS a rank reads only its own streams (gem_stream_holder). Their
- * records must outlive the pass. Close it even after a failure. */
-gem_status gem_team_pass_open(gem_team team, gem_split split, const gem_streams *streams,
-                              const gem_rule *rule, const gem_options *options,
-                              gem_team_pass **pass);
+/* The input must outlive the pass, which may change it: under GEM_SPLIT_CARDS a rank keeps only its
+ * own streams (gem_stream_holder). Close the pass even after a failure. */
+gem_status gem_team_pass_open(gem_team team, gem_split split, gem_input *input,
+                              const gem_options *options, gem_team_pass **pass);
 
 /* On rank 0, `sink` takes the slices in order. If there is a sink to `keep` them, it takes those
  * that a rank finishes alone, on that rank, and `sink` only the others. All ranks get the counters.

@@ -77,10 +77,10 @@ static bool fold_tail(gem_reporter *reporter, gem_part *part, gem_report *report
         !gem_linking_joins(&reporter->rule->linking, latest, part->after.value))
         return true;
     gem_streams tail = part->events;
-    gem_edge cut;
-    gem_edge_after_time(&tail, UINT64_MAX, &cut);
-    gem_edge_to_open_pack(&tail, reporter->rule, part->after.value, &cut);
-    if (!gem_streams_split(&tail, &cut, &part->events))
+    gem_edge edge;
+    gem_edge_after_time(&tail, UINT64_MAX, &edge);
+    gem_edge_to_open_pack(&tail, reporter->rule, part->after.value, &edge);
+    if (!gem_streams_split(&tail, &edge, &part->events))
         return false;
     part->after.value = gem_streams_earliest(&tail);
     return fold(reporter, &tail, report->rows + report->head_rows, &report->tail_rows, &latest) &&
@@ -142,8 +142,12 @@ static gem_status analyse(gem_reporter *reporter, gem_part *part, gem_report *re
 gem_status gem_report_make(gem_reporter *reporter, const gem_part *part, gem_report *report) {
     gem_part rest = *part;
     *report = (gem_report){.keeps_finished = reporter->keep != NULL};
-    const gem_status status = analyse(reporter, &rest, report);
-    report->counters[GEM_EVENTS] = gem_streams_events(&part->events);
+    const bool ordered = !reporter->calibration ||
+                         gem_calibrate(reporter->calibration, &rest.events, reporter->calibrated,
+                                       gem_driver_options(reporter->driver)->threads);
+    const size_t events = gem_streams_events(&rest.events);
+    const gem_status status = ordered ? analyse(reporter, &rest, report) : gem_fail_disorder();
+    report->counters[GEM_EVENTS] = events;
     report->failed = status != GEM_OK;
     if (reporter->narrows && !report->failed)
         narrow(report, reporter->rule);

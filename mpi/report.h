@@ -19,7 +19,7 @@ typedef struct gem_report {
      * finished, and another that others may add to. Any of them may be missing. */
     uint64_t first_slice, shared_before, finished, shared_after;
     bool keeps_finished;     /* they stayed on the rank */
-    bool is_narrow;          /* each bin is a byte, which mostly does, and is quicker to send */
+    bool is_narrow;          /* every bin fits in a byte, and is sent as one */
     uint64_t carried_slices; /* their bins follow the rows */
     gem_carried_row rows[];
 } gem_report;
@@ -30,6 +30,8 @@ const uint32_t *gem_report_bins(const gem_report *report, const gem_rule *rule, 
 /* Makes the reports of one rank. */
 typedef struct gem_reporter {
     const gem_rule *rule;
+    const gem_calibration *calibration; /* or NULL */
+    uint8_t *calibrated;                /* room for a part's calibrated events */
     uint64_t most_slices;
     gem_driver *driver;   /* whose window has that many */
     const gem_sink *keep; /* takes the finished slices in place of the report, unless NULL */

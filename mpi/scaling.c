@@ -19,7 +19,7 @@ enum { MOST_STEPS = 32 };
 typedef struct step {
     int ranks;
     gem_team team;
-    gem_rule rule;
+    gem_input input;
     gem_team_pass *pass;
     /* The rest is rank 0's. */
     gem_workload *workload;
@@ -56,9 +56,9 @@ static gem_status store_slices(void *context, uint64_t first, uint64_t slices,
 
 /* The sum of a hash of each slice with its number, which is the same wherever the slices lie. */
 static uint64_t take_fingerprint(const sweep *self, const step *at) {
-    const size_t slice_bins = gem_axes_slice_bins(&at->rule.axes);
+    const size_t slice_bins = gem_axes_slice_bins(&at->input.rule.axes);
     uint64_t sum = 0;
-    for (size_t slice = 0; slice < at->rule.axes.time_bins; slice++)
+    for (size_t slice = 0; slice < at->input.rule.axes.time_bins; slice++)
         if (self->is_here[slice])
             sum += XXH3_64bits_withSeed(self->bins + slice * slice_bins,
                                         slice_bins * sizeof *self->bins, slice);
@@ -81,8 +81,8 @@ static gem_status verify(const sweep *self, step *at, const gem_trial *trial,
 static gem_status time_pass(sweep *self, step *at, int place, bool is_sample) {
     const gem_sink store = {.take = store_slices, .context = self};
     uint64_t counters[GEM_COUNTERS];
-    self->rule = &at->rule;
-    memset(self->is_here, false, at->rule.axes.time_bins);
+    self->rule = &at->input.rule;
+    memset(self->is_here, false, at->input.rule.axes.time_bins);
     MPI_Barrier(at->team.comm);
     const uint64_t cpu_began = gem_cpu_now_ns(), began = gem_now_ns();
     GEM_TRY(gem_team_pass_run(at->pass, &store, place == SPREAD ? &store : NULL, counters));
@@ -142,31 +142,32 @@ static gem_status open_trials(sweep *self, step *at) {
 }
 
 static gem_status open_step(sweep *self, step *at) {
-    gem_streams streams = *self->scaling->input;
+    gem_streams *streams = &at->input.streams;
+    *streams = *self->scaling->input;
     uint64_t events[GEM_MAX_STREAMS] = {0};
     if (at->workload) {
-        at->rule = at->workload->rule;
-        for (size_t s = 0; s < streams.count; s++)
+        at->input.rule = at->workload->rule;
+        for (size_t s = 0; s < streams->count; s++)
             events[s] = at->workload->streams.span[s].events;
     }
-    MPI_Bcast(&at->rule, sizeof at->rule, MPI_BYTE, 0, self->all.comm);
+    MPI_Bcast(&at->input.rule, sizeof at->input.rule, MPI_BYTE, 0, self->all.comm);
     gem_team_max(self->all, events, GEM_MAX_STREAMS);
-    for (size_t s = 0; s < streams.count; s++)
-        streams.span[s].events = events[s];
+    for (size_t s = 0; s < streams->count; s++)
+        streams->span[s].events = events[s];
     /* The records are in memory, and stay there: reading them once maps their pages. */
-    streams.is_large_mapping = false;
+    streams->is_large_mapping = false;
     if (at->ranks == self->all.size)
-        gem_streams_digest(&streams);
+        gem_streams_digest(streams);
     at->team = gem_team_front(self->all, at->ranks);
     if (!at->team.size)
         return GEM_OK;
-    GEM_TRY(gem_team_pass_open(at->team, self->scaling->split, &streams, &at->rule,
-                               &self->scaling->options, &at->pass));
+    GEM_TRY(gem_team_pass_open(at->team, self->scaling->split, &at->input, &self->scaling->options,
+                               &at->pass));
     return at->workload ? open_trials(self, at) : GEM_OK;
 }
 
 static gem_status allocate_store(sweep *self) {
-    const gem_rule *rule = &self->steps[self->count - 1].rule;
+    const gem_rule *rule = &self->steps[self->count - 1].input.rule;
     GEM_TRY(gem_histogram_allocate(rule, rule->axes.time_bins, &self->bins));
     memset(self->bins, 0,
            rule->axes.time_bins * gem_axes_slice_bins(&rule->axes) * sizeof *self->bins);
@@ -210,7 +211,7 @@ static gem_status measure(sweep *self, char *const *command_line, json_t **resul
 }
 
 static void close_sweep(sweep *self) {
-    const gem_rule *largest = &self->steps[self->count - 1].rule;
+    const gem_rule *largest = &self->steps[self->count - 1].input.rule;
     gem_histogram_release(largest, largest->axes.time_bins, self->bins);
     free(self->is_here);
     for (step *at = self->steps; at < self->steps + self->count; at++) {

@@ -1,4 +1,4 @@
-/* --split cards: a rank has only its own streams. In each round the ranks cut one part for each of
+/* --split cards: a rank has only its own streams. In each round the ranks take one part for each of
  * them, send each other their events of those parts, analyse, and report to rank 0. */
 #include <stdlib.h>
 
@@ -22,9 +22,9 @@ static int holder_of(const gem_team_pass *pass, size_t stream) {
     return (int)gem_stream_holder(stream, (size_t)pass->team.size);
 }
 
-static gem_status cut_round(exchange *self) {
+static gem_status divide_round(exchange *self) {
     const gem_team_pass *pass = self->pass;
-    const size_t streams = pass->streams.count, ranks = (size_t)pass->team.size;
+    const size_t streams = pass->input->streams.count, ranks = (size_t)pass->team.size;
     const size_t most_events = pass->part_events / GEM_MIN(streams, ranks);
     memset(self->counts, 0, ranks * streams * sizeof *self->counts);
     for (self->parts = 0; self->parts < pass->team.size && self->divider.next.given;
@@ -42,11 +42,11 @@ static void swap_events(exchange *self) {
     const gem_team_pass *pass = self->pass;
     const gem_team team = pass->team;
     uint64_t incoming[GEM_MAX_STREAMS];
-    MPI_Reduce_scatter_block(self->counts, incoming, (int)pass->streams.count, MPI_UINT64_T,
+    MPI_Reduce_scatter_block(self->counts, incoming, (int)pass->input->streams.count, MPI_UINT64_T,
                              MPI_SUM, team.comm);
     int transfers = 0;
     uint8_t *room = self->inbox;
-    for (size_t s = 0; s < pass->streams.count; s++) {
+    for (size_t s = 0; s < pass->input->streams.count; s++) {
         const int holder = holder_of(pass, s);
         if (holder != team.rank && incoming[s]) {
             gem_span *span = &self->outgoing[team.rank].events.span[s];
@@ -95,7 +95,7 @@ static gem_status gather_reports(const exchange *self) {
     const gem_team team = pass->team;
     gem_report *report = gem_team_pass_report(pass, 0);
     if (team.rank > 0 && team.rank < self->parts)
-        MPI_Send(report, gem_report_words(report, &pass->rule), MPI_UINT32_T, 0, REPORT_TAG,
+        MPI_Send(report, gem_report_words(report, &pass->input->rule), MPI_UINT32_T, 0, REPORT_TAG,
                  team.comm);
     gem_status status = GEM_OK;
     for (int rank = 0; team.rank == 0 && rank < self->parts; rank++) {
@@ -111,11 +111,10 @@ static gem_status gather_reports(const exchange *self) {
 static gem_status cards_run(gem_team_pass *pass) {
     exchange *self = pass->state;
     pass->sample.count = pass->sample_misses = 0;
-    gem_divider_start(&self->divider, pass->team, &pass->streams, &pass->rule,
-                      pass->reporter.most_slices);
+    gem_divider_start(&self->divider, pass->team, pass->input, pass->reporter.most_slices);
     while (self->divider.next.given) {
         gem_team_pass_reach(pass, &self->divider.rest);
-        GEM_TRY(cut_round(self));
+        GEM_TRY(divide_round(self));
         swap_events(self);
         GEM_TRY(gem_team_agree(pass->team, analyse_own_part(self)));
         GEM_TRY(gem_team_agree(pass->team, gather_reports(self)));
@@ -124,14 +123,14 @@ static gem_status cards_run(gem_team_pass *pass) {
 }
 
 static gem_status cards_open(gem_team_pass *pass, const gem_options *options) {
-    const size_t streams = pass->streams.count, ranks = (size_t)pass->team.size;
+    const size_t streams = pass->input->streams.count, ranks = (size_t)pass->team.size;
     if (!streams)
         return gem_fail(GEM_INVALID, "there are no cards to divide");
-    const gem_inflow inflow = gem_inflow_of(&pass->streams);
+    const gem_inflow inflow = gem_inflow_of(&pass->input->streams);
     for (size_t s = 0; s < streams; s++)
         if (holder_of(pass, s) != pass->team.rank)
-            pass->streams.span[s].events = 0;
-    GEM_TRY(gem_driver_open_live(&inflow, &pass->rule, options, pass->reporter.most_slices,
+            pass->input->streams.span[s].events = 0;
+    GEM_TRY(gem_driver_open_live(&inflow, &pass->input->rule, options, pass->reporter.most_slices,
                                  &pass->reporter.driver));
     exchange *self = pass->state = calloc(1, sizeof *self);
     if (!self)

@@ -45,10 +45,10 @@ static size_t next_part_events(const dealer *self) {
 
 static void send_ticket(const gem_team_pass *pass, const gem_part *part, int rank) {
     ticket sent = {.before = part->before, .after = part->after};
-    const size_t streams = pass->streams.count;
+    const size_t streams = pass->input->streams.count;
     for (size_t s = 0; s < streams; s++) {
         const gem_span *span = &part->events.span[s];
-        sent.of[s].skipped = gem_span_index_of(&pass->streams.span[s], span);
+        sent.of[s].skipped = gem_span_index_of(&pass->input->streams.span[s], span);
         sent.of[s].events = span->events;
     }
     MPI_Send(&sent, (int)(offsetof(ticket, of) + streams * sizeof *sent.of), MPI_BYTE, rank,
@@ -105,7 +105,7 @@ static void stitch_in_order(dealer *self) {
 
 static gem_status deal(dealer *self) {
     gem_team_pass *pass = self->pass;
-    gem_divider_start(&self->divider, gem_team_of(MPI_COMM_SELF), &pass->streams, &pass->rule,
+    gem_divider_start(&self->divider, gem_team_of(MPI_COMM_SELF), pass->input,
                       pass->reporter.most_slices);
     while (can_deal(self) || self->stitched < self->dealt) {
         deal_round(self);
@@ -125,8 +125,8 @@ static bool receive_part(const gem_team_pass *pass, gem_part *part) {
     MPI_Recv(&got, sizeof got, MPI_BYTE, 0, MPI_ANY_TAG, pass->team.comm, &envelope);
     if (envelope.MPI_TAG == STOP_TAG)
         return false;
-    *part = (gem_part){pass->streams, got.before, got.after};
-    for (size_t s = 0; s < pass->streams.count; s++) {
+    *part = (gem_part){pass->input->streams, got.before, got.after};
+    for (size_t s = 0; s < pass->input->streams.count; s++) {
         gem_span_skip(&part->events.span[s], got.of[s].skipped);
         part->events.span[s].events = got.of[s].events;
     }
@@ -148,7 +148,7 @@ static gem_status work(gem_team_pass *pass) {
             status = gem_report_make(&pass->reporter, &part, report);
         if (status != GEM_OK)
             *report = (gem_report){.failed = true};
-        MPI_Isend(report, gem_report_words(report, &pass->rule), MPI_UINT32_T, 0, REPORT_TAG,
+        MPI_Isend(report, gem_report_words(report, &pass->input->rule), MPI_UINT32_T, 0, REPORT_TAG,
                   pass->team.comm, &sent[i]);
     }
     MPI_Waitall(TICKETS, sent, MPI_STATUSES_IGNORE);
@@ -161,9 +161,9 @@ static gem_status time_run(gem_team_pass *pass) {
 }
 
 static gem_status time_open(gem_team_pass *pass, const gem_options *options) {
-    pass->sample = pass->streams;
-    GEM_TRY(gem_driver_open(&pass->streams, &pass->rule, options, pass->reporter.most_slices, NULL,
-                            &pass->reporter.driver));
+    GEM_TRY(gem_input_open_driver(pass->input, options, pass->reporter.most_slices,
+                                  &pass->reporter.driver));
+    pass->sample = pass->input->streams;
     if (pass->team.rank != 0)
         return gem_team_pass_allocate_reports(pass, TICKETS);
     dealer *self = pass->state = calloc(1, sizeof *self);

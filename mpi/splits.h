@@ -20,8 +20,7 @@ struct gem_team_pass {
     gem_team team;
     const gem_splitter *splitter;
     void *state; /* the splitter's */
-    gem_streams streams;
-    gem_rule rule;
+    gem_input *input;
     size_t part_events; /* at most */
 
     gem_reporter reporter;

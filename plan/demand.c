@@ -73,7 +73,8 @@ static gem_status examine(const gem_config *config, const gem_data *data, const 
     for (size_t card = 0; card < data->streams.count; card++)
         rates->card_events[card] = (double)data->streams.span[card].events / self->seconds;
     GEM_TRY(gem_histogram_fit(config, &data->streams, &rule));
-    return gem_clusters_find(&data->streams, &rule, count_pack, self);
+    return gem_clusters_find(&(gem_input){.streams = data->streams, .rule = rule}, count_pack,
+                             self);
 }
 
 static gem_status take_sample(const gem_settings *given, const gem_stage *stage, double photons,

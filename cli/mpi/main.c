@@ -29,10 +29,9 @@ typedef struct job {
     gem_data *data;
     gem_settings *settings;
     gem_config config;
-    gem_team_input input;
+    gem_input input;
     gem_team_pass *pass;
     gem_histogram_writer writer;
-    uint64_t last_time; /* of any rank's events */
 
     gem_output *output; /* these three are of --scaling */
     json_t *result;
@@ -118,11 +117,10 @@ static gem_status warn_of_overlap(job *self) {
 static gem_status fill_histogram(job *self, gem_run_facts *facts) {
     const gem_rule *rule = &self->input.rule;
     if (self->split == GEM_SPLIT_TIME)
-        GEM_TRY(ON_RANK_0(
-            self, gem_histogram_check_strays(&self->config, &self->input.own.streams, rule)));
+        GEM_TRY(ON_RANK_0(self, gem_input_check_strays(&self->input, &self->config)));
     GEM_TRY(ON_RANK_0(self, gem_histogram_writer_begin(&self->writer, &self->config, rule)));
-    GEM_TRY(gem_team_pass_open(self->team, (gem_split)self->split, &self->input.own.streams, rule,
-                               &self->options, &self->pass));
+    GEM_TRY(gem_team_pass_open(self->team, (gem_split)self->split, &self->input, &self->options,
+                               &self->pass));
     const gem_sink sink = {.take = gem_histogram_writer_take, .context = &self->writer};
     return gem_team_pass_run(self->pass, &sink, NULL, facts->counters);
 }
@@ -131,7 +129,7 @@ static gem_status fill_histogram(job *self, gem_run_facts *facts) {
 static gem_status warn_of_pileup(const job *self, const uint64_t *counters) {
     gem_pileup pileup = gem_pileup_start(&self->config);
     if (self->split == GEM_SPLIT_TIME)
-        GEM_TRY(gem_pileup_sample(&pileup, &self->input.rule, &self->input.own.streams, counters));
+        GEM_TRY(gem_pileup_sample(&pileup, &self->input, counters));
     else
         gem_pileup_add_totals(&pileup, counters);
     const gem_warning warning = gem_pileup_warning(&pileup);
@@ -148,22 +146,21 @@ static gem_status write_run(job *self, const gem_run_facts *facts, const gem_war
     if (*warning->text)
         cli_warn("%s", warning->text);
     GEM_TRY(warn_of_pileup(self, facts->counters));
-    const gem_hdf5 *file = &self->writer.hdf5;
-    if (writes_hdf5(self))
-        GEM_TRY(gem_hdf5_put_number(file, file->file, "last_time", self->last_time));
     GEM_TRY(gem_histogram_writer_finish(&self->writer, facts));
     GEM_TRY(gem_output_commit(&self->writer.output, self->given.output != NULL));
     return cli_print_run(&self->writer, facts, self->given.json);
 }
 
 static gem_status analyse(job *self) {
-    gem_run_facts facts = {.backend = self->options.backend->name, .masked = self->input.masked};
+    gem_run_facts facts = {.backend = self->options.backend->name};
     gem_warning warning;
     GEM_TRY(warn_of_overlap(self));
     GEM_TRY(gem_team_explain(self->team, self->data, fill_histogram(self, &facts)));
     GEM_TRY(gem_team_pass_warn(self->pass, facts.counters, &warning));
-    self->last_time = gem_streams_latest(&self->input.own.streams);
-    gem_team_max(self->team, &self->last_time, 1);
+    facts.masked = gem_team_events(self->team, (gem_split)self->split, self->data) -
+                   facts.counters[GEM_EVENTS];
+    facts.last_time = (gem_optional){true, gem_streams_latest(&self->input.streams)};
+    gem_team_max(self->team, &facts.last_time.value, 1);
     if (writes_hdf5(self))
         facts.input_digest = (gem_optional){true, gem_team_digest(self->team, self->data)};
     return ON_RANK_0(self, write_run(self, &facts, &warning));
@@ -179,11 +176,13 @@ static gem_status write_scaling(job *self) {
 }
 
 static gem_status measure(job *self) {
+    const gem_status calibrated = gem_input_calibrate_all(&self->input, self->options.threads);
+    GEM_TRY(gem_team_explain(self->team, self->data, gem_team_agree(self->team, calibrated)));
     const gem_scaling scaling = {.kind = (gem_scaling_kind)self->scaling,
                                  .split = (gem_split)self->split,
                                  .data = self->data,
                                  .settings = self->settings,
-                                 .input = &self->input.own.streams,
+                                 .input = &self->input.streams,
                                  .options = self->options,
                                  .samples = self->samples ? self->samples : 15};
     GEM_TRY(gem_scaling_measure(self->team, &scaling, cli_command_line, &self->result));
@@ -216,7 +215,7 @@ static void close_job(job *self) {
     gem_output_close(self->output);
     gem_histogram_writer_close(&self->writer);
     gem_team_pass_close(self->pass);
-    gem_input_close(&self->input.own);
+    gem_input_close(&self->input);
     gem_settings_free(self->settings);
     gem_data_free(self->data);
 }

@@ -22,7 +22,8 @@ static trial try_out(const char *profile, const char *pairs) {
     assert_ok(gem_generate_with_truth(&settings, 1, &data, &truth));
     const outcome run = analyse(&data->streams, &settings, &options, UINT64_MAX);
     gem_pileup pileup = gem_pileup_start(&config);
-    assert_ok(gem_pileup_sample(&pileup, &run.rule, &data->streams, run.counters));
+    assert_ok(gem_pileup_sample(&pileup, &(gem_input){.streams = data->streams, .rule = run.rule},
+                                run.counters));
     double photons = 0;
     for (size_t i = 0; i < truth.count; i++)
         photons += truth.photons[i].events > 0;

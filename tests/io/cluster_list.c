@@ -43,7 +43,8 @@ static void listing_clusters_gives_back_what_it_has_read(void **state) {
     for (int is_large = 0; is_large < 2; is_large++) {
         size_t clusters = 0;
         streams.is_large_mapping = is_large;
-        assert_ok(gem_clusters_find(&streams, &rule, count_pack, &clusters));
+        assert_ok(gem_clusters_find(&(gem_input){.streams = streams, .rule = rule}, count_pack,
+                                    &clusters));
         assert_int_equal(clusters, EVENTS / 4);
         assert_int_equal(is_mapped_in(file.bytes + file.size / 4), !is_large);
     }

@@ -6,7 +6,7 @@
 #include "mpi/input.h"
 #include "tests/support/scene.h"
 
-enum { RANKS = 5, CASES = 32 };
+enum { RANKS = 5, CASES = 48 };
 
 typedef enum pattern {
     BURSTS,
@@ -127,10 +127,10 @@ static void check_team(gem_team team, gem_split split, const scene *s, const gem
     options.threads = 1;
     options.chunk = 4096;
     gem_data *data = held_data(s, team, split);
-    gem_team_input input;
+    gem_input input;
     gem_team_pass *pass;
     assert_ok(gem_team_input_open(team, split, data, config, &input));
-    assert_ok(gem_team_pass_open(team, split, &input.own.streams, &input.rule, &options, &pass));
+    assert_ok(gem_team_pass_open(team, split, &input, &options, &pass));
     if (expected) {
         require(input.rule.axes.time_start == expected->rule.axes.time_start);
         require(input.rule.axes.time_bins == expected->rule.axes.time_bins);
@@ -148,7 +148,7 @@ static void check_team(gem_team team, gem_split split, const scene *s, const gem
         free(c.arrivals);
     }
     gem_team_pass_close(pass);
-    gem_input_close(&input.own);
+    gem_input_close(&input);
     gem_data_free(data);
 }
 
@@ -163,20 +163,47 @@ static bool spoil(scene *s) {
     return gem_span_find_disorder(span) != 0;
 }
 
+/* Masks about a third of the channels, the hot ones among them in some cases. Every rank writes a
+ * file of its own, with the same content. */
+static void add_calibration(gem_settings *settings, char *path) {
+    FILE *file = fdopen(mkstemp(path), "w");
+    require(file);
+    fputs("channel,gain,mask\n", file);
+    for (int channel = 0; channel < 280; channel++)
+        fprintf(file, "%d,1.%d,%d\n", channel, (int)random_below(10), !random_below(3));
+    require(fclose(file) == 0);
+    assert_ok(gem_settings_set(settings, "dataset.calibration", path));
+}
+
+/* The outcome of `staged` on a calibrated copy. */
+static outcome expect(const scene *s, const gem_settings *settings) {
+    const gem_config config = resolve(settings);
+    gem_options staged = gem_options_default();
+    staged.backend = &gem_backend_staged;
+    gem_input input;
+    assert_ok(gem_input_open_unfitted(&s->streams, &config, &input));
+    assert_ok(gem_input_calibrate_all(&input, 1));
+    const outcome expected = analyse(&input.streams, settings, &staged, UINT64_MAX);
+    gem_input_close(&input);
+    return expected;
+}
+
 static void check_case(const gem_team *teams, size_t team_count, uint64_t seed) {
     scene s = {0};
     seed_random(seed);
     make_scene(&s, (pattern)(seed % PATTERNS));
-    const gem_settings settings = make_case_settings(&s.streams);
+    gem_settings settings = make_case_settings(&s.streams);
+    char gains[] = "/tmp/gemsxr-gains-XXXXXX";
+    const bool is_calibrated = seed / PATTERNS % 4 == 1;
+    if (is_calibrated)
+        add_calibration(&settings, gains);
     const gem_config config = resolve(&settings);
-    gem_options staged = gem_options_default();
-    staged.backend = &gem_backend_staged;
     const bool is_spoilt = seed / PATTERNS % 4 == 3 && spoil(&s), spreads = random_below(2);
-    const outcome expected =
-        is_spoilt ? (outcome){0} : analyse(&s.streams, &settings, &staged, UINT64_MAX);
+    const outcome expected = is_spoilt ? (outcome){0} : expect(&s, &settings);
     for (const gem_team *team = teams; team < teams + team_count; team++)
         for (gem_split split = GEM_SPLIT_TIME; team->size && split <= GEM_SPLIT_CARDS; split++)
             check_team(*team, split, &s, &config, is_spoilt ? NULL : &expected, spreads);
+    require(!is_calibrated || remove(gains) == 0);
     free(expected.bins);
     scene_free(&s);
 }
