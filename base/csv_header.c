@@ -10,6 +10,8 @@
 
 enum { MAX_TITLE_LINES = 1000 };
 
+static const char delimiters[] = ",;\t| ";
+
 static void on_name(void *field, size_t length, void *context) {
     gem_csv *self = context;
     char name[GEM_CELL_BYTES];
@@ -52,7 +54,7 @@ static gem_status try_header(gem_csv *self, size_t *found, const char **missing)
 /* Tries the line with each delimiter. */
 static gem_status match_header(gem_csv *self, bool *matches) {
     *matches = false;
-    for (const char *delimiter = ",;\t| "; *delimiter && !*matches; delimiter++) {
+    for (const char *delimiter = delimiters; *delimiter && !*matches; delimiter++) {
         size_t found;
         const char *missing;
         self->header.delimiter = *delimiter;
@@ -78,20 +80,27 @@ static gem_status match_header(gem_csv *self, bool *matches) {
     return GEM_OK;
 }
 
-/* A DAQ that rotates its files may write the header into the first alone. */
-static gem_status try_last_header(gem_csv *self, bool *fits) {
-    const gem_query *query = self->query;
-    *fits = query->last_header && query->last_header->delimiter;
-    if (!*fits)
+/* A DAQ that rotates its files may write the header into the first alone. Gives that, or NULL. */
+static const gem_header *header_of_earlier_file(const gem_csv *self) {
+    const gem_header *last = self->query->last_header;
+    return last && last->delimiter ? last : NULL;
+}
+
+/* numpy.savetxt takes the header as free text, so its delimiter may not be that of the rows. */
+static gem_status allow_for_other_delimiter(gem_csv *self, gem_header *found) {
+    bool is_row;
+    GEM_TRY(gem_csv_try_as_row(self, found, &is_row));
+    if (self->fields > 1)
         return GEM_OK;
-    self->header = *query->last_header;
-    GEM_TRY(gem_csv_split_line(self, gem_csv_bom_bytes(self), gem_csv_keep_field));
-    *fits = self->fields >= self->header.columns;
-    size_t numbers = 0;
-    for (size_t i = 0; *fits && i < query->count; i++)
-        numbers +=
-            self->header.position[i] != GEM_NOWHERE && isdigit((unsigned char)*self->text[i]);
-    *fits &= numbers > 1;
+    gem_header other = *found;
+    for (const char *delimiter = delimiters; *delimiter; delimiter++) {
+        other.delimiter = *delimiter;
+        GEM_TRY(gem_csv_try_as_row(self, &other, &is_row));
+        if (is_row && self->fields == other.columns) {
+            *found = other;
+            break;
+        }
+    }
     return GEM_OK;
 }
 
@@ -126,8 +135,8 @@ static gem_status check_spelling(const gem_csv *self, const char *other) {
     return GEM_OK;
 }
 
-/* A title may have the columns' names among its words, so a
- * header with spaces holds only if that row has as many fields. */
+/* A title may have the columns' names among its words. So a header whose names are parted by spaces
+ * counts only if the row below it has as many fields. */
 gem_status gem_csv_find_header(gem_csv *self) {
     gem_header found = {0};
     char other[GEM_CELL_BYTES] = "";
@@ -138,6 +147,9 @@ gem_status gem_csv_find_header(gem_csv *self) {
         if (!self->length || (!found.delimiter && self->line_number > MAX_TITLE_LINES))
             break;
         const bool is_remark = gem_csv_is_comment(self);
+        const gem_header *known = found.delimiter ? &found : header_of_earlier_file(self);
+        if (is_remark && known)
+            GEM_TRY(gem_csv_note_comment(self, known));
         if (!self->line[strspn(self->line, " \t\n")] ||
             (is_remark && found.delimiter && !is_commented))
             continue;
@@ -146,8 +158,10 @@ gem_status gem_csv_find_header(gem_csv *self) {
             found = self->header;
             memcpy(other, self->other, sizeof other);
             is_commented = is_remark;
+            self->commented_rows = 0;
             GEM_TRY(keep_header_line(self));
         } else if (found.delimiter && !is_remark) {
+            GEM_TRY(allow_for_other_delimiter(self, &found));
             GEM_TRY(allow_for_row_names(self, &found));
             if (found.delimiter != ' ' || self->fields == found.columns)
                 break;
@@ -156,8 +170,8 @@ gem_status gem_csv_find_header(gem_csv *self) {
                      self->line_number, self->fields, found.columns);
             self->likeness = SIZE_MAX;
             found.delimiter = '\0';
-        } else if (!is_remark && !has_title) {
-            GEM_TRY(try_last_header(self, &matches));
+        } else if (!is_remark && !has_title && known) {
+            GEM_TRY(gem_csv_try_as_row(self, known, &matches));
             if (matches)
                 return GEM_OK;
         }

@@ -99,6 +99,27 @@ gem_status gem_csv_split_line(gem_csv *self, size_t skipped, void (*take)(void *
     return GEM_OK;
 }
 
+gem_status gem_csv_try_as_row(gem_csv *self, const gem_header *header, bool *is_row) {
+    self->header = *header;
+    GEM_TRY(gem_csv_split_line(self, gem_csv_bom_bytes(self), gem_csv_keep_field));
+    size_t numbers = 0;
+    for (size_t i = 0; self->fields >= header->columns && i < self->query->count; i++)
+        numbers += header->position[i] != GEM_NOWHERE && isdigit((unsigned char)*self->text[i]);
+    *is_row = numbers > 1;
+    return GEM_OK;
+}
+
+gem_status gem_csv_note_comment(gem_csv *self, const gem_header *header) {
+    bool is_row;
+    GEM_TRY(gem_csv_try_as_row(self, header, &is_row));
+    /* Where spaces part the fields, any sentence has many. */
+    is_row &= header->delimiter != ' ' || self->fields == header->columns;
+    if (is_row && !self->commented_rows++)
+        self->first_commented_line = self->line_number;
+    self->fields = self->filled_fields = 0;
+    return GEM_OK;
+}
+
 /* A row may begin with # too: #DIV/0!, #NAME?, #N/A and ##### are how spreadsheets save errors. */
 bool gem_csv_is_comment(const gem_csv *self) {
     const char *line = self->line + gem_csv_bom_bytes(self);

@@ -20,8 +20,8 @@ typedef struct gem_csv {
     size_t length, capacity;
     uint64_t line_number, row_line;
     gem_header header;
-    char
-        *header_line; /* as the file spells it, with no line end; NULL if it is an earlier file's */
+    /* As the file spells it, with no line end; NULL if the header is an earlier file's. */
+    char *header_line;
     size_t header_length;
     char other[GEM_CELL_BYTES]; /* a name in it that the query lacks, if there is one */
 
@@ -38,6 +38,7 @@ typedef struct gem_csv {
     size_t row_bytes;
     bool holds_rows; /* in one of its quoted fields */
 
+    uint64_t commented_rows, first_commented_line; /* of comments that look like rows */
     uint64_t rows;
     uint8_t last_lengths[GEM_RECALLED_ROWS]; /* of the latest rows' last cells */
     bool warned_of_fields, warned_of_quote, warned_of_header;
@@ -61,6 +62,13 @@ long gem_csv_take_field(gem_csv *self, const char *field, size_t length, char te
 
 /* Takes a field from libcsv, and keeps its text if the query wants its column. */
 void gem_csv_keep_field(void *field, size_t length, void *context);
+
+/* Splits the line as a row under `header`, which becomes the file's. Tells whether it has the
+ * fields of a row, with numbers in at least two of the columns wanted. */
+gem_status gem_csv_try_as_row(gem_csv *self, const gem_header *header, bool *is_row);
+
+/* Counts the line, which is a comment, if it would be a row under `header`. */
+gem_status gem_csv_note_comment(gem_csv *self, const gem_header *header);
 
 /* Sets the header, and leaves the first row as the line. */
 gem_status gem_csv_find_header(gem_csv *self);

@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "base/util.h"
 
-/* Among fewer rows, a last cell is often the shortest by chance. */
+/* Among fewer rows than this, the last row's last cell is often the shortest by chance. */
 enum { FEWEST_RECALLED = 4 };
 
 /* Warns with the current message, or fails with it if the caller takes no warnings. */
@@ -51,10 +51,11 @@ static void check_ending(gem_csv *self) {
     while (column < self->query->count && self->header.position[column] != self->fields - 1)
         column++;
     const size_t length = column < self->query->count ? strlen(self->text[column]) : 0;
-    bool is_cut = !self->length && length && self->rows >= FEWEST_RECALLED && self->query->warn;
-    for (size_t i = 0; is_cut && i < GEM_MIN(self->rows, GEM_RECALLED_ROWS); i++)
-        is_cut = length < self->last_lengths[i] || !self->last_lengths[i];
-    if (is_cut)
+    bool is_truncated =
+        !self->length && length && self->rows >= FEWEST_RECALLED && self->query->warn;
+    for (size_t i = 0; is_truncated && i < GEM_MIN(self->rows, GEM_RECALLED_ROWS); i++)
+        is_truncated = length < self->last_lengths[i] || !self->last_lengths[i];
+    if (is_truncated)
         gem_warn(self->query->warn,
                  "%s:%" PRIu64 ": the last row has no line end, and its %s '%s' may be cut short; "
                  "if so, delete the row",
@@ -144,6 +145,8 @@ static gem_status parse_rows(gem_csv *self, struct csv_parser *parser) {
             parsed = csv_parse(parser, self->line + skipped, length, gem_csv_keep_field, on_row,
                                self) == length;
             self->row_bytes = self->row_line ? self->row_bytes + length : 0;
+        } else {
+            GEM_TRY(gem_csv_note_comment(self, &self->header));
         }
         if (parsed && self->status == GEM_OK)
             GEM_TRY(gem_csv_read_line(self));
@@ -158,6 +161,17 @@ static gem_status parse_rows(gem_csv *self, struct csv_parser *parser) {
                                              self->row_line, gem_error_message());
 }
 
+/* A file that takes no warnings, such as a calibration, is kept by hand, and rows are commented out
+ * of it on purpose. */
+static void warn_of_commented_rows(const gem_csv *self) {
+    if (self->commented_rows && self->query->warn)
+        gem_warn(
+            self->query->warn,
+            "%s:%" PRIu64 ": %" PRIu64 " line(s) look like rows, but begin with # and are left "
+            "out as comments; to have them read, remove the # or put their first cell in quotes",
+            self->name, self->first_commented_line, self->commented_rows);
+}
+
 static gem_status read_table(gem_csv *self) {
     struct csv_parser parser;
     GEM_TRY(gem_csv_find_header(self));
@@ -166,6 +180,8 @@ static gem_status read_table(gem_csv *self) {
     GEM_TRY(gem_csv_start_parser(self, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL, &parser));
     const gem_status status = parse_rows(self, &parser);
     csv_free(&parser);
+    if (status == GEM_OK)
+        warn_of_commented_rows(self);
     return status;
 }
 

@@ -84,8 +84,27 @@ static bool find_key(const char *header, const char *key, const char **at) {
     return *at && take(at, key);
 }
 
-/* A field that is no number, such as text, padding or a record of its own, gets 0 bits. */
-static bool take_type(const char **at, gem_field *field, uint64_t *bytes) {
+/* For a type that cannot be read, by NumPy's letter for it. */
+static const char *name_type(char letter) {
+    switch (letter) {
+    case 'm':
+        return "timedelta64";
+    case 'M':
+        return "datetime64";
+    case 'S':
+    case 'U':
+        return "text";
+    case 'c':
+        return "complex";
+    case 'f':
+        return "a float of neither 32 nor 64 bits";
+    default:
+        return "raw bytes";
+    }
+}
+
+/* A field that is no number, such as text or padding, gets 0 bits, and `name` says what it is. */
+static bool take_type(const char **at, gem_field *field, uint64_t *bytes, const char **name) {
     char type[64];
     if (!take_string(at, type) || strlen(type) < 3)
         return false;
@@ -93,24 +112,36 @@ static bool take_type(const char **at, gem_field *field, uint64_t *bytes) {
     *bytes = strtoul(type + 2, NULL, 10) * (type[1] == 'U' ? 4 : 1);
     field->kind = (gem_field_kind)(kind ? kind - kind_letters : 0);
     field->is_big_endian = type[0] == '>';
+    *name = name_type(type[1]);
     if (kind && *bytes <= 8 && (field->kind != GEM_FLOAT || *bytes >= 4))
         field->bits = 8 * (unsigned)*bytes;
     return *bytes > 0 && *bytes <= UINT32_MAX;
 }
 
-/* Reads what follows "[", and adds up the fields' bytes. Those that are one number go into `item`,
- * if there is one; an array, such as a waveform, only takes its room. */
+/* A field that is not one number, such as a waveform, is only noted. */
+static bool add_field(gem_npy *npy, gem_field field, uint64_t bytes, gem_npy_unread described) {
+    if (field.bits && bytes == field.bits / 8)
+        return gem_layout_add(&npy->item, described.name, field) == GEM_OK;
+    if (field.bits)
+        described.type = "an array";
+    if (npy->unread_count < GEM_COUNT(npy->unread))
+        npy->unread[npy->unread_count++] = described;
+    return true;
+}
+
+/* Reads what follows "[", and adds up the fields' bytes. `npy` gets the fields; it is NULL for a
+ * record within a record. */
 // NOLINTNEXTLINE(misc-no-recursion): records nest, and the depth is bounded.
-static bool take_fields(const char **at, unsigned depth, gem_layout *item, uint64_t *total) {
+static bool take_fields(const char **at, unsigned depth, gem_npy *npy, uint64_t *total) {
     enum { MAX_DEPTH = 8 };
     for (*total = 0; take(at, "("); take(at, ",")) {
-        char name[64];
+        gem_npy_unread described = {.type = "a record"};
         gem_field field = {.first_bit = 8 * *total};
         uint64_t bytes, shape[8];
         size_t axes = GEM_COUNT(shape);
-        if (depth > MAX_DEPTH || !take_string(at, name) || !take(at, ",") ||
+        if (depth > MAX_DEPTH || !take_string(at, described.name) || !take(at, ",") ||
             !(take(at, "[") ? take_fields(at, depth + 1, NULL, &bytes)
-                            : take_type(at, &field, &bytes)))
+                            : take_type(at, &field, &bytes, &described.type)))
             return false;
         if (!take(at, ","))
             axes = 0;
@@ -120,19 +151,20 @@ static bool take_fields(const char **at, unsigned depth, gem_layout *item, uint6
             if (__builtin_mul_overflow(bytes, shape[axis], &bytes))
                 return false;
         if (!take(at, ")") || bytes > UINT32_MAX ||
-            (item && field.bits && bytes == field.bits / 8 &&
-             gem_layout_add(item, name, field) != GEM_OK))
+            (npy && !add_field(npy, field, bytes, described)))
             return false;
         *total += bytes;
     }
     return take(at, "]");
 }
 
-static bool take_item(const char **at, gem_layout *item) {
+static bool take_item(const char **at, gem_npy *npy) {
+    gem_layout *item = &npy->item;
+    const char *type;
     gem_field field = {0};
     uint64_t bytes = 0;
-    const bool understood = take(at, "[") ? take_fields(at, 0, item, &bytes)
-                                          : take_type(at, &field, &bytes) && field.bits &&
+    const bool understood = take(at, "[") ? take_fields(at, 0, npy, &bytes)
+                                          : take_type(at, &field, &bytes, &type) && field.bits &&
                                                 gem_layout_add(item, "", field) == GEM_OK;
     item->record_bytes = bytes;
     return understood && item->count;
@@ -140,7 +172,7 @@ static bool take_item(const char **at, gem_layout *item) {
 
 static bool parse_header(const char *header, gem_npy *npy) {
     const char *at;
-    if (!find_key(header, "'descr':", &at) || !take_item(&at, &npy->item) ||
+    if (!find_key(header, "'descr':", &at) || !take_item(&at, npy) ||
         !find_key(header, "'fortran_order':", &at))
         return false;
     npy->is_fortran = take(&at, "True");

@@ -7,9 +7,17 @@
 #include "base/file.h"
 #include "io/layout.h"
 
+/* A field that is passed over, since it is not one number that can be read. */
+typedef struct gem_npy_unread {
+    char name[64];
+    const char *type; /* for messages, such as "timedelta64" or "an array" */
+} gem_npy_unread;
+
 typedef struct gem_npy {
     const uint8_t *data, *end;
     gem_layout item; /* a plain type is one field with no name */
+    size_t unread_count;
+    gem_npy_unread unread[GEM_MAX_FIELDS];
     bool is_fortran;
     size_t axes;
     uint64_t shape[3];

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/error.h"
 #include "io/npy.h"
@@ -90,6 +91,20 @@ static gem_status lay_out_plain(const reader *self, gem_npy *npy, gem_layout *ro
     return is_guess && self->query->warn ? check_guess(self, npy, row) : GEM_OK;
 }
 
+static gem_status check_types(const reader *self, const gem_npy *npy) {
+    const gem_query *query = self->query;
+    for (const gem_npy_unread *field = npy->unread; field < npy->unread + npy->unread_count;
+         field++)
+        for (size_t c = 0; c < query->count; c++)
+            if (!strcasecmp(field->name, query->names[c]) && !(query->optional >> c & 1) &&
+                !gem_layout_find(&npy->item, field->name))
+                return gem_fail(GEM_FAILED,
+                                "%s: the field '%s' is %s, and must be one integer or float; "
+                                "convert it, as astype('int64') does",
+                                self->path, field->name, field->type);
+    return GEM_OK;
+}
+
 /* Takes one array off the front of `rest`. */
 static gem_status read_array(reader *self, gem_mapping *rest) {
     gem_npy npy;
@@ -102,6 +117,7 @@ static gem_status read_array(reader *self, gem_mapping *rest) {
                         self->path);
     if (is_plain)
         GEM_TRY(lay_out_plain(self, &npy, &row));
+    GEM_TRY(check_types(self, &npy));
     GEM_TRY(gem_layout_read(&row, self->path, npy.data, self->rows, npy.shape[0], self->query));
     self->rows += npy.shape[0];
     *rest = (gem_mapping){npy.end, rest->size - (size_t)(npy.end - rest->bytes)};

@@ -43,6 +43,15 @@ static void import_reads_npy_as_people_save_it(void **state) {
     assert_refuses("Python objects cannot be read", "objects.npy");
 }
 
+static void import_names_the_type_of_a_field_that_it_cannot_read(void **state) {
+    run_python(PYTHON "for name, *kind in ('m', 'm8[ns]'), ('d', 'M8[us]'), ('w', 'u2', (3,)):\n"
+                      "    np.save(name, np.zeros(4, [('channel', 'u1'), ('charge', 'u2'),\n"
+                      "                               ('Time', *kind)]))\n");
+    assert_refuses("the field 'Time' is timedelta64", "m.npy");
+    assert_refuses("the field 'Time' is datetime64", "d.npy");
+    assert_refuses("the field 'Time' is an array", "w.npy");
+}
+
 static void import_finds_the_table_in_hdf5(void **state) {
     run_python(PYTHON
                "with h5py.File('other.h5', 'w') as f:\n"
@@ -117,10 +126,12 @@ static void import_doubts_the_layout_of_a_bin_file(void **state) {
 }
 
 TEST_GROUP(test_import_binary, ORDINARY) {
-    const struct CMUnitTest tests[] = {scratch_test(import_reads_npy_as_people_save_it),
-                                       scratch_test(import_finds_the_table_in_hdf5),
-                                       scratch_test(import_reads_the_types_of_hdf5),
-                                       scratch_test(import_makes_no_hits_of_a_missing_source),
-                                       scratch_test(import_doubts_the_layout_of_a_bin_file)};
+    const struct CMUnitTest tests[] = {
+        scratch_test(import_reads_npy_as_people_save_it),
+        scratch_test(import_names_the_type_of_a_field_that_it_cannot_read),
+        scratch_test(import_finds_the_table_in_hdf5),
+        scratch_test(import_reads_the_types_of_hdf5),
+        scratch_test(import_makes_no_hits_of_a_missing_source),
+        scratch_test(import_doubts_the_layout_of_a_bin_file)};
     return run_tests_of(tests);
 }

@@ -43,6 +43,37 @@ static void import_reads_the_row_names_of_r(void **state) {
     assert_warns("has a column no name?", "h.csv");
 }
 
+static void import_warns_of_comments_that_look_like_rows(void **state) {
+    static const char *const cases[][2] = {
+        {"run," HEADER "#1,3,100,10\n#1,4,100,20\n2,5,100,30\n", "h.csv:2: 2 line(s) look like"},
+        {"# run," HEADER "#1,3,100,10\n2,5,100,30\n#3,4,100,40", "h.csv:2: 2 line(s) look like"},
+        {"channel charge time\n5 100 30\n#6 100 40\n", "h.csv:3: 1 line(s) look like"}};
+    for (size_t i = 0; i < GEM_COUNT(cases); i++) {
+        write_text("h.csv", cases[i][0]);
+        assert_warns(cases[i][1], "h.csv");
+        expect_rows(0, "5,100,30\n");
+    }
+    write_text("more.csv", "#7 100 50\n8 100 60\n");
+    assert_warns("more.csv:1: 1 line(s) look like", "h.csv", "more.csv");
+
+    write_text("h.csv", "#1,2,3,4\nrun," HEADER "# gain 2, 3\n\"#1\",5,100,1000\n# a,b,c,d\n"
+                        "2,6,20,1010\n");
+    assert_imports_quietly(EARLY, "h.csv");
+    write_text("h.csv", "channel charge time\n5 100 1000\n# 10 20 30 40 follow\n6 20 1010\n");
+    assert_imports_quietly(EARLY, "h.csv");
+}
+
+static void import_reads_rows_with_another_delimiter_than_the_header(void **state) {
+    run_python("import numpy as np\n"
+               "a = [[5, 100, 1000], [6, 20, 1010]]\n"
+               "np.savetxt('a.txt', a, header='channel, charge, time')\n"
+               "np.savetxt('b.txt', a, header='channel charge time', delimiter=',')\n"
+               "np.savetxt('c.txt', a, '%d', '\\t', header='channel,charge,time', comments='')\n");
+    assert_imports_quietly(EARLY, "a.txt");
+    assert_imports_quietly(EARLY, "b.txt");
+    assert_imports_quietly(EARLY, "c.txt");
+}
+
 static void import_doubts_rows_that_are_no_hits(void **state) {
     static const char *const cases[][2] = {
         {HEADER EARLY LATE "26,820,4060\n", "row of totals"},
@@ -192,16 +223,19 @@ static void import_keeps_a_truth_from_being_lost(void **state) {
 }
 
 TEST_GROUP(test_import_text, ORDINARY) {
-    const struct CMUnitTest tests[] = {scratch_test(import_reads_files_that_were_joined_or_split),
-                                       scratch_test(import_reads_the_row_names_of_r),
-                                       scratch_test(import_doubts_rows_that_are_no_hits),
-                                       scratch_test(import_refuses_an_endless_row),
-                                       scratch_test(import_reads_gzip),
-                                       scratch_test(import_names_other_formats),
-                                       scratch_test(import_picks_rows_by_value_and_bound),
-                                       scratch_test(import_unwraps_any_period),
-                                       scratch_test(import_doubts_where_a_counter_begins),
-                                       scratch_test(import_loses_no_tick_to_rounding),
-                                       scratch_test(import_keeps_a_truth_from_being_lost)};
+    const struct CMUnitTest tests[] = {
+        scratch_test(import_reads_files_that_were_joined_or_split),
+        scratch_test(import_reads_the_row_names_of_r),
+        scratch_test(import_warns_of_comments_that_look_like_rows),
+        scratch_test(import_reads_rows_with_another_delimiter_than_the_header),
+        scratch_test(import_doubts_rows_that_are_no_hits),
+        scratch_test(import_refuses_an_endless_row),
+        scratch_test(import_reads_gzip),
+        scratch_test(import_names_other_formats),
+        scratch_test(import_picks_rows_by_value_and_bound),
+        scratch_test(import_unwraps_any_period),
+        scratch_test(import_doubts_where_a_counter_begins),
+        scratch_test(import_loses_no_tick_to_rounding),
+        scratch_test(import_keeps_a_truth_from_being_lost)};
     return run_tests_of(tests);
 }
