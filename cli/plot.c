@@ -21,10 +21,13 @@ static const struct argp_option options[] = {
     {"output", 'o', "FIGURE", 0, "Write the figure: .svg, .png or .pdf", 0},
     {"kind", KIND, "KIND", 0,
      "Of a result: bars, lines, phases, timeline or latency; by default, what suits it", 0},
-    {"time", TIME, "FROM:TO", 0, "Of a histogram: only these seconds; either end may be left out",
+    {"time", TIME, "FROM:TO", 0,
+     "Of a histogram: only these times, in seconds or as in 10ms:20ms; either end may be left out",
      0},
     {"position", POSITION, "FROM:TO", 0, "Only these channels", 0},
-    {"energy", ENERGY, "FROM:TO", 0, "Only these keV, or ADC counts if the settings give no keV",
+    {"energy", ENERGY, "FROM:TO", 0,
+     "Only these energies, as in 2keV:8keV; plain numbers are keV, or ADC counts if the settings "
+     "give no keV",
      0},
     {"charge", ENERGY, 0, OPTION_ALIAS, 0, 0},
     {"log", LOG, 0, 0, "Of a histogram: draw the spectrum's counts on a logarithmic scale", 0},
@@ -32,21 +35,31 @@ static const struct argp_option options[] = {
      "Leave the gnuplot script and its data beside it, as FIGURE.gp and FIGURE.dat", 0},
     {0}};
 
-static gem_status parse_limit(const char *text, double *limit) {
+static gem_status parse_limit(const char *text, int axis, gem_range *range, double *limit) {
     gem_decimal value;
+    const char *unit;
     if (!*text)
         return GEM_OK;
-    if (gem_parse_seconds(text, &value) != GEM_OK)
+    GEM_TRY(gem_scan_decimal(text, &value, &unit));
+    if (!*unit || axis == GEM_POSITION) {
         GEM_TRY(gem_parse_decimal(text, &value));
+    } else if (axis == GEM_CHARGE) {
+        GEM_TRY(gem_parse_kev(text, &value));
+        range->unit = "keV";
+    } else if (gem_parse_seconds(text, &value) == GEM_OK) {
+        range->unit = "s";
+    } else {
+        return gem_fail(GEM_INVALID, "'%s' is not a time in s, ms, us, ns or ps", text);
+    }
     *limit = gem_decimal_to_double(value);
     return GEM_OK;
 }
 
-static gem_status parse_range(char *text, gem_range *range) {
+static gem_status parse_range(char *text, int axis, gem_range *range) {
     if (!strchr(text, ':'))
         return gem_fail(GEM_INVALID, "'%s' is not a range, as FROM:TO", text);
-    GEM_TRY(parse_limit(strsep(&text, ":"), &range->from));
-    return parse_limit(text, &range->to);
+    GEM_TRY(parse_limit(strsep(&text, ":"), axis, range, &range->from));
+    return parse_limit(text, axis, range, &range->to);
 }
 
 static bool is_histogram(const char *path) {
@@ -94,7 +107,7 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case TIME:
     case POSITION:
     case ENERGY:
-        cli_require(state, "", parse_range(argument, &given->view.ranges[key - TIME]));
+        cli_require(state, "", parse_range(argument, key - TIME, &given->view.ranges[key - TIME]));
         given->selects = true;
         break;
     case ARGP_KEY_ARGS:
@@ -159,7 +172,7 @@ gem_status cli_plot(int argc, char **argv) {
         .children = children};
     arguments given = {.view.warn = warn};
     for (int axis = 0; axis < GEM_AXES; axis++)
-        given.view.ranges[axis] = (gem_range){-INFINITY, INFINITY};
+        given.view.ranges[axis] = (gem_range){.from = -INFINITY, .to = INFINITY};
     if (argp_parse(&argp, argc, argv, 0, NULL, &given) != 0)
         return gem_fail_memory();
     gem_figure *figure;

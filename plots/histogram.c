@@ -18,6 +18,7 @@ enum {
 /* A long axis is shown in cells of several bins, as the mean of each cell. */
 typedef struct axis {
     char label[96];
+    const char *unit;
     double origin, bin_width; /* the origin is that of the first bin shown */
     uint64_t first, bins, bins_a_cell, cells;
     double filled; /* `bins`, less the part of the last that lies after the end of the data */
@@ -51,22 +52,45 @@ static gem_status apply_units(const gem_config *config, axis axes[AXES]) {
         const bool is_relative = a == TIME && !config->histogram.time_start.given;
         snprintf(axes[a].label, sizeof axes[a].label, "%s%s (%s)", scales[a].name,
                  is_relative ? " from the first bin" : "", scales[a].unit);
+        axes[a].unit = scales[a].unit;
         axes[a].origin = scales[a].origin;
         axes[a].bin_width = scales[a].bin_width;
     }
     return GEM_OK;
 }
 
+/* Late times have too many digits for a label, so the figure counts them from this round time. */
+static double label_offset(const axis *time) {
+    const double span = (double)time->bins * time->bin_width, decade = pow(10, ceil(log10(span)));
+    return time->origin < 1000 * span ? 0 : floor(time->origin / decade) * decade;
+}
+
+static gem_status refuse_range(const axis *a) {
+    gem_error_set(
+        "no bin lies in that range of %s; the axis runs from %.15g to %.15g, in bins of %g",
+        a->label, a->origin, a->origin + (double)a->bins * a->bin_width, a->bin_width);
+    if (!strcmp(a->unit, "s") && label_offset(a) > 0)
+        gem_error_set(
+            "%s. The figure shows times after %.15g s, so add that to what you read off it",
+            gem_error_message(), label_offset(a));
+    return GEM_INVALID;
+}
+
 static gem_status select_bins(gem_range range, axis *a) {
+    if (range.unit && strcmp(range.unit, a->unit) != 0)
+        return gem_fail(
+            GEM_INVALID,
+            "the range is in %s, but this histogram's axis is in %s; give plain numbers, "
+            "or %s",
+            range.unit, a->unit,
+            strcmp(a->unit, "bins") ? "--set dataset.counts_per_kev=N"
+                                    : "its settings with --profile");
     const double slack = 1e-6; /* for a limit that is typed as a bin's very centre */
     const double first = fmax(ceil((range.from - a->origin) / a->bin_width - 0.5 - slack), 0);
     const double last =
         fmin(floor((range.to - a->origin) / a->bin_width - 0.5 + slack), (double)a->bins - 1);
     if (first > last)
-        return gem_fail(
-            GEM_INVALID,
-            "no bin lies in that range of %s; the axis runs from %.10g to %.10g, in bins of %g",
-            a->label, a->origin, a->origin + (double)a->bins * a->bin_width, a->bin_width);
+        return refuse_range(a);
     a->first = (uint64_t)first;
     a->bins = (uint64_t)(last - first) + 1;
     a->filled = (double)a->bins;
@@ -108,13 +132,10 @@ static const char *fit_last_slice(const gem_histogram_file *file, const gem_conf
     return ", without the last slice";
 }
 
-/* Late times have too many digits for a label, so they are counted from a round one. */
 static void shorten_times(axis *time) {
-    const double span = (double)time->bins * time->bin_width;
-    if (time->origin < 1000 * span)
+    const double offset = label_offset(time);
+    if (offset == 0)
         return;
-    const double decade = pow(10, ceil(log10(span))),
-                 offset = floor(time->origin / decade) * decade;
     const size_t length = strlen(time->label);
     snprintf(time->label + length, sizeof time->label - length, " after %.15g s", offset);
     time->origin -= offset;
@@ -244,6 +265,7 @@ static gem_status draw(const gem_histogram_file *file, const gem_config *config,
         {.label = "time bin"}, {.label = "position bin"}, {.label = "charge bin"}};
     for (int a = 0; a < AXES; a++) {
         p->axes[a] = in_bins[a];
+        p->axes[a].unit = "bins";
         p->axes[a].bin_width = 1;
         p->axes[a].bins = file->shape[a];
     }

@@ -8,6 +8,7 @@
 /* The bins whose centres lie in it are shown. It is in the axis's unit, and may be infinite. */
 typedef struct gem_range {
     double from, to;
+    const char *unit; /* "s" or "keV" if it was given with a unit, which the axis must then have */
 } gem_range;
 
 typedef struct gem_histogram_view {

@@ -75,6 +75,26 @@ static void a_figures_spectrum_may_be_logarithmic(void **state) {
     assert_exits(2, "--log is for a histogram", "plot", "a.csv", "--log", "-o", "page.svg");
 }
 
+static void a_figures_ranges_take_units(void **state) {
+    assert_runs("gen", "--profile", "tiny", "--duration", "5ms", "--set", "source.start=1200s",
+                "--set", "histogram.time_start=1200s", "-o", "set");
+    assert_runs("run", "set", "-o", "h.h5");
+    assert_runs("plot", "h.h5", "--energy", "2000eV:8keV", "--keep", "-o", "units.svg");
+    assert_runs("plot", "h.h5", "--energy", "2:8", "--keep", "-o", "plain.svg");
+    assert_runs("plot", "h.h5", "--keep", "-o", "whole.svg");
+    run_python("from filecmp import cmp\n"
+               "assert cmp('units.svg.dat', 'plain.svg.dat', False)\n"
+               "assert not cmp('units.svg.dat', 'whole.svg.dat', False)\n");
+    write_file("none.bin", "", 0);
+    assert_runs("run", "none.bin", "-o", "counts.h5");
+    assert_exits(2, "axis is in ADC counts", "plot", "counts.h5", "--energy", "2keV:", "-o",
+                 "page.svg");
+    assert_exits(2, "is not a time", "plot", "h.h5", "--time", "2keV:", "-o", "page.svg");
+    assert_exits(2, "from 1200 to 1200.005", "plot", "h.h5", "--time", "1ms:2ms", "-o", "page.svg");
+    assert_contains(complained, "shows times after 1200 s, so add that");
+    assert_runs("plot", "h.h5", "--time", "1200.001:1200002ms", "-o", "page.svg");
+}
+
 static void a_figure_tells_of_flagged_slices(void **state) {
     assert_runs("gen", "--profile", "tiny", "--duration", "5ms", "-o", "set");
     assert_runs("run", "set", "-o", "h.h5");
@@ -108,6 +128,7 @@ TEST_GROUP(test_figures, ORDINARY) {
         scratch_test(a_partly_filled_slice_is_no_collapse_in_a_figure),
         scratch_test(a_figures_time_labels_stay_apart),
         scratch_test(a_figures_spectrum_may_be_logarithmic),
+        scratch_test(a_figures_ranges_take_units),
         scratch_test(a_figure_tells_of_flagged_slices),
         scratch_test(any_title_gives_a_valid_svg_figure)};
     return run_tests_of(tests);
