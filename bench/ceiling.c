@@ -133,3 +133,14 @@ gem_floor gem_ceilings_floor(const json_t *ceilings, const json_t *row) {
     const gem_floor down = floor_of(ceilings, "download", histogram_bytes);
     return up.ns >= down.ns ? up : down;
 }
+
+/* A sample can beat a ceiling that was timed at a bad moment. It is then itself the fastest that
+ * the host is known to be, so its share is 1. */
+void gem_ceilings_add_share(const json_t *ceilings, double ns, json_t **row) {
+    const gem_floor floor = gem_ceilings_floor(ceilings, *row);
+    if (!floor.ceiling)
+        return;
+    gem_json_put(row, "ceiling", json_string(floor.ceiling));
+    gem_json_put(row, "ceiling_share", json_real(floor.ns < ns ? floor.ns / ns : 1));
+    gem_json_put(row, "ceiling_beaten", json_boolean(floor.ns > ns));
+}

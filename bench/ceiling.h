@@ -24,4 +24,7 @@ typedef struct gem_floor {
  * once. */
 gem_floor gem_ceilings_floor(const json_t *ceilings, const json_t *row);
 
+/* Gives the row of a sample that took `ns` its "ceiling", "ceiling_share" and "ceiling_beaten". */
+void gem_ceilings_add_share(const json_t *ceilings, double ns, json_t **row);
+
 #endif

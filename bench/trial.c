@@ -326,12 +326,7 @@ gem_status gem_trial_report(gem_trial *trial, size_t family, const json_t *ceili
     for (size_t i = 0; i < trial->count; i++) {
         const gem_sample *sample = &trial->samples[i];
         json_t *row = gem_trial_row(trial, family, i);
-        const gem_floor floor = gem_ceilings_floor(ceilings, row);
-        if (floor.ceiling)
-            gem_json_put(&row, "ceiling", json_string(floor.ceiling));
-        /* A sample that beats its ceiling shows only that the ceiling was timed at a bad moment. */
-        if (floor.ceiling && floor.ns <= (double)sample->real_ns)
-            gem_json_put(&row, "ceiling_share", json_real(floor.ns / (double)sample->real_ns));
+        gem_ceilings_add_share(ceilings, (double)sample->real_ns, &row);
         if (is_live(trial))
             add_live_keys(trial, sample, pooled, &row);
         if (sample->timeline && (double)sample->real_ns == middle_ns) {

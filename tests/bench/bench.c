@@ -230,6 +230,19 @@ static void a_beaten_ceiling_gives_no_share(void **state) {
     json_decref(result);
 }
 
+static void a_sample_that_beats_its_ceiling_keeps_its_share(void **state) {
+    json_t *ceilings = json_pack("{s{sisi}}", "host_read", "bytes", 1, "real_time", 1);
+    json_t *row = json_pack("{s{si}}", "counters", "events", 100);
+    gem_ceilings_add_share(ceilings, 4400, &row);
+    assert_float_equal(gem_json_number_at(row, "ceiling_share"), 0.25, 1e-6);
+    assert_true(json_is_false(json_object_get(row, "ceiling_beaten")));
+    gem_ceilings_add_share(ceilings, 1000, &row);
+    assert_true(gem_json_number_at(row, "ceiling_share") == 1);
+    assert_true(json_is_true(json_object_get(row, "ceiling_beaten")));
+    json_decref(row);
+    json_decref(ceilings);
+}
+
 static void each_row_has_the_ceiling_that_binds_it(void **state) {
     static const struct {
         const char *transfer;
@@ -280,6 +293,7 @@ TEST_GROUP(test_bench, ORDINARY) {
         cmocka_unit_test(verdicts_are_mirrored_when_the_results_are_swapped),
         cmocka_unit_test(a_small_row_is_held_against_the_caches),
         cmocka_unit_test(a_beaten_ceiling_gives_no_share),
+        cmocka_unit_test(a_sample_that_beats_its_ceiling_keeps_its_share),
         cmocka_unit_test(each_row_has_the_ceiling_that_binds_it),
         cmocka_unit_test(every_shipped_sweep_makes_a_plan),
         cmocka_unit_test(speedups_compare_like_with_like)};
