@@ -29,7 +29,7 @@ GSL_LIBS := -lgsl -lgslcblas
 GENERATOR_LIBS := $(GSL_LIBS) $(LIBRARY_LIBS)
 # These ask pkg-config only when a recipe runs.
 HDF5_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags hdf5))
-TOOL_LIBS = $(GSL_LIBS) -ljansson -lzmq -lz $(shell pkg-config --libs hdf5) -lhdf5_hl
+TOOL_LIBS = $(GSL_LIBS) -ljansson -lzmq -lmicrohttpd -lz $(shell pkg-config --libs hdf5) -lhdf5_hl
 MPI ?= $(shell pkg-config --exists ompi-c && echo 1)
 MPI_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags ompi-c))
 MPI_LIBS = $(shell pkg-config --libs ompi-c)

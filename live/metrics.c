@@ -1,13 +1,15 @@
 #include "live/metrics.h"
 
 #include <inttypes.h>
+#include <microhttpd.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/trace.h"
+#include "live/listener.h"
 
-enum { PEER, TEXT, FRAMES };
-enum { FRAMES_AT_A_TIME = 8 };
+/* A client that neither sends nor reads for this long is dropped. */
+enum { IDLE_SECONDS = 60 };
 
 /* The upper bounds in seconds; the last bucket has none. */
 static const double bounds[GEM_LATENCY_BUCKETS - 1] = {
@@ -117,11 +119,49 @@ static void write_page(page *out, const gem_metrics *self) {
     write_latency(out, totals);
 }
 
-gem_status gem_metrics_open(gem_metrics *metrics, void *network, const char *address,
-                            gem_address *bound) {
+/* Returns NULL for want of memory. */
+static struct MHD_Response *make_response(const gem_metrics *self) {
+    char *body = NULL;
+    size_t size = 0;
+    FILE *file = open_memstream(&body, &size);
+    if (!file)
+        return NULL;
+    write_page(&(page){.file = file}, self);
+    struct MHD_Response *response =
+        fclose(file) == 0 ? MHD_create_response_from_buffer(size, body, MHD_RESPMEM_MUST_COPY)
+                          : NULL;
+    free(body);
+    return response;
+}
+
+/* Every request gets the one page, whatever its path, and then the connection is closed. */
+// NOLINTBEGIN(readability-non-const-parameter): libmicrohttpd sets the parameters.
+static enum MHD_Result answer(void *metrics, struct MHD_Connection *connection, const char *path,
+                              const char *method, const char *version, const char *upload,
+                              size_t *upload_bytes, void **request) {
+    // NOLINTEND(readability-non-const-parameter)
+    (void)path, (void)method, (void)version, (void)upload, (void)upload_bytes, (void)request;
+    struct MHD_Response *response = make_response(metrics);
+    if (!response)
+        return MHD_NO;
+    const bool is_queued =
+        MHD_add_response_header(response, "Content-Type", "text/plain; version=0.0.4") &&
+        MHD_add_response_header(response, "Connection", "close") &&
+        MHD_queue_response(connection, MHD_HTTP_OK, response);
+    MHD_destroy_response(response);
+    return is_queued ? MHD_YES : MHD_NO;
+}
+
+gem_status gem_metrics_open(gem_metrics *metrics, const char *address, gem_address *bound) {
+    int listener;
     metrics->second_began_ns = gem_now_ns();
-    GEM_TRY(gem_socket_open(network, ZMQ_STREAM, 0, &metrics->socket));
-    return gem_socket_bind(metrics->socket, address, bound);
+    GEM_TRY(gem_listener_open(address, bound, &listener));
+    /* libmicrohttpd closes the listener. */
+    metrics->http = MHD_start_daemon(
+        MHD_USE_EPOLL, 0, NULL, NULL, answer, metrics, MHD_OPTION_LISTEN_SOCKET, listener,
+        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
+    return metrics->http ? GEM_OK
+                         : gem_fail(GEM_FAILED, "cannot answer HTTP at %s: %m", bound->text);
 }
 
 static void update_rates(gem_metrics *self) {
@@ -137,51 +177,13 @@ static void update_rates(gem_metrics *self) {
     self->slices = totals->slices;
 }
 
-/* Every request gets the one page, once its empty line has come. */
-static bool ends_request(zmq_msg_t *frame) {
-    const char *text = zmq_msg_data(frame);
-    size_t size = zmq_msg_size(frame);
-    if (!size || text[--size] != '\n')
-        return false;
-    size -= size && text[size - 1] == '\r';
-    return !size || text[size - 1] == '\n';
-}
-
-static void send_to(gem_metrics *self, zmq_msg_t *peer, const char *text, size_t size) {
-    if (gem_socket_send(self->socket, zmq_msg_data(peer), zmq_msg_size(peer), ZMQ_SNDMORE))
-        gem_socket_send(self->socket, text, size, 0);
-}
-
-static void send_page(gem_metrics *self, zmq_msg_t *peer, const char *body, size_t size) {
-    char head[160];
-    snprintf(head, sizeof head,
-             "HTTP/1.1 200 OK\r\nContent-Type: text/plain; version=0.0.4\r\n"
-             "Content-Length: %zu\r\nConnection: close\r\n\r\n",
-             size);
-    send_to(self, peer, head, strlen(head));
-    send_to(self, peer, body, size);
-}
-
 void gem_metrics_answer(gem_metrics *metrics) {
     update_rates(metrics);
-    for (size_t i = 0, count = metrics->socket != NULL; count && i < FRAMES_AT_A_TIME; i++) {
-        zmq_msg_t frames[FRAMES];
-        count = gem_socket_receive(metrics->socket, frames, FRAMES);
-        if (ends_request(&frames[TEXT])) {
-            char *body = NULL;
-            size_t size = 0;
-            FILE *file = open_memstream(&body, &size);
-            if (file)
-                write_page(&(page){.file = file}, metrics);
-            if (file && fclose(file) == 0)
-                send_page(metrics, &frames[PEER], body, size);
-            send_to(metrics, &frames[PEER], "", 0); /* hangs up */
-            free(body);
-        }
-        gem_frames_close(frames, FRAMES);
-    }
+    if (metrics->http)
+        MHD_run(metrics->http);
 }
 
 void gem_metrics_close(gem_metrics *metrics) {
-    gem_socket_close(metrics->socket);
+    if (metrics->http)
+        MHD_stop_daemon(metrics->http);
 }

@@ -27,16 +27,16 @@ typedef struct gem_metrics {
     const gem_publisher *publisher;
     gem_queue *disk_queue;
 
-    void *socket;
+    struct MHD_Daemon *http;
     uint64_t second_began_ns, bytes, slices; /* the totals at that time */
     double bytes_per_second, slices_per_second;
 } gem_metrics;
 
 /* Close it even after a failure. */
-gem_status gem_metrics_open(gem_metrics *metrics, void *network, const char *address,
-                            gem_address *bound);
+gem_status gem_metrics_open(gem_metrics *metrics, const char *address, gem_address *bound);
 
-/* Updates the rates, and answers the requests that are waiting. */
+/* Updates the rates, and answers requests as far as that takes no waiting. HTTP has no thread of
+ * its own, so the server's state is read only during this call. */
 void gem_metrics_answer(gem_metrics *metrics);
 
 void gem_metrics_close(gem_metrics *metrics);

@@ -142,8 +142,7 @@ static gem_status open_ports(gem_server *self) {
                                   .publisher = &self->publisher,
                                   .disk_queue = &self->recorder.queue};
     if (wanted[GEM_METRICS])
-        GEM_TRY(gem_metrics_open(&self->metrics, self->network, wanted[GEM_METRICS],
-                                 &bound[GEM_METRICS]));
+        GEM_TRY(gem_metrics_open(&self->metrics, wanted[GEM_METRICS], &bound[GEM_METRICS]));
     GEM_TRY(gem_tuner_open(&self->tuner, self->network, wanted[GEM_CONTROL], &bound[GEM_CONTROL]));
     return gem_inbox_open(&self->inbox, self->network, wanted[GEM_LISTEN], &bound[GEM_LISTEN]);
 }

@@ -122,11 +122,14 @@ static gem_status check_vacant(const char *path) {
                     S_ISSOCK(old.st_mode) ? strerror(EADDRINUSE) : "a file is there");
 }
 
+gem_status gem_address_prepare(const char *address, gem_address *full) {
+    GEM_TRY(spell_out(address, true, full));
+    return starts_with(address, ipc) ? check_vacant(address + strlen(ipc)) : GEM_OK;
+}
+
 gem_status gem_socket_bind(void *socket, const char *address, gem_address *bound) {
-    GEM_TRY(spell_out(address, true, bound));
+    GEM_TRY(gem_address_prepare(address, bound));
     GEM_TRY(allow_ipv6(socket, bound));
-    if (starts_with(address, ipc))
-        GEM_TRY(check_vacant(address + strlen(ipc)));
     if (zmq_bind(socket, bound->text) != 0)
         return gem_fail(GEM_FAILED, "cannot bind %s: %s", bound->text, zmq_strerror(errno));
     size_t size = sizeof bound->text;

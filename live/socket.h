@@ -36,6 +36,10 @@ gem_status gem_socket_limit(void *socket, size_t frame_bytes);
 /* Checks only its form. */
 gem_status gem_address_check(const char *address, bool binds);
 
+/* Spells out an address that is to be bound, as tcp://HOST:PORT or ipc://PATH. Fails if a file or
+ * a running server's socket is at that path. */
+gem_status gem_address_prepare(const char *address, gem_address *full);
+
 /* Whether only this host can reach an address that was bound. */
 bool gem_address_is_local(const char *bound);
 

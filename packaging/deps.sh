@@ -33,6 +33,7 @@ build)
     need libcsv-dev 'libcsv' header csv.h
     need zlib1g-dev 'zlib' header zlib.h
     need libzmq3-dev 'ZeroMQ 4.2 or later' header zmq.h
+    need libmicrohttpd-dev 'libmicrohttpd 0.9.71 or later' header microhttpd.h
     need pkg-config 'pkg-config' program pkg-config
     need libhdf5-dev 'HDF5' pkg-config hdf5
     need libopenmpi-dev 'Open MPI, for gemsxr-mpi' pkg-config ompi-c

@@ -1,0 +1,12 @@
+/* A plain listening socket at an address of ZeroMQ's form, for a protocol that ZeroMQ does not
+ * speak. */
+#ifndef GEM_LIVE_LISTENER_H
+#define GEM_LIVE_LISTENER_H
+
+#include "live/socket.h"
+
+/* The socket does not block, and the caller closes it. `bound` gets the address in full, with the
+ * port that was taken. */
+gem_status gem_listener_open(const char *address, gem_address *bound, int *descriptor);
+
+#endif
