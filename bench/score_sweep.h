@@ -11,8 +11,8 @@
 gem_status gem_score_sweep(const gem_experiment *experiment, const gem_scoring *scoring,
                            json_t **points);
 
-/* Efficiency, its chance level and the fakes, against the axis with the most values. With no other
- * axis, also each cause of loss. */
+/* In plots/score.c. Draws the efficiency, its chance level and the fakes, against the axis with the
+ * most values. With no other axis, also each cause of loss. */
 gem_status gem_score_figure_draw(const gem_experiment *experiment, const json_t *points,
                                  gem_figure *figure);
 

@@ -23,7 +23,8 @@ void gem_series_print(const gem_series *series, gem_quantity_id id, FILE *file);
 /* An array of whole plans, each with its `axes`. */
 json_t *gem_series_json(const gem_series *series, const char *host);
 
-/* For an experiment with one axis, which is a setting with numbers for values. */
+/* In plots/capacity.c. For an experiment with one axis, which is a setting with numbers for values.
+ */
 gem_status gem_series_draw(const gem_series *series, gem_quantity_id id, const char *host,
                            gem_figure *figure);
 
