@@ -97,16 +97,9 @@ static void environment_caps_the_instruction_set(void **state) {
     unsetenv("GEMSXR_ISA");
 }
 
-static void need_gnuplot(void) {
-    if (gemsxr("plot", "r.json", "-o", "probe.svg") != 0 &&
-        strstr(complained, "cannot run gnuplot"))
-        skip();
-}
-
 static void figures_in_every_format(void **state) {
     assert_runs("gen", "--profile", "tiny", "-o", "set");
     assert_runs("bench", "set", "--backend", "seq,cpu", "--samples", "2", "-o", "r.json");
-    need_gnuplot();
     assert_runs("bench", "set", "--backend", "seq,cpu", "--axis", "threads=1,2,4", "--samples", "1",
                 "-o", "sweep.json");
     assert_runs("run", "set", "-o", "h.npy");
@@ -144,7 +137,6 @@ static void text_stays_text_in_gnuplot_and_csv(void **state) {
                 setting, "-o", "r.json", "-o", "r.csv");
     assert_contains(read_text("r.csv"),
                     ",\"'a_b^c' ''`touch x`'' \"\"q\"\" @data \\n #{1} 100%d\",");
-    need_gnuplot();
     assert_runs("plot", "r.json", "--keep", "-o", "<it's `touch x`.svg");
     assert_contains(read_text("<it's `touch x`.svg"), strchr(setting, '=') + 1);
     require(unlink("<it's `touch x`.svg") == 0);

@@ -11,10 +11,3 @@ void expect_quiet_rows(int status, const char *rows) {
     assert_string_equal(complained, "");
     expect_rows(status, rows);
 }
-
-/* Debian's Python, for which `make deps` installs the modules. */
-void run_python(const char *code) {
-    const char *python = "/usr/bin/python3";
-    if (finish_program(start_program(python, (const char *[]){python, "-c", code, NULL})))
-        stop_test("%s", complained);
-}

@@ -16,6 +16,4 @@
 void expect_rows(int status, const char *rows);
 void expect_quiet_rows(int status, const char *rows);
 
-void run_python(const char *code);
-
 #endif

@@ -1,19 +1,6 @@
 /* Other people's tools read our files: the examples of docs/reading.md, and outputs.py. */
-#include <limits.h>
-#include <unistd.h>
-
 #include "tests/io/importing.h"
 #include "tests/support/scene.h"
-
-static char project[PATH_MAX];
-
-static const char *project_text(const char *name) {
-    char path[2 * PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", project, name);
-    if (access(path, R_OK))
-        stop_test("%s is missing; run the tests from the project's folder", path);
-    return read_text(path);
-}
 
 static void run_matlab(const char *code) {
     if (run_octave(code))
@@ -29,7 +16,7 @@ static void check_examples(const char *fence, void (*run)(const char *)) {
     assert_runs("run", "shot", "-o", "shot.h5");
     assert_runs("run", "shot", "-o", "shot.npy");
     const char *expected[] = {"2 71 1010 9007199254740993\n", "3 2.55\n"};
-    const char *at = project_text("docs/reading.md");
+    const char *at = read_text(project_file("docs/reading.md"));
     for (size_t i = 0; i < GEM_COUNT(expected); i++) {
         char code[2048];
         require((at = strstr(at, fence)));
@@ -59,12 +46,12 @@ static void numpy_and_h5py_open_the_outputs(void **state) {
     assert_runs("run", "shot", "-o", "shot.npy", "--clusters", "clusters.npy");
     assert_runs("export", "shot", "-o", "events.npy");
     assert_runs("export", "shot", "-o", "events.h5");
-    run_python(project_text("tests/io/outputs.py"));
+    run_python(read_text(project_file("tests/io/outputs.py")));
 }
 
 TEST_GROUP(test_readers, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(the_python_examples_run),
                                        scratch_test(the_matlab_examples_run),
                                        scratch_test(numpy_and_h5py_open_the_outputs)};
-    return getcwd(project, sizeof project) ? run_tests_of(tests) : 1;
+    return run_tests_of(tests);
 }

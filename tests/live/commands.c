@@ -1,21 +1,9 @@
 /* serve, replay and retune as programs; commands.py has the cases that need a running server. */
-#include <limits.h>
-
 #include "core/record.h"
 #include "tests/support/support.h"
 
-enum { SKIPPED = 77 };
-
-static char script[PATH_MAX];
-
 static void run_case(void **state) {
-    const char *python = "/usr/bin/python3";
-    const int status = finish_program(start_program(
-        python, (const char *[]){python, script, built_file("gemsxr"), *state, NULL}));
-    if (status == SKIPPED)
-        skip();
-    if (status)
-        stop_test("%s", complained);
+    run_python_script("tests/live/commands.py", *state);
 }
 
 #define SERVE "serve", "--cards", "1", "--listen", "ipc://cards"
@@ -68,7 +56,5 @@ TEST_GROUP(test_live_commands, ORDINARY) {
                                        python_test(pile_up_is_told_and_nothing_else_is),
                                        python_test(openmp_does_not_bind_the_other_threads),
                                        python_test(mistakes_are_named)};
-    if (!realpath("tests/live/commands.py", script))
-        print_error("tests/live/commands.py is missing; run the tests from the project's folder\n");
     return run_tests_of(tests);
 }

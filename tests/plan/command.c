@@ -104,16 +104,32 @@ static void plan_check_counts_only_rows_that_were_not_fitted(void **state) {
     assert_contains(read_text("check.svg"), "wide: 1024 channels, 16 cards");
 }
 
-static void plan_predicts_the_committed_question_within_its_aims(void **state) {
-    assert_runs("plan", "--from", "h100/capacity.json", "--json", "--check",
-                "h100/held-out/question.json", "h100/held-out/crowded.json");
-    const char *what;
-    json_t *total, *totals = json_object_get(printed_json(), "totals");
-    assert_int_equal(json_object_size(totals), 5);
-    json_object_foreach(totals, what, total) {
-        assert_true(gem_json_number_at(total, "count") == 3 &&
-                    gem_json_number_at(total, "within") == 3);
+/* These are the figures of docs/planning.md: nine large workloads, and one small slice. */
+static void plan_predicts_every_held_out_workload(void **state) {
+#define HELD_OUT(name) "h100/held-out/" name ".json"
+    assert_int_equal(count_entries("h100/held-out"), 9);
+    assert_runs("plan", "--from", "h100/capacity.json", "--json", "--check", HELD_OUT("crowded"),
+                HELD_OUT("faulty"), HELD_OUT("fe55"), HELD_OUT("fine"), HELD_OUT("large"),
+                HELD_OUT("question"), HELD_OUT("sawtooth"), HELD_OUT("slice"),
+                HELD_OUT("tungsten"));
+    size_t i, large = 0, small = 0;
+    const json_t *finding;
+    const json_t *findings = json_object_get(printed_json(), "findings");
+    json_array_foreach(findings, i, finding) {
+        const char *workload = gem_json_string_at(finding, "workload"),
+                   *what = gem_json_string_at(finding, "what");
+        const double error = gem_json_number_at(finding, "error");
+        /* Fixed costs rule the one slice, where the planner is known to miss its aim of 15 %. */
+        const bool is_small = strstr(workload, "slice.json");
+        const double bound = is_small ? 0.21 : strcmp(what, "event rate") ? 0.15 : 0.03;
+        assert_true(json_is_false(json_object_get(finding, "fitted")));
+        if (fabs(error) > bound)
+            stop_test("%s, %s: the error is %+.1f %%", workload, what, 100 * error);
+        small += is_small;
+        large += !is_small;
     }
+    assert_int_equal(large, 9 * 5); /* the event rate and four throughputs */
+    assert_int_equal(small, 4);
 }
 
 static void plan_reads_each_row_with_its_own_profile(void **state) {
@@ -166,7 +182,7 @@ TEST_GROUP(test_cli_plan, ORDINARY) {
         scratch_test(plan_measures_here_without_a_result),
         results_test(plan_draws_a_quantity_along_an_axis),
         results_test(plan_check_counts_only_rows_that_were_not_fitted),
-        results_test(plan_predicts_the_committed_question_within_its_aims),
+        results_test(plan_predicts_every_held_out_workload),
         results_test(plan_reads_each_row_with_its_own_profile),
         results_test(plan_refuses_what_it_cannot_use)};
     return run_tests_of(tests);

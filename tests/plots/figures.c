@@ -3,12 +3,6 @@
 
 #include "tests/support/support.h"
 
-static void run_python(const char *code) {
-    const char *python = "/usr/bin/python3";
-    if (finish_program(start_program(python, (const char *[]){python, "-c", code, NULL})))
-        stop_test("%s", complained);
-}
-
 /* The steps of the count rate, from the second block of the figure's data. */
 static size_t drawn_rates(const char *histogram, double rates[16]) {
     assert_runs("plot", histogram, "--profile", "set/dataset.ini", "--keep", "-o", "page.svg");

@@ -115,6 +115,14 @@ const char *built_file(const char *name) {
     return path;
 }
 
+const char *project_file(const char *name) {
+    static char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", home, name);
+    if (access(path, R_OK))
+        stop_test("%s is missing; run the tests from the project's folder", path);
+    return path;
+}
+
 char printed[1 << 16], complained[1 << 16];
 static FILE *standard_output, *standard_error;
 
@@ -148,6 +156,24 @@ int finish_program(pid_t child) {
     if (strstr(complained, "Sanitizer") || strstr(complained, "runtime error"))
         stop_test("%s", complained);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+static void run_python_with(const char *first, const char *second, const char *third) {
+    enum { SKIPPED = 77 };
+    const char *const words[] = {PYTHON_PROGRAM, first, second, third, NULL};
+    const int status = finish_program(start_program(words[0], words));
+    if (status == SKIPPED)
+        skip();
+    if (status)
+        stop_test("%s", complained);
+}
+
+void run_python(const char *code) {
+    run_python_with("-c", code, NULL);
+}
+
+void run_python_script(const char *script, const char *argument) {
+    run_python_with(project_file(script), built_file("gemsxr"), argument);
 }
 
 json_t *printed_json(void) {

@@ -86,12 +86,23 @@ size_t count_entries(const char *folder);
 /* A file that was built beside the tests. */
 const char *built_file(const char *name);
 
+/* A file of the project, for a test in a scratch folder. The path lasts until the next call. */
+const char *project_file(const char *name);
+
 /* Runs gemsxr with these arguments, and gives its exit status, or 128 + the signal that ended it.
  */
 #define gemsxr(...) finish_program(start_program(built_file("gemsxr"), ARGUMENTS(__VA_ARGS__)))
 #define ARGUMENTS(...) ((const char *[]){"gemsxr", __VA_ARGS__, NULL})
 pid_t start_program(const char *program, const char *const *arguments);
 int finish_program(pid_t child);
+
+/* Debian's Python, for which `make deps` installs the modules. */
+#define PYTHON_PROGRAM "/usr/bin/python3"
+
+/* These fail the test if Python fails, and skip it if Python exits with 77. The script is a file of
+ * the project, and gets the path of gemsxr and then `argument`. */
+void run_python(const char *code);
+void run_python_script(const char *script, const char *argument);
 
 /* What the last program printed. The JSON lasts until the next call. */
 extern char printed[1 << 16], complained[1 << 16];
