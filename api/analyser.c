@@ -30,7 +30,7 @@ struct gem_analyser {
     gem_slice_handler *handler; /* NULL if the driver's window is the whole histogram */
     gem_progress_handler *progress;
     void *context, *progress_context;
-    bool counts_by_slice;
+    bool counts_by_slice, hands_over_in_bulk;
 
     /* The state of the current run. */
     gem_streams unreleased;
@@ -58,6 +58,7 @@ static gem_status prepare(gem_analyser *self, const gem_options *options, unsign
     const uint64_t window_slices =
         self->handler ? gem_histogram_slices_in(&self->input.rule, WINDOW_BYTES) : UINT64_MAX;
     GEM_TRY(gem_input_open_driver(&self->input, options, window_slices, &self->driver));
+    self->hands_over_in_bulk = flags & GEM_SLICES_IN_BULK;
     self->counts_by_slice = flags & GEM_SLICE_COUNTERS && options->backend->runs_live;
     return self->counts_by_slice ? gem_driver_count_by_slice(self->driver) : GEM_OK;
 }
@@ -67,8 +68,10 @@ gem_status gem_analyser_open_sliced(const gem_data *data, const gem_settings *se
                                     gem_slice_handler *handler, void *context,
                                     gem_analyser **analyser) {
     *analyser = NULL;
-    if (flags & ~(handler ? GEM_SLICE_COUNTERS : 0))
-        return gem_fail(GEM_INVALID, "the only flag is GEM_SLICE_COUNTERS, and it needs a handler");
+    if (flags && (!handler || (flags != GEM_SLICE_COUNTERS && flags != GEM_SLICES_IN_BULK)))
+        return gem_fail(
+            GEM_INVALID,
+            "the flags are 0, or with a handler either GEM_SLICE_COUNTERS or GEM_SLICES_IN_BULK");
     const gem_options chosen = options ? *options : gem_options_default();
     gem_analyser *self = calloc(1, sizeof *self);
     if (!self)
@@ -145,7 +148,7 @@ static gem_status take_slices(void *context, uint64_t first, uint64_t slices,
     if (!self->handler)
         return GEM_OK;
     gem_error_set("the slice handler ended the analysis"); /* for one that fails silently */
-    for (uint64_t i = 0; i < slices; i++) {
+    for (uint64_t i = 0; i < (self->hands_over_in_bulk ? 1 : slices); i++) {
         gem_slice slice = gem_slice_among(axes, first, slices, bins, i);
         if (self->counts_by_slice) {
             slice.counters = gem_driver_slice_counters(self->driver, slice.number);

@@ -76,8 +76,8 @@ static bool writes_hdf5(const run *self) {
 static gem_status fill_histogram(run *self, const gem_result **result) {
     /* Counting by slice takes time, so it is done only where a file keeps the counters. */
     GEM_TRY(gem_analyser_open_sliced(self->data, self->settings, self->given.options,
-                                     writes_hdf5(self) ? GEM_SLICE_COUNTERS : 0, take_slice, self,
-                                     &self->analyser));
+                                     writes_hdf5(self) ? GEM_SLICE_COUNTERS : GEM_SLICES_IN_BULK,
+                                     take_slice, self, &self->analyser));
     gem_config fitted;
     GEM_TRY(gem_settings_resolve(gem_analyser_settings(self->analyser), &fitted));
     const gem_rule rule = gem_config_rule(&fitted);

@@ -108,7 +108,7 @@ static bool calibrate_span(const gem_calibration *calibration, gem_span *span, u
 bool gem_calibrate(const gem_calibration *calibration, gem_streams *streams, uint8_t *records,
                    unsigned threads) {
     enum { WORTH_THREADS = 1 << 17 };
-    uint8_t *room[GEM_MAX_STREAMS];
+    uint8_t *room[GEM_MAX_STREAMS] = {0};
     for (size_t s = 0; s < streams->count; records += gem_span_bytes(&streams->span[s++]))
         room[s] = records;
     bool ordered = true;

@@ -72,16 +72,18 @@ static void release_input(finder *self) {
 
 /* Moves the next pack from the merge to the carry, or as much of it as `*most_events` allows.
  * Returns false if time goes backwards. */
-static bool take_pack(finder *self, gem_merge *merge, size_t *most_events) {
-    const gem_input *input = self->input;
-    while (merge->heads && *most_events) {
+GEM_INLINE bool take_pack(finder *self, gem_merge *merge, size_t *most_events) {
+    const gem_calibration *calibration = self->input->calibration;
+    const gem_rule *rule = &self->input->rule;
+    for (uint64_t previous = 0; merge->heads && *most_events;) {
         const uint64_t time = gem_merge_next_time(merge);
-        if (gem_carry_is_open(&self->carry) && !gem_carry_goes_on(&self->carry, &input->rule, time))
-            break;
-        gem_event event = gem_merge_take(merge);
-        if (merge->heads && gem_merge_next_time(merge) < time)
+        if (time < previous)
             return false;
-        if (calibrate(input->calibration, &event)) {
+        if (gem_carry_is_open(&self->carry) && !gem_carry_goes_on(&self->carry, rule, time))
+            break;
+        previous = time;
+        gem_event event = gem_merge_take(merge);
+        if (calibrate(calibration, &event)) {
             gem_carry_add(&self->carry, event);
             --*most_events;
         }
@@ -91,17 +93,15 @@ static bool take_pack(finder *self, gem_merge *merge, size_t *most_events) {
     return true;
 }
 
-/* Hands over the packs of the first `most_events` unmasked events of self->rest. */
-static gem_status find(finder *self, size_t most_events, gem_pack_handler *handle, void *context) {
+static gem_status find_all(finder *self, gem_pack_handler *handle, void *context) {
     gem_found_pack *pack = &self->found;
     gem_merge merge;
     gem_merge_start(&merge, &self->rest);
-    self->unreleased = self->rest;
     pack->events.count = self->rest.count;
     for (;;) {
         memcpy(pack->events.span, self->rest.span, self->rest.count * sizeof(gem_span));
         pack->count = 0;
-        if (!take_pack(self, &merge, &most_events))
+        if (!take_pack(self, &merge, &(size_t){SIZE_MAX}))
             return gem_fail_disorder();
         if (!gem_carry_is_open(&self->carry))
             return GEM_OK;
@@ -119,8 +119,8 @@ gem_status gem_clusters_find(const gem_input *input, gem_pack_handler *handle, v
     if (!self)
         return gem_fail_memory();
     self->input = input;
-    self->rest = input->streams;
-    const gem_status status = find(self, SIZE_MAX, handle, context);
+    self->rest = self->unreleased = input->streams;
+    const gem_status status = find_all(self, handle, context);
     free(self);
     return status;
 }
@@ -155,26 +155,36 @@ gem_status gem_clusters_list(const gem_input *input, gem_cluster_handler *handle
 }
 
 typedef struct sampling {
-    const gem_axes *axes;
+    const gem_rule *rule;
     gem_sample *sample;
 } sampling;
 
-static gem_status count_pack(void *context, const gem_found_pack *pack) {
+static void count_cluster(void *context, const gem_cluster *cluster) {
     const sampling *self = context;
-    gem_sample *sample = self->sample;
-    sample->counters[GEM_PACKS]++;
-    sample->counters[GEM_CLUSTERS] += pack->count;
-    for (const gem_found_cluster *found = pack->clusters; found < pack->clusters + pack->count;
-         found++) {
-        uint64_t bin;
-        sample->counters[GEM_EVENTS] += found->size;
-        sample->counters[found->outcome]++;
-        if (found->outcome == GEM_ACCEPTED)
-            sample->placed[GEM_INSIDE]++;
-        else if (found->outcome == GEM_OUT_OF_RANGE)
-            sample->placed[gem_axes_place(self->axes, &found->measures, &bin)]++;
+    uint64_t bin;
+    gem_counter outcome = gem_cuts_apply(&self->rule->cuts, cluster);
+    if (outcome == GEM_ACCEPTED) {
+        const gem_placement placement = gem_axes_place(&self->rule->axes, cluster, &bin);
+        self->sample->placed[placement]++;
+        outcome = placement == GEM_INSIDE ? GEM_ACCEPTED : GEM_OUT_OF_RANGE;
     }
-    return GEM_OK;
+    self->sample->counters[outcome]++;
+}
+
+/* Analyses the first unmasked events of self->rest. The analysis proper has checked their order. */
+static void take_sample(finder *self, size_t events, gem_sample *sample) {
+    const gem_rule *rule = &self->input->rule;
+    *sample = (gem_sample){.time = gem_streams_earliest(&self->rest)};
+    self->unreleased = self->rest;
+    gem_merge merge;
+    gem_merge_start(&merge, &self->rest);
+    size_t left = events;
+    while (take_pack(self, &merge, &left) && gem_carry_is_open(&self->carry)) {
+        sample->counters[GEM_PACKS]++;
+        gem_carry_close(&self->carry, rule, count_cluster, &(sampling){rule, sample});
+    }
+    sample->counters[GEM_EVENTS] = events - left;
+    gem_counters_sum_clusters(sample->counters);
 }
 
 static void take_events(gem_streams *streams, size_t events, gem_streams *front) {
@@ -192,13 +202,11 @@ gem_status gem_clusters_sample(const gem_input *input, size_t first, size_t even
     gem_streams rest = input->streams;
     take_events(&rest, first, &self->rest);
     const size_t stride = GEM_MAX(gem_streams_events(&rest) / count, events);
-    gem_status status = GEM_OK;
-    for (size_t i = 0; i < count && status == GEM_OK; i++) {
-        samples[i] = (gem_sample){.time = gem_streams_earliest(&rest)};
+    for (size_t i = 0; i < count; i++) {
         take_events(&rest, stride, &self->rest);
-        status = find(self, events, count_pack, &(sampling){&input->rule.axes, &samples[i]});
+        take_sample(self, events, &samples[i]);
         gem_streams_release(&input->streams);
     }
     free(self);
-    return status;
+    return GEM_OK;
 }

@@ -211,7 +211,7 @@ typedef struct gem_slice {
     const uint32_t *bins;     /* positions x charge_bins, in C order */
     const uint64_t *counters; /* by gem_counter, of the packs whose first tick lies in the slice */
     /* The bins of this many later slices lie right after these, so a handler can write them all at
-     * once. It is still called for each of them. */
+     * once. It is called for each of them too, unless the flag GEM_SLICES_IN_BULK is given. */
     uint64_t following;
 } gem_slice;
 
@@ -219,9 +219,11 @@ typedef struct gem_slice {
  * GEM_OK ends the analysis, and is returned by the call that led here. */
 typedef gem_status gem_slice_handler(void *context, const gem_slice *slice);
 
-/* A flag of gem_analyser_open_sliced: give each slice its counters, which takes some time. Without
- * it they are NULL, and so they are on the baselines, which cannot count by slice. */
+/* Flags of gem_analyser_open_sliced, which exclude each other. The first gives each slice its
+ * counters, which takes some time. Without it they are NULL, and so they are on the baselines. The
+ * second skips the calls for the `following` slices, which is faster if slices are tiny. */
 #define GEM_SLICE_COUNTERS 1u
+#define GEM_SLICES_IN_BULK 2u
 
 /* As gem_analyser_open, but each run hands the slices over in order and keeps none, so that neither
  * the histogram nor the files need fit in memory. With a NULL handler, it is gem_analyser_open. */

@@ -146,6 +146,17 @@ static gem_status check_slice(void *context, const gem_slice *slice) {
     return slice->number == self->last_slice ? GEM_FAILED : GEM_OK;
 }
 
+static gem_status check_bulk(void *context, const gem_slice *slice) {
+    watcher *self = context;
+    const size_t bins = (1 + slice->following) * slice->positions * slice->charge_bins;
+    require(slice->number == self->slices && !slice->counters);
+    assert_memory_equal(slice->bins, self->bins, bins * sizeof *slice->bins);
+    self->slices += 1 + slice->following;
+    self->following += slice->following;
+    self->bins += bins;
+    return GEM_OK;
+}
+
 static void note_progress(void *context, double done) {
     watcher *self = context;
     require(done > self->done && done <= 1);
@@ -187,7 +198,7 @@ static void slices_of_calibrated_batches_are_those_of_a_copy(void **state) {
     const gem_result *result;
     watcher seen = {.bins = expected.bins, .last_slice = 1};
     assert_fails(
-        gem_analyser_open_sliced(data, &settings, &options, 2, check_slice, &seen, &analyser),
+        gem_analyser_open_sliced(data, &settings, &options, 3, check_slice, &seen, &analyser),
         GEM_INVALID, "flag");
     assert_ok(gem_analyser_open_sliced(data, &settings, &options, GEM_SLICE_COUNTERS, check_slice,
                                        &seen, &analyser));
@@ -202,6 +213,13 @@ static void slices_of_calibrated_batches_are_those_of_a_copy(void **state) {
         assert_int_equal(gem_result_counter(result, c), expected.counters[c]);
     assert_int_equal(gem_result_masked(result), 1700000 - gem_streams_events(&calibrated.streams));
     require(!gem_result_bins(result) && !gem_result_digest(result));
+    gem_analyser_free(analyser);
+
+    seen = (watcher){.bins = expected.bins};
+    assert_ok(gem_analyser_open_sliced(data, &settings, &options, GEM_SLICES_IN_BULK, check_bulk,
+                                       &seen, &analyser));
+    assert_ok(gem_analyser_run(analyser, &result));
+    require(seen.bins == expected.bins + expected.bin_count && seen.following > 0);
     gem_analyser_free(analyser);
     gem_data_free(data);
     free(expected.bins);
