@@ -108,7 +108,7 @@ static bool name_port(int descriptor, endpoint *at, gem_address *bound) {
 gem_status gem_listener_open(const char *address, gem_address *bound, int *descriptor) {
     GEM_TRY(gem_address_prepare(address, bound));
     const bool is_tcp = !strncmp(bound->text, "tcp://", SCHEME_BYTES);
-    endpoint at;
+    endpoint at = {0};
     *descriptor = (is_tcp ? resolve_host(bound, &at) : resolve_path(bound, &at))
                       ? socket(at.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)
                       : -1;
