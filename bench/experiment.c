@@ -108,7 +108,7 @@ static gem_status find_feeding(const gem_experiment *experiment, const gem_point
 
 /* Of the points that differ only in options that the back end ignores, the first stands for all. */
 static gem_status add_configuration(const gem_experiment *experiment, const gem_backend *backend,
-                                    gem_point point, gem_plan *schedule) {
+                                    gem_point point, gem_schedule *schedule) {
     gem_options options = gem_options_default();
     options.backend = backend;
     options.transfer = GEM_PINNED;
@@ -144,7 +144,7 @@ static gem_status check_settings(const gem_experiment *experiment, const gem_poi
 
 /* Fills `backends`, which ends with NULL. */
 static gem_status choose_backends(const gem_experiment *experiment, const gem_backend **backends,
-                                  gem_plan *schedule) {
+                                  gem_schedule *schedule) {
     const gem_backend *const *wanted =
         experiment->backend_count ? experiment->backends : gem_backends;
     size_t chosen = 0;
@@ -194,8 +194,8 @@ gem_status gem_experiment_check_points(const gem_experiment *experiment, size_t 
     return GEM_OK;
 }
 
-gem_status gem_plan_make(const gem_experiment *experiment, gem_plan *schedule) {
-    *schedule = (gem_plan){.left_out = json_object()};
+gem_status gem_schedule_make(const gem_experiment *experiment, gem_schedule *schedule) {
+    *schedule = (gem_schedule){.left_out = json_object()};
     size_t points;
     GEM_TRY(gem_experiment_check_points(experiment, &points));
     const size_t option_points = count_option_points(experiment);
@@ -212,7 +212,7 @@ gem_status gem_plan_make(const gem_experiment *experiment, gem_plan *schedule) {
     return GEM_OK;
 }
 
-void gem_plan_release(gem_plan *schedule) {
+void gem_schedule_release(gem_schedule *schedule) {
     free(schedule->configurations);
     json_decref(schedule->left_out);
 }

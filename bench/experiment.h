@@ -61,15 +61,15 @@ static inline bool gem_configuration_uses_gpu(const gem_configuration *configura
     return configuration->options.backend->uses & GEM_USES_GPU;
 }
 
-typedef struct gem_plan {
+typedef struct gem_schedule {
     size_t count;
     gem_configuration *configurations; /* those on one input are next to each other */
     json_t *left_out;                  /* for each back end that this host cannot run, the reason */
-} gem_plan;
+} gem_schedule;
 
 /* Checks all that can be checked before any work. Release the schedule even after a failure. */
-gem_status gem_plan_make(const gem_experiment *experiment, gem_plan *schedule);
-void gem_plan_release(gem_plan *schedule);
+gem_status gem_schedule_make(const gem_experiment *experiment, gem_schedule *schedule);
+void gem_schedule_release(gem_schedule *schedule);
 
 /* Counts the combinations of the axes, and checks the settings of each. */
 gem_status gem_experiment_check_points(const gem_experiment *experiment, size_t *points);

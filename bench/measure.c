@@ -17,7 +17,7 @@ enum { MAX_WAVE = 128 };
 
 typedef struct measurement {
     const gem_experiment *experiment;
-    const gem_plan *schedule;
+    const gem_schedule *schedule;
     gem_workload *workload; /* the latest */
     size_t finished;        /* configurations before this wave */
     size_t wave_size, wave_bytes;
@@ -171,7 +171,7 @@ static json_t *describe_context(const measurement *self, const gem_config *confi
     return context;
 }
 
-gem_status gem_measure(const gem_experiment *experiment, const gem_plan *schedule,
+gem_status gem_measure(const gem_experiment *experiment, const gem_schedule *schedule,
                        char *const *command_line, json_t **result) {
     gem_settings settings;
     gem_config config;

@@ -9,7 +9,7 @@ enum { GEM_RESULT_FORMAT = 1 };
 
 /* `command_line` ends with NULL. After a failure or an interruption, `result` holds the rows that
  * were finished and verified, marked as incomplete, or is NULL if there are none. */
-gem_status gem_measure(const gem_experiment *experiment, const gem_plan *schedule,
+gem_status gem_measure(const gem_experiment *experiment, const gem_schedule *schedule,
                        char *const *command_line, json_t **result);
 
 /* These serve other kinds of measurement. They give the context that every result has, and its

@@ -2,7 +2,7 @@
 # nsight.sh nsys|ncu GEMSXR BACKEND FOLDER [BENCH OPTION...]: captures one warm sample, and leaves the
 # tool's report and a text summary in FOLDER.
 set -eu
-tool=${1:?usage: profile.sh nsys|ncu GEMSXR BACKEND FOLDER [BENCH OPTION...]}
+tool=${1:?usage: $0 nsys|ncu GEMSXR BACKEND FOLDER [BENCH OPTION...]}
 gemsxr=${2:?} backend=${3:?} folder=${4:?}
 shift 4
 if ! command -v "$tool" >/dev/null; then

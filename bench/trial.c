@@ -176,11 +176,11 @@ static gem_status run_once(gem_trial *trial, bool is_sample, gem_sample *sample)
     if (on_gpu(trial))
         GEM_TRY(gem_device_flush_cache());
     if (profiled)
-        GEM_TRY(gem_device_profile(true));
+        GEM_TRY(gem_device_set_profiler(true));
     GEM_TRY(is_live(trial) ? time_live_run(trial, NULL, counters, sample)
                            : time_run(trial, is_sample ? "sample" : "warm-up", counters, sample));
     if (profiled)
-        GEM_TRY(gem_device_profile(false));
+        GEM_TRY(gem_device_set_profiler(false));
     return gem_trial_check_counters(trial, counters);
 }
 

@@ -19,7 +19,7 @@ typedef struct bench {
     const char *axis_names[GEM_MAX_AXES], *axis_values[GEM_MAX_AXES];
 
     gem_experiment experiment;
-    gem_plan schedule;
+    gem_schedule schedule;
     gem_output *outputs[FORMATS];
     gem_data *data;
     gem_settings *settings;
@@ -163,7 +163,7 @@ static gem_status design(bench *self) {
         GEM_TRY(gem_experiment_set_samples(experiment, self->samples ? self->samples : "1"));
     experiment->progress = cli_progress;
     experiment->interrupted = gem_output_interrupted;
-    return gem_plan_make(experiment, &self->schedule);
+    return gem_schedule_make(experiment, &self->schedule);
 }
 
 static void print_warnings(const gem_summary *summary) {
@@ -246,7 +246,7 @@ gem_status cli_bench(int argc, char **argv) {
     gem_summary_release(&self.earlier);
     gem_summary_release(&self.summary);
     json_decref(self.result);
-    gem_plan_release(&self.schedule);
+    gem_schedule_release(&self.schedule);
     gem_settings_free(self.settings);
     gem_data_free(self.data);
     for (int format = 0; format < FORMATS; format++)

@@ -13,11 +13,11 @@ typedef struct gem_tagged_event {
     uint32_t tag; /* the caller's */
 } gem_tagged_event;
 
-static inline gem_event gem_untagged(gem_tagged_event hit) {
-    return (gem_event){hit.time, hit.channel, hit.charge};
+static inline gem_event gem_untagged(gem_tagged_event event) {
+    return (gem_event){event.time, event.channel, event.charge};
 }
 
 /* By time; equal times keep their order. The two buffers may change places. */
-void gem_sort_by_time(gem_tagged_event **hits, gem_tagged_event **spare, size_t count);
+void gem_sort_by_time(gem_tagged_event **events, gem_tagged_event **spare, size_t count);
 
 #endif

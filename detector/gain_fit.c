@@ -30,11 +30,11 @@ enum {
 /* The peak is the mean of what lies this near it, which leaves out an escape peak and pile-up. */
 static const double window_low = 0.7, window_high = 1.5;
 
-typedef struct hit {
+typedef struct reading {
     uint16_t channel, charge;
     bool is_sampled;
     bool is_last; /* of its cluster */
-} hit;
+} reading;
 
 typedef struct tally {
     double count, sum, squares, below_peak, saturated;
@@ -42,15 +42,15 @@ typedef struct tally {
 
 typedef struct channel {
     double peak;
-    tally hits;      /* those sampled, in ADC counts */
+    tally readings;  /* those sampled, in ADC counts */
     tally leads;     /* of a round, over the peak */
     int blind_sides; /* an end of the row is none: no photons land beyond it */
     bool sees_both_sides, has_peak;
 } channel;
 
 typedef struct fitter {
-    gem_input input; /* whose calibration only masks the hot channels, and is not its own */
-    hit *hits;       /* cluster after cluster, each by rising channel */
+    gem_input input;   /* whose calibration only masks the hot channels, and is not its own */
+    reading *readings; /* cluster after cluster, each by rising channel */
     size_t count;
     uint32_t lowest_charge, highest_charge;
     /* By the number of sides ignored: the leads of channels that see both, over their peaks. */
@@ -76,22 +76,23 @@ static bool is_usable(const gem_found_cluster *cluster) {
            cluster->charge && cluster->size == cluster->measures.fired_channels;
 }
 
-/* Each channel's sample is its first hits. A cluster is kept if any of its hits is in a sample, for
- * to leave some of a channel's clusters out would favour some places within its strip. */
+/* Each channel's sample is its first readings. A cluster is kept if any of its readings is in a
+ * sample, for to leave some of a channel's clusters out would favour some places within its strip.
+ */
 static void keep_cluster(fitter *self, uint32_t channel_number, size_t size) {
-    hit *const first = self->hits + self->count;
+    reading *const first = self->readings + self->count;
     bool is_wanted = false;
-    for (hit *at = first; at < first + size; channel_number++) {
+    for (reading *at = first; at < first + size; channel_number++) {
         const uint32_t charge = self->charge_on[channel_number];
         if (charge == NO_HIT)
             continue;
         channel *own = &self->channels[channel_number];
-        const bool is_sampled = own->hits.count < ENOUGH_HITS;
-        add_to(&own->hits, is_sampled, charge);
+        const bool is_sampled = own->readings.count < ENOUGH_HITS;
+        add_to(&own->readings, is_sampled, charge);
         is_wanted |= is_sampled;
         self->lowest_charge = GEM_MIN(self->lowest_charge, charge);
         self->highest_charge = GEM_MAX(self->highest_charge, charge);
-        *at++ = (hit){(uint16_t)channel_number, (uint16_t)charge, is_sampled, false};
+        *at++ = (reading){(uint16_t)channel_number, (uint16_t)charge, is_sampled, false};
     }
     first[size - 1].is_last = true;
     self->count += is_wanted ? size : 0;
@@ -122,21 +123,21 @@ static bool is_fitted(const channel *own) {
     return own->has_peak && own->leads.count >= LEAST_CLUSTERS;
 }
 
-static double over_peak(const fitter *self, const hit *at) {
+static double over_peak(const fitter *self, const reading *at) {
     return at->charge / self->channels[at->channel].peak;
 }
 
-static bool touches_next(const hit *at) {
+static bool touches_next(const reading *at) {
     return !at->is_last && at[1].channel == at->channel + 1;
 }
 
-static void count_hit(fitter *self, const hit *at, bool is_first) {
+static void count_reading(fitter *self, const reading *at, bool is_first) {
     channel *own = &self->channels[at->channel];
     const double value = over_peak(self, at);
     if (!is_first && (value < window_low || value > window_high))
         return;
     const int sides_led =
-        !(at > self->hits && touches_next(at - 1) && over_peak(self, at - 1) >= value) +
+        !(at > self->readings && touches_next(at - 1) && over_peak(self, at - 1) >= value) +
         !(touches_next(at) && over_peak(self, at + 1) > value);
     if (sides_led == SIDES) {
         add_to(&own->leads, 1, value);
@@ -165,18 +166,19 @@ static bool lies_between_peaks(const channel *all, uint32_t count, uint32_t c) {
 }
 
 /* A channel that seldom leads gets the others' mean peak. But one that lies between lit channels
- * is weak rather than dark, and would never lead with that, so it goes by the size of its hits. */
+ * is weak rather than dark, and would never lead with that, so it goes by the size of its readings.
+ */
 static void guess_the_rest(channel *all, uint32_t count) {
-    tally peaks = {0}, over_hits = {0};
+    tally peaks = {0}, over_readings = {0};
     for (const channel *own = all; own < all + count; own++)
         if (own->has_peak) {
             add_to(&peaks, 1, own->peak);
-            add_to(&over_hits, 1, own->peak / mean_of(&own->hits));
+            add_to(&over_readings, 1, own->peak / mean_of(&own->readings));
         }
     for (uint32_t c = 0; c < count; c++)
         if (!all[c].has_peak && peaks.count > 0)
-            all[c].peak = all[c].hits.sum > 0 && lies_between_peaks(all, count, c)
-                              ? mean_of(&all[c].hits) * mean_of(&over_hits)
+            all[c].peak = all[c].readings.sum > 0 && lies_between_peaks(all, count, c)
+                              ? mean_of(&all[c].readings) * mean_of(&over_readings)
                               : mean_of(&peaks);
 }
 
@@ -186,9 +188,9 @@ static double fit_once(fitter *self, uint32_t channels, bool is_first) {
     memset(self->as_if_blind, 0, sizeof self->as_if_blind);
     for (channel *own = self->channels; own < self->channels + channels; own++)
         own->leads = (tally){0};
-    for (const hit *at = self->hits; at < self->hits + self->count; at++)
+    for (const reading *at = self->readings; at < self->readings + self->count; at++)
         if (at->is_sampled)
-            count_hit(self, at, is_first);
+            count_reading(self, at, is_first);
     tally fitted = {0};
     for (channel *own = self->channels; own < self->channels + channels; own++) {
         const tally *leads = &own->leads;
@@ -202,7 +204,7 @@ static double fit_once(fitter *self, uint32_t channels, bool is_first) {
     return fitted.count > 0 ? mean_of(&fitted) : 0;
 }
 
-/* Noise hits are most common just above the threshold, and a fit takes that edge for a peak. */
+/* Noise readings are most common just above the threshold, and a fit takes that edge for a peak. */
 static bool is_edge_of_noise(const fitter *self, uint32_t channels, double mean_peak) {
     const double lopsided = 0.55; /* a line has half of its charges below their mean */
     double count = 0, below = 0;
@@ -220,7 +222,7 @@ static gem_status find_line(const fitter *self, double mean_peak, gem_gain_fit *
                                     "threshold, as those of noise do");
     gem_line_search search = {0};
     double charge = 0, largest = 0;
-    for (const hit *at = self->hits; at < self->hits + self->count; at++) {
+    for (const reading *at = self->readings; at < self->readings + self->count; at++) {
         charge +=
             is_fitted(&self->channels[at->channel]) ? over_peak(self, at) : at->charge / mean_peak;
         largest = fmax(largest, over_peak(self, at));
@@ -288,8 +290,9 @@ static gem_status sample_and_fit(fitter *self, const gem_streams *raw, const gem
     if (!gem_trim_masked(input->calibration, &input->streams))
         return gem_fail_disorder();
     GEM_TRY(gem_input_fit(input, config));
-    self->hits = calloc(GEM_MIN(gem_streams_events(raw) + 1, MOST_HITS), sizeof *self->hits);
-    if (!self->hits)
+    self->readings =
+        calloc(GEM_MIN(gem_streams_events(raw) + 1, MOST_HITS), sizeof *self->readings);
+    if (!self->readings)
         return gem_fail_memory();
     self->lowest_charge = UINT16_MAX;
     for (size_t c = 0; c < GEM_MAX_CHANNELS; c++)
@@ -305,7 +308,7 @@ gem_status gem_gain_fit_make(const gem_streams *raw, const gem_config *config, g
     if (!self)
         return gem_fail_memory();
     const gem_status status = sample_and_fit(self, raw, config, fit);
-    free(self->hits);
+    free(self->readings);
     free(self);
     return status;
 }

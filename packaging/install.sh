@@ -62,12 +62,12 @@ put 644 packaging/completion.bash "$PREFIX/share/bash-completion/completions/gem
 for header in include/*.h; do
     put 644 "$header" "$PREFIX/$header"
 done
-for page in README.md LICENSE docs/*.md; do
+for page in README.md LICENSE docs/*.md docs/figures/*; do
     put 644 "$page" "$PREFIX/share/doc/gemsxr/$page"
 done
 
 # The other folders are shared with other software.
 own=${DESTDIR:-}$PREFIX/share/doc/gemsxr
 if [ "$action" = uninstall ] && [ -d "$own/docs" ]; then
-    rmdir --ignore-fail-on-non-empty "$own/docs" "$own"
+    rmdir --ignore-fail-on-non-empty "$own/docs/figures" "$own/docs" "$own"
 fi

@@ -42,17 +42,17 @@ gem_status gem_survey(const gem_settings *settings, const gem_demand *demand,
     experiment->settings = *settings;
     experiment->samples = SAMPLES;
     experiment->progress = progress;
-    gem_plan schedule = {0};
+    gem_schedule schedule = {0};
     json_t *result = NULL;
     gem_status status = design(demand, experiment);
     if (status == GEM_OK)
-        status = gem_plan_make(experiment, &schedule);
+        status = gem_schedule_make(experiment, &schedule);
     if (status == GEM_OK)
         status = gem_measure(experiment, &schedule, (char *const[]){NULL}, &result);
     if (status == GEM_OK)
         status = gem_summary_make(result, name, &timings->summary);
     json_decref(result);
-    gem_plan_release(&schedule);
+    gem_schedule_release(&schedule);
     free(experiment);
     return status == GEM_OK ? gem_timings_pick(timings, name) : status;
 }

@@ -26,7 +26,7 @@ gem_status gem_device_flush_cache(void) {
     return refuse();
 }
 
-gem_status gem_device_profile(bool on) {
+gem_status gem_device_set_profiler(bool on) {
     (void)on;
     return refuse();
 }

@@ -32,7 +32,7 @@ gem_status gem_device_time_paths(size_t bytes, size_t samples, double *const ns[
 gem_status gem_device_flush_cache(void);
 
 /* cudaProfilerStart, or cudaProfilerStop. */
-gem_status gem_device_profile(bool on);
+gem_status gem_device_set_profiler(bool on);
 
 /* The first fields of each GPU back end, which are the same with and without CUDA. */
 #define GEM_CUDA_PAPER                                                                             \

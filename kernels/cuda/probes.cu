@@ -76,7 +76,7 @@ gem_status gem_device_time_paths(size_t bytes, size_t samples, double *const ns[
     return GEM_OK;
 }
 
-gem_status gem_device_profile(bool on) {
+gem_status gem_device_set_profiler(bool on) {
     CUDA_TRY(on ? cudaProfilerStart() : cudaProfilerStop());
     return GEM_OK;
 }

@@ -67,12 +67,12 @@ static gem_status measure_faulty(void) {
     experiment->settings = make_settings("tiny", " ");
     experiment->backends[experiment->backend_count++] = &faulty;
     experiment->samples = 2;
-    gem_plan plan;
+    gem_schedule plan;
     json_t *result;
-    assert_ok(gem_plan_make(experiment, &plan));
+    assert_ok(gem_schedule_make(experiment, &plan));
     const gem_status status = gem_measure(experiment, &plan, (char *[]){NULL}, &result);
     json_decref(result);
-    gem_plan_release(&plan);
+    gem_schedule_release(&plan);
     free(experiment);
     return status;
 }
@@ -272,13 +272,13 @@ static void every_shipped_sweep_makes_a_plan(void **state) {
     size_t sweeps = 0;
     for (; gem_sweeps[sweeps].name; sweeps++) {
         gem_experiment *experiment = allocate(1, sizeof *experiment);
-        gem_plan plan;
+        gem_schedule plan;
         experiment->settings = make_settings("reference", " ");
         assert_ok(gem_sweep_load(gem_sweeps[sweeps].name, experiment));
         assert_ok(gem_experiment_add_backends(experiment, "cpu"));
-        assert_ok(gem_plan_make(experiment, &plan));
+        assert_ok(gem_schedule_make(experiment, &plan));
         assert_true(experiment->axis_count > 0 && plan.count > 0);
-        gem_plan_release(&plan);
+        gem_schedule_release(&plan);
         free(experiment);
     }
     assert_true(sweeps >= 8);
