@@ -10,10 +10,13 @@ typedef struct gem_axes {
     uint32_t charge_min, charge_width, charge_bins;
     uint32_t time_bins;
     uint64_t time_start, time_width;
+    /* Pads have y_bins rows of x_bins positions, and `group` subdivisions a side make one. On a
+     * row, x_bins is 0. */
+    uint32_t x_bins, y_bins, group;
 } gem_axes;
 
 GEM_INLINE uint32_t gem_axes_positions(const gem_axes *axes) {
-    return axes->channels * axes->subdivisions;
+    return axes->x_bins ? axes->x_bins * axes->y_bins : axes->channels * axes->subdivisions;
 }
 
 /* A slice is all the bins of one time bin. */
@@ -46,23 +49,19 @@ typedef enum gem_placement {
     GEM_BEYOND_CHARGE_AXIS
 } gem_placement;
 
-/* Finds the bin of a cluster that passed the cuts, or the axis that it misses. */
-GEM_INLINE gem_placement gem_axes_place(const gem_axes *axes, const gem_cluster *cluster,
-                                        uint64_t *bin) {
+/* Finds the bin of a cluster that passed the cuts, or the axis that it misses. Its position may lie
+ * outside the axis, on either side. */
+GEM_INLINE gem_placement gem_axes_place_at(const gem_axes *axes, const gem_cluster *cluster,
+                                           int64_t position, uint32_t positions, uint64_t *bin) {
     if (cluster->time < axes->time_start)
         return GEM_BEFORE_TIME_AXIS;
     const uint64_t slice = (cluster->time - axes->time_start) / axes->time_width;
     if (slice >= axes->time_bins)
         return GEM_BEYOND_TIME_AXIS;
 
-    const uint64_t offset = axes->subdivisions * (2 * cluster->moment + cluster->charge) /
-                            (2 * (uint64_t)cluster->charge);
-    const uint32_t centroid = axes->subdivisions * cluster->channel + (uint32_t)offset;
-    const uint32_t origin = axes->subdivisions * axes->first_channel;
-    if (centroid < origin)
+    if (position < 0)
         return GEM_BEFORE_POSITION_AXIS;
-    const uint32_t position = centroid - origin;
-    if (position >= gem_axes_positions(axes))
+    if (position >= positions)
         return GEM_BEYOND_POSITION_AXIS;
 
     if (cluster->charge < axes->charge_min)
@@ -71,8 +70,28 @@ GEM_INLINE gem_placement gem_axes_place(const gem_axes *axes, const gem_cluster 
     if (level >= axes->charge_bins)
         return GEM_BEYOND_CHARGE_AXIS;
 
-    *bin = (slice * gem_axes_positions(axes) + position) * axes->charge_bins + level;
+    *bin = (slice * positions + (uint32_t)position) * axes->charge_bins + level;
     return GEM_INSIDE;
+}
+
+GEM_INLINE gem_placement gem_axes_place_on_row(const gem_axes *axes, const gem_cluster *cluster,
+                                               uint64_t *bin) {
+    const uint64_t offset = axes->subdivisions * (2 * cluster->moment + cluster->charge) /
+                            (2 * (uint64_t)cluster->charge);
+    const int32_t position =
+        (int32_t)(axes->subdivisions * (cluster->channel - axes->first_channel) + (uint32_t)offset);
+    return gem_axes_place_at(axes, cluster, position, axes->channels * axes->subdivisions, bin);
+}
+
+GEM_INLINE gem_placement gem_axes_place(const gem_axes *axes, const gem_cluster *cluster,
+                                        uint64_t *bin) {
+    if (!axes->x_bins)
+        return gem_axes_place_on_row(axes, cluster, bin);
+    const uint64_t a_bin = 4 * (uint64_t)cluster->charge * axes->group;
+    const uint64_t x = axes->subdivisions * cluster->moment / a_bin;
+    const uint64_t y = axes->subdivisions * cluster->moment_y / a_bin;
+    return gem_axes_place_at(axes, cluster, (int64_t)(y * axes->x_bins + x),
+                             axes->x_bins * axes->y_bins, bin);
 }
 
 #endif

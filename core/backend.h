@@ -4,6 +4,7 @@
 
 #include "base/trace.h"
 #include "core/edge.h"
+#include "core/linker.h"
 
 typedef enum gem_isa { GEM_ISA_SCALAR, GEM_ISA_AVX2, GEM_ISA_AVX512, GEM_ISA_BEST } gem_isa;
 typedef enum gem_transfer { GEM_PAGEABLE, GEM_PINNED, GEM_RESIDENT } gem_transfer;
@@ -43,10 +44,10 @@ typedef struct gem_inflow {
 } gem_inflow;
 
 static inline gem_inflow gem_inflow_of(const gem_streams *streams) {
-    gem_inflow inflow = {streams->count, GEM_CARD_CHANNELS, false, gem_streams_record(streams)};
+    const uint32_t on_a_card = gem_record_channels(gem_streams_record(streams));
+    gem_inflow inflow = {streams->count, on_a_card, false, gem_streams_record(streams)};
     for (size_t s = 0; s < streams->count; s++)
-        inflow.channels =
-            GEM_MAX(inflow.channels, streams->span[s].first_channel + GEM_CARD_CHANNELS);
+        inflow.channels = GEM_MAX(inflow.channels, streams->span[s].first_channel + on_a_card);
     return inflow;
 }
 
@@ -63,7 +64,8 @@ typedef struct gem_job {
     gem_phase_times *times; /* where the time of each phase is added up, or NULL */
 } gem_job;
 
-/* Whole packs, at most one chunk of them, and perhaps none. Batches come in time order. */
+/* At most one chunk of events, and perhaps none; under the pack rule, whole packs. Batches come in
+ * time order. */
 typedef struct gem_batch {
     gem_streams streams;
     /* Its time axis is the window's, so a bin under this rule is an index into the window. */
@@ -71,8 +73,15 @@ typedef struct gem_batch {
     /* The window's bins to zero first. Lower ones are in use, and the batch needs no higher one. */
     size_t clear_begin, clear_end;
     /* NULL, or a row for each of the window's slices. A pack, its events and its outcomes also
-     * count in the row that is nearest to its first tick. */
+     * count in the row that is nearest to its first tick. Under the local rule, only outcomes do,
+     * at their gem_rule_counting_time. */
     gem_counters *by_slice;
+
+    /* Under the local rule, a back end counts no cluster that may go on in the surroundings. It
+     * adds the events of those, and of any others that it likes, to `leftovers`, in time order. It
+     * may put that off until a later `add`, or `wait`. */
+    gem_surroundings around;
+    gem_events *leftovers;
 } gem_batch;
 
 struct gem_backend {
@@ -80,6 +89,7 @@ struct gem_backend {
     unsigned uses;
     bool times_itself; /* a benchmark takes the sum of its phases for its time */
     bool runs_live;    /* it needs no `input`, and can count by slice */
+    bool runs_local;   /* it has the local rule too */
 
     /* Fails with GEM_UNAVAILABLE and the reason if it cannot run here. NULL: it always can. */
     gem_status (*probe)(const gem_options *options);
@@ -120,6 +130,11 @@ static inline size_t gem_job_bytes(const gem_job *job, size_t events) {
 
 static inline size_t gem_job_chunk_events(const gem_job *job) {
     return job->options.chunk / gem_job_bytes(job, 1);
+}
+
+/* A batch of the local rule may be left over whole, which takes memory. */
+static inline size_t gem_job_largest_chunk(const gem_job *job) {
+    return job->rule.linking.kind == GEM_LOCAL_RULE ? 256 * GEM_MIB : SIZE_MAX;
 }
 
 static inline gem_status gem_options_probe(const gem_options *options) {

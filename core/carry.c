@@ -56,15 +56,12 @@ typedef struct judging {
     uint64_t *counters;
 } judging;
 
-/* On an axis of one slice, since an open one has more bins than can be numbered. */
 static void judge_cluster(void *context, const gem_cluster *cluster) {
     const judging *self = context;
     struct gem_waiting_bin *next = &self->waiting->of[self->waiting->count];
-    gem_rule rule = *self->rule;
-    next->slice = GEM_MIN(gem_axes_open_slice(&rule.axes, cluster->time), self->last_slice);
-    rule.axes.time_start = (uint64_t)gem_axes_slice_start(&rule.axes, next->slice);
-    rule.axes.time_bins = 1;
-    const gem_counter outcome = gem_rule_judge(&rule, cluster, &next->bin);
+    next->slice = GEM_MIN(gem_axes_open_slice(&self->rule->axes, cluster->time), self->last_slice);
+    const gem_counter outcome =
+        gem_rule_judge_in_slice(self->rule, cluster, next->slice, &next->bin);
     self->counters[outcome]++;
     self->waiting->count += outcome == GEM_ACCEPTED;
 }

@@ -13,13 +13,16 @@ enum { GEM_MAX_CLUSTER_SIZE = 1024 };
 typedef struct gem_cluster {
     uint64_t time, span; /* set by the caller, who may keep times in fewer bits */
     uint64_t moment;     /* about `channel`, which keeps the centroid's division short */
+    /* On pads, `moment` and this are the sums of charge times 4x + 2 and 4y + 2, where x is a pad's
+     * centre. So they count quarters of a pad from the detector's corner. */
+    uint64_t moment_y;
     uint32_t channel;    /* the lowest */
     uint32_t size, fired_channels, charge, valley;
     uint32_t peak, dip; /* the largest channel charge so far, and the smallest since that one */
 } gem_cluster;
 
 GEM_INLINE gem_cluster gem_cluster_at(uint32_t lowest_channel) {
-    const gem_cluster cluster = {0, 0, 0, lowest_channel, 0, 0, 0, 0, 0, 0};
+    const gem_cluster cluster = {0, 0, 0, 0, lowest_channel, 0, 0, 0, 0, 0, 0};
     return cluster;
 }
 

@@ -37,12 +37,29 @@ gem_rule gem_config_rule(const gem_config *config) {
                                .charge_bins = (uint32_t)config->histogram.charge_bins,
                                .time_bins = (uint32_t)config->histogram.time_bins.value,
                                .time_start = config->histogram.time_start.value,
-                               .time_width = config->histogram.time_width}};
+                               .time_width = config->histogram.time_width,
+                               .group = (uint32_t)config->histogram.group}};
+}
+
+gem_status gem_rule_fit_pads(gem_rule *rule) {
+    gem_axes *axes = &rule->axes;
+    if (rule->readout.layout == GEM_ROW)
+        return GEM_OK;
+    const uint32_t columns = rule->readout.columns, rows = (axes->channels + columns - 1) / columns;
+    axes->x_bins = (columns * axes->subdivisions + axes->group - 1) / axes->group;
+    axes->y_bins = (rows * axes->subdivisions + axes->group - 1) / axes->group;
+    if ((uint64_t)axes->x_bins * axes->y_bins > INT32_MAX)
+        return gem_fail(
+            GEM_INVALID,
+            "%" PRIu32 " x %" PRIu32
+            " positions are too many; lower histogram.subdivisions, or raise histogram.group",
+            axes->y_bins, axes->x_bins);
+    return GEM_OK;
 }
 
 gem_record gem_config_record(const gem_config *config) {
-    (void)config;
-    return GEM_NARROW;
+    return config->detector.channels_per_card > GEM_CARD_CHANNELS ? GEM_WIDE
+                                                                  : config->dataset.record;
 }
 
 static size_t edit_distance(const char *typed, const char *known) {
@@ -107,7 +124,8 @@ static gem_status read_count(const gem_key *key, const char *text, const gem_con
 
 static gem_status parse_count(const gem_key *key, const char *text, const gem_config *scales,
                               void *field) {
-    gem_optional count = {!may_be_auto(key) || strcasecmp(text, "auto") != 0, 0};
+    gem_optional count = {
+        may_be_auto(key) ? strcasecmp(text, "auto") != 0 : *text || *key->fallback, 0};
     if (count.given)
         GEM_TRY(read_count(key, text, scales, &count.value));
     /* The host is little-endian, so a narrower field takes the value's first bytes. */
@@ -119,6 +137,24 @@ static uint64_t count_in(const gem_key *key, const void *field) {
     if (may_be_auto(key))
         return ((const gem_optional *)field)->value;
     return key->size == sizeof(uint32_t) ? *(const uint32_t *)field : *(const uint64_t *)field;
+}
+
+/* The name of a choice's value, and its length; 0 past the last. */
+static int choice_name(const gem_key *key, uint64_t value, const char **name) {
+    for (*name = key->min; value && **name; value--) {
+        *name += strcspn(*name, " ");
+        *name += **name == ' ';
+    }
+    return (int)strcspn(*name, " ");
+}
+
+static gem_status parse_choice(const gem_key *key, const char *text, uint32_t *field) {
+    const char *name;
+    *field = 0;
+    for (size_t length; (length = (size_t)choice_name(key, *field, &name)); ++*field)
+        if (strlen(text) == length && !strncasecmp(text, name, length))
+            return GEM_OK;
+    return gem_fail(GEM_INVALID, "'%s' is not one of: %s", text, key->min);
 }
 
 static bool is_real(const gem_key *key) {
@@ -161,10 +197,11 @@ static gem_status parse_text(const gem_key *key, const char *text, char *field) 
 gem_status gem_key_parse(const gem_key *key, const char *text, const gem_config *scales,
                          gem_config *config) {
     void *field = (char *)config + key->offset;
-    const gem_status status = is_real(key)                ? parse_real(key, text, field)
-                              : key->kind == GEM_KEY_FLAG ? gem_parse_flag(text, field)
-                              : key->kind >= GEM_KEY_TEXT ? parse_text(key, text, field)
-                                                          : parse_count(key, text, scales, field);
+    const gem_status status = is_real(key)                  ? parse_real(key, text, field)
+                              : key->kind == GEM_KEY_CHOICE ? parse_choice(key, text, field)
+                              : key->kind == GEM_KEY_FLAG   ? gem_parse_flag(text, field)
+                              : key->kind >= GEM_KEY_TEXT   ? parse_text(key, text, field)
+                                                            : parse_count(key, text, scales, field);
     return status == GEM_OK ? GEM_OK : gem_fail(status, "%s: %s", key->name, gem_error_message());
 }
 
@@ -172,13 +209,19 @@ void gem_key_format(const gem_key *key, const gem_config *config, char text[GEM_
     const void *field = (const char *)config + key->offset;
     const gem_optional *optional = field;
     const gem_decimal *real = field;
-    if (key->kind >= GEM_KEY_TEXT)
+    const char *name;
+    if (key->kind == GEM_KEY_CHOICE) {
+        const int length = choice_name(key, count_in(key, field), &name);
+        snprintf(text, GEM_VALUE_BYTES, "%.*s", length, name);
+    } else if (key->kind >= GEM_KEY_TEXT)
         snprintf(text, GEM_PATH_BYTES, "%s", (const char *)field);
     else if (key->kind == GEM_KEY_FLAG)
         snprintf(text, GEM_VALUE_BYTES, "%s", *(const bool *)field ? "true" : "false");
     else if (is_real(key))
         snprintf(text, GEM_VALUE_BYTES, "%s",
                  real->digits || *key->fallback ? gem_format_decimal(*real).text : "");
+    else if (!*key->fallback && !count_in(key, field))
+        *text = '\0';
     else if (may_be_auto(key) && !optional->given)
         snprintf(text, GEM_VALUE_BYTES, "auto");
     else

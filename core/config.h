@@ -17,6 +17,7 @@ typedef struct gem_config {
     struct {
         gem_decimal clock_hz;
         gem_decimal counts_per_kev; /* 0 when not given */
+        gem_record record;
         char title[GEM_VALUE_BYTES];
         char calibration[GEM_PATH_BYTES];
     } dataset;
@@ -24,7 +25,8 @@ typedef struct gem_config {
     gem_readout readout;
     gem_cuts clusters;
     struct {
-        uint64_t first_channel, subdivisions, charge_min, charge_width, charge_bins, time_width;
+        uint64_t first_channel, subdivisions, group, charge_min, charge_width, charge_bins,
+            time_width;
         gem_optional channels, time_start, time_bins;
     } histogram;
     struct {
@@ -58,6 +60,7 @@ typedef enum gem_key_kind {
     GEM_KEY_REAL,     /* gem_decimal, like the next two */
     GEM_KEY_CLOCK,    /* in Hz, and may be written with a unit or as a period */
     GEM_KEY_ENERGY,   /* in keV, and may be written with a unit */
+    GEM_KEY_CHOICE,   /* an enum, whose values' names are the words of `min` */
     GEM_KEY_FLAG,     /* bool */
     GEM_KEY_TEXT,     /* char[GEM_VALUE_BYTES], like the next two */
     GEM_KEY_CHANNELS, /* for gem_parse_channels */
@@ -67,9 +70,10 @@ typedef enum gem_key_kind {
 
 /* What a key means to the tools. */
 enum {
-    GEM_SHAPES_DATA = 1,  /* the generator's output depends on it */
-    GEM_OF_GENERATOR = 2, /* data that were not generated need not say it */
-    GEM_CHANGES_LIVE = 4, /* `retune` can send it to a running analysis */
+    GEM_SHAPES_DATA = 1,    /* the generator's output depends on it */
+    GEM_OF_GENERATOR = 2,   /* data that were not generated need not say it */
+    GEM_CHANGES_LIVE = 4,   /* `retune` can send it to a running analysis */
+    GEM_NEEDS_FORMAT_2 = 8, /* release 0.1 does not know it, so files leave its default out */
 };
 
 typedef struct gem_key {
@@ -92,6 +96,9 @@ extern const gem_key gem_keys[GEM_KEYS];
 
 /* The rule that the settings give. An `auto` axis has length 0, and an `auto` start is 0. */
 gem_rule gem_config_rule(const gem_config *config);
+
+/* Sets the pads' axes from the channels. Fails if a slice would have too many positions. */
+gem_status gem_rule_fit_pads(gem_rule *rule);
 
 /* The record that holds the channels of the detector's cards. */
 gem_record gem_config_record(const gem_config *config);

@@ -235,7 +235,8 @@ static void write_settings(FILE *file, const gem_config *config, bool is_generat
         char text[GEM_PATH_BYTES];
         gem_key_format(key, config, text);
         const bool is_default = !strcmp(text, key->fallback);
-        if (is_default && (!*text || (!is_generated && key->meaning & GEM_OF_GENERATOR)))
+        if (is_default && (!*text || key->meaning & GEM_NEEDS_FORMAT_2 ||
+                           (!is_generated && key->meaning & GEM_OF_GENERATOR)))
             continue;
         const size_t section = strcspn(key->name, ".");
         if (strncmp(key->name, last->name, section + 1) != 0)

@@ -3,56 +3,16 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "core/carry.h"
+#include "core/driver_parts.h"
 #include "core/histogram.h"
 
 enum { MIN_CHUNK = 4096 };
-
-/* The window is the run of slices that is in memory. `first` is a slice of the histogram, and the
- * other slice numbers count from it. */
-typedef struct window_state {
-    uint64_t first, slices;
-    uint64_t cleared, fetched, handed; /* how many were zeroed, copied to the host, and passed on */
-    /* The count of accepted clusters when the window was placed, and at the last two hand-overs. */
-    uint64_t accepted_before, accepted_when_handing[2];
-} window_state;
-
-struct gem_driver {
-    gem_job job;
-    gem_streams input;
-    const gem_backend *backend;
-    void *state;
-    bool acquired;
-
-    /* The state of the current pass. */
-    gem_rule rule;
-    uint64_t last_slice;
-    const gem_sink *sink;
-    gem_counters counters;
-    gem_streams rest; /* what is left of the current feed */
-    uint64_t clock;   /* no event of a later feed is earlier */
-    uint64_t latest;  /* the time of the latest event so far */
-    bool is_finishing;
-    window_state window;
-    gem_batch batch;
-
-    /* The pack that fits in no batch. */
-    gem_rule carry_rule; /* the rule that was in force at its first tick */
-    uint64_t carry_start, carry_events;
-    gem_carry carry;
-    gem_waiting_bins waiting;
-};
-
-static size_t bins_of(const gem_driver *driver, uint64_t slices) {
-    return slices * gem_axes_slice_bins(&driver->rule.axes);
-}
 
 static bool window_is_last(const gem_driver *driver) {
     return driver->window.first + (driver->window.slices - 1) >= driver->last_slice;
 }
 
-/* The slice that holds `time`, or the nearest one. */
-static uint64_t slice_of(const gem_driver *driver, uint64_t time) {
+uint64_t gem_driver_slice_of(const gem_driver *driver, uint64_t time) {
     return GEM_MIN(gem_axes_open_slice(&driver->rule.axes, time), driver->last_slice);
 }
 
@@ -76,8 +36,7 @@ static void place_window(gem_driver *driver, uint64_t first) {
         memset(driver->batch.by_slice, 0, driver->window.slices * sizeof(gem_counters));
 }
 
-/* How many of the window's slices are complete, because no cluster can still fall into them. */
-static uint64_t complete_slices(const gem_driver *driver) {
+uint64_t gem_driver_passed_slices(const gem_driver *driver) {
     const window_state *window = &driver->window;
     uint64_t time = driver->clock;
     if (gem_carry_is_open(&driver->carry))
@@ -86,14 +45,13 @@ static uint64_t complete_slices(const gem_driver *driver) {
         time = GEM_MIN(time, gem_streams_earliest(&driver->rest));
     else if (driver->is_finishing)
         return window->slices;
-    const uint64_t next = slice_of(driver, time);
+    const uint64_t next = gem_driver_slice_of(driver, time);
     return next < window->first ? 0 : GEM_MIN(next - window->first, window->slices);
 }
 
-/* Adds driver->batch, whose events have just left driver->rest. */
 static gem_status add_batch(gem_driver *driver) {
     window_state *window = &driver->window;
-    const uint64_t complete = complete_slices(driver);
+    const uint64_t complete = gem_driver_passed_slices(driver);
     const uint64_t reached = GEM_MIN(complete + 1, window->slices);
     driver->batch.clear_begin = bins_of(driver, window->cleared);
     window->cleared = GEM_MAX(window->cleared, reached);
@@ -104,7 +62,7 @@ static gem_status add_batch(gem_driver *driver) {
 /* Has the back end zero the slices that the pass has reached, by adding an empty batch. */
 static gem_status clear_ahead(gem_driver *driver) {
     const uint64_t cleared = driver->window.cleared;
-    if (cleared == driver->window.slices || cleared > complete_slices(driver))
+    if (cleared == driver->window.slices || cleared > gem_driver_passed_slices(driver))
         return GEM_OK;
     driver->batch.streams.count = 0;
     return add_batch(driver);
@@ -120,118 +78,59 @@ static gem_status fetch_up_to(gem_driver *driver, uint64_t slices) {
 
 static gem_status fetch_finished(gem_driver *driver) {
     const bool stays = driver->job.options.transfer == GEM_RESIDENT && !driver->sink;
-    return stays ? GEM_OK : fetch_up_to(driver, complete_slices(driver));
+    return stays ? GEM_OK : fetch_up_to(driver, gem_driver_passed_slices(driver));
 }
 
-static gem_status wait_for_backend(gem_driver *driver) {
-    return driver->backend->wait ? driver->backend->wait(driver->state, driver->counters) : GEM_OK;
-}
-
-/* Counts those bins of the last carried pack that lie in the window. */
-static gem_status count_waiting_bins(gem_driver *driver) {
-    const uint64_t *bins = driver->waiting.released;
-    const size_t count = gem_waiting_bins_release(&driver->waiting, driver->window.first,
-                                                  driver->window.slices, bins_of(driver, 1));
-    if (!count)
-        return GEM_OK;
-    GEM_TRY(clear_ahead(driver));
-    driver->counters[GEM_ACCEPTED] += count;
-    if (driver->backend->count)
-        return driver->backend->count(driver->state, bins, count);
-    for (size_t i = 0; i < count; i++)
-        driver->job.window[bins[i]]++;
-    return GEM_OK;
-}
-
-/* Judges the carried pack. The window still holds the slice of the pack's first tick. */
-static gem_status close_carry(gem_driver *driver) {
-    gem_counters counters = {[GEM_EVENTS] = driver->carry_events};
-    const uint64_t row = complete_slices(driver);
-    gem_carry_judge(&driver->carry, &driver->carry_rule, driver->last_slice, &driver->waiting,
-                    counters);
-    if (driver->batch.by_slice)
-        gem_counters_add(driver->batch.by_slice[row], counters);
-    /* The totals got the events when they were fed, and get each accepted cluster once its bin is
-     * in the window. */
-    counters[GEM_EVENTS] = counters[GEM_ACCEPTED] = 0;
-    gem_counters_add(driver->counters, counters);
-    return count_waiting_bins(driver);
-}
-
-static size_t most_events_a_step(const gem_driver *driver) {
-    const size_t events = gem_job_chunk_events(&driver->job);
-    return driver->sink && driver->sink->passed ? GEM_MIN(events, GEM_STRIDE_EVENTS) : events;
-}
-
-static bool carry_has_ended(const gem_driver *driver) {
-    const bool has_more = gem_streams_events(&driver->rest) > 0;
-    const uint64_t next = has_more ? gem_streams_earliest(&driver->rest) : driver->clock;
-    return (!has_more && driver->is_finishing) ||
-           !gem_carry_goes_on(&driver->carry, &driver->carry_rule, next);
-}
-
-static gem_status extend_carry(gem_driver *driver) {
-    if (!gem_carry_is_open(&driver->carry)) {
-        /* In sorted input the window has passed all bins of one pack before the next begins. */
-        if (driver->waiting.count)
-            return gem_fail_disorder();
-        driver->carry_rule = driver->rule;
-        driver->carry_start = gem_streams_earliest(&driver->rest);
-        driver->carry_events = 0;
-    }
-    const size_t before = gem_streams_events(&driver->rest);
-    gem_phase_begin(GEM_PHASE_ANALYSE);
-    const bool ordered = gem_carry_extend(&driver->carry, &driver->rest, &driver->carry_rule,
-                                          most_events_a_step(driver));
-    driver->carry_events += before - gem_streams_events(&driver->rest);
-    gem_phase_end(GEM_PHASE_ANALYSE, driver->job.times);
-    /* No stream ends after the clock, so an event after the clock shows that time goes back. */
-    if (!ordered || driver->carry.last_time > driver->clock)
-        return gem_fail_disorder();
-    return carry_has_ended(driver) ? close_carry(driver) : GEM_OK;
-}
-
-/* Takes as many whole packs as the chunk, the window and the clock allow, or else carries one. */
-static gem_status advance(gem_driver *driver) {
-    const gem_rule *rule = &driver->rule;
-    if (gem_carry_is_open(&driver->carry))
-        return extend_carry(driver);
-    gem_edge edge;
-    gem_edge_at_rank(&driver->rest, most_events_a_step(driver), &edge);
-    if (!window_is_last(driver)) {
-        const gem_u128 end =
-            gem_axes_slice_start(&rule->axes, driver->window.first + driver->window.slices);
-        if (end <= UINT64_MAX)
-            gem_edge_limit_time(&driver->rest, (uint64_t)end, &edge);
-    }
-    if (driver->is_finishing)
-        gem_edge_to_pack_start(&driver->rest, rule, SIZE_MAX, &edge);
-    else
-        gem_edge_to_open_pack(&driver->rest, rule, driver->clock, &edge);
-    if (!gem_streams_split(&driver->rest, &edge, &driver->batch.streams))
-        return gem_fail_disorder();
-    if (!gem_streams_events(&driver->batch.streams))
-        return extend_carry(driver);
+gem_status gem_driver_add_batch(gem_driver *driver) {
     GEM_TRY(add_batch(driver));
     return fetch_finished(driver);
 }
 
-static bool can_advance(const gem_driver *driver) {
-    const bool has_work = gem_streams_events(&driver->rest) ||
-                          (gem_carry_is_open(&driver->carry) && carry_has_ended(driver));
-    return has_work && complete_slices(driver) < driver->window.slices;
+gem_status gem_driver_wait(gem_driver *driver) {
+    return driver->backend->wait ? driver->backend->wait(driver->state, driver->counters) : GEM_OK;
+}
+
+size_t gem_driver_step_events(const gem_driver *driver) {
+    const size_t events = gem_job_chunk_events(&driver->job);
+    return driver->sink && driver->sink->passed ? GEM_MIN(events, GEM_STRIDE_EVENTS) : events;
+}
+
+void gem_driver_furthest_edge(const gem_driver *driver, gem_edge *edge) {
+    const window_state *window = &driver->window;
+    const gem_u128 end = gem_axes_slice_start(&driver->rule.axes, window->first + window->slices);
+    gem_edge_at_rank(&driver->rest, gem_driver_step_events(driver), edge);
+    if (!window_is_last(driver) && end <= UINT64_MAX)
+        gem_edge_limit_time(&driver->rest, (uint64_t)end, edge);
+}
+
+gem_status gem_driver_step(gem_driver *driver, gem_status (*advance)(gem_driver *)) {
+    gem_range_push("chunk");
+    const gem_status status = advance(driver);
+    gem_range_pop();
+    if (status == GEM_OK && driver->sink && driver->sink->passed)
+        driver->sink->passed(driver->sink->context, &driver->rest);
+    return status;
+}
+
+gem_status gem_driver_count(gem_driver *driver, const uint64_t *bins, size_t count) {
+    if (!count)
+        return GEM_OK;
+    GEM_TRY(clear_ahead(driver));
+    driver->counters[GEM_ACCEPTED] += count;
+    const size_t in_host_memory =
+        driver->backend->count ? bins_of(driver, driver->window.fetched) : SIZE_MAX;
+    for (size_t i = 0; i < count; i++)
+        if (bins[i] < in_host_memory)
+            driver->job.window[bins[i]]++;
+    return driver->backend->count ? driver->backend->count(driver->state, bins, count) : GEM_OK;
+}
+
+static bool is_local(const gem_driver *driver) {
+    return driver->job.rule.linking.kind == GEM_LOCAL_RULE;
 }
 
 static gem_status fill_window(gem_driver *driver) {
-    GEM_TRY(count_waiting_bins(driver));
-    while (can_advance(driver)) {
-        gem_range_push("chunk");
-        const gem_status status = advance(driver);
-        gem_range_pop();
-        GEM_TRY(status);
-        if (driver->sink && driver->sink->passed)
-            driver->sink->passed(driver->sink->context, &driver->rest);
-    }
+    GEM_TRY(is_local(driver) ? gem_driver_take_linked(driver) : gem_driver_take_packs(driver));
     GEM_TRY(clear_ahead(driver));
     return fetch_finished(driver);
 }
@@ -244,7 +143,7 @@ gem_status gem_driver_window(gem_driver *driver, const uint32_t **bins) {
         return GEM_OK;
     GEM_TRY(fetch_up_to(driver, window->cleared));
     window->fetched = GEM_MAX(fetched, window->handed); /* open slices are fetched again later */
-    return wait_for_backend(driver);
+    return gem_driver_wait(driver);
 }
 
 /* Fails if a 32-bit bin has overflowed. The slices to be handed over were still empty two
@@ -270,7 +169,9 @@ static gem_status check_for_wrap(gem_driver *driver) {
 
 static gem_status hand_over(gem_driver *driver) {
     window_state *window = &driver->window;
-    const uint64_t begin = window->handed, end = complete_slices(driver);
+    const uint64_t begin = window->handed, end = is_local(driver)
+                                                     ? gem_driver_settled_slices(driver)
+                                                     : gem_driver_passed_slices(driver);
     if (end <= begin)
         return GEM_OK;
     window->handed = end;
@@ -288,7 +189,7 @@ static gem_status fill_windows(gem_driver *driver) {
     const window_state *window = &driver->window;
     for (;; place_window(driver, window->first + window->slices)) {
         const gem_status filled = fill_window(driver);
-        GEM_TRY(wait_for_backend(driver)); /* also after a failure, to leave nothing in flight */
+        GEM_TRY(gem_driver_wait(driver)); /* also after a failure, to leave nothing in flight */
         GEM_TRY(filled);
         GEM_TRY(hand_over(driver));
         if (window->handed < window->slices || window_is_last(driver))
@@ -326,6 +227,8 @@ gem_status gem_driver_begin(gem_driver *driver, const gem_rule *rule, const gem_
     driver->is_finishing = false;
     gem_carry_discard(&driver->carry);
     driver->waiting.count = 0;
+    if (is_local(driver))
+        gem_driver_begin_linking(driver);
     place_window(driver, 0);
     return acquire_buffers(driver);
 }
@@ -350,7 +253,7 @@ gem_status gem_driver_feed(gem_driver *driver, const gem_streams *events, uint64
 /* Ends an open time axis. Returns false if all its slices have been handed over already. */
 static bool close_axis(gem_driver *driver) {
     window_state *window = &driver->window;
-    driver->last_slice = slice_of(driver, driver->latest);
+    driver->last_slice = gem_driver_slice_of(driver, driver->latest);
     if (driver->last_slice < window->first + window->handed)
         return false;
     window->slices = GEM_MIN(window->slices - 1, driver->last_slice - window->first) + 1;
@@ -378,6 +281,8 @@ gem_status gem_driver_run(gem_driver *driver, const gem_sink *sink,
 
 void gem_driver_change_rule(gem_driver *driver, const gem_rule *rule) {
     driver->rule = *rule;
+    if (is_local(driver))
+        gem_linker_change_rule(driver->linker, rule, driver->clock);
     fit_batch_to_window(driver);
 }
 
@@ -390,7 +295,7 @@ bool gem_driver_open_pack(const gem_driver *driver, uint64_t *first, uint64_t *l
 gem_status gem_driver_shut_pack(gem_driver *driver) {
     if (!gem_carry_is_open(&driver->carry))
         return GEM_OK;
-    GEM_TRY(close_carry(driver));
+    GEM_TRY(gem_driver_close_carry(driver));
     return fill_windows(driver);
 }
 
@@ -409,6 +314,12 @@ static gem_status open_backend(gem_driver *driver) {
         job->window_slices = GEM_MIN(job->window_slices, job->rule.axes.time_bins);
     driver->backend = job->options.backend;
     GEM_TRY(gem_options_probe(&job->options));
+    if (is_local(driver) && !driver->backend->runs_local)
+        return gem_fail(GEM_UNAVAILABLE,
+                        "%s has only the pack rule; for clusters.rule=local, use cpu or cuda",
+                        driver->backend->name);
+    if (is_local(driver))
+        GEM_TRY(gem_linker_open(job->inflow.channels, false, &driver->linker));
     GEM_TRY(gem_histogram_allocate(&job->rule, job->window_slices, &job->window));
     if (job->inflow.counts_by_slice)
         GEM_TRY(gem_driver_count_by_slice(driver));
@@ -514,6 +425,9 @@ void gem_driver_close(gem_driver *driver) {
     if (driver->state)
         driver->backend->close(driver->state);
     gem_histogram_release(&driver->job.rule, driver->job.window_slices, driver->job.window);
+    gem_linker_close(driver->linker);
+    free(driver->leftovers.of);
+    free(driver->deferred.of);
     free(driver->batch.by_slice);
     free(driver);
     gem_phase_end(GEM_PHASE_FREE, NULL);

@@ -1,10 +1,9 @@
-/* The driver divides events into batches of whole packs, has a back end add them to a window that
- * slides along the histogram's time axis, and hands the finished slices to a sink. Files, pushed
- * bytes and MPI differ only in how they feed it.
+/* The driver divides events into batches, has a back end add them to a window that slides along the
+ * histogram's time axis, and hands the finished slices to a sink. Files, pushed bytes and MPI
+ * differ only in how they feed it.
  *
- * A pack that is longer than a chunk, that crosses the window's edge, or that may go on in the next
- * feed fits in no batch. The driver carries such a pack itself (core/carry.h), so back ends keep
- * nothing from one batch to the next. */
+ * What crosses from one batch to the next is the driver's to carry (core/linking.h), so back ends
+ * keep nothing. */
 #ifndef GEM_CORE_DRIVER_H
 #define GEM_CORE_DRIVER_H
 

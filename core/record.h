@@ -13,14 +13,16 @@
 #error "records and histograms are used in place, which needs a little-endian host"
 #endif
 
-/* A narrow record has one byte for the channel. */
-typedef enum gem_record { GEM_NARROW } gem_record;
+/* A narrow record has one byte for the channel, and a wide one two. */
+typedef enum gem_record { GEM_NARROW, GEM_WIDE } gem_record;
 
 enum {
     GEM_NARROW_BYTES = 11,
-    GEM_MOST_RECORD_BYTES = GEM_NARROW_BYTES,
+    GEM_WIDE_BYTES = 12,
+GEM_MOST_RECORD_BYTES = GEM_WIDE_BYTES,
     GEM_CARD_CHANNELS = 256,
-    GEM_MAX_CHANNELS = 65536,
+    GEM_MAX_CHANNELS = 65536, /* of the pack rule */
+GEM_MAX_LOCAL_CHANNELS = 1 << 20,
     GEM_MAX_STREAMS = 256
 };
 
@@ -30,8 +32,12 @@ typedef struct gem_event {
 } gem_event;
 
 GEM_INLINE size_t gem_record_bytes(gem_record record) {
-    (void)record;
-    return GEM_NARROW_BYTES;
+    return GEM_NARROW_BYTES + (size_t)record;
+}
+
+/* How many channels a card can have. */
+GEM_INLINE uint32_t gem_record_channels(gem_record record) {
+    return record == GEM_WIDE ? 65536 : GEM_CARD_CHANNELS;
 }
 
 static inline uint64_t gem_record_time(gem_record record, const uint8_t *bytes) {
@@ -42,17 +48,18 @@ static inline uint64_t gem_record_time(gem_record record, const uint8_t *bytes) 
 
 static inline gem_event gem_record_read(gem_record record, const uint8_t *bytes,
                                         uint32_t first_channel) {
-    uint16_t charge;
-    memcpy(&charge, bytes + 1, sizeof charge);
-    const gem_event event = {gem_record_time(record, bytes), first_channel + bytes[0], charge};
+    uint16_t channel, charge;
+    memcpy(&channel, bytes, sizeof channel);
+    memcpy(&charge, bytes + 1 + record, sizeof charge);
+    const gem_event event = {gem_record_time(record, bytes), first_channel + (channel & (gem_record_channels(record) - 1)), charge};
     return event;
 }
 
 static inline void gem_record_write(gem_record record, uint8_t *bytes, gem_event event,
                                     uint32_t first_channel) {
-    const uint16_t charge = (uint16_t)event.charge;
-    bytes[0] = (uint8_t)(event.channel - first_channel);
-    memcpy(bytes + 1, &charge, sizeof charge);
+    const uint16_t channel = (uint16_t)(event.channel - first_channel), charge = (uint16_t)event.charge;
+    memcpy(bytes, &channel, sizeof channel); /* in a narrow record, the charge covers its upper byte */
+    memcpy(bytes + 1 + record, &charge, sizeof charge);
     memcpy(bytes + gem_record_bytes(record) - sizeof event.time, &event.time, sizeof event.time);
 }
 

@@ -25,4 +25,20 @@ GEM_INLINE gem_counter gem_rule_judge(const gem_rule *rule, const gem_cluster *c
                                                                    : GEM_OUT_OF_RANGE;
 }
 
+/* The same, with the bin counted from the start of this slice; an open time axis has more bins than
+ * can be numbered. A cluster that begins in another slice is out of range. */
+GEM_INLINE gem_counter gem_rule_judge_in_slice(const gem_rule *rule, const gem_cluster *cluster,
+                                               uint64_t slice, uint64_t *bin) {
+    gem_rule within = *rule;
+    within.axes.time_start = (uint64_t)gem_axes_slice_start(&rule->axes, slice);
+    within.axes.time_bins = 1;
+    return gem_rule_judge(&within, cluster, bin);
+}
+
+/* The tick at which a cluster of the local rule counts in its slice's counters. One that is too
+ * long counts at its end, so that no slice has to wait for a cluster that never ends. */
+GEM_INLINE uint64_t gem_rule_counting_time(const gem_rule *rule, const gem_cluster *cluster) {
+    return cluster->time + (cluster->span > rule->cuts.max_span ? cluster->span : 0);
+}
+
 #endif

@@ -117,6 +117,34 @@ static const char *origin_of(const gem_settings *settings, size_t offset) {
     return settings->value[k].origin;
 }
 
+#define REFUSE(field, ...)                                                                         \
+    (gem_error_set(__VA_ARGS__),                                                                   \
+     gem_fail(GEM_INVALID, "%s%s", origin_of(settings, offsetof(gem_config, field)),               \
+              gem_error_message()))
+
+static gem_status check_readout(const gem_settings *settings, const gem_config *config) {
+    const bool is_local = config->packs.kind == GEM_LOCAL_RULE;
+    if (!is_local && (config->histogram.first_channel >= GEM_MAX_CHANNELS ||
+                      config->histogram.channels.value > GEM_MAX_CHANNELS))
+        return REFUSE(histogram.channels,
+                      "histogram.first_channel or histogram.channels is out of range: the pack "
+                      "rule takes 65536 channels, and clusters.rule=local more");
+    if (!is_local && config->detector.channels.value > GEM_MAX_CHANNELS)
+        return REFUSE(detector.channels, "detector.channels is out of range: the pack rule takes "
+                                         "65536 channels, and clusters.rule=local more");
+    if (config->readout.layout == GEM_ROW)
+        return config->histogram.group == 1
+                   ? GEM_OK
+                   : REFUSE(histogram.group, "histogram.group is for pads; see readout.layout");
+    if (!is_local)
+        return REFUSE(readout.layout, "readout.layout: pads need clusters.rule=local");
+    if (!config->readout.columns)
+        return REFUSE(readout.layout, "readout.layout: pads need readout.columns");
+    if (config->histogram.first_channel)
+        return REFUSE(histogram.first_channel, "histogram.first_channel must be 0 on pads");
+    return GEM_OK;
+}
+
 gem_status gem_settings_resolve(const gem_settings *settings, gem_config *config) {
     memset(config, 0, sizeof *config);
     for (size_t k = 0; k < GEM_KEYS; k++)
@@ -128,5 +156,5 @@ gem_status gem_settings_resolve(const gem_settings *settings, gem_config *config
                         ")",
                         origin_of(settings, offsetof(gem_config, clusters.min_size)),
                         config->clusters.min_size, config->clusters.max_size);
-    return GEM_OK;
+    return check_readout(settings, config);
 }

@@ -6,6 +6,7 @@
  * Those slices are zeroed first, and counted in copies (copies.h) or else atomically. Every other
  * slice belongs to one piece alone. */
 #include <omp.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -24,6 +25,8 @@ enum {
 typedef struct piece {
     gem_edge end;
     gem_streams streams;
+    gem_surroundings around; /* this and the next are for the local rule */
+    gem_events leftovers;
     size_t first_bin; /* of the slice in which it starts */
 } piece;
 
@@ -31,6 +34,7 @@ typedef struct piece {
 typedef struct worker {
     gem_scan scan;
     gem_carry first_pack;
+    gem_local_scan local;
     copies copies;
     char scratch[]; /* for the pass, and then the copies' bins */
 } worker;
@@ -41,6 +45,8 @@ typedef struct cpu {
     size_t threads;
     worker **workers;
     piece *pieces;
+    size_t most_pieces;
+    char failure[GEM_MESSAGE_BYTES]; /* of a thread, under the local rule */
     shared_window window;
     seam seam;
 } cpu;
@@ -53,7 +59,12 @@ static bool scalar_pass(void *scratch, gem_scan *scan, gem_streams *streams, gem
     return gem_carry_extend(&scan->carry, streams, &scan->rule, SIZE_MAX);
 }
 
-static const gem_pass pass_scalar = {0, scalar_pass};
+static gem_status scalar_local_pass(void *scratch, gem_local_scan *local, gem_streams *streams) {
+    (void)scratch;
+    return gem_linker_add_streams(local->linker, streams, SIZE_MAX);
+}
+
+static const gem_pass pass_scalar = {0, scalar_pass, NULL, scalar_local_pass};
 
 #ifdef __x86_64__
 static const gem_pass *const passes[] = {&pass_scalar, &gem_pass_avx2, &gem_pass_avx512};
@@ -122,8 +133,19 @@ static void *scratch_of(worker *w) {
     return w->scratch + -(uintptr_t)w->scratch % GEM_SCRATCH_ALIGNMENT;
 }
 
+static bool is_local(const cpu *self) {
+    return self->job->rule.linking.kind == GEM_LOCAL_RULE;
+}
+
+static size_t scratch_bytes_of(const cpu *self) {
+    return is_local(self) && self->pass->local_scratch_bytes
+               ? self->pass->local_scratch_bytes(&self->job->rule.readout,
+                                                 self->job->inflow.channels)
+               : self->pass->scratch_bytes;
+}
+
 static worker *new_worker(cpu *self) {
-    const size_t slice_bins = self->window.slice_bins, scratch_bytes = self->pass->scratch_bytes;
+    const size_t slice_bins = self->window.slice_bins, scratch_bytes = scratch_bytes_of(self);
     const size_t copy_bins = self->threads > 1 && slice_bins <= MAX_COPY_BINS ? slice_bins : 0;
     worker *w = calloc(1, sizeof *w + GEM_SCRATCH_ALIGNMENT + scratch_bytes +
                               COPIES * copy_bins * sizeof(uint32_t));
@@ -134,6 +156,7 @@ static worker *new_worker(cpu *self) {
         w->copies.of[i].bins = bins + i * copy_bins;
     w->copies.window = self->seam.window = &self->window;
     w->scan.lend_context = &w->copies;
+    w->local.scan = &w->scan;
     return w;
 }
 
@@ -145,7 +168,7 @@ static gem_status cpu_open(gem_job *job, void **state) {
         omp_init_lock(&self->window.locks[i]);
     GEM_TRY(gem_cpu_choose_isa(job->options.isa, &job->options.isa));
     if (!job->options.chunk)
-        job->options.chunk = SIZE_MAX;
+        job->options.chunk = gem_job_largest_chunk(job);
     const division most = divide(job, job->options.threads, gem_job_most_events(job));
     self->job = job;
     self->pass = passes[job->options.isa];
@@ -158,10 +181,13 @@ static gem_status cpu_open(gem_job *job, void **state) {
     if (!self->workers || !self->pieces)
         return gem_fail_memory();
     self->threads = most.threads;
+    self->most_pieces = most.threads * most.rounds;
     for (size_t i = 0; i < self->threads; i++) {
         self->workers[i] = new_worker(self);
         if (!self->workers[i])
             return gem_fail_memory();
+        if (is_local(self))
+            GEM_TRY(gem_linker_open(job->inflow.channels, false, &self->workers[i]->local.linker));
     }
     return GEM_OK;
 }
@@ -170,8 +196,12 @@ static void cpu_close(void *state) {
     cpu *self = state;
     for (int i = 0; i < STRIPE_LOCKS; i++)
         omp_destroy_lock(&self->window.locks[i]);
-    for (size_t i = 0; i < self->threads; i++)
+    for (size_t i = 0; i < self->threads && self->workers[i]; i++) {
+        gem_linker_close(self->workers[i]->local.linker);
         free(self->workers[i]);
+    }
+    for (size_t p = 0; p < self->most_pieces; p++)
+        free(self->pieces[p].leftovers.of);
     free(self->workers);
     free(self->pieces);
     free(self);
@@ -182,6 +212,8 @@ static void cpu_close(void *state) {
  * those gives up such an edge instead. */
 static bool place_edge(const gem_batch *batch, size_t rank, gem_edge *edge) {
     gem_edge_at_rank(&batch->streams, rank, edge);
+    if (batch->rule.linking.kind == GEM_LOCAL_RULE)
+        return true;
     gem_edge pack_start = *edge;
     if (gem_edge_to_pack_start(&batch->streams, &batch->rule, EDGE_REACH, &pack_start))
         *edge = pack_start;
@@ -289,6 +321,46 @@ static bool run_whole_pieces(const cpu *self, const gem_batch *batch, size_t cou
     return ordered;
 }
 
+/* Returns false if time goes backwards from one piece to the next. */
+static bool surround_pieces(const gem_batch *batch, piece *pieces, size_t count) {
+    bool ordered = true;
+    pieces[0].around = batch->around;
+    for (size_t p = 1; p < count; p++) {
+        gem_surroundings *last = &pieces[p - 1].around, *own = &pieces[p].around;
+        *own = batch->around;
+        last->after = gem_streams_earliest(&pieces[p].streams);
+        own->before = gem_streams_latest(&pieces[p - 1].streams);
+        last->has_after = own->has_before = true;
+        ordered &= own->before <= last->after;
+    }
+    return ordered;
+}
+
+static bool run_local_pieces(cpu *self, const gem_batch *batch, size_t count, uint64_t *counters) {
+    bool has_failed = false;
+#pragma omp for schedule(dynamic) nowait
+    for (size_t p = 0; p < count; p++) {
+        piece *own = &self->pieces[p];
+        worker *w = start_piece(self, batch, p, count);
+        own->leftovers.count = 0;
+        gem_local_scan_start(&w->local, batch, own->around);
+        if (self->pass->run_local(scratch_of(w), &w->local, &own->streams) != GEM_OK ||
+            gem_linker_leave(w->local.linker, &own->leftovers) != GEM_OK) {
+            has_failed = true;
+#pragma omp critical
+            snprintf(self->failure, sizeof self->failure, "%s", gem_error_message());
+        }
+        finish_piece(w, counters);
+    }
+    return !has_failed;
+}
+
+static gem_status gather_leftovers(const cpu *self, const gem_batch *batch, size_t count) {
+    for (const piece *own = self->pieces; own < self->pieces + count; own++)
+        GEM_TRY(gem_events_add(batch->leftovers, own->leftovers.of, own->leftovers.count));
+    return GEM_OK;
+}
+
 static bool run_seamed_pieces(cpu *self, const gem_batch *batch, size_t count, uint64_t *counters) {
     bool ordered = true;
 #pragma omp for schedule(dynamic) ordered nowait
@@ -343,28 +415,34 @@ static gem_status cpu_add(void *state, const gem_batch *batch, uint64_t counters
                 between_packs &= place_edge(batch, events_up_to_end(&d, round, turn),
                                             &self->pieces[round * d.threads + turn].end);
 #pragma omp single
-        split_in_order = split_into_pieces(batch, self->pieces, &pieces);
+        split_in_order = split_into_pieces(batch, self->pieces, &pieces) &&
+                         (!is_local(self) || surround_pieces(batch, self->pieces, pieces));
         if (split_in_order) {
 #pragma omp for
             for (size_t p = 1; p < pieces; p++)
                 clear_edge(self, batch, p);
             worker *w = self->workers[omp_get_thread_num()];
             w->scan.lend = use_copies ? lend_copy : NULL;
-            ordered = between_packs ? run_whole_pieces(self, batch, pieces, counters)
-                                    : run_seamed_pieces(self, batch, pieces, counters);
+            ordered = is_local(self)  ? run_local_pieces(self, batch, pieces, counters)
+                      : between_packs ? run_whole_pieces(self, batch, pieces, counters)
+                                      : run_seamed_pieces(self, batch, pieces, counters);
             return_copies(&w->copies);
         }
     }
     close_seam(&self->seam);
     gem_counters_add(counters, self->seam.counters);
     gem_phase_end(GEM_PHASE_ANALYSE, self->job->times);
-    return split_in_order && ordered ? GEM_OK : gem_fail_disorder();
+    if (!split_in_order || !ordered)
+        return split_in_order && is_local(self) ? gem_fail(GEM_FAILED, "%s", self->failure)
+                                                : gem_fail_disorder();
+    return is_local(self) ? gather_leftovers(self, batch, pieces) : GEM_OK;
 }
 
 const gem_backend gem_backend_cpu = {.name = "cpu",
                                      .summary = "tuned: SIMD and threads",
                                      .uses = GEM_USES_CHUNK | GEM_USES_THREADS | GEM_USES_ISA,
                                      .runs_live = true,
+                                     .runs_local = true,
                                      .probe = cpu_probe,
                                      .open = cpu_open,
                                      .add = cpu_add,

@@ -130,7 +130,7 @@ GEM_INLINE void judge_clusters(tile *t, gem_scan *scan, int32_t count, int colum
         unsigned slow = alive & ((repeats & repeats_allowed) | (large & ~repeats));
         alive &= ~slow;
         cut_lanes(&alive, ~repeats, &sum.of[GEM_REJECTED_REPEAT]);
-        cut_and_place(t, &c, &rule, alive, &sum);
+        cut_and_place(t, &c, position_on_row(&c, &rule), &rule, alive, &sum);
         for (; __builtin_expect(slow != 0, 0); slow &= slow - 1)
             judge_slowly(t, scan, starts[__builtin_ctz(slow)], starts[__builtin_ctz(slow) + 1]);
         fetch_ahead(&t->ahead, LANES / 4);

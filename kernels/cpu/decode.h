@@ -10,7 +10,7 @@
 enum {
     /* The last lane's 16-byte load reaches into the record after it. */
     DECODE_RECORDS = LANES + 1,
-    DECODE_BYTES = DECODE_RECORDS * GEM_NARROW_BYTES
+    DECODE_BYTES = DECODE_RECORDS * GEM_MOST_RECORD_BYTES
 };
 
 typedef struct decoder {
@@ -19,10 +19,10 @@ typedef struct decoder {
 } decoder;
 
 /* Decodes a vector of records, and returns how many of them, from the first on, are in the tile. */
-GEM_INLINE int32_t decode_vector(decoder *d, const uint8_t *records, int32_t *keys,
+GEM_INLINE int32_t decode_vector(decoder *d, gem_record record, const uint8_t *records, int32_t *keys,
                                  int32_t *readings) {
     vec low, high, reading;
-    v_load_records(records, &low, &high, &reading);
+    v_load_records(record, records, &low, &high, &reading);
     const vec tick = v_sub(low, d->start_low);
     /* The slot is added, not or-ed, so that keys still rise when the slots run out. A full tile is
      * then not mistaken for disorder. */
@@ -38,12 +38,12 @@ GEM_INLINE int32_t decode_vector(decoder *d, const uint8_t *records, int32_t *ke
 }
 
 /* Returns the number of events decoded, which is more than `room` if they do not all fit. */
-GEM_INLINE int32_t decode_span(decoder d, const gem_span *span, int32_t room, int32_t *keys,
+GEM_INLINE int32_t decode_span(decoder d, gem_record record, const gem_span *span, int32_t room, int32_t *keys,
                                int32_t *readings) {
     int32_t count = 0;
     for (; count <= room && (size_t)count + DECODE_RECORDS <= span->events; count += LANES) {
-        const uint8_t *records = span->records + (size_t)count * GEM_NARROW_BYTES;
-        const int32_t taken = decode_vector(&d, records, keys + count, readings + count);
+        const uint8_t *records = span->records + (size_t)count * gem_record_bytes(record);
+        const int32_t taken = decode_vector(&d, record, records, keys + count, readings + count);
         if (taken < LANES)
             return count + taken;
     }
@@ -51,9 +51,9 @@ GEM_INLINE int32_t decode_span(decoder d, const gem_span *span, int32_t room, in
         return count;
     const int32_t left = (int32_t)span->events - count;
     uint8_t padded[DECODE_BYTES] = {0};
-    memcpy(padded, span->records + (size_t)count * GEM_NARROW_BYTES,
-           (size_t)left * GEM_NARROW_BYTES);
-    const int32_t taken = decode_vector(&d, padded, keys + count, readings + count);
+    memcpy(padded, span->records + (size_t)count * gem_record_bytes(record),
+           (size_t)left * gem_record_bytes(record));
+    const int32_t taken = decode_vector(&d, record, padded, keys + count, readings + count);
     return count + GEM_MIN(taken, left);
 }
 
@@ -68,7 +68,7 @@ GEM_INLINE void fence_run(int32_t *space, run fenced) {
 /* Decodes the `ticks` ticks from t->start, which all have the same upper 32 bits. Returns false if
  * they hold too many events. */
 static __attribute__((noinline)) bool decode_tile(tile *t, const gem_streams *streams,
-                                                  int32_t ticks) {
+                                                  int32_t ticks, bool adds_first_channels) {
     decoder d = {.start_low = v_all((int32_t)t->start),
                  .start_high = v_all((int32_t)(t->start >> 32)),
                  .last_tick = v_all(ticks - 1),
@@ -80,11 +80,11 @@ static __attribute__((noinline)) bool decode_tile(tile *t, const gem_streams *st
         t->end.before[s] = 0;
         if (!span->events || gem_span_time(span, 0) - t->start >= (uint64_t)ticks)
             continue;
-        d.first_reading = v_all((int32_t)(span->first_channel << 16));
+        d.first_reading = v_all(adds_first_channels ? (int32_t)(span->first_channel << 16) : 0);
         d.slots = v_add(v_lanes(), v_all(t->events));
         const int32_t room = TILE_EVENTS - t->events;
-        const run decoded = {begin, decode_span(d, span, room, t->run_space[0] + begin,
-                                                t->slot_readings + t->events)};
+        int32_t *keys = t->run_space[0] + begin, *readings = t->slot_readings + t->events;
+        const run decoded = {begin, span->record == GEM_NARROW ? decode_span(d, GEM_NARROW, span, room, keys, readings) : decode_span(d, GEM_WIDE, span, room, keys, readings)};
         if (decoded.length > room)
             return false;
         fence_run(t->run_space[0], decoded);

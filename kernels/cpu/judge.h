@@ -105,26 +105,28 @@ GEM_INLINE void measure_readings(const vec *readings, int columns, const vector_
     }
 }
 
-/* The centroid is S(2M + Q) / 2Q, for S subdivisions, the moment M and the charge Q. The product
- * may pass 32 bits, but the float estimate is within 1 of the quotient. The remainder that corrects
- * the estimate is small, so it is right even when computed modulo 2^32. */
-GEM_INLINE vec centroid_offset(const clusters *c, vec subdivisions) {
-    const vec sum = v_add(v_add(c->moment, c->moment), c->charge);
-    const vec twice = v_max(v_add(c->charge, c->charge), v_all(1));
-    const vec estimate = v_scaled_quotient(sum, subdivisions, twice);
-    const vec remainder = v_sub(v_mul(sum, subdivisions), v_mul(estimate, twice));
-    const vec raised = v_increment(estimate, v_greater(v_add(remainder, v_all(1)), twice));
+/* sum * scale / denominator, rounded down. The product may pass 32 bits, but a float estimate is
+ * within 1 of the quotient. The remainder that corrects the estimate is small, so it is right even
+ * when computed modulo 2^32. */
+GEM_INLINE vec scaled_ratio(vec sum, vec scale, vec denominator) {
+    const vec below = v_max(denominator, v_all(1));
+    const vec estimate = v_scaled_quotient(sum, scale, below);
+    const vec remainder = v_sub(v_mul(sum, scale), v_mul(estimate, below));
+    const vec raised = v_increment(estimate, v_greater(v_add(remainder, v_all(1)), below));
     return v_add(raised, v_keep(v_greater(v_all(0), remainder), v_all(-1)));
 }
 
-/* The vector form of gem_axes_place. Returns the lanes that lie in the histogram. */
-GEM_INLINE unsigned place_clusters(const tile *t, const clusters *c, const vector_rule *rule,
+GEM_INLINE vec position_on_row(const clusters *c, const vector_rule *rule) {
+    const vec sum = v_add(v_add(c->moment, c->moment), c->charge);
+    return v_add(v_mul(v_sub(c->channel, rule->first_channel), rule->subdivisions), scaled_ratio(sum, rule->subdivisions, v_add(c->charge, c->charge)));
+}
+
+/* The vector form of gem_axes_place_at. Returns the lanes that lie in the histogram. */
+GEM_INLINE unsigned place_clusters(const tile *t, const clusters *c, vec position, const vector_rule *rule,
                                    vec *bin) {
     const vec elapsed = t->squeezed ? v_gather(t->slot_slices, slots_of(c->first_key))
                                     : v_add(ticks_of(c->first_key), rule->shift);
     const vec slice = v_quotient(elapsed, rule->time_width);
-    const vec position = v_add(v_mul(v_sub(c->channel, rule->first_channel), rule->subdivisions),
-                               centroid_offset(c, rule->subdivisions));
     const vec excess = v_sub(c->charge, rule->charge_min);
     const vec level = v_quotient(excess, rule->charge_width);
     *bin = v_add(v_add(v_mul(slice, rule->slice_bins), level), v_mul(position, rule->levels));
@@ -147,10 +149,10 @@ GEM_INLINE void cut_on_size(const clusters *c, const vector_rule *rule, unsigned
 }
 
 /* Applies the cuts that follow those on size and repeats, and lists the accepted in t->bins. */
-GEM_INLINE void cut_and_place(tile *t, const clusters *c, const vector_rule *rule, unsigned alive,
+GEM_INLINE void cut_and_place(tile *t, const clusters *c, vec position, const vector_rule *rule, unsigned alive,
                               tally *sum) {
     vec bin;
-    const unsigned inside = place_clusters(t, c, rule, &bin);
+    const unsigned inside = place_clusters(t, c, position, rule, &bin);
     const vec span = v_sub(ticks_of(c->last_key), ticks_of(c->first_key));
     cut_lanes(&alive, m_bits(v_within(span, rule->max_span)), &sum->of[GEM_REJECTED_SPAN]);
     cut_lanes(&alive,

@@ -51,7 +51,7 @@ GEM_INLINE int32_t judge_lone_in_columns(tile *t, gem_scan *scan, int32_t first,
         unsigned alive = packs & m_bits(m_and(c.regular, v_greater(v_all(columns + 1), c.size)));
         crowded += v_compress(t->crowded_packs + crowded, indices_from(p), packs & ~alive);
         cut_on_size(&c, &rule, &alive, &sum);
-        cut_and_place(t, &c, &rule, alive, &sum);
+        cut_and_place(t, &c, position_on_row(&c, &rule), &rule, alive, &sum);
         fetch_ahead(&t->ahead, LANES / 4);
     }
     add_tally(t, scan, &sum);

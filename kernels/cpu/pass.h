@@ -2,7 +2,7 @@
 #ifndef GEM_KERNELS_CPU_PASS_H
 #define GEM_KERNELS_CPU_PASS_H
 
-#include "kernels/scan.h"
+#include "kernels/local_scan.h"
 
 typedef enum gem_extent { GEM_FIRST_PACK, GEM_ALL_PACKS } gem_extent;
 
@@ -16,6 +16,11 @@ typedef struct gem_pass {
      * last pack taken is left open in it. Returns false if time goes backwards among the events
      * taken, or from them to what is left. */
     bool (*run)(void *scratch, gem_scan *scan, gem_streams *streams, gem_extent extent);
+
+    /* The same for the local rule. It takes all the events, and gives the linker those that it does
+     * not count itself. */
+    size_t (*local_scratch_bytes)(const gem_readout *readout, uint32_t channels);
+    gem_status (*run_local)(void *scratch, gem_local_scan *local, gem_streams *streams);
 } gem_pass;
 
 extern const gem_pass gem_pass_avx2, gem_pass_avx512;

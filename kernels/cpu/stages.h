@@ -36,7 +36,7 @@ static bool load_tile(tile *t, const gem_rule *rule, const gem_streams *streams,
     const uint64_t ticks_to_carry = (uint64_t)UINT32_MAX - (uint32_t)t->start + 1;
     while (!next->squeeze) {
         const int32_t ticks = (int32_t)GEM_MIN((uint64_t)next->ticks, ticks_to_carry);
-        if (!fit_axis(t, rule, ticks) || !decode_tile(t, streams, ticks)) {
+        if (!fit_axis(t, rule, ticks) || !decode_tile(t, streams, ticks, true)) {
             *next = (pace){(ticks + 1) / 2, .squeeze = ticks == 1};
             continue;
         }

@@ -16,9 +16,10 @@ struct Batch {
     uint32_t *bins;
     Totals *totals; // used by the baselines only
     gem_rule rule;
+    gem_record record;
     uint32_t events, streams;
     uint32_t begin[GEM_MAX_STREAMS], end[GEM_MAX_STREAMS];
-    uint16_t first_channel[GEM_MAX_STREAMS];
+    uint32_t first_channel[GEM_MAX_STREAMS];
 };
 
 /* Counts the cluster in its bin if it is accepted, and returns its outcome. */
@@ -64,6 +65,17 @@ __device__ __forceinline__ gem_event read_record(const uint8_t *records, uint32_
 
 __device__ __forceinline__ uint64_t read_time(const uint8_t *records, uint32_t index) {
     return read_record(records, index, 0).time;
+}
+
+/* For either record. A wide one is three aligned words. */
+__device__ __forceinline__ gem_event read_event(const Batch &batch, uint32_t stream,
+                                                uint32_t index) {
+    if (batch.record == GEM_NARROW)
+        return read_record(batch.records, index, batch.first_channel[stream]);
+    const uint32_t *words = reinterpret_cast<const uint32_t *>(batch.records) + 3 * size_t(index);
+    const uint32_t head = __ldg(words);
+    return {uint64_t(__ldg(words + 2)) << 32 | __ldg(words + 1),
+            batch.first_channel[stream] + (head & 0xFFFF), head >> 16};
 }
 
 } // namespace gem

@@ -5,7 +5,7 @@ namespace gem {
 static void append(const gem_span &span, size_t begin, Batch &batch) {
     batch.begin[batch.streams] = uint32_t(begin);
     batch.end[batch.streams] = uint32_t(begin + span.events);
-    batch.first_channel[batch.streams++] = uint16_t(span.first_channel);
+    batch.first_channel[batch.streams++] = span.first_channel;
     batch.events += uint32_t(span.events);
 }
 
@@ -86,6 +86,7 @@ gem_status Input::upload(const gem_streams &streams, uint8_t *to, cudaStream_t s
 
 void Input::describe(const gem_streams &streams, const uint8_t *uploaded, Batch &batch) const {
     batch.records = is_resident() ? resident_ : uploaded;
+    batch.record = job_.inflow.record;
     batch.events = batch.streams = 0;
     for (size_t s = 0; s < streams.count; s++) {
         const gem_span &span = streams.span[s];

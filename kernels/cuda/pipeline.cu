@@ -3,6 +3,7 @@
  * slots of device memory, so the input may be of any size. */
 #include "kernels/cuda/backend.cuh"
 #include "kernels/cuda/fused.cuh"
+#include "kernels/cuda/local.cuh"
 #include "kernels/cuda/memory.cuh"
 #include "kernels/cuda/timer.cuh"
 
@@ -12,7 +13,7 @@ namespace {
 class Pipeline {
   public:
     explicit Pipeline(gem_job &job)
-        : job_(job), input_(job), window_(job), timer_(job.times), pass_(job) {}
+        : job_(job), input_(job), window_(job), timer_(job.times), pass_(job), local_(job) {}
 
     gem_status open() {
         GEM_TRY(upload_.open("GPU upload"));
@@ -20,7 +21,7 @@ class Pipeline {
         GEM_TRY(download_.open("GPU download"));
         CUDA_TRY(cudaEventCreateWithFlags(computed_.out(), cudaEventDisableTiming));
         GEM_TRY(window_.open(true));
-        GEM_TRY(pass_.open());
+        GEM_TRY(is_local() ? local_.open() : pass_.open());
         settle_chunk();
         for (Slot &slot : slots_) {
             if (job_.options.transfer == GEM_PAGEABLE)
@@ -37,7 +38,7 @@ class Pipeline {
             if (!input_.is_resident() &&
                 check(cudaMalloc(slot.records.out(), slot_bytes()), "allocating chunks") != GEM_OK)
                 return gem_fail(GEM_FAILED, "%s; use a smaller chunk", gem_error_message());
-        return pass_.acquire(compute_);
+        return is_local() ? local_.acquire(compute_) : pass_.acquire(compute_);
     }
 
     void release() {
@@ -45,6 +46,7 @@ class Pipeline {
         for (Slot &slot : slots_)
             slot.records.reset();
         pass_.release();
+        local_.release();
     }
 
     gem_status add(const gem_batch &source) {
@@ -53,8 +55,8 @@ class Pipeline {
         input_.describe(source.streams, slot.records, batch);
         // The kernel zeroes bins as it goes, which is fast only while there are few of them for
         // each event. Otherwise they are zeroed apart from it.
-        const bool clears_apart =
-            source.by_slice || source.clear_end - source.clear_begin > 4 * size_t(batch.events);
+        const bool clears_apart = is_local() || source.by_slice ||
+                                  source.clear_end - source.clear_begin > 4 * size_t(batch.events);
         if (clears_apart) {
             GEM_TRY(launch_queued());
             GEM_TRY(timer_.run(GEM_PHASE_ANALYSE, compute_,
@@ -66,7 +68,10 @@ class Pipeline {
         batch.rule = source.rule;
         if (!input_.is_resident())
             GEM_TRY(upload(source.streams, slot));
-        if (source.by_slice)
+        if (is_local())
+            GEM_TRY(timer_.run(GEM_PHASE_ANALYSE, compute_,
+                               [&] { return local_.add(batch, source, compute_); }));
+        else if (source.by_slice)
             GEM_TRY(queue_by_slice(source, batch));
         else
             pass_.queue(batch, clears_apart ? source.clear_end : source.clear_begin,
@@ -95,12 +100,13 @@ class Pipeline {
 
     gem_status wait(uint64_t *counters) {
         GEM_TRY(launch_queued());
+        const gem_status collected = is_local() ? local_.collect(counters, compute_) : GEM_OK;
         CUDA_TRY(cudaStreamSynchronize(compute_));
         if (downloading_)
             CUDA_TRY(cudaStreamSynchronize(download_));
         downloading_ = false;
         GEM_TRY(timer_.collect());
-        return pass_.collect(counters, compute_);
+        return is_local() ? collected : pass_.collect(counters, compute_);
     }
 
   private:
@@ -109,6 +115,10 @@ class Pipeline {
         PinnedArray<uint8_t> staging; // for pageable input
         Event uploaded, analysed;
     };
+
+    bool is_local() const {
+        return job_.rule.linking.kind == GEM_LOCAL_RULE;
+    }
 
     gem_status launch_queued() {
         if (!pass_.has_queued())
@@ -147,7 +157,8 @@ class Pipeline {
         if (!chunk)
             chunk =
                 input_.is_resident() ? SIZE_MAX : 32 * GEM_MIB + job_.inflow.streams * GEM_MIB / 2;
-        chunk = GEM_MIN(chunk, gem_job_bytes(&job_, MAX_RECORDS));
+        chunk =
+            GEM_MIN(chunk, gem_job_bytes(&job_, is_local() ? LocalPass::MOST_EVENTS : MAX_RECORDS));
     }
 
     size_t slot_bytes() const {
@@ -179,6 +190,7 @@ class Pipeline {
     Window window_;
     PhaseTimer timer_;
     FusedPass pass_;
+    LocalPass local_;
     Slot slots_[3];
     size_t next_slot_ = 0;
     bool downloading_ = false; // since the last wait
@@ -187,4 +199,5 @@ class Pipeline {
 } // namespace
 } // namespace gem
 
-extern "C" const gem_backend gem_backend_cuda = gem::backend_of<gem::Pipeline>(GEM_CUDA, true);
+extern "C" const gem_backend gem_backend_cuda =
+    gem::backend_of<gem::Pipeline>(GEM_CUDA, true, true);

@@ -88,7 +88,8 @@ int run_on_live_variants(const char *group, const variant_test *tests, size_t co
 }
 
 static void resize(scene *s, size_t stream, size_t capacity) {
-    s->records[stream] = realloc(s->records[stream], capacity ? capacity * GEM_NARROW_BYTES : 1);
+    s->records[stream] =
+        realloc(s->records[stream], capacity ? capacity * gem_record_bytes(s->record) : 1);
     require(s->records[stream]);
     s->streams.span[stream].records = s->records[stream];
     s->capacity[stream] = capacity;
@@ -96,20 +97,21 @@ static void resize(scene *s, size_t stream, size_t capacity) {
 
 void scene_add_stream(scene *s, uint32_t first_channel) {
     s->streams.span[s->streams.count].first_channel = first_channel;
+    s->streams.span[s->streams.count].record = s->record;
     resize(s, s->streams.count++, 0);
 }
 
 void scene_add(scene *s, size_t stream, uint64_t time, uint32_t channel, uint32_t charge) {
     gem_span *span = &s->streams.span[stream];
-    require(channel - span->first_channel < GEM_CARD_CHANNELS && charge <= UINT16_MAX);
+    require(channel - span->first_channel < gem_record_channels(s->record) && charge <= UINT16_MAX);
     if (span->events == s->capacity[stream])
         resize(s, stream, span->events + span->events / 2 + 16);
-    gem_record_write(GEM_NARROW, s->records[stream] + span->events++ * GEM_NARROW_BYTES,
-                     (gem_event){time, channel, charge}, span->first_channel);
+    gem_span_put(span, span->events++, (gem_event){time, channel, charge});
 }
 
 void scene_set_time(scene *s, size_t stream, size_t index, uint64_t time) {
-    memcpy(s->records[stream] + index * GEM_NARROW_BYTES + 3, &time, sizeof time);
+    memcpy(s->records[stream] + (index + 1) * gem_record_bytes(s->record) - sizeof time, &time,
+           sizeof time);
 }
 
 void scene_trim(scene *s) {

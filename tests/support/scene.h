@@ -42,6 +42,7 @@ gem_live *open_on(const gem_streams *streams, const gem_settings *settings,
 
 /* Starts zeroed. Each stream takes its events in the order in which they are added. */
 typedef struct scene {
+    gem_record record;
     gem_streams streams;
     uint8_t *records[GEM_MAX_STREAMS];
     size_t capacity[GEM_MAX_STREAMS];

@@ -1,0 +1,297 @@
+/* The local rule in vectors. Tiles are decoded and merged as for packs (tile.h), and links.h finds
+ * each event's cluster. The events then add their charge to their cluster's column and row, counted
+ * from its first event, and from those sums a vector of clusters is measured and judged at a time.
+ *
+ * This is a sieve: a cluster that may go on beyond the tile, or that is too wide for its sums, goes
+ * to the linker with all its events. */
+#ifndef GEM_KERNELS_CPU_SIEVE_H
+#define GEM_KERNELS_CPU_SIEVE_H
+
+#include "kernels/cpu/links.h"
+#include "base/error.h"
+#include "kernels/cpu/stages.h"
+
+enum {
+    LINES = 8,
+    FIRST_LINE = 3, /* of a cluster's first event */
+    SIEVE_TICKS = TILE_TICKS / 2, /* leaves room for max_gap in a stamp */
+    HEAVY = 1 << 19 /* more charge than the vectors can judge */
+};
+
+/* Three groups of eight words, as v_load_columns reads them. */
+typedef struct sums {
+    int32_t by_column[LINES], by_row[LINES];
+    int32_t size, first_stamp, last_stamp, origin;
+    int32_t offsets; /* of all events from the origin, or-ed together */
+    int32_t repeats;
+    uint64_t fired; /* a bit for each of the 8 x 8 pads */
+} sums;
+
+enum { SUM_WORDS = sizeof(sums) / sizeof(int32_t) };
+enum { SIZE_WORD, FIRST_WORD, LAST_WORD, ORIGIN_WORD, OFFSETS_WORD, REPEATS_WORD };
+
+typedef struct sieve {
+    tile tile;
+    links links;
+    _Alignas(vec) sums sums[TILE_SPACE]; /* by cluster; zero between tiles */
+    _Alignas(vec) int32_t numbers[TILE_SPACE]; /* by index: of the event's cluster */
+    _Alignas(vec) int32_t firsts[TILE_SPACE], awkward[TILE_SPACE];
+    bool is_awkward[TILE_SPACE]; /* by cluster; false between tiles */
+    gem_event passed[TILE_EVENTS];
+    int32_t clusters, awkward_count;
+    int32_t grid[]; /* zero between tiles */
+} sieve;
+
+static size_t sieve_bytes(const gem_readout *readout, uint32_t channels) {
+    return sizeof(sieve) + grid_cells(readout, channels) * sizeof(int32_t);
+}
+
+/* Where these do not hold, a lane is too narrow for some number. */
+static bool sieve_suits(const gem_rule *rule, const gem_streams *streams) {
+    const uint32_t channels = gem_inflow_of(streams).channels;
+    const gem_place last = gem_readout_place(&rule->readout, channels);
+    return rule->readout.channel_gap == 1 && rule->linking.max_gap < SIEVE_TICKS / 4 && last.y < 1 << 15 &&
+           gem_axes_slice_bins(&rule->axes) <= INT32_MAX;
+}
+
+/* Numbers the clusters by their first events, and gives each its origin. */
+GEM_INLINE void number_clusters(sieve *self, gem_readout_layout layout) {
+    const links *l = &self->links;
+    const int32_t events = self->tile.events;
+    int32_t count = 0;
+    for (int32_t i = 0; i < events; i += LANES)
+        count += v_compress(self->firsts + count, indices_from(i), m_bits(v_equal(v_load(l->parents + i), indices_from(i))) & first_lanes(events - i));
+    const int32_t to_origin = FIRST_LINE + (layout == GEM_ROW ? 0 : FIRST_LINE << 16);
+    for (int32_t c = 0; c < count; c++) {
+        const int32_t first = self->firsts[c];
+        self->numbers[first] = c;
+        self->sums[c].first_stamp = l->stamps[first];
+        self->sums[c].origin = l->places[first] - to_origin;
+    }
+    self->clusters = count;
+}
+
+GEM_INLINE void add_events(sieve *restrict self, gem_readout_layout layout) {
+    const links *l = &self->links;
+    for (ptrdiff_t i = 0, events = self->tile.events; i < events; i++) {
+        sums *own = &self->sums[self->numbers[i] = self->numbers[l->parents[i]]];
+        const int32_t offset = l->places[i] - own->origin, charge = l->charges[i];
+        const uint32_t column = (uint32_t)offset % LINES, row = layout == GEM_ROW ? 0 : ((uint32_t)offset >> 16) % LINES;
+        own->by_column[column] += charge;
+        if (layout != GEM_ROW)
+            own->by_row[row] += charge;
+        own->size++;
+        own->last_stamp = l->stamps[i];
+        own->offsets |= offset;
+        own->repeats |= (int32_t)(own->fired >> (LINES * row + column) & 1);
+        own->fired |= UINT64_C(1) << (LINES * row + column);
+    }
+}
+
+/* A cluster has no empty line between its first and its last, and those outside open no valley. */
+GEM_INLINE void measure_lines(const vec *lines, vec *charge, vec *moment, vec *valley) {
+    vec highest_to[LINES], highest_from = lines[LINES - 1];
+    highest_to[0] = lines[0];
+#pragma GCC unroll 8
+    for (int j = 1; j < LINES - 1; j++)
+        highest_to[j] = v_max(highest_to[j - 1], lines[j]);
+    *charge = *moment = highest_from;
+#pragma GCC unroll 8
+    for (int j = LINES - 2; j > 0; j--) {
+        *charge = v_add(*charge, lines[j]);
+        *moment = v_add(*moment, *charge);
+        highest_from = v_max(highest_from, lines[j]);
+        *valley = v_max(*valley, v_sub(v_min(highest_to[j], highest_from), lines[j]));
+    }
+    *charge = v_add(*charge, lines[0]);
+}
+
+/* The bin along x or y of `quarters` / `charge` quarters of a pad after the line `origin`. */
+GEM_INLINE vec pad_bin(vec origin, vec quarters, vec charge, const gem_axes *axes) {
+    const vec subdivisions = v_all((int32_t)axes->subdivisions);
+    const vec fine = v_add(v_mul(origin, subdivisions), scaled_ratio(quarters, subdivisions, v_shl(charge, 2)));
+    return axes->group == 1 ? fine : v_quotient(fine, v_divisor((int32_t)axes->group));
+}
+
+/* Completes the valley, and gives the position. */
+GEM_INLINE vec measure_rows(clusters *c, const vec *rows, vec origin, const gem_axes *axes, gem_readout_layout layout) {
+    const vec first = v_add(origin, v_all(FIRST_LINE + (FIRST_LINE << 16)));
+    const vec left = v_sub(low_half(first), v_all(FIRST_LINE)), top = v_sub(high_half(first), v_all(FIRST_LINE));
+    vec charge, moment;
+    measure_lines(rows, &charge, &moment, &c->valley);
+    vec centre = v_add(charge, charge);
+    const vec y = pad_bin(top, v_add(v_shl(moment, 2), centre), charge, axes);
+    if (layout == GEM_HEXAGONAL) {
+        const vec even = v_add(v_add(rows[0], rows[2]), v_add(rows[4], rows[6]));
+        const vec in_odd_rows = v_select(v_equal(v_and(top, v_all(1)), v_all(0)), v_sub(charge, even), even);
+        centre = v_add(charge, v_add(in_odd_rows, in_odd_rows));
+    }
+    const vec x = pad_bin(left, v_add(v_shl(c->moment, 2), centre), charge, axes);
+    return v_add(v_mul(y, v_all((int32_t)axes->x_bins)), x);
+}
+
+/* A cluster that begins at or before the first of these stamps, or ends at or after the second, may
+ * go on beyond the tile. */
+typedef struct reach {
+    int32_t first, last;
+} reach;
+
+GEM_INLINE void judge_sums(sieve *self, gem_scan *scan, reach out, gem_readout_layout layout) {
+    tile *t = &self->tile;
+    const vector_rule rule = spread_rule(&scan->rule, &t->axis);
+    const vec lead = v_all((int32_t)(scan->rule.linking.max_gap + 1) << SLOT_BITS);
+    const vec outside = v_all(~(LINES - 1 + (layout == GEM_ROW ? 0 : (LINES - 1) << 16)));
+    const unsigned repeats_allowed = scan->rule.cuts.allow_repeats ? ALL_LANES : 0;
+    _Alignas(vec) int32_t starts[LANES];
+    v_store(starts, v_mul(v_lanes(), v_all(SUM_WORDS)));
+    tally sum = {0};
+    self->awkward_count = 0;
+    for (int32_t i = 0; i < self->clusters; i += LANES) {
+        const int32_t *words = (const int32_t *)(self->sums + i);
+        vec facts[LINES], lines[LINES];
+        v_load_columns(words + 2 * LINES, starts, facts);
+        clusters c = {.size = facts[SIZE_WORD], .first_key = v_sub(facts[FIRST_WORD], lead), .last_key = v_sub(facts[LAST_WORD], lead), .channel = facts[ORIGIN_WORD]};
+        v_load_columns(words, starts, lines);
+        measure_lines(lines, &c.charge, &c.moment, &c.valley);
+        if (layout != GEM_ROW)
+            v_load_columns(words + LINES, starts, lines);
+        const vec position = layout == GEM_ROW ? position_on_row(&c, &rule) : measure_rows(&c, lines, facts[ORIGIN_WORD], &scan->rule.axes, layout);
+
+        const unsigned lanes = first_lanes(self->clusters - i);
+        unsigned alive = lanes & m_bits(m_and(v_greater(c.first_key, v_all(out.first)), v_greater(v_all(out.last), c.last_key)));
+        const unsigned open = lanes & ~alive;
+        cut_on_size(&c, &rule, &alive, &sum);
+        const unsigned unfit = alive & ~m_bits(m_and(v_equal(v_and(facts[OFFSETS_WORD], outside), v_all(0)), v_greater(v_all(HEAVY), c.charge)));
+        alive &= ~unfit;
+        cut_lanes(&alive, m_bits(v_equal(facts[REPEATS_WORD], v_all(0))) | repeats_allowed, &sum.of[GEM_REJECTED_REPEAT]);
+        cut_and_place(t, &c, position, &rule, alive, &sum);
+        self->awkward_count += v_compress(self->awkward + self->awkward_count, indices_from(i), open | unfit);
+        fetch_ahead(&t->ahead, LANES / 4);
+    }
+    add_tally(t, scan, &sum);
+}
+
+GEM_INLINE void sift_on(sieve *self, gem_scan *scan, reach out, gem_readout_layout layout) {
+    place_events(&self->tile, &self->links, &scan->rule, layout);
+    look_around(&self->links, self->grid, self->tile.events, pitch_of(&scan->rule.readout), layout);
+    choose_links(&self->tile, &self->links, &scan->rule, layout);
+    join_pairs(&self->links);
+    number_clusters(self, layout);
+    add_events(self, layout);
+    judge_sums(self, scan, out, layout);
+}
+
+/* Only the stretches of the tile in which the awkward clusters lie are searched. */
+static gem_status pass_awkward(sieve *self, gem_linker *linker) {
+    const tile *t = &self->tile;
+    const links *l = &self->links;
+    size_t count = 0;
+    for (int32_t a = 0; a < self->awkward_count; a++)
+        self->is_awkward[self->awkward[a]] = true;
+    for (int32_t a = 0, i = 0; a < self->awkward_count; a++) {
+        const int32_t last = self->sums[self->awkward[a]].last_stamp % TILE_EVENTS;
+        for (i = GEM_MAX(i, self->firsts[self->awkward[a]]); i <= last; i++) {
+            self->passed[count] = (gem_event){t->start + (uint64_t)(t->keys[i] >> SLOT_BITS), (uint32_t)l->channels[i], (uint32_t)l->charges[i]};
+            count += self->is_awkward[self->numbers[i]];
+        }
+    }
+    memset(self->is_awkward, false, (size_t)self->clusters);
+    memset(self->sums, 0, (size_t)self->clusters * sizeof *self->sums);
+    return gem_linker_add(linker, self->passed, count);
+}
+
+static reach reach_of(const tile *t, const gem_surroundings *around, uint32_t max_gap) {
+    reach out = {-1, INT32_MAX};
+    if (around->has_before && t->start - around->before <= max_gap)
+        out.first = (int32_t)((max_gap - (t->start - around->before) + 1) << SLOT_BITS) - 1;
+    if (around->has_after && around->after - t->start <= TILE_TICKS)
+        out.last = (int32_t)GEM_MAX((int64_t)(around->after - t->start) - max_gap, 0) << SLOT_BITS;
+    return out;
+}
+
+static gem_status sift_tile(sieve *self, gem_local_scan *local, const gem_surroundings *around) {
+    tile *t = &self->tile;
+    gem_scan *scan = local->scan;
+    const reach out = reach_of(t, around, scan->rule.linking.max_gap);
+    gem_counters before;
+    memcpy(before, scan->counters, sizeof before);
+    clear_empty_slices(t, scan);
+    t->accepted = 0;
+    if (scan->rule.readout.layout == GEM_ROW)
+        sift_on(self, scan, out, GEM_ROW);
+    else if (scan->rule.readout.layout == GEM_SQUARE)
+        sift_on(self, scan, out, GEM_SQUARE);
+    else
+        sift_on(self, scan, out, GEM_HEXAGONAL);
+    count_accepted(t, scan);
+    for (int c = GEM_ACCEPTED; local->by_slice && c < GEM_COUNTERS; c++) {
+#pragma omp atomic
+        local->by_slice[gem_axes_nearest_slice(&scan->rule.axes, t->start)][c] += scan->counters[c] - before[c];
+    }
+    return pass_awkward(self, local->linker);
+}
+
+/* The most ticks that a tile from t->start may have. To count by slice, it stays within one. */
+static int32_t ticks_allowed(const tile *t, const gem_local_scan *local, int32_t wanted) {
+    const gem_axes *axes = &local->scan->rule.axes;
+    const uint64_t slice = gem_axes_nearest_slice(axes, t->start);
+    gem_u128 ticks = GEM_MIN((uint64_t)GEM_MIN(wanted, SIEVE_TICKS), (uint64_t)UINT32_MAX - (uint32_t)t->start + 1);
+    if (local->by_slice && slice + 1 < axes->time_bins)
+        ticks = GEM_MIN(ticks, gem_axes_slice_start(axes, slice + 1) - t->start);
+    return (int32_t)ticks;
+}
+
+/* The linker takes events until a tile is worth trying again. */
+static gem_status take_slowly(gem_local_scan *local, gem_streams *streams, gem_surroundings *around) {
+    gem_edge edge;
+    gem_streams front;
+    gem_edge_at_rank(streams, TILE_EVENTS, &edge);
+    if (!gem_streams_split(streams, &edge, &front))
+        return gem_fail_disorder();
+    around->has_before = true;
+    around->before = gem_streams_latest(&front);
+    return gem_linker_add_streams(local->linker, &front, SIZE_MAX);
+}
+
+static gem_status sieve_pass(void *scratch, gem_local_scan *local, gem_streams *streams) {
+    enum { TOO_FEW = 4 }; /* events in the longest tile */
+    sieve *self = scratch;
+    tile *t = &self->tile;
+    const gem_rule *rule = &local->scan->rule;
+    if (!sieve_suits(rule, streams))
+        return gem_linker_add_streams(local->linker, streams, SIZE_MAX);
+    gem_surroundings around = local->around;
+    memset(t->ahead.listed_to, 0, streams->count * sizeof *t->ahead.listed_to);
+    t->squeezed = false;
+    for (int32_t wanted = TILE_EVENTS; gem_streams_events(streams);) {
+        t->start = gem_streams_earliest(streams);
+        if (around.has_before && t->start < around.before)
+            return gem_fail_disorder();
+        const int32_t ticks = ticks_allowed(t, local, wanted);
+        const bool fits = fit_axis(t, rule, ticks) && decode_tile(t, streams, ticks, false);
+        if (!fits || (ticks == SIEVE_TICKS && t->events < TOO_FEW)) {
+            wanted = fits ? wanted : (ticks + 1) / 2;
+            if (fits || ticks == 1)
+                GEM_TRY(take_slowly(local, streams, &around));
+            continue;
+        }
+        if (!none_left_before(t, streams, (gem_u128)t->start + (uint32_t)ticks))
+            return gem_fail_disorder();
+        list_next_tile(t, streams);
+        add_first_channels(t, streams, &self->links);
+        merge_tile(t);
+        wanted = adapt_ticks(ticks, t->events);
+        for (size_t s = 0; s < streams->count; s++)
+            gem_span_skip(&streams->span[s], t->end.before[s]);
+        const bool has_more = gem_streams_events(streams);
+        around.has_after = has_more || local->around.has_after;
+        around.after = has_more ? gem_streams_earliest(streams) : local->around.after;
+        GEM_TRY(sift_tile(self, local, &around));
+        around.has_before = true;
+        around.before = time_of(t, t->keys[t->events - 1]);
+        fetch_the_rest(&t->ahead);
+    }
+    return around.has_before && local->around.has_after && local->around.after < around.before ? gem_fail_disorder() : GEM_OK;
+}
+
+#endif
