@@ -5,6 +5,8 @@
 #include "plan/report.h"
 #include "plan/series.h"
 #include "plan/survey.h"
+#include "plots/capacity.h"
+#include "plots/validation.h"
 
 enum { FROM = CLI_OWN_KEYS, CHECK, AXIS, QUANTITY, JSON, ASSUMPTION };
 enum { MAX_CHECKS = 64 };

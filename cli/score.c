@@ -1,3 +1,4 @@
+#include "plots/score.h"
 #include "bench/score_sweep.h"
 #include "cli/cli.h"
 #include "core/units.h"

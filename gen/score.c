@@ -112,7 +112,7 @@ static void match(scorer *self, uint64_t time, double position, double energy) {
 }
 
 static uint8_t loss_of(gem_counter outcome) {
-    return (uint8_t)(GEM_LOST_SIZE + (outcome - GEM_REJECTED_SIZE));
+    return (uint8_t)GEM_MIN(GEM_LOST_SIZE + (outcome - GEM_REJECTED_SIZE), GEM_LOST_OTHERWISE);
 }
 
 /* The photon that made an event of the pack, or a negative number if none did. */

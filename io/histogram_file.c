@@ -71,6 +71,7 @@ gem_status gem_histogram_file_read(const gem_histogram_file *file, uint64_t slic
 }
 
 enum { START = GEM_COUNTERS, FLAGS, COLUMNS };
+_Static_assert((int)COLUMNS <= GEM_MAX_COLUMNS, "a query has room for every counter");
 
 typedef struct slice_visit {
     gem_slice_row_visitor *visit;
@@ -82,7 +83,8 @@ static gem_status visit_row(void *context, const gem_cell *cells) {
     slice_visit *self = context;
     gem_slice_row row = {0};
     for (int c = 0; c < GEM_COUNTERS; c++)
-        GEM_TRY(gem_cell_whole(&cells[c], UINT64_MAX, &row.counters[c]));
+        if (cells[c].column)
+            GEM_TRY(gem_cell_whole(&cells[c], UINT64_MAX, &row.counters[c]));
     GEM_TRY(gem_cell_whole(&cells[START], UINT64_MAX, &row.start));
     GEM_TRY(gem_cell_whole(&cells[FLAGS], UINT64_MAX, &row.flags));
     self->visit(self->context, self->slice++, &row);
@@ -97,6 +99,8 @@ gem_status gem_histogram_file_visit_slices(const gem_histogram_file *file,
                        .context = &(slice_visit){visit, context, 0}};
     for (gem_counter c = 0; gem_counter_name(c); c++)
         query.names[c] = gem_counter_name(c);
+    /* Older files lack the counters that come after this one, which then count as 0. */
+    query.optional = (1u << GEM_COUNTERS) - (2u << GEM_OUT_OF_RANGE);
     return file->has_slices ? gem_hdf5_table_read(file->hdf5.name, "slices", &query) : GEM_OK;
 }
 

@@ -5,16 +5,18 @@
 #include "base/error.h"
 #include "core/dataset.h"
 
-static uint64_t hash_settings(const gem_rule *rule, const gem_calibration *calibration) {
-    const uint64_t values[] = {
-        rule->linking.max_gap,    rule->readout.channel_gap, rule->cuts.min_size,
-        rule->cuts.max_size,      rule->cuts.max_span,       rule->cuts.max_valley,
-        rule->cuts.allow_repeats, rule->axes.first_channel,  rule->axes.channels,
-        rule->axes.subdivisions,  rule->axes.charge_min,     rule->axes.charge_width,
-        rule->axes.charge_bins,   rule->axes.time_bins,      rule->axes.time_start,
-        rule->axes.time_width};
-    return XXH3_64bits_withSeed(values, sizeof values,
-                                calibration ? XXH3_64bits(calibration, sizeof *calibration) : 0);
+/* The keys that can change live are those of the rule, apart from its axes. */
+static uint64_t hash_settings(const gem_config *config, const gem_axes *axes,
+                              const gem_calibration *calibration) {
+    const uint64_t values[] = {axes->first_channel, axes->channels,     axes->subdivisions,
+                               axes->charge_min,    axes->charge_width, axes->charge_bins,
+                               axes->time_bins,     axes->time_start,   axes->time_width};
+    uint64_t hash = XXH3_64bits_withSeed(
+        values, sizeof values, calibration ? XXH3_64bits(calibration, sizeof *calibration) : 0);
+    for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++)
+        if (key->meaning & GEM_CHANGES_LIVE)
+            hash = XXH3_64bits_withSeed((const char *)config + key->offset, key->size, hash);
+    return hash;
 }
 
 static uint64_t hash_layout(const gem_streams *streams, gem_split split) {
@@ -86,7 +88,7 @@ static gem_status check_same_task(gem_team team, gem_split split, const gem_conf
                                   const gem_data *data, const gem_input *own) {
     gem_rule unfitted;
     GEM_TRY(gem_team_agree(team, gem_histogram_fit(config, &(gem_streams){0}, &unfitted)));
-    if (!is_same_everywhere(team, hash_settings(&unfitted, own->calibration)))
+    if (!is_same_everywhere(team, hash_settings(config, &unfitted.axes, own->calibration)))
         return gem_fail(GEM_FAILED, "the ranks have different settings or calibrations");
     if (!is_same_everywhere(team, hash_layout(&data->streams, split)))
         return gem_fail(GEM_FAILED, "the ranks have different streams, or a different --split");

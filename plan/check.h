@@ -6,7 +6,6 @@
 
 #include "gen/generate.h"
 #include "plan/speed.h"
-#include "plots/figure.h"
 
 /* The errors that the planner aims to stay within. */
 #define GEM_RATE_BOUND 0.03
@@ -40,6 +39,5 @@ gem_status gem_check_require_held_out(const gem_check *check);
 
 void gem_check_print(const gem_check *check, FILE *file);
 json_t *gem_check_json(const gem_check *check);
-gem_status gem_check_draw(const gem_check *check, const char *host, gem_figure *figure);
 
 #endif

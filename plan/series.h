@@ -1,10 +1,9 @@
-/* Plans along the axes of an experiment, and one of their quantities as a table and a figure. */
+/* Plans along the axes of an experiment, and one of their quantities as a table. */
 #ifndef GEM_PLAN_SERIES_H
 #define GEM_PLAN_SERIES_H
 
 #include "bench/experiment.h"
 #include "plan/capacity.h"
-#include "plots/figure.h"
 
 typedef struct gem_series {
     const gem_experiment *experiment; /* only its settings, axes and progress count */
@@ -22,10 +21,5 @@ void gem_series_print(const gem_series *series, gem_quantity_id id, FILE *file);
 
 /* An array of whole plans, each with its `axes`. */
 json_t *gem_series_json(const gem_series *series, const char *host);
-
-/* In plots/capacity.c. For an experiment with one axis, which is a setting with numbers for values.
- */
-gem_status gem_series_draw(const gem_series *series, gem_quantity_id id, const char *host,
-                           gem_figure *figure);
 
 #endif

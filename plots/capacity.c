@@ -1,10 +1,9 @@
-/* The figure of `plan --axis`: one quantity along a setting. Its script is capacity.gp. */
+#include "plots/capacity.h"
+
 #include <math.h>
 
 #include "base/error.h"
 #include "plan/report.h"
-#include "plan/series.h"
-#include "plots/figure.h"
 
 /* The setting's value in its plainest form, so a duration is in ticks. */
 static gem_status position_of(const gem_experiment *experiment, size_t number, double *x) {

@@ -1,9 +1,7 @@
-/* The figure of `score`: efficiency and fakes along an axis. Its script is score.gp. */
+#include "plots/score.h"
+
 #include <math.h>
 #include <string.h>
-
-#include "bench/score_sweep.h"
-#include "plots/figure.h"
 
 /* The points along one axis, with the others fixed. */
 typedef struct line {

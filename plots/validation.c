@@ -1,8 +1,8 @@
-/* The figure of `plan --check`: each prediction's error. Its script is validation.gp. */
+#include "plots/validation.h"
+
 #include <math.h>
 
 #include "plan/check_report.h"
-#include "plots/figure.h"
 
 gem_status gem_check_draw(const gem_check *check, const char *host, gem_figure *figure) {
     enum { MARGINS = 170, ROW_HEIGHT = 44 };

@@ -341,9 +341,7 @@ static void truth_score_sweeps_an_axis(void **state) {
     assert_exits(2, "give no DATA", "score", "set", "--axis", "source.photon_rate=1,2");
     assert_exits(2, "a figure needs an --axis", "score", "set", "-o", "f.svg");
 
-    if (gemsxr("score", "set", "--axis", "clusters.max_span=1,2,4", "-o", "f.svg") != 0 &&
-        strstr(complained, "cannot run gnuplot"))
-        skip();
+    assert_runs("score", "set", "--axis", "clusters.max_span=1,2,4", "-o", "f.svg");
     assert_contains(read_text("f.svg"), "lost: span");
     assert_contains(read_text("f.svg"), "found by chance");
     assert_contains(read_text("f.svg"), "fakes (% of clusters)");
