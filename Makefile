@@ -245,7 +245,7 @@ $(BUILD)/gemsxr-tests: $(TEST_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/made/library.a
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka $(TOOL_LIBS) $(DEVICE_RUNTIME) $(LIBRARY_LIBS)
 
 $(BUILD)/gemsxr-mpi: $(call objects,$(filter-out tests/%,$(MPI_SOURCES)) $(addprefix cli/,program.c progress.c result.c shared.c))
-$(BUILD)/gemsxr-mpi-tests: $(call objects,$(filter-out cli/% mpi/scaling.c,$(MPI_SOURCES)) $(addprefix tests/support/,matching.c scene.c support.c))
+$(BUILD)/gemsxr-mpi-tests: $(call objects,$(filter-out cli/% mpi/scaling.c,$(MPI_SOURCES)) $(addprefix tests/support/,matching.c random_local.c random_scene.c scene.c support.c))
 $(BUILD)/gemsxr-mpi-tests: private MPI_LIBS += -lcmocka
 $(BUILD)/gemsxr-mpi $(BUILD)/gemsxr-mpi-tests: $(BUILD)/made/tools.a $(BUILD)/made/library.a
 	@echo 'LINK $@'

@@ -45,6 +45,13 @@ gem_status gem_driver_feed(gem_driver *driver, const gem_streams *events, uint64
 gem_status gem_driver_finish(gem_driver *driver, const gem_streams *events,
                              uint64_t counters[GEM_COUNTERS]);
 
+/* Under the local rule, in place of the feeds and the finish: takes a part of the events, all of
+ * whose slices fit in the window. The clusters that may go on around it are not counted. Their
+ * events are the `leftovers`, which last until the next pass. */
+gem_status gem_driver_finish_part(gem_driver *driver, const gem_streams *events,
+                                  const gem_surroundings *around, uint64_t counters[GEM_COUNTERS],
+                                  const gem_events **leftovers);
+
 /* Applies another rule, with the same axes, to the packs that begin in later feeds. */
 void gem_driver_change_rule(gem_driver *driver, const gem_rule *rule);
 

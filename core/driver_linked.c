@@ -40,12 +40,24 @@ static void judge_cluster(void *context, const gem_cluster *cluster, const gem_c
         defer(driver, entry);
 }
 
-void gem_driver_begin_linking(gem_driver *driver) {
-    driver->batch.around = (gem_surroundings){0};
+static void begin_within(gem_driver *driver, gem_surroundings around) {
+    driver->batch.around = driver->around = around;
     driver->batch.leftovers = &driver->leftovers;
     driver->leftovers.count = driver->deferred.count = 0;
     driver->deferred.lacks_memory = false;
     gem_linker_begin(driver->linker, &driver->rule, &driver->batch.around, judge_cluster, driver);
+}
+
+void gem_driver_begin_linking(gem_driver *driver) {
+    begin_within(driver, (gem_surroundings){0});
+}
+
+gem_status gem_driver_finish_part(gem_driver *driver, const gem_streams *events,
+                                  const gem_surroundings *around, uint64_t counters[GEM_COUNTERS],
+                                  const gem_events **leftovers) {
+    begin_within(driver, *around);
+    *leftovers = &driver->leftovers;
+    return gem_driver_finish(driver, events, counters);
 }
 
 /* Counts what is deferred for the window's slices. */
@@ -102,8 +114,10 @@ static gem_status take_batch(gem_driver *driver, const gem_edge *edge) {
         !gem_streams_events(&batch->streams))
         return gem_fail_disorder();
     const bool has_more = gem_streams_events(&driver->rest);
-    batch->around.has_after = has_more || !driver->is_finishing;
-    batch->around.after = has_more ? gem_streams_earliest(&driver->rest) : driver->clock;
+    batch->around.has_after = has_more || !driver->is_finishing || driver->around.has_after;
+    batch->around.after = has_more                   ? gem_streams_earliest(&driver->rest)
+                          : driver->around.has_after ? driver->around.after
+                                                     : driver->clock;
     if (gem_streams_latest(&batch->streams) > batch->around.after ||
         gem_streams_earliest(&batch->streams) < batch->around.before)
         return gem_fail_disorder();
@@ -144,7 +158,8 @@ static gem_status settle(gem_driver *driver) {
 uint64_t gem_driver_settled_slices(const gem_driver *driver) {
     const uint64_t passed = gem_driver_passed_slices(driver);
     uint64_t time;
-    if (!gem_linker_holds(driver->linker, &time))
+    const bool has_ended = driver->is_finishing && !gem_streams_events(&driver->rest);
+    if (has_ended || !gem_linker_holds(driver->linker, &time))
         return passed;
     const uint64_t slice = gem_driver_slice_of(driver, time);
     return GEM_MIN(passed, slice - GEM_MIN(slice, driver->window.first));

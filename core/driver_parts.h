@@ -43,6 +43,7 @@ struct gem_driver {
     /* Under the local rule, what the back end leaves over. */
     gem_linker *linker;
     gem_events leftovers;
+    gem_surroundings around; /* of the whole pass, if that is a part */
     struct {
         struct gem_deferred *of; /* what is to be counted in slices, once they are in the window */
         size_t count, room;

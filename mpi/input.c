@@ -5,12 +5,14 @@
 #include "base/error.h"
 #include "core/dataset.h"
 
-/* The keys that can change live are those of the rule, apart from its axes. */
+/* The keys that can change live are those of the rule, apart from its axes, kind and layout. */
 static uint64_t hash_settings(const gem_config *config, const gem_axes *axes,
                               const gem_calibration *calibration) {
-    const uint64_t values[] = {axes->first_channel, axes->channels,     axes->subdivisions,
-                               axes->charge_min,    axes->charge_width, axes->charge_bins,
-                               axes->time_bins,     axes->time_start,   axes->time_width};
+    const uint64_t values[] = {
+        axes->first_channel,    axes->channels,    axes->subdivisions, axes->charge_min,
+        axes->charge_width,     axes->charge_bins, axes->time_bins,    axes->time_start,
+        axes->time_width,       axes->group,       config->packs.kind, config->readout.layout,
+        config->readout.columns};
     uint64_t hash = XXH3_64bits_withSeed(
         values, sizeof values, calibration ? XXH3_64bits(calibration, sizeof *calibration) : 0);
     for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++)
@@ -22,7 +24,8 @@ static uint64_t hash_settings(const gem_config *config, const gem_axes *axes,
 static uint64_t hash_layout(const gem_streams *streams, gem_split split) {
     uint64_t hash = split;
     for (const gem_span *span = streams->span; span < streams->span + streams->count; span++) {
-        const uint64_t values[] = {span->first_channel, split == GEM_SPLIT_TIME ? span->events : 0};
+        const uint64_t values[] = {span->first_channel, span->record,
+                                   split == GEM_SPLIT_TIME ? span->events : 0};
         hash = XXH3_64bits_withSeed(values, sizeof values, hash);
     }
     return hash;
@@ -118,7 +121,7 @@ static gem_status fit(gem_team team, gem_config config, gem_input *some) {
     gem_team_max(team, lengths, 2);
     axes->channels = (uint32_t)lengths[0];
     axes->time_bins = (uint32_t)lengths[1];
-    return GEM_OK;
+    return gem_rule_fit_pads(&some->rule);
 }
 
 gem_status gem_team_input_open(gem_team team, gem_split split, const gem_data *data,

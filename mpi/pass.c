@@ -25,13 +25,13 @@ static void size_parts(gem_team_pass *self, const gem_options *options) {
     uint64_t bytes = choose_part_bytes(&self->input->rule, options);
     gem_team_max(self->team, &bytes, 1);
     const uint64_t slices = GEM_MIN(bytes, 8 * GEM_MIB) / slice_bytes(&self->input->rule);
-    self->part_events = bytes / gem_record_bytes(gem_streams_record(&self->input->streams));
+    self->reporter.most_events =
+        bytes / gem_record_bytes(gem_streams_record(&self->input->streams));
     self->reporter.most_slices = GEM_MIN(GEM_MAX(slices, 1), self->input->rule.axes.time_bins);
 }
 
 gem_status gem_team_pass_allocate_reports(gem_team_pass *pass, size_t count) {
-    gem_u128 words = gem_reporter_most_words(&pass->reporter);
-    words += words % 2; /* so that each report is aligned */
+    const gem_u128 words = gem_reporter_most_words(&pass->reporter);
     const uint64_t slices = count * pass->reporter.most_slices;
     if (words > INT_MAX ||
         (gem_u128)slices * slice_bytes(&pass->input->rule) > gem_host_memory_available())
@@ -48,11 +48,12 @@ static gem_status open_here(gem_team_pass *self, const gem_options *options) {
     GEM_TRY(self->splitter->open(self, options));
     self->reporter.calibration = self->input->calibration;
     if (self->reporter.calibration &&
-        !(self->reporter.calibrated = malloc(self->part_events * GEM_MOST_RECORD_BYTES)))
+        !(self->reporter.calibrated = malloc(self->reporter.most_events * GEM_MOST_RECORD_BYTES)))
         return gem_fail_memory();
-    return self->team.rank == 0
-               ? gem_stitcher_open(&self->input->rule, self->reporter.most_slices, &self->stitcher)
-               : GEM_OK;
+    return self->team.rank == 0 ? gem_stitcher_open(&self->input->rule,
+                                                    gem_inflow_of(&self->input->streams).channels,
+                                                    self->reporter.most_slices, &self->stitcher)
+                                : GEM_OK;
 }
 
 gem_status gem_team_pass_open(gem_team team, gem_split split, gem_input *input,

@@ -2,19 +2,38 @@
 
 #include "base/error.h"
 
+enum { EVENT_WORDS = sizeof(gem_event) / sizeof(uint32_t) };
+
 static size_t words_before_bins(size_t rows) {
     return (sizeof(gem_report) + rows * sizeof(gem_carried_row)) / sizeof(uint32_t);
 }
 
+static bool is_local(const gem_rule *rule) {
+    return rule->linking.kind == GEM_LOCAL_RULE;
+}
+
+/* A part may be left over whole. */
 gem_u128 gem_reporter_most_words(const gem_reporter *reporter) {
-    return words_before_bins((size_t)2 * GEM_MAX_CHANNELS) +
-           (gem_u128)reporter->most_slices * gem_axes_slice_bins(&reporter->rule->axes);
+    const gem_u128 words =
+        (gem_u128)reporter->most_slices * gem_axes_slice_bins(&reporter->rule->axes) +
+        (is_local(reporter->rule) ? words_before_bins(0) + reporter->most_events * EVENT_WORDS
+                                  : words_before_bins((size_t)2 * GEM_MAX_CHANNELS));
+    return words + words % 2;
+}
+
+static size_t words_before_leftovers(const gem_report *report, const gem_rule *rule) {
+    const size_t bins = report->carried_slices * gem_axes_slice_bins(&rule->axes);
+    const size_t words = words_before_bins(report->head_rows + report->tail_rows) +
+                         (report->is_narrow ? (bins + 3) / 4 : bins);
+    return words + words % 2;
 }
 
 int gem_report_words(const gem_report *report, const gem_rule *rule) {
-    const size_t bins = report->carried_slices * gem_axes_slice_bins(&rule->axes);
-    return (int)(words_before_bins(report->head_rows + report->tail_rows) +
-                 (report->is_narrow ? (bins + 3) / 4 : bins));
+    return (int)(words_before_leftovers(report, rule) + report->leftovers * EVENT_WORDS);
+}
+
+const gem_event *gem_report_leftovers(const gem_report *report, const gem_rule *rule) {
+    return (const gem_event *)((const uint32_t *)report + words_before_leftovers(report, rule));
 }
 
 static void *after_rows(const gem_report *report) {
@@ -87,18 +106,26 @@ static bool fold_tail(gem_reporter *reporter, gem_part *part, gem_report *report
            !gem_streams_events(&tail);
 }
 
-/* Returns false on disorder. */
+/* Under the local rule, rank 0 counts the leftovers. Of those that it accepts, none begins more
+ * than max_gap after the last part, or more than max_gap + max_span before the next one.
+ * Returns false on disorder. */
 static bool place_slices(const gem_reporter *reporter, const gem_part *part, gem_report *report) {
     const gem_rule *rule = reporter->rule;
     const uint64_t first = gem_axes_nearest_slice(&rule->axes, gem_streams_earliest(&part->events));
     const uint64_t last = gem_axes_nearest_slice(&rule->axes, gem_streams_latest(&part->events));
     const uint64_t slices = last - first + 1;
     report->first_slice = first;
-    report->shared_before =
-        part->before.given && gem_axes_nearest_slice(&rule->axes, part->before.value) == first;
-    report->shared_after = slices > report->shared_before && part->after.given &&
-                           gem_axes_nearest_slice(&rule->axes, part->after.value) == last;
-    report->finished = slices - report->shared_before - report->shared_after;
+    const uint64_t gap = is_local(rule) ? rule->linking.max_gap : 0;
+    const uint64_t reach = is_local(rule) ? gap + rule->cuts.max_span : 0;
+    const uint64_t head_end = part->before.value + GEM_MIN(gap, UINT64_MAX - part->before.value);
+    const uint64_t tail_start = part->after.value - GEM_MIN(reach, part->after.value);
+    uint64_t begin = part->before.given ? gem_axes_nearest_slice(&rule->axes, head_end) + 1 : 0;
+    uint64_t end = part->after.given ? gem_axes_nearest_slice(&rule->axes, tail_start) : last + 1;
+    begin = GEM_MIN(GEM_MAX(begin, first), last + 1);
+    end = GEM_MIN(GEM_MAX(end, begin), last + 1);
+    report->shared_before = begin - first;
+    report->finished = end - begin;
+    report->shared_after = last + 1 - end;
     return first <= last && slices <= reporter->most_slices;
 }
 
@@ -123,8 +150,10 @@ static gem_status take_slices(void *context, uint64_t first, uint64_t slices,
     return GEM_OK;
 }
 
-static gem_status analyse(gem_reporter *reporter, gem_part *part, gem_report *report) {
-    if (!fold_head(reporter, part, report) || !fold_tail(reporter, part, report))
+static gem_status analyse(gem_reporter *reporter, gem_part *part, gem_report *report,
+                          const gem_events **leftovers) {
+    if (!is_local(reporter->rule) &&
+        (!fold_head(reporter, part, report) || !fold_tail(reporter, part, report)))
         return gem_fail_disorder();
     if (!gem_streams_events(&part->events))
         return GEM_OK;
@@ -136,20 +165,32 @@ static gem_status analyse(gem_reporter *reporter, gem_part *part, gem_report *re
         (uint32_t)(report->shared_before + report->finished + report->shared_after);
     const gem_sink sink = {.take = take_slices, .context = &(filling){reporter, report}};
     GEM_TRY(gem_driver_begin(reporter->driver, &rule, &sink));
-    return gem_driver_finish(reporter->driver, &part->events, report->counters);
+    if (!is_local(&rule))
+        return gem_driver_finish(reporter->driver, &part->events, report->counters);
+    const gem_surroundings around = {part->before.value, part->after.value, part->before.given,
+                                     part->after.given};
+    return gem_driver_finish_part(reporter->driver, &part->events, &around, report->counters,
+                                  leftovers);
 }
 
 gem_status gem_report_make(gem_reporter *reporter, const gem_part *part, gem_report *report) {
     gem_part rest = *part;
-    *report = (gem_report){.keeps_finished = reporter->keep != NULL};
+    *report = (gem_report){.keeps_finished = reporter->keep != NULL, .after = part->after};
+    const gem_events *leftovers = &(gem_events){0};
     const bool ordered = !reporter->calibration ||
                          gem_calibrate(reporter->calibration, &rest.events, reporter->calibrated,
                                        gem_driver_options(reporter->driver)->threads);
     const size_t events = gem_streams_events(&rest.events);
-    const gem_status status = ordered ? analyse(reporter, &rest, report) : gem_fail_disorder();
+    const gem_status status =
+        ordered ? analyse(reporter, &rest, report, &leftovers) : gem_fail_disorder();
     report->counters[GEM_EVENTS] = events;
     report->failed = status != GEM_OK;
-    if (reporter->narrows && !report->failed)
+    GEM_TRY(status);
+    if (reporter->narrows)
         narrow(report, reporter->rule);
-    return status;
+    report->leftovers = leftovers->count;
+    if (leftovers->count)
+        memcpy((gem_event *)gem_report_leftovers(report, reporter->rule), leftovers->of,
+               leftovers->count * sizeof *leftovers->of);
+    return GEM_OK;
 }

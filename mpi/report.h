@@ -1,7 +1,11 @@
 /* What one rank makes of one part, as a single message to rank 0.
  *
- * A pack that reaches into the part from before it (its head), or out of it (its tail), is only
- * folded into a row for each channel. The whole packs between them go through the driver. */
+ * Under the pack rule, a pack that reaches into the part from before it (its head), or out of it
+ * (its tail), is only folded into a row for each channel. The whole packs between them go through
+ * the driver.
+ *
+ * Under the local rule, the whole part goes through the driver. The events of the clusters that may
+ * go on outside it (its leftovers) are sent as they are. */
 #ifndef GEM_MPI_REPORT_H
 #define GEM_MPI_REPORT_H
 
@@ -13,10 +17,12 @@ typedef struct gem_report {
     bool failed;       /* then nothing else holds, and the rank has the message */
     bool head_goes_on; /* through all of the part, and into the next */
     uint32_t head_rows, tail_rows;
-    uint64_t counters[GEM_COUNTERS]; /* all of the events; the rest, of the whole packs */
+    uint64_t counters[GEM_COUNTERS]; /* all of the events; the rest, of what the driver judged */
+    uint64_t leftovers;              /* which follow the bins */
+    gem_optional after;              /* the next part's first tick */
 
-    /* The slices of the whole packs: one that others may add to as well, the ones that are
-     * finished, and another that others may add to. Any of them may be missing. */
+    /* The driver's slices: those that others may add to as well, the ones that are finished, and
+     * more that others may add to. Under the pack rule, at most one at each end is shared. */
     uint64_t first_slice, shared_before, finished, shared_after;
     bool keeps_finished;     /* they stayed on the rank */
     bool is_narrow;          /* every bin fits in a byte, and is sent as one */
@@ -27,11 +33,14 @@ typedef struct gem_report {
 /* The bins of the carried slices: in the report, or widened into `room`. */
 const uint32_t *gem_report_bins(const gem_report *report, const gem_rule *rule, uint32_t *room);
 
+const gem_event *gem_report_leftovers(const gem_report *report, const gem_rule *rule);
+
 /* Makes the reports of one rank. */
 typedef struct gem_reporter {
     const gem_rule *rule;
     const gem_calibration *calibration; /* or NULL */
     uint8_t *calibrated;                /* room for a part's calibrated events */
+    size_t most_events;                 /* of a part */
     uint64_t most_slices;
     gem_driver *driver;   /* whose window has that many */
     const gem_sink *keep; /* takes the finished slices in place of the report, unless NULL */
@@ -39,7 +48,8 @@ typedef struct gem_reporter {
     gem_carry carry;
 } gem_reporter;
 
-/* Reports are sent as 32-bit words: the most that one can have, and those that this one has. */
+/* Reports are sent as 32-bit words: the most that one can have, and those that this one has. Both
+ * are even, so that what follows is aligned. */
 gem_u128 gem_reporter_most_words(const gem_reporter *reporter);
 int gem_report_words(const gem_report *report, const gem_rule *rule);
 

@@ -25,7 +25,7 @@ static int holder_of(const gem_team_pass *pass, size_t stream) {
 static gem_status divide_round(exchange *self) {
     const gem_team_pass *pass = self->pass;
     const size_t streams = pass->input->streams.count, ranks = (size_t)pass->team.size;
-    const size_t most_events = pass->part_events / GEM_MIN(streams, ranks);
+    const size_t most_events = pass->reporter.most_events / GEM_MIN(streams, ranks);
     memset(self->counts, 0, ranks * streams * sizeof *self->counts);
     for (self->parts = 0; self->parts < pass->team.size && self->divider.next.given;
          self->parts++) {
@@ -139,8 +139,8 @@ static gem_status cards_open(gem_team_pass *pass, const gem_options *options) {
     self->outgoing = calloc(ranks, sizeof *self->outgoing);
     self->counts = calloc(ranks * streams, sizeof *self->counts);
     self->transfers = calloc(ranks * streams, sizeof(MPI_Request));
-    self->inbox = malloc(pass->part_events * gem_record_bytes(inflow.record));
-    self->sample_inbox = malloc(pass->part_events * gem_record_bytes(inflow.record));
+    self->inbox = malloc(pass->reporter.most_events * gem_record_bytes(inflow.record));
+    self->sample_inbox = malloc(pass->reporter.most_events * gem_record_bytes(inflow.record));
     if (!self->outgoing || !self->counts || !self->transfers || !self->inbox || !self->sample_inbox)
         return gem_fail_memory();
     return gem_team_pass_allocate_reports(pass, 1);

@@ -38,7 +38,7 @@ static bool can_deal(const dealer *self) {
 
 /* Parts shrink towards the end, so that no rank is left with much to do alone. */
 static size_t next_part_events(const dealer *self) {
-    const size_t most = self->pass->part_events;
+    const size_t most = self->pass->reporter.most_events;
     const size_t share = gem_streams_events(&self->divider.rest) / self->slots;
     return GEM_MIN(GEM_MAX(share, most / 4), most);
 }

@@ -21,7 +21,6 @@ struct gem_team_pass {
     const gem_splitter *splitter;
     void *state; /* the splitter's */
     gem_input *input;
-    size_t part_events; /* at most */
 
     gem_reporter reporter;
     int report_words; /* at most */

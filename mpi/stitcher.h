@@ -1,5 +1,9 @@
-/* On rank 0: joins the reports, in time order, into slices and counters. It holds one open pack and
- * one open slice, however long the pack is, since no other pack's clusters lie within it. */
+/* On rank 0: joins the reports, in time order, into slices and counters. Under the pack rule it
+ * holds one open pack and one open slice, however long the pack is, since no other pack's clusters
+ * lie within it.
+ *
+ * Under the local rule, a linker joins the parts' leftovers. A slice stays open while one of those
+ * may count in it, and the counts of later slices wait in a backlog meanwhile. */
 #ifndef GEM_MPI_STITCHER_H
 #define GEM_MPI_STITCHER_H
 
@@ -7,8 +11,10 @@
 
 typedef struct gem_stitcher gem_stitcher;
 
-/* Hands over up to `most_slices` empty slices at a time. The rule must outlive the stitcher. */
-gem_status gem_stitcher_open(const gem_rule *rule, uint64_t most_slices, gem_stitcher **stitcher);
+/* Hands over up to `most_slices` empty slices at a time. Events are on channels below `channels`.
+ * The rule must outlive the stitcher. */
+gem_status gem_stitcher_open(const gem_rule *rule, uint32_t channels, uint64_t most_slices,
+                             gem_stitcher **stitcher);
 
 /* The sink gets, in order, every slice that no rank kept. */
 void gem_stitcher_begin(gem_stitcher *stitcher, const gem_sink *sink);

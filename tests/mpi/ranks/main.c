@@ -4,9 +4,9 @@
 
 #include "kernels/backends.h"
 #include "mpi/input.h"
-#include "tests/support/scene.h"
+#include "tests/support/random_local.h"
 
-enum { RANKS = 5, CASES = 48 };
+enum { RANKS = 5, CASES = 96 };
 
 typedef enum pattern {
     BURSTS,
@@ -113,7 +113,11 @@ static void check_run(gem_team team, gem_team_pass *pass, bool spreads, const ou
 }
 
 static gem_data *held_data(const scene *s, gem_team team, gem_split split) {
-    gem_data *data = scene_data(s);
+    gem_data *data;
+    assert_ok(gem_data_new(&data));
+    for (size_t i = 0; i < s->streams.count; i++)
+        assert_ok(gem_data_wrap(data, NULL, 0, 0));
+    data->streams = s->streams;
     for (size_t i = 0; split == GEM_SPLIT_CARDS && i < data->streams.count; i++)
         if (gem_stream_holder(i, (size_t)team.size) != (size_t)team.rank)
             data->streams.span[i].events = 0;
@@ -135,6 +139,7 @@ static void check_team(gem_team team, gem_split split, const scene *s, const gem
         require(input.rule.axes.time_start == expected->rule.axes.time_start);
         require(input.rule.axes.time_bins == expected->rule.axes.time_bins);
         require(input.rule.axes.channels == expected->rule.axes.channels);
+        require(input.rule.axes.y_bins == expected->rule.axes.y_bins);
         check_run(team, pass, spreads, expected);
     } else {
         const size_t slice_bins = gem_axes_slice_bins(&input.rule.axes);
@@ -188,13 +193,40 @@ static outcome expect(const scene *s, const gem_settings *settings) {
     return expected;
 }
 
-static void check_case(const gem_team *teams, size_t team_count, uint64_t seed) {
+/* Slices of a few ticks, so that a cluster which crosses a part's edge keeps many of them open. */
+static void shorten_slices(gem_settings *settings, const gem_streams *streams) {
+    set_number(settings, "histogram.time_start",
+               GEM_MIN(gem_streams_earliest(streams), UINT64_MAX - 1));
+    set_number(settings, "histogram.time_width", random_of(1, 2, 7));
+    set_number(settings, "histogram.time_bins", 600);
+    set_number(settings, "histogram.charge_bins", 2);
+    set_number(settings, "clusters.max_span", random_of(3, 20, 1000));
+}
+
+typedef enum family { PACKS, LOCAL_ROW, LOCAL_ANY, FAMILIES } family;
+
+static gem_settings make_case(scene *s, family of, pattern kind) {
+    if (of == LOCAL_ANY)
+        return random_local_case(random_below(random_of(40, 3000, 3000, 6000)), s);
+    s->record = random_below(3) ? GEM_NARROW : GEM_WIDE;
+    make_scene(s, kind);
+    gem_settings settings = make_case_settings(&s->streams);
+    if (of == PACKS)
+        return settings;
+    assert_ok(gem_settings_set(&settings, "clusters.rule", "local"));
+    if (random_below(2))
+        shorten_slices(&settings, &s->streams);
+    return settings;
+}
+
+static void check_case(const gem_team *teams, size_t team_count, uint64_t number) {
     scene s = {0};
-    seed_random(seed);
-    make_scene(&s, (pattern)(seed % PATTERNS));
-    gem_settings settings = make_case_settings(&s.streams);
+    seed_random(number);
+    const uint64_t seed = number / FAMILIES;
+    gem_settings settings = make_case(&s, (family)(number % FAMILIES), (pattern)(seed % PATTERNS));
     char gains[] = "/tmp/gemsxr-gains-XXXXXX";
-    const bool is_calibrated = seed / PATTERNS % 4 == 1;
+    const bool is_calibrated =
+        seed / PATTERNS % 4 == 1 && gem_inflow_of(&s.streams).channels <= GEM_MAX_CHANNELS;
     if (is_calibrated)
         add_calibration(&settings, gains);
     const gem_config config = resolve(&settings);
