@@ -81,6 +81,9 @@ extern const struct argp cli_file_analysis_argp;
 /* Opens the data and prints its warnings; gives NULL if no DATA was named. */
 gem_status cli_open_data(const cli_data *named, gem_data **data);
 
+/* The same, where the layers may say that bare stream files have wide records. */
+gem_status cli_open_layered(const cli_data *named, const cli_layers *layers, gem_data **data);
+
 /* The same, and resolves its settings, or the defaults, with the layers on top. */
 gem_status cli_open_configured(const cli_data *named, const cli_layers *layers, gem_data **data,
                                gem_settings **settings, gem_config *config);

@@ -8,11 +8,7 @@
 
 gem_status gem_calibration_new(gem_calibration **calibration) {
     *calibration = calloc(1, sizeof **calibration);
-    if (!*calibration)
-        return gem_fail_memory();
-    for (size_t channel = 0; channel < GEM_MAX_CHANNELS; channel++)
-        (*calibration)->gain[channel] = GEM_UNIT_GAIN;
-    return GEM_OK;
+    return *calibration ? GEM_OK : gem_fail_memory();
 }
 
 /* Six decimals are enough for each gain to be read back exactly. */
@@ -20,24 +16,25 @@ void gem_calibration_write(FILE *file, const gem_calibration *calibration, uint3
     fputs("channel,gain,mask\n", file);
     for (uint32_t channel = 0; channel < channels; channel++)
         fprintf(file, "%" PRIu32 ",%.6f,%d\n", channel,
-                (double)calibration->gain[channel] / GEM_UNIT_GAIN, calibration->masked[channel]);
+                (double)gem_gain(calibration, channel) / GEM_UNIT_GAIN,
+                calibration->masked[channel]);
 }
 
 enum { CHANNEL, GAIN, MASK };
 
 typedef struct reading {
     gem_calibration *calibration;
-    bool listed[GEM_MAX_CHANNELS];
+    uint8_t listed[GEM_MAX_LOCAL_CHANNELS / 8];
 } reading;
 
-static gem_status read_gain(const gem_cell *cell, uint32_t *gain) {
+static gem_status read_gain(const gem_cell *cell, gem_calibration *calibration, size_t channel) {
     gem_decimal factor;
     uint64_t halves;
     bool exact;
     if (gem_cell_decimal(cell, GEM_MAX_GAIN, &factor) != GEM_OK)
         return gem_fail(GEM_FAILED, "%s; a gain is a factor, such as 1.05", gem_error_message());
     gem_decimal_times(factor, (uint64_t)2 * GEM_UNIT_GAIN, &halves, &exact);
-    *gain = (uint32_t)((halves + 1) / 2);
+    gem_set_gain(calibration, channel, (uint32_t)((halves + 1) / 2));
     return GEM_OK;
 }
 
@@ -56,14 +53,14 @@ static gem_status read_row(void *context, const gem_cell *cells) {
     if (!cells[GAIN].column && !cells[MASK].column)
         return gem_fail(GEM_FAILED, "there is neither a column 'gain' nor a column 'mask'");
     GEM_TRY(gem_cell_whole(&cells[CHANNEL], GEM_MAX_CHANNELS - 1, &channel));
-    if (self->listed[channel])
+    if (self->listed[channel / 8] >> channel % 8 & 1)
         return gem_fail(GEM_FAILED, "channel %" PRIu64 " is listed twice", channel);
-    self->listed[channel] = true;
+    self->listed[channel / 8] |= (uint8_t)(1u << channel % 8);
     if (!gem_cell_is_empty(&cells[MASK]))
         GEM_TRY(read_mask(&cells[MASK], &self->calibration->masked[channel]));
     if (!cells[GAIN].column || (self->calibration->masked[channel] && !*cells[GAIN].text))
         return GEM_OK;
-    return read_gain(&cells[GAIN], &self->calibration->gain[channel]);
+    return read_gain(&cells[GAIN], self->calibration, channel);
 }
 
 gem_status gem_calibration_read(const char *path, gem_calibration **calibration) {
@@ -97,7 +94,7 @@ static bool calibrate_span(const gem_calibration *calibration, gem_span *span, u
         if (event.time < previous)
             return false;
         previous = event.time;
-        event.charge = gem_calibrated_charge(event.charge, calibration->gain[event.channel]);
+        event.charge = gem_calibrated_charge(event.charge, gem_gain(calibration, event.channel));
         gem_span_put(&kept, kept.events, event);
         kept.events += !calibration->masked[event.channel];
     }

@@ -13,10 +13,20 @@ enum { GEM_UNIT_GAIN = 65536, GEM_MAX_GAIN = 256 };
 /* How many events are calibrated at a time, on their way to the driver. */
 enum { GEM_CALIBRATED_EVENTS = 1 << 20 };
 
+/* All zeros change nothing, so the memory of channels that do not exist is never touched. */
 typedef struct gem_calibration {
-    uint32_t gain[GEM_MAX_CHANNELS]; /* in 65536ths */
-    bool masked[GEM_MAX_CHANNELS];
+    int32_t gain_above_unit[GEM_MAX_LOCAL_CHANNELS];
+    bool masked[GEM_MAX_LOCAL_CHANNELS];
 } gem_calibration;
+
+/* Gains are in 65536ths. */
+static inline uint32_t gem_gain(const gem_calibration *calibration, size_t channel) {
+    return (uint32_t)(GEM_UNIT_GAIN + calibration->gain_above_unit[channel]);
+}
+
+static inline void gem_set_gain(gem_calibration *calibration, size_t channel, uint32_t gain) {
+    calibration->gain_above_unit[channel] = (int32_t)gain - GEM_UNIT_GAIN;
+}
 
 /* Makes a calibration that changes nothing, to be released with free(). */
 gem_status gem_calibration_new(gem_calibration **calibration);

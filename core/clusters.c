@@ -45,7 +45,7 @@ static void keep_cluster(void *context, const gem_cluster *cluster) {
 /* Calibrates the event, and says whether it is unmasked. */
 static bool calibrate(const gem_calibration *calibration, gem_event *event) {
     if (calibration)
-        event->charge = gem_calibrated_charge(event->charge, calibration->gain[event->channel]);
+        event->charge = gem_calibrated_charge(event->charge, gem_gain(calibration, event->channel));
     return !gem_is_masked(calibration, event->channel);
 }
 
@@ -115,6 +115,7 @@ static gem_status find_all(finder *self, gem_pack_handler *handle, void *context
 }
 
 gem_status gem_clusters_find(const gem_input *input, gem_pack_handler *handle, void *context) {
+    GEM_TRY(gem_input_check_pack_channels(&input->streams));
     finder *self = calloc(1, sizeof *self);
     if (!self)
         return gem_fail_memory();
@@ -195,6 +196,7 @@ static void take_events(gem_streams *streams, size_t events, gem_streams *front)
 
 gem_status gem_clusters_sample(const gem_input *input, size_t first, size_t events, size_t count,
                                gem_sample *samples) {
+    GEM_TRY(gem_input_check_pack_channels(&input->streams));
     finder *self = calloc(1, sizeof *self);
     if (!self)
         return gem_fail_memory();

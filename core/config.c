@@ -62,6 +62,16 @@ gem_record gem_config_record(const gem_config *config) {
                                                                   : config->dataset.record;
 }
 
+int gem_config_format(const gem_config *config) {
+    for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++) {
+        char text[GEM_PATH_BYTES];
+        gem_key_format(key, config, text);
+        if (key->meaning & GEM_NEEDS_FORMAT_2 && strcmp(text, key->fallback) != 0)
+            return 2;
+    }
+    return 1;
+}
+
 static size_t edit_distance(const char *typed, const char *known) {
     size_t row[64];
     const size_t length = strnlen(known, GEM_COUNT(row) - 1);
@@ -183,7 +193,7 @@ static gem_status parse_text(const gem_key *key, const char *text, char *field) 
     if (key->kind == GEM_KEY_LINES)
         GEM_TRY(gem_parse_lines(text, &lines));
     if (key->kind == GEM_KEY_CHANNELS)
-        GEM_TRY(gem_parse_channels(text, GEM_MAX_CHANNELS, NULL));
+        GEM_TRY(gem_parse_channels(text, GEM_MAX_LOCAL_CHANNELS, NULL));
     for (const char *at = text; *at; at++) {
         if (iscntrl((unsigned char)*at) && *at != '\t')
             return gem_fail(GEM_INVALID, "it must be one line of text");

@@ -6,7 +6,7 @@
 #include "core/record.h"
 #include "core/rule.h"
 
-enum { GEM_DATASET_FORMAT = 1, GEM_VALUE_BYTES = 181, GEM_PATH_BYTES = 1024 };
+enum { GEM_DATASET_FORMAT = 2, GEM_VALUE_BYTES = 181, GEM_PATH_BYTES = 1024 };
 
 typedef struct gem_optional {
     bool given;
@@ -18,6 +18,7 @@ typedef struct gem_config {
         gem_decimal clock_hz;
         gem_decimal counts_per_kev; /* 0 when not given */
         gem_record record;
+        bool is_record_given; /* if not, the data may have either */
         char title[GEM_VALUE_BYTES];
         char calibration[GEM_PATH_BYTES];
     } dataset;
@@ -102,6 +103,9 @@ gem_status gem_rule_fit_pads(gem_rule *rule);
 
 /* The record that holds the channels of the detector's cards. */
 gem_record gem_config_record(const gem_config *config);
+
+/* The oldest format of data set that can hold these settings. */
+int gem_config_format(const gem_config *config);
 
 /* Finds a key in any letter case, or fails with the nearest known one. */
 gem_status gem_key_find(const char *name, const gem_key **key);

@@ -55,17 +55,17 @@ const char *gem_data_warning(const gem_data *data, size_t index) {
 
 static gem_status check_channels(const char *name, gem_record record, const uint8_t *records,
                                  size_t events, uint64_t first_channel) {
-    if (first_channel >= GEM_MAX_CHANNELS)
-        return gem_fail(GEM_FAILED, "%s: first channel %" PRIu64 " is above 65535", name,
-                        first_channel);
-    if (first_channel + GEM_CARD_CHANNELS <= GEM_MAX_CHANNELS)
+    if (first_channel >= GEM_MAX_LOCAL_CHANNELS)
+        return gem_fail(GEM_FAILED, "%s: first channel %" PRIu64 " is above %d", name,
+                        first_channel, GEM_MAX_LOCAL_CHANNELS - 1);
+    if (first_channel + gem_record_channels(record) <= GEM_MAX_LOCAL_CHANNELS)
         return GEM_OK;
     const gem_span span = {records, events, 0, record};
     for (size_t i = 0; i < events; i++) {
         const uint64_t channel = first_channel + gem_span_event(&span, i).channel;
-        if (channel >= GEM_MAX_CHANNELS)
-            return gem_fail(GEM_FAILED, "%s: event %zu is on channel %" PRIu64 ", above 65535",
-                            name, i, channel);
+        if (channel >= GEM_MAX_LOCAL_CHANNELS)
+            return gem_fail(GEM_FAILED, "%s: event %zu is on channel %" PRIu64 ", above %d", name,
+                            i, channel, GEM_MAX_LOCAL_CHANNELS - 1);
     }
     return GEM_OK;
 }
@@ -96,14 +96,35 @@ static gem_status add_stream(gem_data *data, const gem_stream_file *file, const 
     return GEM_OK;
 }
 
-gem_status gem_data_wrap(gem_data *data, const void *records, size_t events,
-                         uint32_t first_channel) {
+gem_status gem_data_set_record(gem_data *data, gem_record record) {
+    if (record == data->record)
+        return GEM_OK;
+    if (data->streams.count)
+        return gem_fail(GEM_INVALID, "a stream of %s records cannot join streams of %s ones",
+                        gem_record_name(record), gem_record_name(data->record));
+    data->record = record;
+    return gem_settings_set(&data->settings, "dataset.record", gem_record_name(record));
+}
+
+static gem_status wrap(gem_data *data, gem_record record, const void *records, size_t events,
+                       uint32_t first_channel) {
     char name[32];
     snprintf(name, sizeof name, "stream %zu", data->streams.count);
     if (events && !records)
         return gem_fail(GEM_INVALID, "%s: the records are NULL", name);
+    GEM_TRY(gem_data_set_record(data, record));
     const gem_stream_file file = {.path = name, .first_channel = first_channel};
     return add_stream(data, &file, records, events, (gem_mapping){NULL, 0});
+}
+
+gem_status gem_data_wrap(gem_data *data, const void *records, size_t events,
+                         uint32_t first_channel) {
+    return wrap(data, GEM_NARROW, records, events, first_channel);
+}
+
+gem_status gem_data_wrap_wide(gem_data *data, const void *records, size_t events,
+                              uint32_t first_channel) {
+    return wrap(data, GEM_WIDE, records, events, first_channel);
 }
 
 /* Fails on a file of the wrong length, and says whether it may just have been cut short. */
@@ -121,6 +142,9 @@ static gem_status check_length(const gem_stream_file *file, gem_record record, s
     if (miscounted)
         gem_error_set("%s, but its data set says events = %" PRIu64, gem_error_message(),
                       file->events.value);
+    if (stray && record == GEM_NARROW && bytes % GEM_WIDE_BYTES == 0)
+        gem_error_set("%s (if its records have 12 bytes, set dataset.record=wide)",
+                      gem_error_message());
     return GEM_FAILED;
 }
 

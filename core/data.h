@@ -36,6 +36,9 @@ typedef struct gem_stream_file {
     const char *photons; /* may be NULL */
 } gem_stream_file;
 
+/* Says which record the streams have, in the settings too. It is narrow to begin with. */
+gem_status gem_data_set_record(gem_data *data, gem_record record);
+
 /* Adds a mapped file as one more stream. It takes the mapping over, even if it fails. */
 gem_status gem_data_adopt(gem_data *data, gem_mapping mapping, const gem_stream_file *file,
                           unsigned flags);

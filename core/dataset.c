@@ -16,6 +16,7 @@ typedef struct listed_stream {
 typedef struct index_reader {
     const char *path;
     gem_data *data;
+    uint64_t format;
     listed_stream stream[GEM_MAX_STREAMS];
 } index_reader;
 
@@ -97,8 +98,12 @@ static gem_status apply_entry(void *context, const gem_ini_entry *entry) {
 }
 
 /* A newer format explains any key that is unknown here, so it is looked for first. */
-static gem_status apply_format(void *settings, const gem_ini_entry *entry) {
-    return strcasecmp(entry->key, "format") ? GEM_OK : gem_settings_apply(settings, entry);
+static gem_status apply_format(void *context, const gem_ini_entry *entry) {
+    index_reader *reader = context;
+    if (strcasecmp(entry->key, "format") != 0 || gem_is_stream_section(entry->section))
+        return GEM_OK;
+    GEM_TRY(gem_settings_apply(&reader->data->settings, entry));
+    return gem_parse_whole(entry->value, 1, GEM_DATASET_FORMAT, &reader->format);
 }
 
 static gem_status read_index(index_reader *reader) {
@@ -106,7 +111,7 @@ static gem_status read_index(index_reader *reader) {
     FILE *file = fopen(reader->path, "re");
     if (!file)
         return gem_fail(GEM_FAILED, "cannot open %s: %m", reader->path);
-    gem_status status = gem_ini_read(file, reader->path, apply_format, &reader->data->settings);
+    gem_status status = gem_ini_read(file, reader->path, apply_format, reader);
     if (status == GEM_OK) {
         rewind(file);
         status = gem_ini_read(file, reader->path, apply_entry, reader);
@@ -118,6 +123,11 @@ static gem_status read_index(index_reader *reader) {
 static gem_status open_listed(index_reader *reader, unsigned flags) {
     gem_data *data = reader->data;
     GEM_TRY(read_index(reader));
+    const bool is_wide = gem_settings_say_wide(&data->settings);
+    if (is_wide && reader->format < 2)
+        return gem_fail(GEM_INVALID, "%s: record = wide needs format = 2 in [dataset]",
+                        reader->path);
+    GEM_TRY(gem_data_set_record(data, is_wide ? GEM_WIDE : GEM_NARROW));
     for (size_t s = 0; s < GEM_MAX_STREAMS; s++) {
         if (!reader->stream[s].listed)
             continue;
@@ -171,29 +181,43 @@ static gem_status open_bare_file(gem_data *data, const char *argument, unsigned 
     return add_file(data, &file, flags);
 }
 
-/* Cards number their channels from 0, so overlap usually means a forgotten first channel. */
-gem_status gem_data_warn_of_overlap(gem_data *data, gem_occupancy_pool *pool, void *context) {
-    uint16_t owner[GEM_MAX_CHANNELS] = {0}; /* 1 + a stream's number */
+typedef struct overlap_search {
+    uint16_t owner[GEM_MAX_LOCAL_CHANNELS]; /* 1 + a stream's number */
+    uint64_t events[GEM_WIDE_CARD_CHANNELS];
+} overlap_search;
+
+static gem_status find_overlap(gem_data *data, gem_occupancy_pool *pool, void *context,
+                               overlap_search *search) {
+    const uint32_t card_channels = gem_record_channels(data->record);
     for (size_t s = 0; s < data->streams.count; s++) {
-        const gem_span *span = &data->streams.span[s];
-        uint64_t events[GEM_CARD_CHANNELS];
-        gem_stream_occupancy(&data->streams, s, events);
-        if (pool)
-            pool(context, events);
-        for (uint32_t c = 0; c < GEM_CARD_CHANNELS; c++) {
-            const uint32_t channel = span->first_channel + c;
-            if (!events[c])
+        gem_stream_occupancy(&data->streams, s, search->events);
+        for (uint32_t c = 0; pool && c < card_channels; c += GEM_CARD_CHANNELS)
+            pool(context, search->events + c);
+        for (uint32_t c = 0; c < card_channels; c++) {
+            const uint32_t channel = data->streams.span[s].first_channel + c;
+            if (!search->events[c])
                 continue;
-            if (owner[channel]) {
+            if (search->owner[channel]) {
                 gem_error_set("%s and %s both have events on channel %" PRIu32
                               "; if they are different cards, give each as FILE@FIRST_CHANNEL",
-                              data->source[owner[channel] - 1].name, data->source[s].name, channel);
+                              data->source[search->owner[channel] - 1].name, data->source[s].name,
+                              channel);
                 return gem_data_warn(data);
             }
-            owner[channel] = (uint16_t)(s + 1);
+            search->owner[channel] = (uint16_t)(s + 1);
         }
     }
     return GEM_OK;
+}
+
+/* Cards number their channels from 0, so overlap usually means a forgotten first channel. */
+gem_status gem_data_warn_of_overlap(gem_data *data, gem_occupancy_pool *pool, void *context) {
+    overlap_search *search = calloc(1, sizeof *search);
+    if (!search)
+        return gem_fail_memory();
+    const gem_status status = find_overlap(data, pool, context, search);
+    free(search);
+    return status;
 }
 
 static gem_status open_paths(gem_data *data, const char *const *paths, size_t count,
@@ -204,6 +228,7 @@ static gem_status open_paths(gem_data *data, const char *const *paths, size_t co
         return gem_fail(GEM_FAILED, "%zu files are more than %d streams", count, GEM_MAX_STREAMS);
     if (count == 1 && gem_is_data_set(paths[0]))
         return open_data_set(data, paths[0], flags);
+    GEM_TRY(gem_data_set_record(data, flags & GEM_WIDE_FILES ? GEM_WIDE : GEM_NARROW));
     for (size_t i = 0; i < count; i++) {
         if (gem_is_data_set(paths[i]))
             return gem_fail(GEM_INVALID, "%s is a data set, which must be given alone", paths[i]);
@@ -248,7 +273,7 @@ static void write_settings(FILE *file, const gem_config *config, bool is_generat
 
 void gem_dataset_write_index(FILE *file, const gem_config *config, bool is_generated,
                              const gem_stream_file *streams, size_t count) {
-    fprintf(file, "[dataset]\nformat = %d\n", GEM_DATASET_FORMAT);
+    fprintf(file, "[dataset]\nformat = %d\n", gem_config_format(config));
     write_settings(file, config, is_generated);
     for (size_t s = 0; s < count; s++) {
         fprintf(file,

@@ -17,7 +17,7 @@ gem_status gem_data_open_held(const char *const *paths, size_t count, unsigned f
                               size_t holders, gem_data **data);
 
 /* Warns if two streams have events on one channel. `pool`, unless it is NULL, adds the other
- * holders' events to those that a stream has on each of its channels here. */
+ * holders' events to those that a stream has here, for 256 of its channels at a time. */
 typedef void gem_occupancy_pool(void *context, uint64_t events[GEM_CARD_CHANNELS]);
 gem_status gem_data_warn_of_overlap(gem_data *data, gem_occupancy_pool *pool, void *context);
 

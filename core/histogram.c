@@ -16,12 +16,9 @@ static uint64_t channel_limit(const gem_config *config, const gem_streams *strea
         return config->detector.channels.value;
     uint64_t limit = 0;
     for (size_t s = 0; s < streams->count; s++) {
-        uint64_t events[GEM_CARD_CHANNELS];
-        gem_stream_occupancy(streams, s, events);
-        const uint32_t first = streams->span[s].first_channel;
-        for (uint32_t c = 0; c < GEM_CARD_CHANNELS; c++)
-            if (events[c] && !gem_is_masked(calibration, first + c))
-                limit = GEM_MAX(limit, first + c + 1);
+        const uint32_t own =
+            gem_stream_channel_limit(streams, s, calibration ? calibration->masked : NULL);
+        limit = GEM_MAX(limit, own);
     }
     return limit;
 }

@@ -24,6 +24,9 @@ gem_status gem_input_open_unfitted(const gem_streams *raw, const gem_config *con
                                    gem_input *input);
 gem_status gem_input_fit(gem_input *input, const gem_config *config);
 
+/* Refuses a channel that the pack rule's tables have no room for. Opening an input does this. */
+gem_status gem_input_check_pack_channels(const gem_streams *streams);
+
 /* Refuses a vast time axis that was fitted to a few stray times, far from all other events. */
 gem_status gem_input_check_strays(const gem_input *input, const gem_config *config);
 

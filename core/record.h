@@ -19,10 +19,11 @@ typedef enum gem_record { GEM_NARROW, GEM_WIDE } gem_record;
 enum {
     GEM_NARROW_BYTES = 11,
     GEM_WIDE_BYTES = 12,
-GEM_MOST_RECORD_BYTES = GEM_WIDE_BYTES,
-    GEM_CARD_CHANNELS = 256,
+    GEM_MOST_RECORD_BYTES = GEM_WIDE_BYTES,
+    GEM_CARD_CHANNELS = 256, /* with narrow records */
+    GEM_WIDE_CARD_CHANNELS = 65536,
     GEM_MAX_CHANNELS = 65536, /* of the pack rule */
-GEM_MAX_LOCAL_CHANNELS = 1 << 20,
+    GEM_MAX_LOCAL_CHANNELS = 1 << 20,
     GEM_MAX_STREAMS = 256
 };
 
@@ -37,7 +38,11 @@ GEM_INLINE size_t gem_record_bytes(gem_record record) {
 
 /* How many channels a card can have. */
 GEM_INLINE uint32_t gem_record_channels(gem_record record) {
-    return record == GEM_WIDE ? 65536 : GEM_CARD_CHANNELS;
+    return record == GEM_WIDE ? GEM_WIDE_CARD_CHANNELS : GEM_CARD_CHANNELS;
+}
+
+static inline const char *gem_record_name(gem_record record) {
+    return record == GEM_WIDE ? "wide" : "narrow";
 }
 
 static inline uint64_t gem_record_time(gem_record record, const uint8_t *bytes) {
@@ -51,14 +56,17 @@ static inline gem_event gem_record_read(gem_record record, const uint8_t *bytes,
     uint16_t channel, charge;
     memcpy(&channel, bytes, sizeof channel);
     memcpy(&charge, bytes + 1 + record, sizeof charge);
-    const gem_event event = {gem_record_time(record, bytes), first_channel + (channel & (gem_record_channels(record) - 1)), charge};
+    const gem_event event = {gem_record_time(record, bytes),
+                             first_channel + (channel & (gem_record_channels(record) - 1)), charge};
     return event;
 }
 
 static inline void gem_record_write(gem_record record, uint8_t *bytes, gem_event event,
                                     uint32_t first_channel) {
-    const uint16_t channel = (uint16_t)(event.channel - first_channel), charge = (uint16_t)event.charge;
-    memcpy(bytes, &channel, sizeof channel); /* in a narrow record, the charge covers its upper byte */
+    const uint16_t channel = (uint16_t)(event.channel - first_channel),
+                   charge = (uint16_t)event.charge;
+    memcpy(bytes, &channel,
+           sizeof channel); /* in a narrow record, the charge covers its upper byte */
     memcpy(bytes + 1 + record, &charge, sizeof charge);
     memcpy(bytes + gem_record_bytes(record) - sizeof event.time, &event.time, sizeof event.time);
 }

@@ -33,6 +33,7 @@ static gem_status store(gem_settings *settings, const gem_key *key, const char *
     GEM_TRY(gem_key_parse(key, text, NULL, &unused));
     const ptrdiff_t k = key - gem_keys;
     memcpy(settings->value[k].text, text, sizeof text);
+    settings->value[k].is_given = true;
     snprintf(settings->value[k].origin, sizeof settings->value[k].origin, "%s%s", origin,
              *origin ? ": " : "");
     return GEM_OK;
@@ -110,11 +111,15 @@ gem_status gem_settings_load(gem_settings *settings, const char *profile) {
     return status;
 }
 
-static const char *origin_of(const gem_settings *settings, size_t offset) {
+static size_t key_at(size_t offset) {
     size_t k = 0;
     while (gem_keys[k].offset != offset)
         k++;
-    return settings->value[k].origin;
+    return k;
+}
+
+static const char *origin_of(const gem_settings *settings, size_t offset) {
+    return settings->value[key_at(offset)].origin;
 }
 
 #define REFUSE(field, ...)                                                                         \
@@ -145,6 +150,22 @@ static gem_status check_readout(const gem_settings *settings, const gem_config *
     return GEM_OK;
 }
 
+bool gem_settings_say_wide(const gem_settings *settings) {
+    return !strcasecmp(settings->value[key_at(offsetof(gem_config, dataset.record))].text, "wide");
+}
+
+static gem_status settle_record(const gem_settings *settings, gem_config *config) {
+    config->dataset.is_record_given =
+        settings->value[key_at(offsetof(gem_config, dataset.record))].is_given;
+    if (config->dataset.is_record_given && config->dataset.record != gem_config_record(config))
+        return REFUSE(dataset.record,
+                      "dataset.record is narrow, which holds 256 channels a card, but "
+                      "detector.channels_per_card is %" PRIu64 "; set dataset.record=wide",
+                      config->detector.channels_per_card);
+    config->dataset.record = gem_config_record(config);
+    return GEM_OK;
+}
+
 gem_status gem_settings_resolve(const gem_settings *settings, gem_config *config) {
     memset(config, 0, sizeof *config);
     for (size_t k = 0; k < GEM_KEYS; k++)
@@ -156,5 +177,6 @@ gem_status gem_settings_resolve(const gem_settings *settings, gem_config *config
                         ")",
                         origin_of(settings, offsetof(gem_config, clusters.min_size)),
                         config->clusters.min_size, config->clusters.max_size);
+    GEM_TRY(settle_record(settings, config));
     return check_readout(settings, config);
 }

@@ -11,6 +11,7 @@ struct gem_settings {
     struct {
         char text[GEM_PATH_BYTES];
         char origin[256]; /* "FILE:LINE: ", or empty */
+        bool is_given;
     } value[GEM_KEYS];
 };
 
@@ -23,6 +24,9 @@ void gem_settings_init(gem_settings *settings);
 gem_status gem_settings_apply(void *settings, const gem_ini_entry *entry);
 
 gem_status gem_settings_set_whole(gem_settings *settings, const char *key, uint64_t value);
+
+/* Whether dataset.record is set to wide. The settings need not be complete. */
+bool gem_settings_say_wide(const gem_settings *settings);
 
 bool gem_is_stream_section(const char *section);
 

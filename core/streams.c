@@ -25,16 +25,35 @@ size_t gem_span_find_disorder(const gem_span *span) {
     return 0;
 }
 
-void gem_stream_occupancy(const gem_streams *streams, size_t stream,
-                          uint64_t events[GEM_CARD_CHANNELS]) {
-    memset(events, 0, GEM_CARD_CHANNELS * sizeof *events);
+static unsigned threads_for(const gem_span *part) {
+    return part->events > GEM_MIB ? gem_host_threads() : 1;
+}
+
+void gem_stream_occupancy(const gem_streams *streams, size_t stream, uint64_t *events) {
+    const uint32_t channels = gem_record_channels(streams->span[stream].record);
+    memset(events, 0, channels * sizeof *events);
     for (gem_span rest = streams->span[stream]; rest.events;) {
         const gem_span part = gem_span_take(&rest, GEM_STRIDE_EVENTS);
-#pragma omp parallel for reduction(+ : events[:GEM_CARD_CHANNELS]) num_threads(part.events > GEM_MIB ? gem_host_threads() : 1)
+#pragma omp parallel for reduction(+ : events[:channels]) num_threads(threads_for(&part))
         for (size_t i = 0; i < part.events; i++)
             events[gem_span_event(&part, i).channel - part.first_channel]++;
         gem_span_release(streams, &part);
     }
+}
+
+uint32_t gem_stream_channel_limit(const gem_streams *streams, size_t stream, const bool *masked) {
+    uint32_t limit = 0;
+    for (gem_span rest = streams->span[stream]; rest.events;) {
+        const gem_span part = gem_span_take(&rest, GEM_STRIDE_EVENTS);
+#pragma omp parallel for reduction(max : limit) num_threads(threads_for(&part))
+        for (size_t i = 0; i < part.events; i++) {
+            const uint32_t channel = gem_span_event(&part, i).channel;
+            if (channel >= limit && !(masked && masked[channel]))
+                limit = channel + 1;
+        }
+        gem_span_release(streams, &part);
+    }
+    return limit;
 }
 
 size_t gem_streams_events(const gem_streams *streams) {

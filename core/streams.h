@@ -82,9 +82,12 @@ void gem_streams_release(const gem_streams *streams);
 /* The index of the first event that is earlier than the one before it, or 0 if there is none. */
 size_t gem_span_find_disorder(const gem_span *span);
 
-/* Counts the events on each of the card's channels. */
-void gem_stream_occupancy(const gem_streams *streams, size_t stream,
-                          uint64_t events[GEM_CARD_CHANNELS]);
+/* Counts the events on each of the card's channels, of which there are gem_record_channels. */
+void gem_stream_occupancy(const gem_streams *streams, size_t stream, uint64_t *events);
+
+/* One more than the stream's highest channel that has an event, or 0. The channels that have their
+ * flag set in `masked` are passed over, unless that is NULL. */
+uint32_t gem_stream_channel_limit(const gem_streams *streams, size_t stream, const bool *masked);
 
 size_t gem_streams_events(const gem_streams *streams);
 size_t gem_streams_bytes(const gem_streams *streams);

@@ -251,8 +251,8 @@ static gem_status fit_gains(fitter *self, gem_gain_fit *fit) {
         if (!is_fitted(own))
             continue;
         const double variance = leads->squares * leads->count / (leads->sum * leads->sum) - 1;
-        fit->calibration->gain[c] =
-            (uint32_t)lround(GEM_UNIT_GAIN * fmin(mean / own->peak, GEM_MAX_GAIN));
+        gem_set_gain(fit->calibration, c,
+                     (uint32_t)lround(GEM_UNIT_GAIN * fmin(mean / own->peak, GEM_MAX_GAIN)));
         fit->worst_error = fmax(fit->worst_error, sqrt(fmax(variance, 0) / leads->count));
         fit->saturated = fmax(fit->saturated, leads->saturated / leads->count);
         fit->fitted++;
@@ -303,6 +303,8 @@ static gem_status sample_and_fit(fitter *self, const gem_streams *raw, const gem
 
 gem_status gem_gain_fit_make(const gem_streams *raw, const gem_config *config, gem_gain_fit *fit) {
     *fit = (gem_gain_fit){0};
+    if (config->detector.channels.value > GEM_MAX_CHANNELS || gem_input_check_pack_channels(raw))
+        return gem_fail(GEM_INVALID, "gains can be fitted for at most 65536 channels");
     GEM_TRY(gem_calibration_new(&fit->calibration));
     fitter *self = calloc(1, sizeof *self);
     if (!self)

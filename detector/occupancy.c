@@ -8,7 +8,7 @@
 enum { NEIGHBOURS = 3, HOT_FACTOR = 3, DEAD_FACTOR = 20, LEAST_EVIDENCE = 40 };
 
 /* The median of the nearest channels on one side that have events, or NaN if there are none. */
-static double beside(const gem_occupancy *self, const uint16_t *live, long count, long from,
+static double beside(const gem_occupancy *self, const uint32_t *live, long count, long from,
                      long step) {
     double values[NEIGHBOURS];
     int found = 0;
@@ -27,12 +27,11 @@ static gem_health judge(double events, double left, double right) {
     return events > HOT_FACTOR * high + LEAST_EVIDENCE ? GEM_HOT : GEM_HEALTHY;
 }
 
-static void judge_channels(gem_occupancy *self, bool knows_ends) {
-    uint16_t live[GEM_MAX_CHANNELS];
+static void judge_channels(gem_occupancy *self, bool knows_ends, uint32_t *live) {
     long count = 0, passed = 0;
     for (uint32_t channel = 0; channel < self->channels; channel++)
         if (self->events[channel])
-            live[count++] = (uint16_t)channel;
+            live[count++] = channel;
     for (uint32_t channel = knows_ends || !count ? 0 : live[0]; channel < self->channels;
          channel++) {
         const double left = beside(self, live, count, passed - 1, -1);
@@ -42,23 +41,33 @@ static void judge_channels(gem_occupancy *self, bool knows_ends) {
     }
 }
 
+typedef struct scratch {
+    uint64_t events[GEM_WIDE_CARD_CHANNELS];
+    uint32_t live[GEM_MAX_LOCAL_CHANNELS];
+} scratch;
+
 gem_status gem_occupancy_measure(const gem_streams *streams, const gem_config *config,
                                  gem_occupancy **occupancy) {
     gem_occupancy *self = *occupancy = calloc(1, sizeof *self);
-    if (!self)
+    scratch *room = self ? malloc(sizeof *room) : NULL;
+    if (!room) {
+        free(self);
+        *occupancy = NULL;
         return gem_fail_memory();
+    }
     self->channels = (uint32_t)config->detector.channels.value;
     for (size_t s = 0; s < streams->count; s++) {
         const gem_span *span = &streams->span[s];
-        uint64_t events[GEM_CARD_CHANNELS];
+        uint64_t *events = room->events;
         gem_stream_occupancy(streams, s, events);
-        for (uint32_t c = 0; c < GEM_CARD_CHANNELS; c++)
+        for (uint32_t c = 0; c < gem_record_channels(span->record); c++)
             if (events[c]) {
                 self->events[span->first_channel + c] += events[c];
                 self->channels = GEM_MAX(self->channels, span->first_channel + c + 1);
                 self->fired[s]++;
             }
     }
-    judge_channels(self, config->detector.channels.given);
+    judge_channels(self, config->detector.channels.given, room->live);
+    free(room);
     return GEM_OK;
 }

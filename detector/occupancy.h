@@ -10,8 +10,8 @@ typedef enum gem_health { GEM_HEALTHY, GEM_DEAD, GEM_HOT } gem_health;
 typedef struct gem_occupancy {
     uint32_t channels; /* detector.channels, or up to the highest with an event if that is more */
     uint32_t fired[GEM_MAX_STREAMS]; /* each stream's channels that have events */
-    uint64_t events[GEM_MAX_CHANNELS];
-    uint8_t health[GEM_MAX_CHANNELS]; /* gem_health */
+    uint64_t events[GEM_MAX_LOCAL_CHANNELS];
+    uint8_t health[GEM_MAX_LOCAL_CHANNELS]; /* gem_health */
 } gem_occupancy;
 
 /* free() the result. */

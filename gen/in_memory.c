@@ -57,6 +57,7 @@ static gem_status generate(const gem_config *config, unsigned threads, memory_fi
     GEM_TRY(gem_generate(
         config, &(gem_generation){.threads = threads, .truth = truth ? &truth_files : NULL},
         streams, listed));
+    GEM_TRY(gem_data_set_record(data, gem_config_record(config)));
     for (size_t card = 0; card < cards; card++) {
         gem_mapping mapping;
         GEM_TRY(gem_map_written(streams[card], name, &mapping));

@@ -25,8 +25,8 @@ static gem_status write_calibration(const gem_model *model, FILE *file) {
     gem_calibration *calibration;
     GEM_TRY(gem_calibration_new(&calibration));
     for (uint32_t strip = 0; strip < model->detector.strips; strip++)
-        calibration->gain[strip] =
-            (uint32_t)lround(GEM_UNIT_GAIN / (double)model->detector.responses[strip]);
+        gem_set_gain(calibration, strip,
+                     (uint32_t)lround(GEM_UNIT_GAIN / (double)model->detector.responses[strip]));
     for (uint32_t i = 0; i < model->faults.hot_count; i++)
         calibration->masked[model->faults.hot[i]] = true;
     gem_calibration_write(file, calibration, model->detector.strips);

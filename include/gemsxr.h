@@ -40,12 +40,15 @@ typedef enum gem_status {
 /* Why this thread's last failed call failed. Valid until the thread's next call. */
 const char *gem_error_message(void);
 
-/* ---- Data: up to 256 streams of 11-byte records, each in time order ---- */
+/* ---- Data: up to 256 streams of records, each in time order (docs/data.md) ---- */
 
 typedef struct gem_data gem_data;
 
 /* A flag of gem_data_open: use the whole records of a file that was cut short, with a warning. */
 #define GEM_ALLOW_TRUNCATED 1u
+
+/* Another: bare stream files have wide records, of 12 bytes. A data set says which it has. */
+#define GEM_WIDE_FILES 2u
 
 /* Maps one data set (its folder or its dataset.ini), or bare stream files, each written as "FILE"
  * or "FILE@FIRST_CHANNEL". The files must not shrink while they are open. */
@@ -58,6 +61,11 @@ gem_status gem_data_new(gem_data **data);
  * stay as it is until the data is freed. */
 gem_status gem_data_wrap(gem_data *data, const void *records, size_t events,
                          uint32_t first_channel);
+
+/* The same for wide records: channel u16, charge u16, time u64. The streams of one gem_data all
+ * have 11-byte records, or all these. */
+gem_status gem_data_wrap_wide(gem_data *data, const void *records, size_t events,
+                              uint32_t first_channel);
 
 /* The warnings raised while opening, from index 0; NULL after the last. */
 const char *gem_data_warning(const gem_data *data, size_t index);

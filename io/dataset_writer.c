@@ -142,6 +142,7 @@ static gem_status write_index(const gem_dataset_writer *writer, gem_config confi
     for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++)
         if (key->kind == GEM_KEY_FILE && *((const char *)&config + key->offset))
             GEM_TRY(gem_key_parse(key, table_name(key).text, NULL, &config));
+    config.dataset.record = writer->record;
     gem_dataset_write_index(gem_output_file(writer->index), &config, is_generated, listed,
                             writer->streams);
     return GEM_OK;

@@ -41,7 +41,8 @@ static bool send_request(void *socket, const gem_retuning *retuning) {
     const gem_calibration *calibration = retuning->calibration;
     uint32_t words[GEM_MAX_CHANNELS];
     for (size_t channel = 0; calibration && channel < GEM_MAX_CHANNELS; channel++)
-        words[channel] = calibration->gain[channel] | (calibration->masked[channel] ? mask_bit : 0);
+        words[channel] =
+            gem_gain(calibration, channel) | (calibration->masked[channel] ? mask_bit : 0);
     return send_json(socket, request, ZMQ_SNDMORE) &&
            gem_socket_send(socket, words, calibration ? sizeof words : 0, 0);
 }
@@ -159,7 +160,7 @@ static gem_status read_calibration(zmq_msg_t *frame, gem_calibration **calibrati
     for (size_t channel = 0; channel < size / sizeof(uint32_t); channel++) {
         uint32_t word;
         memcpy(&word, (const uint8_t *)zmq_msg_data(frame) + channel * sizeof word, sizeof word);
-        (*calibration)->gain[channel] = word & ~mask_bit;
+        gem_set_gain(*calibration, channel, word & ~mask_bit);
         (*calibration)->masked[channel] = word & mask_bit;
         if ((word & ~mask_bit) > GEM_MAX_GAIN * GEM_UNIT_GAIN)
             return gem_fail(GEM_INVALID, "the gain of channel %zu is above %d", channel,

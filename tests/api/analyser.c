@@ -50,7 +50,7 @@ static void refuses_bad_arguments(void **state) {
     gem_data *data;
     assert_ok(gem_data_new(&data));
     assert_fails(gem_data_wrap(data, NULL, 1, 0), GEM_INVALID, "NULL");
-    assert_fails(gem_data_wrap(data, (uint8_t[11]){1}, 1, 65535), GEM_FAILED, "channel 65536");
+    assert_fails(gem_data_wrap(data, (uint8_t[11]){1}, 1, 1048575), GEM_FAILED, "channel 1048576");
     for (int s = 0; s < 256; s++)
         assert_ok(gem_data_wrap(data, NULL, 0, 0));
     assert_fails(gem_data_wrap(data, NULL, 0, 0), GEM_FAILED, "more than 256 streams");

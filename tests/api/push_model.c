@@ -84,7 +84,7 @@ static void sort_events(model *m, const gem_streams *streams) {
                     .calibration;
             if (calibration)
                 event.charge =
-                    gem_calibrated_charge(event.charge, calibration->gain[event.channel]);
+                    gem_calibrated_charge(event.charge, gem_gain(calibration, event.channel));
             if (calibration && calibration->masked[event.channel])
                 m->expected->masked++;
             else
@@ -198,7 +198,7 @@ static gem_calibration *random_calibration(const layout *l) {
     gem_calibration *calibration;
     assert_ok(gem_calibration_new(&calibration));
     for (uint32_t channel = l->first_channel; channel < l->first_channel + l->channels; channel++) {
-        calibration->gain[channel] = random_below(2 * (uint64_t)GEM_UNIT_GAIN);
+        gem_set_gain(calibration, channel, random_below(2 * (uint64_t)GEM_UNIT_GAIN));
         calibration->masked[channel] = random_below(5) == 0;
     }
     return calibration;

@@ -117,7 +117,7 @@ static void keys_are_checked_together(void **state) {
 
 static void every_limit_survives_writing_back(void **state) {
     for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++)
-        for (int end = 0; end < 2 && *key->min; end++) {
+        for (int end = 0; end < 2 && *key->max; end++) {
             gem_config config;
             gem_decimal written, limit;
             char text[GEM_PATH_BYTES];
