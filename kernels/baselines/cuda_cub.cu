@@ -1,6 +1,7 @@
 /* `cuda-cub`: the job assembled from CUB. Decode, DeviceMerge in pairs, DeviceSelect for the places
- * where packs start, and then a thread for each pack. */
-#include "kernels/baselines/cuda_stages.cuh"
+ * where packs start, and then a thread for each pack. Under the local rule, cuda_cub_local.cu
+ * takes over after the merge. */
+#include "kernels/baselines/cuda_cub_local.cuh"
 
 #if __has_include(<cub/device/device_merge.cuh>)
 #include <cub/device/device_merge.cuh>
@@ -10,7 +11,8 @@
 namespace gem {
 namespace {
 
-__global__ void decode(Records records, uint32_t count, Decoded *events) {
+template <gem_record RECORD>
+__global__ void decode(Records<RECORD> records, uint32_t count, Decoded *events) {
     if (thread_number() < count)
         events[thread_number()] = records[uint32_t(thread_number())];
 }
@@ -46,9 +48,13 @@ __global__ void __launch_bounds__(1024)
 
 class CubKernels {
   public:
-    static constexpr size_t STREAMS_WITHOUT_SPARE = 1;
+    explicit CubKernels(const gem_job &job)
+        : block_(job.options.block), is_local_(job.rule.linking.kind == GEM_LOCAL_RULE),
+          linker_(job) {}
 
-    explicit CubKernels(const gem_options &options) : block_(options.block) {}
+    bool needs_spare(size_t streams) const {
+        return streams > 1 || is_local_;
+    }
 
     gem_status acquire(uint32_t events) {
         size_t for_merge, for_select;
@@ -56,6 +62,8 @@ class CubKernels {
         CUDA_TRY(select(nullptr, for_select, {}, events, nullptr));
         scratch_bytes_ = GEM_MAX(for_merge, for_select);
         CUDA_TRY(cudaMalloc(scratch_.out(), scratch_bytes_));
+        if (is_local_)
+            return linker_.acquire(events);
         CUDA_TRY(cudaMalloc(starts_.out(), size_t(events) * sizeof(uint32_t)));
         CUDA_TRY(cudaMalloc(pack_count_.out(), sizeof(uint32_t)));
         return GEM_OK;
@@ -65,14 +73,19 @@ class CubKernels {
         scratch_.reset();
         starts_.reset();
         pack_count_.reset();
+        linker_.release();
     }
 
     gem_status merge(const Batch &batch, Decoded *&merged, Decoded *&spare, cudaStream_t stream) {
         const Runs runs(batch);
         for (uint32_t s = 0; s < batch.streams; s++) {
             const uint32_t count = runs.at(s + 1) - runs.at(s);
-            decode<<<blocks_for(count, block_), block_, 0, stream>>>(Records(batch, s), count,
-                                                                     merged + runs.at(s));
+            const unsigned grid = blocks_for(count, block_);
+            Decoded *to = merged + runs.at(s);
+            if (batch.record == GEM_WIDE)
+                decode<<<grid, block_, 0, stream>>>(Records<GEM_WIDE>(batch, s), count, to);
+            else
+                decode<<<grid, block_, 0, stream>>>(Records<GEM_NARROW>(batch, s), count, to);
             CUDA_TRY(cudaGetLastError());
         }
         for (uint32_t width = 1; width < batch.streams; width *= 2, std::swap(merged, spare))
@@ -82,12 +95,18 @@ class CubKernels {
         return GEM_OK;
     }
 
-    gem_status find_ranges(const Batch &batch, const Decoded *merged, cudaStream_t stream) {
+    gem_status find_ranges(const Batch &batch, const gem_batch &source, Decoded *&merged,
+                           Decoded *&spare, cudaStream_t stream) {
+        if (is_local_)
+            return linker_.find_clusters(batch, source.around, merged, spare, stream);
         CUDA_TRY(select(scratch_, scratch_bytes_, {batch.rule, merged}, batch.events, stream));
         return GEM_OK;
     }
 
-    gem_status analyse(const Batch &batch, Decoded *merged, cudaStream_t stream) {
+    gem_status analyse(const Batch &batch, const gem_batch &source, Decoded *merged, Decoded *spare,
+                       cudaStream_t stream) {
+        if (is_local_)
+            return linker_.judge(batch, merged, spare, source.leftovers, stream);
         constexpr unsigned EVENTS_A_THREAD = 4;
         analyse_packs<<<blocks_for(batch.events, EVENTS_A_THREAD * block_), block_, 0, stream>>>(
             batch, merged, starts_, pack_count_);
@@ -112,6 +131,8 @@ class CubKernels {
     }
 
     uint32_t block_;
+    bool is_local_;
+    CubLinker linker_;
     size_t scratch_bytes_ = 0;
     DeviceArray<uint8_t> scratch_;
     DeviceArray<uint32_t> starts_, pack_count_;
@@ -121,10 +142,10 @@ class CubKernels {
 } // namespace gem
 
 extern "C" const gem_backend gem_backend_cuda_cub =
-    gem::backend_of<gem::Baseline<gem::CubKernels>>(GEM_CUDA_CUB);
+    gem::backend_of<gem::Baseline<gem::CubKernels>>(GEM_CUDA_CUB, false, true);
 #else
 extern "C" const gem_backend gem_backend_cuda_cub = {
-    GEM_CUDA_CUB, false, [](const gem_options *) {
+    GEM_CUDA_CUB, false, false, true, [](const gem_options *) {
         return gem_fail(GEM_UNAVAILABLE, "this build's CUDA Toolkit has no cub::DeviceMerge");
     }};
 #endif

@@ -70,10 +70,12 @@ __global__ void __launch_bounds__(1024)
 
 class PaperKernels {
   public:
-    static constexpr size_t STREAMS_WITHOUT_SPARE = 2;
+    explicit PaperKernels(const gem_job &job)
+        : block_(job.options.block), share_(job.options.events_per_thread) {}
 
-    explicit PaperKernels(const gem_options &options)
-        : block_(options.block), share_(options.events_per_thread) {}
+    bool needs_spare(size_t streams) const {
+        return streams > 2;
+    }
 
     gem_status acquire(uint32_t events) {
         CUDA_TRY(cudaMalloc(ranges_.out(), threads_for(events) * sizeof(Range)));
@@ -86,9 +88,8 @@ class PaperKernels {
 
     gem_status merge(const Batch &batch, Decoded *&merged, Decoded *&spare, cudaStream_t stream) {
         const Runs runs(batch);
-        for (uint32_t s = 0; s < batch.streams; s += 2)
-            GEM_TRY(merge_pair(Records(batch, s), Records(batch, GEM_MIN(s + 1, batch.streams - 1)),
-                               runs, s, 1, merged, stream));
+        GEM_TRY(batch.record == GEM_WIDE ? merge_records<GEM_WIDE>(batch, runs, merged, stream)
+                                         : merge_records<GEM_NARROW>(batch, runs, merged, stream));
         for (uint32_t width = 2; width < batch.streams; width *= 2, std::swap(merged, spare))
             for (uint32_t s = 0; s < batch.streams; s += 2 * width)
                 GEM_TRY(merge_pair<const Decoded *>(merged + runs.at(s),
@@ -97,13 +98,15 @@ class PaperKernels {
         return GEM_OK;
     }
 
-    gem_status find_ranges(const Batch &batch, const Decoded *merged, cudaStream_t stream) {
+    gem_status find_ranges(const Batch &batch, const gem_batch &, Decoded *&merged, Decoded *&,
+                           cudaStream_t stream) {
         move_ranges<<<grid_for(batch.events), block_, 0, stream>>>(batch, merged, share_, ranges_);
         CUDA_TRY(cudaGetLastError());
         return GEM_OK;
     }
 
-    gem_status analyse(const Batch &batch, Decoded *merged, cudaStream_t stream) {
+    gem_status analyse(const Batch &batch, const gem_batch &, Decoded *merged, Decoded *,
+                       cudaStream_t stream) {
         analyse_range<<<grid_for(batch.events), block_, 0, stream>>>(batch, merged, ranges_,
                                                                      threads_for(batch.events));
         CUDA_TRY(cudaGetLastError());
@@ -116,6 +119,16 @@ class PaperKernels {
     }
     unsigned grid_for(uint32_t events) const {
         return blocks_for(threads_for(events), block_);
+    }
+
+    template <gem_record RECORD>
+    gem_status merge_records(const Batch &batch, const Runs &runs, Decoded *out,
+                             cudaStream_t stream) const {
+        for (uint32_t s = 0; s < batch.streams; s += 2)
+            GEM_TRY(merge_pair(Records<RECORD>(batch, s),
+                               Records<RECORD>(batch, GEM_MIN(s + 1, batch.streams - 1)), runs, s,
+                               1, out, stream));
+        return GEM_OK;
     }
 
     template <typename Run>

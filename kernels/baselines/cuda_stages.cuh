@@ -25,14 +25,14 @@ struct Totals {
 struct alignas(16) Decoded : gem_event {};
 
 /* A stream's records, read as decoded events. */
-struct Records {
+template <gem_record RECORD> struct Records {
     const uint8_t *records;
     uint32_t first, first_channel;
 
     Records(const Batch &batch, uint32_t s)
         : records(batch.records), first(batch.begin[s]), first_channel(batch.first_channel[s]) {}
     __device__ Decoded operator[](uint32_t index) const {
-        return {read_record(records, first + index, first_channel)};
+        return {read_record<RECORD>(records, first + index, first_channel)};
     }
 };
 
@@ -116,21 +116,23 @@ __device__ inline void analyse_pack(const Batch &batch, Decoded *pack, uint32_t 
         } while (next < end && gem_readout_adjoins(&batch.rule.readout, channel, next->channel));
         cluster.time = first;
         cluster.span = last - first;
-        atomicAdd(&counters.of[judge_and_bin(batch, cluster)], 1);
+        atomicAdd(&counters.of[judge_and_bin_on_row(batch, cluster)], 1);
     }
 }
 
-/* `Kernels` has acquire, release, merge, find_ranges and analyse. */
+/* `Kernels` has needs_spare, acquire, release, merge, find_ranges and analyse. The last three
+ * work on two arrays of events, and may swap them. */
 template <typename Kernels> class Baseline {
   public:
     explicit Baseline(gem_job &job)
-        : job_(job), input_(job), window_(job), timer_(job.times), kernels_(job.options) {}
+        : job_(job), input_(job), window_(job), timer_(job.times), kernels_(job) {}
 
     gem_status open() {
         if (!gem_streams_are_ordered(job_.input))
             return gem_fail_disorder();
         size_t &chunk = job_.options.chunk;
         chunk = GEM_MIN(chunk ? chunk : SIZE_MAX, gem_job_bytes(&job_, INT32_MAX));
+        chunk = GEM_MIN(chunk, gem_job_largest_chunk(&job_));
         GEM_TRY(stream_.open("GPU"));
         GEM_TRY(window_.open(job_.options.transfer != GEM_PAGEABLE));
         CUDA_TRY(cudaMalloc(totals_.out(), sizeof(Totals)));
@@ -166,14 +168,15 @@ template <typename Kernels> class Baseline {
         if (batch.events) {
             GEM_TRY(timer_.run(GEM_PHASE_MERGE, stream_,
                                [&] { return kernels_.merge(batch, merged, spare, stream_); }));
-            GEM_TRY(timer_.run(GEM_PHASE_RANGES, stream_,
-                               [&] { return kernels_.find_ranges(batch, merged, stream_); }));
+            GEM_TRY(timer_.run(GEM_PHASE_RANGES, stream_, [&] {
+                return kernels_.find_ranges(batch, source, merged, spare, stream_);
+            }));
         }
         return timer_.run(GEM_PHASE_ANALYSE, stream_, [&] {
             if (!std::exchange(counting_, true))
                 CUDA_TRY(cudaMemsetAsync(totals_, 0, sizeof(Totals), stream_));
             GEM_TRY(window_.clear(source, stream_));
-            return batch.events ? kernels_.analyse(batch, merged, stream_) : GEM_OK;
+            return batch.events ? kernels_.analyse(batch, source, merged, spare, stream_) : GEM_OK;
         });
     }
 
@@ -204,7 +207,7 @@ template <typename Kernels> class Baseline {
         if (!input_.is_resident())
             CUDA_TRY(cudaMalloc(uploaded_.out(), gem_job_bytes(&job_, events) + RECORD_SLACK));
         CUDA_TRY(cudaMalloc(events_[0].out(), events * sizeof(Decoded)));
-        if (job_.input->count > Kernels::STREAMS_WITHOUT_SPARE)
+        if (kernels_.needs_spare(job_.input->count))
             CUDA_TRY(cudaMalloc(events_[1].out(), events * sizeof(Decoded)));
         return kernels_.acquire(uint32_t(events));
     }

@@ -100,6 +100,10 @@ static gem_status start(octave *self) {
 }
 
 static gem_status octave_open(gem_job *job, void **state) {
+    if (job->inflow.record == GEM_WIDE)
+        return gem_fail(
+            GEM_UNAVAILABLE,
+            "octave reads only narrow records; for dataset.record=wide, use cpu or cuda");
     if (!gem_streams_are_ordered(job->input))
         return gem_fail_disorder();
     if (!job->options.chunk)

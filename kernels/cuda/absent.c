@@ -37,6 +37,6 @@ static gem_status probe(const gem_options *options) {
 }
 
 const gem_backend gem_backend_cuda_paper = {GEM_CUDA_PAPER, .probe = probe};
-const gem_backend gem_backend_cuda_cub = {GEM_CUDA_CUB, .probe = probe};
+const gem_backend gem_backend_cuda_cub = {GEM_CUDA_CUB, .runs_local = true, .probe = probe};
 const gem_backend gem_backend_cuda = {GEM_CUDA, .runs_live = true, .runs_local = true,
                                       .probe = probe};

@@ -32,7 +32,32 @@ __device__ __forceinline__ gem_counter judge_and_bin(const Batch &batch,
     return outcome;
 }
 
-/* A record, as the four aligned words that hold it. Records 4n further on lie 11n words further. */
+/* The pack rule has only rows. These forms of gem_axes_slice_bins, gem_rule_judge and judge_and_bin
+ * spare its kernels the code for pads. */
+__device__ __forceinline__ uint64_t slice_bins_on_row(const gem_axes &axes) {
+    return uint64_t(axes.channels * axes.subdivisions) * axes.charge_bins;
+}
+
+__device__ __forceinline__ gem_counter judge_on_row(const gem_rule &rule,
+                                                    const gem_cluster &cluster, uint64_t &bin) {
+    const gem_counter outcome = gem_cuts_apply(&rule.cuts, &cluster);
+    if (outcome != GEM_ACCEPTED)
+        return outcome;
+    return gem_axes_place_on_row(&rule.axes, &cluster, &bin) == GEM_INSIDE ? GEM_ACCEPTED
+                                                                           : GEM_OUT_OF_RANGE;
+}
+
+__device__ __forceinline__ gem_counter judge_and_bin_on_row(const Batch &batch,
+                                                            const gem_cluster &cluster) {
+    uint64_t bin;
+    const gem_counter outcome = judge_on_row(batch.rule, cluster, bin);
+    if (outcome == GEM_ACCEPTED)
+        atomicAdd(&batch.bins[bin], 1);
+    return outcome;
+}
+
+/* A narrow record, as the four aligned words that hold it. Records 4n further on lie 11n words
+ * further. */
 struct RecordWords {
     const uint32_t *words;
     uint32_t shift; // in bits; a funnel shift uses only the lowest five
@@ -57,25 +82,32 @@ struct RecordWords {
     }
 };
 
+/* A wide record is three aligned words. */
+template <gem_record RECORD>
 __device__ __forceinline__ gem_event read_record(const uint8_t *records, uint32_t index,
                                                  uint32_t first_channel) {
-    const RecordWords record(records, index);
-    return record.decode(record.load(), first_channel);
+    if constexpr (RECORD == GEM_NARROW) {
+        const RecordWords record(records, index);
+        return record.decode(record.load(), first_channel);
+    } else {
+        const uint32_t *words = reinterpret_cast<const uint32_t *>(records) + 3 * size_t(index);
+        const uint32_t head = __ldg(words);
+        return {uint64_t(__ldg(words + 2)) << 32 | __ldg(words + 1),
+                first_channel + (head & 0xFFFF), head >> 16};
+    }
 }
 
+template <gem_record RECORD>
 __device__ __forceinline__ uint64_t read_time(const uint8_t *records, uint32_t index) {
-    return read_record(records, index, 0).time;
+    return read_record<RECORD>(records, index, 0).time;
 }
 
-/* For either record. A wide one is three aligned words. */
+/* For kernels that are compiled once for both records. */
 __device__ __forceinline__ gem_event read_event(const Batch &batch, uint32_t stream,
                                                 uint32_t index) {
     if (batch.record == GEM_NARROW)
-        return read_record(batch.records, index, batch.first_channel[stream]);
-    const uint32_t *words = reinterpret_cast<const uint32_t *>(batch.records) + 3 * size_t(index);
-    const uint32_t head = __ldg(words);
-    return {uint64_t(__ldg(words + 2)) << 32 | __ldg(words + 1),
-            batch.first_channel[stream] + (head & 0xFFFF), head >> 16};
+        return read_record<GEM_NARROW>(batch.records, index, batch.first_channel[stream]);
+    return read_record<GEM_WIDE>(batch.records, index, batch.first_channel[stream]);
 }
 
 } // namespace gem

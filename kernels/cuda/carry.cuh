@@ -19,7 +19,7 @@ struct Tally {
         atomicAdd(&of[counter][threadIdx.x % WARP], count);
     }
     __device__ void judge(const Batch &batch, const gem_cluster &cluster) {
-        add(judge_and_bin(batch, cluster), 1);
+        add(judge_and_bin_on_row(batch, cluster), 1);
     }
     __device__ void flush(Ledger *ledger) {
         if (threadIdx.x >= GEM_COUNTERS)

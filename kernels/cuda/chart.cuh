@@ -6,9 +6,9 @@
 
 namespace gem {
 
-/* A thread takes ITEMS events. Twelve records are 33 words, so neighbouring threads use different
- * banks of shared memory. */
-constexpr uint32_t ITEMS = 12, GRAIN = 4; // every fourth record starts a word
+/* A thread takes ITEMS events. Twelve narrow records are 33 words, so neighbouring threads use
+ * different banks of shared memory. */
+constexpr uint32_t ITEMS = 12, GRAIN = 4; // every fourth narrow record starts a word
 
 /* A key holds an event's ticks since the tile's start in its high bits, and its slot in the tile in
  * its low bits. 32 bits are enough unless a segment is sparse or the channels are very many

@@ -64,7 +64,7 @@ class Cleaner {
      * that holds both times, or null if there is none. */
     __device__ uint32_t *prepare(uint64_t first, uint64_t last) {
         const gem_rule &rule = batch_.rule;
-        const uint64_t slice_bins = gem_axes_slice_bins(&rule.axes);
+        const uint64_t slice_bins = slice_bins_on_row(rule.axes);
         if (!ready_ || !lie_in_latest(first, last)) {
             const uint64_t begin = max(gem_axes_nearest_slice(&rule.axes, first), uint64_t(ready_));
             ready_ = uint32_t(gem_axes_nearest_slice(&rule.axes, last)) + 1;

@@ -39,7 +39,7 @@ gem_status gem_device_set_profiler(bool on);
     "cuda-paper", "the paper's three kernels: merge path, ranges, analysis",                       \
         GEM_USES_CHUNK | GEM_USES_GPU | GEM_USES_BLOCK | GEM_USES_EVENTS_PER_THREAD
 #define GEM_CUDA_CUB                                                                               \
-    "cuda-cub", "assembled from CUB: DeviceMerge, then a thread for each pack",                    \
+    "cuda-cub", "assembled from CUB: merges and sorts, then a thread a pack or cluster",           \
         GEM_USES_CHUNK | GEM_USES_GPU | GEM_USES_BLOCK
 #define GEM_CUDA                                                                                   \
     "cuda", "tuned: one fused pass, transfers overlapped",                                         \

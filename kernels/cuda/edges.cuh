@@ -51,6 +51,7 @@ struct Team {
 /* Places an edge between `from` and `to`. Before it lie all events before `time`, and those at
  * `time` that belong to the first `tied_streams` streams. The search gallops, starting from a guess
  * of `expected` events a stream. */
+template <gem_record RECORD>
 __device__ __forceinline__ void edge_at_time(const Batch &batch, uint64_t time,
                                              uint32_t tied_streams, ConstEdge from, ConstEdge to,
                                              uint32_t expected, Edge edge) {
@@ -65,7 +66,7 @@ __device__ __forceinline__ void edge_at_time(const Batch &batch, uint64_t time,
             const uint32_t probe = step * (team.member + 1) - 1;
             bool before = probe < length;
             if (before) {
-                const uint64_t found = read_time(batch.records, low + probe);
+                const uint64_t found = read_time<RECORD>(batch.records, low + probe);
                 before = found < time || (found == time && s < tied_streams);
             }
             const uint32_t passed = team.count_leading(before);
@@ -82,6 +83,7 @@ __device__ __forceinline__ void edge_at_time(const Batch &batch, uint64_t time,
 /* Places an edge within `tolerance` events of the event number `rank`, in the order of time, stream
  * and index. Each round interpolates in the stream that has most left between two bounds, which for
  * streams at steady rates is right the first time. */
+template <gem_record RECORD>
 __device__ __forceinline__ void edge_near_rank(const Batch &batch, uint32_t rank,
                                                uint32_t tolerance, Edge low, Edge high, Edge edge) {
     copy_edge(batch, batch.begin, low);
@@ -99,7 +101,8 @@ __device__ __forceinline__ void edge_near_rank(const Batch &batch, uint32_t rank
         if (lane() == 0)
             low[s] = high[s] = pivot; // nothing to search for in this stream
         __syncwarp();
-        edge_at_time(batch, read_time(batch.records, pivot), s, low, high, INT32_MAX, edge);
+        edge_at_time<RECORD>(batch, read_time<RECORD>(batch.records, pivot), s, low, high,
+                             INT32_MAX, edge);
         const uint32_t reached = below + (pivot - old_low) + events_between(batch, low, edge);
         const bool is_short = reached < rank;
         copy_edge(batch, edge, is_short ? low : high);
@@ -124,13 +127,14 @@ struct Sides {
     }
 };
 
+template <gem_record RECORD>
 __device__ __forceinline__ Sides look_around(const Batch &batch, ConstEdge edge) {
     uint64_t previous = 0, next = UINT64_MAX;
     bool has_previous = false, has_next = false;
     for (uint32_t s = lane(); s < batch.streams; s += WARP) {
         const bool follows = edge[s] > batch.begin[s], precedes = edge[s] < batch.end[s];
-        const uint64_t before = read_time(batch.records, edge[s] - follows);
-        const uint64_t after = read_time(batch.records, edge[s] - !precedes);
+        const uint64_t before = read_time<RECORD>(batch.records, edge[s] - follows);
+        const uint64_t after = read_time<RECORD>(batch.records, edge[s] - !precedes);
         previous = follows ? max(previous, before) : previous;
         next = precedes ? min(next, after) : next;
         has_previous |= follows;
@@ -144,6 +148,7 @@ __device__ __forceinline__ Sides look_around(const Batch &batch, ConstEdge edge)
 
 /* Moves the edge back past some more events of the pack that reaches back to `start`, and `start`
  * with it. Returns their number. If there are none, `previous` is the time before the edge. */
+template <gem_record RECORD>
 __device__ __forceinline__ uint32_t step_back(const Batch &batch, ConstEdge floor, Edge edge,
                                               uint64_t &start, uint64_t &previous) {
     const Team team(batch);
@@ -152,7 +157,8 @@ __device__ __forceinline__ uint32_t step_back(const Batch &batch, ConstEdge floo
     for (uint32_t first = 0; first < batch.streams; first += WARP) {
         const uint32_t s = team.stream(first);
         const bool exists = s < batch.streams && edge[s] - floor[s] > team.member;
-        const uint64_t time = exists ? read_time(batch.records, edge[s] - 1 - team.member) : 0;
+        const uint64_t time =
+            exists ? read_time<RECORD>(batch.records, edge[s] - 1 - team.member) : 0;
         const uint64_t after = __shfl_up_sync(ALL_LANES, time, 1);
         const uint64_t reached = team.member ? min(start, after) : start;
         const uint32_t count = team.count_leading(
@@ -172,6 +178,7 @@ __device__ __forceinline__ uint32_t step_back(const Batch &batch, ConstEdge floo
 
 /* Moves an edge that divides a pack back to the pack's start, unless that is more than `reach`
  * events away. `reach` is less than the number of events between `floor` and the edge. */
+template <gem_record RECORD>
 __device__ __forceinline__ void close_edge(const Batch &batch, ConstEdge floor, uint32_t reach,
                                            Edge spare, Edge edge, Sides &sides) {
     if (!sides.is_open)
@@ -179,7 +186,7 @@ __device__ __forceinline__ void close_edge(const Batch &batch, ConstEdge floor, 
     copy_edge(batch, edge, spare);
     uint64_t start = sides.next, previous;
     for (uint32_t passed = 0;
-         const uint32_t more = step_back(batch, floor, spare, start, previous);)
+         const uint32_t more = step_back<RECORD>(batch, floor, spare, start, previous);)
         if ((passed += more) > reach)
             return;
     copy_edge(batch, spare, edge);

@@ -19,7 +19,8 @@ gem_status FusedPass::fit_to_device(const Kernel &kernel) {
     const uint32_t countable = slice_bins <= 8192 ? uint32_t(slice_bins) : 0;
     for (const uint32_t counted_bins : {0u, countable})
         for (const bool loads_ahead : {false, true}) {
-            const Layout layout = lay_out(uint32_t(job_.inflow.streams), counted_bins, loads_ahead);
+            const Layout layout = lay_out(job_.inflow.record, uint32_t(job_.inflow.streams),
+                                          counted_bins, loads_ahead);
             int each = 0;
             if (layout.size <= uint32_t(most_bytes))
                 CUDA_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
@@ -34,8 +35,9 @@ gem_status FusedPass::fit_to_device(const Kernel &kernel) {
 }
 
 gem_status FusedPass::open() {
+    const gem_record record = job_.inflow.record;
     const Kernels kernels =
-        job_.options.launch == GEM_LAUNCH_DEVICE ? nested_kernels() : list_kernels();
+        job_.options.launch == GEM_LAUNCH_DEVICE ? nested_kernels(record) : list_kernels(record);
     GEM_TRY(fit_to_device(kernels.analyse));
     CUDA_TRY(cudaMallocHost(reports_.out(), REPORTS * sizeof(Ledger)));
     return launcher_.open(job_.options.launch, kernels);
@@ -49,6 +51,11 @@ uint32_t FusedPass::most_blocks() const {
     return blocks_for(batch_capacity(job_));
 }
 
+/* Wide records could name more channels than the pack rule takes. */
+uint32_t FusedPass::channels() const {
+    return GEM_MIN(job_.inflow.channels, uint32_t(GEM_MAX_CHANNELS));
+}
+
 size_t FusedPass::pages() const {
     return job_.window_slices * gem_axes_slice_bins(&job_.rule.axes) / Clearing::PAGE_BINS + 1;
 }
@@ -56,7 +63,7 @@ size_t FusedPass::pages() const {
 gem_status FusedPass::acquire(cudaStream_t stream) {
     CUDA_TRY(cudaMalloc(ledger_.out(), sizeof(Ledger)));
     CUDA_TRY(cudaMalloc(segments_.out(), sizeof(Segment) * most_blocks()));
-    CUDA_TRY(cudaMalloc(rows_.out(), sizeof(Row) * job_.inflow.channels * most_blocks()));
+    CUDA_TRY(cudaMalloc(rows_.out(), sizeof(Row) * channels() * most_blocks()));
     CUDA_TRY(cudaMalloc(page_states_.out(), sizeof(*page_states_) * pages()));
     return reset(stream);
 }
@@ -72,7 +79,7 @@ gem_status FusedPass::reset(cudaStream_t stream) {
     memset(reports_, 0, REPORTS * sizeof(Ledger));
     collected_ = last_read_ = {};
     CUDA_TRY(cudaMemsetAsync(ledger_, 0, sizeof(Ledger), stream));
-    CUDA_TRY(cudaMemsetAsync(rows_, 0, sizeof(Row) * job_.inflow.channels * most_blocks(), stream));
+    CUDA_TRY(cudaMemsetAsync(rows_, 0, sizeof(Row) * channels() * most_blocks(), stream));
     CUDA_TRY(cudaMemsetAsync(page_states_, 0, sizeof(*page_states_) * pages(), stream));
     return GEM_OK;
 }
@@ -82,10 +89,9 @@ void FusedPass::queue(const Batch &batch, size_t clear_begin, size_t clear_end, 
     if (row)
         row_of_report_[rows_due_++] = row;
     const Clearing clearing = {clear_begin, clear_end, page_states_, ++epoch_};
-    queue_[queued_++] = {
-        batch,
-        {ledger_, report, segments_, rows_, job_.inflow.channels, clearing, layout_},
-        blocks_for(batch.events)};
+    queue_[queued_++] = {batch,
+                         {ledger_, report, segments_, rows_, channels(), clearing, layout_},
+                         blocks_for(batch.events)};
 }
 
 gem_status FusedPass::launch(cudaStream_t stream) {

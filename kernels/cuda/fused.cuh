@@ -47,6 +47,7 @@ class FusedPass {
     gem_status fit_to_device(const Kernel &kernel);
     uint32_t blocks_for(size_t events) const;
     uint32_t most_blocks() const;
+    uint32_t channels() const;
     size_t pages() const;
     gem_status reset(cudaStream_t stream);
 

@@ -116,13 +116,13 @@ __device__ __forceinline__ gem_cluster measure(const gem_rule &rule, const Tile<
     return cluster;
 }
 
-/* A form of gem_axes_place for one slice, with no division and no branch. Differences that wrap
- * around land beyond the axes. */
+/* A form of gem_axes_place_on_row for one slice, with no division and no branch. Differences that
+ * wrap around land beyond the axes. */
 class SliceAxes {
   public:
     /* With narrow keys, positions are below 2^21, where floats come within 1 of the centroid. */
     template <typename Key> __device__ static bool suit(const gem_rule &rule) {
-        return sizeof(Key) == 4 && gem_axes_slice_bins(&rule.axes) <= UINT32_MAX &&
+        return sizeof(Key) == 4 && slice_bins_on_row(rule.axes) <= UINT32_MAX &&
                rule.axes.charge_min + uint64_t(rule.axes.charge_width) * rule.axes.charge_bins <=
                    UINT32_MAX;
     }
@@ -131,7 +131,7 @@ class SliceAxes {
         subdivisions_ = rule.axes.subdivisions;
         scale_ = float(rule.axes.subdivisions);
         origin_ = rule.axes.first_channel * rule.axes.subdivisions;
-        positions_ = gem_axes_positions(&rule.axes);
+        positions_ = rule.axes.channels * rule.axes.subdivisions;
         charge_min_ = rule.axes.charge_min;
         width_ = rule.axes.charge_width;
         reciprocal_ = UINT32_MAX / rule.axes.charge_width;
@@ -187,7 +187,7 @@ judge_clusters(const Batch &batch, const Criteria criteria, const Tile<Key> &til
             outcome = outcome == GEM_ACCEPTED && !inside ? GEM_OUT_OF_RANGE : outcome;
         } else {
             uint64_t bin;
-            outcome = gem_rule_judge(&batch.rule, &cluster, &bin);
+            outcome = judge_on_row(batch.rule, cluster, bin);
             if (outcome == GEM_ACCEPTED)
                 count_in(batch.bins + bin, 1);
         }

@@ -40,8 +40,9 @@ template <typename Key> __host__ __device__ uint32_t records_start(bool loads_ah
     return sizeof(Block<Key>) - (loads_ahead ? 0 : sizeof(Tile<Key>));
 }
 
-template <typename Key> size_t records_end(uint32_t streams, bool loads_ahead) {
-    const size_t bytes = records_offset(Shape<Key>::WORKERS, streams) * sizeof(uint4);
+template <typename Key> size_t records_end(gem_record record, uint32_t streams, bool loads_ahead) {
+    const auto offset = record == GEM_WIDE ? records_offset<GEM_WIDE> : records_offset<GEM_NARROW>;
+    const size_t bytes = offset(Shape<Key>::WORKERS, streams) * sizeof(uint4);
     return GEM_MAX(records_start<Key>(loads_ahead) + bytes, sizeof(Block<Key>));
 }
 
@@ -49,12 +50,13 @@ template <typename Key> size_t records_end(uint32_t streams, bool loads_ahead) {
  * to write. */
 constexpr uint32_t CHARTS = 3;
 
-inline Layout lay_out(uint32_t streams, uint32_t counted_bins, bool loads_ahead) {
+inline Layout lay_out(gem_record record, uint32_t streams, uint32_t counted_bins,
+                      bool loads_ahead) {
     Layout layout = {};
     layout.loads_ahead = loads_ahead;
     layout.counted_bins = counted_bins;
-    layout.charts =
-        GEM_MAX(records_end<Narrow>(streams, loads_ahead), records_end<Wide>(streams, loads_ahead));
+    layout.charts = GEM_MAX(records_end<Narrow>(record, streams, loads_ahead),
+                            records_end<Wide>(record, streams, loads_ahead));
     layout.chart_size = sizeof(Chart) + (streams + 1) * sizeof(Run);
     layout.edges = layout.charts + CHARTS * layout.chart_size;
     layout.counts = layout.edges + Walk::EDGES * streams * sizeof(uint32_t);
@@ -84,10 +86,10 @@ template <typename Key> __device__ __forceinline__ bool meet(bool saw_disorder) 
     return Shape<Key>::Everyone::any(saw_disorder);
 }
 
-template <typename Key>
+template <gem_record RECORD, typename Key>
 __device__ __forceinline__ void scout_segment(const Batch &batch, const Scratch &scratch,
                                               Block<Key> &block) {
-    Scout<Key> scout(batch, walk_of(batch, scratch), block.ends);
+    Scout<RECORD, Key> scout(batch, walk_of(batch, scratch), block.ends);
     for (uint32_t tile = 0;; tile++) {
         scout.chart_tile(chart_of(scratch, tile));
         const bool disorder = meet<Key>(scout.saw_disorder());
@@ -174,7 +176,7 @@ __device__ __forceinline__ void count_clusters(const Batch &batch, const Scratch
                               counts, block.tally);
 }
 
-template <typename Key>
+template <gem_record RECORD, typename Key>
 __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratch &scratch,
                                                 Block<Key> &block) {
     using S = Shape<Key>;
@@ -183,8 +185,8 @@ __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratc
     Share share = {};
     const auto load = [&](const Chart &chart) {
         if (chart.events)
-            share = start_loading(batch, chart, shared_at<uint4>(records_start<Key>(loads_ahead)),
-                                  block.copier);
+            share = start_loading<RECORD>(
+                batch, chart, shared_at<uint4>(records_start<Key>(loads_ahead)), block.copier);
     };
     if (meet<Key>(false))
         return;
@@ -193,7 +195,7 @@ __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratc
     for (; chart_of(scratch, tile).events; tile++) {
         const Chart &chart = chart_of(scratch, tile);
         block.copier.finish(tile % 2);
-        const bool disorder = decode(chart, share, block.tile);
+        const bool disorder = decode<RECORD>(chart, share, block.tile);
         Whole whole = {};
         const uint32_t clusters =
             disorder ? 0 : find_clusters(batch.rule, chart, share.run, block, whole);
@@ -221,6 +223,7 @@ __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratc
 
 /* Two warps find the ends of the block's segment, one each. The tile's memory is still free for
  * their searches. */
+template <gem_record RECORD>
 __device__ __forceinline__ void find_segment(const Batch &batch, const Scratch &scratch,
                                              bool at_end, Block<Narrow> &block) {
     const Walk walk = walk_of(batch, scratch);
@@ -228,7 +231,7 @@ __device__ __forceinline__ void find_segment(const Batch &batch, const Scratch &
     const Edge edge = at_end ? walk.end : walk.cursor,
                low = block.tile.readings + at_end * 2 * GEM_MAX_STREAMS;
     const Sides sides =
-        find_segment_edge(batch, blockIdx.x + at_end, low, low + GEM_MAX_STREAMS, edge);
+        find_segment_edge<RECORD>(batch, blockIdx.x + at_end, low, low + GEM_MAX_STREAMS, edge);
     copy_edge(batch, edge, at_end ? segment.end : segment.begin);
     if (lane() == 0 && at_end)
         block.ends.last = sides;
@@ -241,7 +244,7 @@ __device__ __forceinline__ void find_segment(const Batch &batch, const Scratch &
     }
 }
 
-template <typename Key>
+template <gem_record RECORD, typename Key>
 __device__ __forceinline__ void take_role(const Batch &batch, const Scratch &scratch,
                                           uint32_t warp) {
     constexpr uint32_t WORKERS = Shape<Key>::WORKERS;
@@ -250,16 +253,17 @@ __device__ __forceinline__ void take_role(const Batch &batch, const Scratch &scr
         block.copier.open();
     block.copier.release();
     if (warp < WORKERS / WARP)
-        work_on_segment(batch, scratch, block);
+        work_on_segment<RECORD>(batch, scratch, block);
     else if (warp == WORKERS / WARP)
-        scout_segment(batch, scratch, block);
+        scout_segment<RECORD>(batch, scratch, block);
     else if (warp == WORKERS / WARP + 1)
         clean_segment<Key>(batch, scratch);
 }
 
 /* This is not inlined, because the registers that wide keys need would slow narrow keys too. */
+template <gem_record RECORD>
 __device__ __noinline__ void take_wide_role(const Batch &batch, const Scratch &scratch) {
-    take_role<Wide>(batch, scratch, warp_number());
+    take_role<RECORD, Wide>(batch, scratch, warp_number());
 }
 
 /* Narrow keys are enough as long as their range of ticks holds, on average, half a tile of the
@@ -274,12 +278,13 @@ __device__ __forceinline__ bool needs_wide_keys(const Batch &batch, const Scratc
 
 constexpr uint32_t ANALYSERS = Shape<Narrow>::THREADS;
 
+template <gem_record RECORD>
 __global__ void __launch_bounds__(ANALYSERS, 3)
     analyse_segments(const __grid_constant__ Batch batch, const __grid_constant__ Scratch scratch) {
     Block<Narrow> &block = *shared_at<Block<Narrow>>(0);
     const uint32_t warp = warp_number();
     if (warp < 2)
-        find_segment(batch, scratch, warp, block);
+        find_segment<RECORD>(batch, scratch, warp, block);
     if (threadIdx.x == ANALYSERS - 1) {
         block.criteria.rule = batch.rule;
         block.criteria.axes.set(batch.rule);
@@ -287,10 +292,11 @@ __global__ void __launch_bounds__(ANALYSERS, 3)
     block.tally.clear();
     counts_of(scratch).clear();
     __syncthreads();
-    if (needs_wide_keys(batch, scratch, block.ends))
-        take_wide_role(batch, scratch);
+    // One card of wide records can name more channels than narrow keys hold.
+    if (RECORD == GEM_WIDE || needs_wide_keys(batch, scratch, block.ends))
+        take_wide_role<RECORD>(batch, scratch);
     else
-        take_role<Narrow>(batch, scratch, warp);
+        take_role<RECORD, Narrow>(batch, scratch, warp);
 }
 
 constexpr uint32_t FINISHERS = 256;
@@ -298,6 +304,7 @@ using Finishers = Barrier<1, FINISHERS>;
 
 /* Adds the block's part of a foreign pack to the carry of the block in which that pack began. The
  * last block to do so closes the carry. */
+template <gem_record RECORD>
 __device__ __forceinline__ void finish_foreign_part(const Batch &batch, const Scratch &scratch) {
     __shared__ uint32_t owner;
     __shared__ Tally tally;
@@ -316,7 +323,8 @@ __device__ __forceinline__ void finish_foreign_part(const Batch &batch, const Sc
     for (uint32_t s = 0; s < batch.streams; s++)
         for (size_t i = size_t(own.begin[s]) + threadIdx.x, end = own.end[s]; i < end;
              i += FINISHERS) {
-            const gem_event event = read_record(batch.records, uint32_t(i), batch.first_channel[s]);
+            const gem_event event =
+                read_record<RECORD>(batch.records, uint32_t(i), batch.first_channel[s]);
             if (event.time > last_time)
                 break;
             if (!carry.was_seen_full(batch.rule, event.channel))
@@ -338,6 +346,7 @@ __device__ __forceinline__ void finish_foreign_part(const Batch &batch, const Sc
 
 /* The second kernel finishes the packs that cross segments, of which there are mostly none. Then it
  * writes the counters to host memory, which saves the host a copy. */
+template <gem_record RECORD>
 __global__ void __launch_bounds__(FINISHERS)
     finish_segments(const __grid_constant__ Batch batch, const __grid_constant__ Scratch scratch) {
     Ledger &ledger = *scratch.ledger;
@@ -345,7 +354,7 @@ __global__ void __launch_bounds__(FINISHERS)
     bool reports = blockIdx.x == 0;
     if (ledger.open_epoch == scratch.clearing.epoch && !disorder) {
         if (scratch.segments[blockIdx.x].has_foreign_part)
-            finish_foreign_part(batch, scratch);
+            finish_foreign_part<RECORD>(batch, scratch);
         fence();
         Finishers::wait();
         reports = Finishers::any(threadIdx.x == 0 &&
@@ -358,9 +367,13 @@ __global__ void __launch_bounds__(FINISHERS)
         scratch.report->disorder = disorder;
 }
 
-Kernels list_kernels() {
-    return {{reinterpret_cast<const void *>(analyse_segments), ANALYSERS},
-            {reinterpret_cast<const void *>(finish_segments), FINISHERS}};
+template <gem_record RECORD> Kernels list_kernels() {
+    return {{reinterpret_cast<const void *>(analyse_segments<RECORD>), ANALYSERS},
+            {reinterpret_cast<const void *>(finish_segments<RECORD>), FINISHERS}};
+}
+
+Kernels list_kernels(gem_record record) {
+    return record == GEM_WIDE ? list_kernels<GEM_WIDE>() : list_kernels<GEM_NARROW>();
 }
 
 } // namespace

@@ -7,7 +7,7 @@ namespace {
 
 /* The block fetches each launch from host memory, and one thread starts it. They run in that order,
  * once this kernel has ended and left them the whole GPU. */
-__global__ void launch_batches(const Launch *launches, size_t count) {
+template <gem_record RECORD> __global__ void launch_batches(const Launch *launches, size_t count) {
     __shared__ Launch launch;
     for (size_t i = 0; i < count; i++) {
         for (uint32_t word = threadIdx.x; word < sizeof launch / sizeof(uint64_t);
@@ -16,11 +16,12 @@ __global__ void launch_batches(const Launch *launches, size_t count) {
                 reinterpret_cast<const uint64_t *>(launches + i)[word];
         __syncthreads();
         if (threadIdx.x == 0) {
-            analyse_segments<<<launch.blocks, ANALYSERS, launch.scratch.layout.size,
-                               cudaStreamTailLaunch>>>(launch.batch, launch.scratch);
+            analyse_segments<RECORD>
+                <<<launch.blocks, ANALYSERS, launch.scratch.layout.size, cudaStreamTailLaunch>>>(
+                    launch.batch, launch.scratch);
             cudaError_t error = cudaGetLastError();
             if (error == cudaSuccess) {
-                finish_segments<<<launch.blocks, FINISHERS, 0, cudaStreamTailLaunch>>>(
+                finish_segments<RECORD><<<launch.blocks, FINISHERS, 0, cudaStreamTailLaunch>>>(
                     launch.batch, launch.scratch);
                 error = cudaGetLastError();
             }
@@ -33,12 +34,15 @@ __global__ void launch_batches(const Launch *launches, size_t count) {
 
 } // namespace
 
-Kernels nested_kernels() {
-    return list_kernels();
+Kernels nested_kernels(gem_record record) {
+    return list_kernels(record);
 }
 
 gem_status launch_nested(const Launch *launches, size_t count, cudaStream_t stream) {
-    launch_batches<<<1, 384, 0, stream>>>(launches, count);
+    if (launches->batch.record == GEM_WIDE)
+        launch_batches<GEM_WIDE><<<1, 384, 0, stream>>>(launches, count);
+    else
+        launch_batches<GEM_NARROW><<<1, 384, 0, stream>>>(launches, count);
     CUDA_TRY(cudaGetLastError());
     return GEM_OK;
 }

@@ -28,18 +28,19 @@ struct Walk {
 
 /* A warp finds where segment number `segment` starts. Both blocks that meet there do the same
  * search, and so agree even on unsorted input. */
+template <gem_record RECORD>
 __device__ __forceinline__ Sides find_segment_edge(const Batch &batch, uint32_t segment, Edge low,
                                                    Edge high, Edge edge) {
     const uint32_t rank = uint32_t(uint64_t(batch.events) * segment / gridDim.x);
     const uint32_t tolerance = max(batch.events / gridDim.x / 8, LEAST_SEGMENT * 3 / 8);
     static_assert(REACH < LEAST_SEGMENT / 4, "or a segment could be left with no events");
-    edge_near_rank(batch, rank, tolerance, low, high, edge);
-    Sides sides = look_around(batch, edge);
-    close_edge(batch, batch.begin, REACH, low, edge, sides);
+    edge_near_rank<RECORD>(batch, rank, tolerance, low, high, edge);
+    Sides sides = look_around<RECORD>(batch, edge);
+    close_edge<RECORD>(batch, batch.begin, REACH, low, edge, sides);
     return sides;
 }
 
-template <typename Key> class Scout {
+template <gem_record RECORD, typename Key> class Scout {
     using S = Shape<Key>;
     static constexpr uint32_t TARGET_THREADS = S::WORKERS * 15 / 16; // the rate fluctuates
 
@@ -113,8 +114,8 @@ template <typename Key> class Scout {
             if (last >= at_end_.previous)
                 copy_edge(batch_, walk_.end, walk_.edge);
             else
-                edge_at_time(batch_, last, GEM_MAX_STREAMS, walk_.cursor, walk_.end,
-                             2 * S::PLACES / batch_.streams, walk_.edge);
+                edge_at_time<RECORD>(batch_, last, GEM_MAX_STREAMS, walk_.cursor, walk_.end,
+                                     2 * S::PLACES / batch_.streams, walk_.edge);
             threads = threads_to_edge();
             if (threads <= S::WORKERS || ticks_ == 1)
                 break;
@@ -126,11 +127,11 @@ template <typename Key> class Scout {
 
         const uint32_t events = events_between(batch_, walk_.cursor, walk_.edge);
         const uint32_t reach = min(sides_.is_open ? REACH_IN_LONG_PACK : REACH, events / 2);
-        sides_ = events == left_ ? at_end_ : look_around(batch_, walk_.edge);
+        sides_ = events == left_ ? at_end_ : look_around<RECORD>(batch_, walk_.edge);
         if (!events || sides_.shows_disorder())
             return false;
         if (events < left_)
-            close_edge(batch_, walk_.cursor, reach, walk_.spare, walk_.edge, sides_);
+            close_edge<RECORD>(batch_, walk_.cursor, reach, walk_.spare, walk_.edge, sides_);
         return !sides_.shows_disorder() && sides_.previous - start <= uint64_t(S::TICKS - 1);
     }
 
@@ -148,7 +149,7 @@ template <typename Key> class Scout {
                                begin = (before >> 16) * ITEMS + first % GRAIN;
                 chart.run[runs + __popc(present & ~(ALL_LANES << lane()))] = {
                     first,
-                    batch_.first_channel[s],
+                    uint16_t(batch_.first_channel[s]),
                     uint16_t(before >> 16),
                     uint16_t(own >> 16),
                     uint16_t(begin),

@@ -8,7 +8,9 @@
 
 namespace gem {
 
-constexpr uint32_t THREAD_WORDS = ITEMS * GEM_NARROW_BYTES / 4;
+template <gem_record RECORD>
+constexpr uint32_t RECORD_BYTES = RECORD == GEM_WIDE ? GEM_WIDE_BYTES : GEM_NARROW_BYTES;
+template <gem_record RECORD> constexpr uint32_t THREAD_WORDS = (ITEMS / 4) * RECORD_BYTES<RECORD>;
 
 /* An event stays in the slot where it was decoded; only keys move. */
 template <typename Key> struct alignas(16) Tile {
@@ -60,8 +62,9 @@ __device__ __forceinline__ uint32_t items_from(uint32_t place, uint32_t first) {
 }
 
 /* Where a run's records go, in uint4. Copies take whole ones, which needs slack between runs. */
+template <gem_record RECORD>
 __host__ __device__ constexpr uint32_t records_offset(uint32_t first_thread, uint32_t run) {
-    return 1 + first_thread * THREAD_WORDS / 4 + 2 * run;
+    return 1 + first_thread * THREAD_WORDS<RECORD> / 4 + 2 * run;
 }
 
 /* A thread's part of a tile. A thread that is left over belongs to the last run, and finds no
@@ -72,7 +75,7 @@ struct Share {
 };
 
 /* A run's threads copy its records together. */
-template <uint32_t THREADS>
+template <gem_record RECORD, uint32_t THREADS>
 __device__ __forceinline__ Share start_loading(const Batch &batch, const Chart &chart,
                                                uint4 *records, Copier<THREADS> &copier) {
     uint32_t number = 0;
@@ -81,18 +84,19 @@ __device__ __forceinline__ Share start_loading(const Batch &batch, const Chart &
             number += step;
     const Run run = chart.run[number];
     const uint32_t member = threadIdx.x - run.first_thread;
-    const size_t byte = size_t(run.first_record / GRAIN) * (GRAIN * GEM_NARROW_BYTES);
+    const size_t byte = size_t(run.first_record / GRAIN) * (GRAIN * RECORD_BYTES<RECORD>);
     const uint32_t lead = byte % sizeof(uint4);
-    const uint32_t bytes = lead + (run.end - run.first_thread * ITEMS) * GEM_NARROW_BYTES;
-    uint4 *to = records + records_offset(run.first_thread, number);
+    const uint32_t bytes = lead + (run.end - run.first_thread * ITEMS) * RECORD_BYTES<RECORD>;
+    uint4 *to = records + records_offset<RECORD>(run.first_thread, number);
     copier.start(to, reinterpret_cast<const uint4 *>(batch.records) + byte / sizeof(uint4),
                  (bytes + 15) / sizeof(uint4), member, run.threads);
-    return {number, reinterpret_cast<const uint32_t *>(to) + lead / 4 + member * THREAD_WORDS};
+    return {number,
+            reinterpret_cast<const uint32_t *>(to) + lead / 4 + member * THREAD_WORDS<RECORD>};
 }
 
 /* Fills the keys and readings, and ends each run with a key that is later than any event's and
  * names the slot before it. Returns whether time goes backwards in a run. */
-template <typename Key>
+template <gem_record RECORD, typename Key>
 __device__ __forceinline__ bool decode(const Chart &chart, Share share, Tile<Key> &tile) {
     using Workers = typename Shape<Key>::Workers;
     using Bits = cuda::std::make_unsigned_t<Key>;
@@ -109,13 +113,15 @@ __device__ __forceinline__ bool decode(const Chart &chart, Share share, Tile<Key
     uint64_t previous = uint64_t(raw[-1]) << 32 | raw[-2];
 #pragma unroll
     for (uint32_t i = 0; i < ITEMS; i++) {
-        const uint32_t byte = i * GEM_NARROW_BYTES;
-        const uint64_t time = uint64_t(word_at(byte + 7)) << 32 | word_at(byte + 3);
+        const uint32_t byte = i * RECORD_BYTES<RECORD>, time_byte = byte + RECORD_BYTES<RECORD> - 8;
+        const uint64_t time = uint64_t(word_at(time_byte + 4)) << 32 | word_at(time_byte);
         if (time < previous)
             backwards |= 1 << i;
         previous = time;
         keys[i] = Key((Bits(time) << SLOT_BITS) + origin + i);
-        readings[i] = __byte_perm(word_at(byte), 0, 0x2140) + run.first_channel;
+        const uint32_t head = word_at(byte);
+        readings[i] =
+            (RECORD == GEM_WIDE ? head : __byte_perm(head, 0, 0x2140)) + run.first_channel;
     }
     backwards &= items_from(run.begin + 1, first) & ~items_from(run.end, first);
     const bool disorder = Workers::any(backwards); // the records and the last tile are done with

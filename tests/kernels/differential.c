@@ -3,10 +3,17 @@
 
 #include "core/histogram.h"
 #include "gen/in_memory.h"
+#include "kernels/backends.h"
 #include "tests/support/random_scene.h"
 
+/* Every third case has wide records, on the back ends that read them. */
+static scene empty_scene(uint64_t number, const gem_options *options) {
+    const bool is_wide = number % 3 == 2 && options->backend != &gem_backend_octave;
+    return (scene){.record = is_wide ? GEM_WIDE : GEM_NARROW};
+}
+
 static void compare(uint64_t seed, size_t events, gem_options options) {
-    scene s = {0};
+    scene s = empty_scene(seed, &options);
     const layout l = random_scene(events, &s);
     const gem_settings settings = random_settings(&l);
     options = random_options(options, events);
@@ -25,6 +32,28 @@ static void random_cases(void **state) {
         compare(seed, random_below(random_of(40, 3000, 3000, 20000, 20000, 20000, 120000)),
                 options);
     }
+}
+
+static void wide_records_are_read_or_refused(void **state) {
+    const gem_options options = variant_options(state);
+    const gem_settings settings = make_settings(NULL, "histogram.channels=1000");
+    scene s = {.record = GEM_WIDE};
+    scene_add_stream(&s, 100);
+    scene_add(&s, 0, 10, 700, 100);
+    scene_add(&s, 0, 11, 701, 300);
+    if (options.backend == &gem_backend_octave) {
+        const gem_config config = resolve(&settings);
+        gem_rule rule;
+        gem_driver *driver;
+        assert_ok(gem_histogram_fit(&config, &s.streams, &rule));
+        assert_fails(gem_driver_open(&s.streams, &rule, &options, 1, NULL, &driver),
+                     GEM_UNAVAILABLE, "only narrow records");
+    } else {
+        const outcome o = analyse(&s.streams, &settings, &options, UINT64_MAX);
+        assert_int_equal(bin_at(&o, 0, 701, 10), 1);
+        free(o.bins);
+    }
+    scene_free(&s);
 }
 
 /* Vectors, warps, the 4 KiB chunk, the GPU's and the CPU's tile, and the least piece of a thread.
@@ -93,7 +122,7 @@ static void cards_busy_at_different_times(void **state) {
     const gem_settings settings = make_settings(NULL, "histogram.time_width=1e5");
     for (uint64_t seed = 0; seed < 4; seed++) {
         seed_random(seed);
-        scene s = {0};
+        scene s = empty_scene(seed, &options);
         const uint32_t cards = (uint32_t[]){2, 3, 17, 40}[seed];
         for (uint32_t card = 0; card < cards; card++)
             scene_add_stream(&s, 8 * card);
@@ -137,7 +166,7 @@ static void disorder_is_always_noticed(void **state) {
     const gem_options base = variant_options(state);
     for (uint64_t seed = 0; seed < rounds(200); seed++) {
         seed_random(seed + 1000000);
-        scene s = {0};
+        scene s = empty_scene(seed, &base);
         const size_t events = 2 + random_below(random_of(40, 3000, 40000));
         const layout l = random_scene(events, &s);
         const gem_settings settings = random_settings(&l);
@@ -167,9 +196,11 @@ static void disorder_is_always_noticed(void **state) {
 }
 
 TEST_GROUP(test_differential, ORDINARY | GPU) {
-    static const variant_test tests[] = {
-        VARIANT_TEST(random_cases), VARIANT_TEST(sizes_around_tile_edges),
-        VARIANT_TEST(generated_workloads), VARIANT_TEST(cards_busy_at_different_times),
-        VARIANT_TEST(disorder_is_always_noticed)};
+    static const variant_test tests[] = {VARIANT_TEST(random_cases),
+                                         VARIANT_TEST(wide_records_are_read_or_refused),
+                                         VARIANT_TEST(sizes_around_tile_edges),
+                                         VARIANT_TEST(generated_workloads),
+                                         VARIANT_TEST(cards_busy_at_different_times),
+                                         VARIANT_TEST(disorder_is_always_noticed)};
     return run_on_variants("differential", tests, GEM_COUNT(tests));
 }

@@ -141,9 +141,10 @@ static void local_disorder_is_noticed(void **state) {
             gem_counters counters;
             scene_set_time(&s, stream, index,
                            random_of(next + 1, next + (UINT64_MAX - next + 1) / 2));
-            assert_ok(gem_driver_open(&s.streams, &rule, &options, random_of(2, UINT64_MAX), NULL,
-                                      &driver));
-            if (gem_driver_run(driver, NULL, counters) != GEM_FAILED)
+            const gem_status opened = gem_driver_open(&s.streams, &rule, &options,
+                                                      random_of(2, UINT64_MAX), NULL, &driver);
+            require(opened == GEM_OK || checks_order_at_load(&options));
+            if ((opened == GEM_OK ? gem_driver_run(driver, NULL, counters) : opened) != GEM_FAILED)
                 stop_test("seed %" PRIu64 " passed", seed);
             gem_driver_close(driver);
         }

@@ -44,6 +44,9 @@ static gem_event *random_events(size_t count, const layout *l) {
 layout random_scene(size_t count, scene *s) {
     layout l = {.streams = random_of(1, 2, 2, 2, 3, 4, 5, 9, 16, 33, 100, 256),
                 .card_step = random_of(0, 1, 8, 64, 64, 256)};
+    const uint32_t widest = GEM_MAX_CHANNELS / l.streams;
+    if (s->record == GEM_WIDE && random_below(3))
+        l.card_step = random_of(GEM_MIN(257, widest), GEM_MIN(1000, widest), widest);
     const uint32_t card_width = l.card_step ? l.card_step : 40;
     l.channels = (l.streams - 1) * l.card_step + card_width;
     l.first_channel = random_of(0, 0, 0, GEM_MIN(100, 65536 - l.channels), 65536 - l.channels);

@@ -13,6 +13,7 @@ typedef struct layout {
     uint64_t first_time, last_time;
 } layout;
 
+/* Fills an empty scene. If its record is wide, a card may have more than 256 channels. */
 layout random_scene(size_t count, scene *s);
 gem_settings random_settings(const layout *l);
 gem_options random_options(gem_options options, size_t events);
