@@ -90,18 +90,38 @@ void gem_team_pass_reach(gem_team_pass *pass, const gem_streams *events) {
     }
 }
 
-gem_status gem_team_pass_run(gem_team_pass *pass, const gem_sink *sink, const gem_sink *keep,
+/* Tells all ranks of the clusters that rank 0 linked and accepted, a few at a time. */
+static gem_status amend_kept_slices(const gem_team_pass *pass, const gem_keeper *keeper) {
+    gem_counts some[256];
+    gem_status status = GEM_OK;
+    for (int count = GEM_COUNT(some); count == GEM_COUNT(some);) {
+        if (pass->stitcher)
+            count = (int)gem_stitcher_take_linked(pass->stitcher, some, GEM_COUNT(some));
+        MPI_Bcast(&count, 1, MPI_INT, 0, pass->team.comm);
+        MPI_Bcast(some, count * (int)sizeof *some, MPI_BYTE, 0, pass->team.comm);
+        for (int i = 0; i < count && status == GEM_OK; i++) {
+            uint32_t *bins = keeper->find(keeper->sink.context, some[i].slice);
+            if (bins)
+                status = gem_add_counts(&bins[some[i].bin], &some[i].counts, 1);
+        }
+    }
+    return gem_team_agree(pass->team, status);
+}
+
+gem_status gem_team_pass_run(gem_team_pass *pass, const gem_sink *sink, const gem_keeper *keeper,
                              uint64_t counters[GEM_COUNTERS]) {
     const gem_team team = pass->team;
-    pass->reporter.keep = keep;
+    pass->reporter.keep = keeper ? &keeper->sink : NULL;
     pass->released = pass->passed = (gem_edge){{0}};
     if (pass->stitcher)
-        gem_stitcher_begin(pass->stitcher, sink);
+        gem_stitcher_begin(pass->stitcher, sink, keeper != NULL);
     GEM_TRY(gem_team_agree(team, pass->splitter->run(pass)));
     GEM_TRY(gem_team_agree(team, pass->stitcher ? gem_stitcher_finish(pass->stitcher, counters)
                                                 : GEM_OK));
     MPI_Bcast(counters, GEM_COUNTERS, MPI_UINT64_T, 0, team.comm);
-    return GEM_OK;
+    return keeper && pass->input->rule.linking.kind == GEM_LOCAL_RULE
+               ? amend_kept_slices(pass, keeper)
+               : GEM_OK;
 }
 
 gem_status gem_team_pass_warn(const gem_team_pass *pass, const uint64_t counters[GEM_COUNTERS],

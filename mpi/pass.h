@@ -19,10 +19,18 @@ typedef struct gem_team_pass gem_team_pass;
 gem_status gem_team_pass_open(gem_team team, gem_split split, gem_input *input,
                               const gem_options *options, gem_team_pass **pass);
 
-/* On rank 0, `sink` takes the slices in order. If there is a sink to `keep` them, it takes those
- * that a rank finishes alone, on that rank, and `sink` only the others. All ranks get the counters.
- * After a failure the pass can only be closed. */
-gem_status gem_team_pass_run(gem_team_pass *pass, const gem_sink *sink, const gem_sink *keep,
+/* Holds slices in a rank's memory. Under the local rule, the clusters that cross a part's edge are
+ * added to them when the pass ends. For that, `find` gives the bins of a slice that either sink
+ * took on this rank, and NULL for any other. It gets the context of `sink`. */
+typedef struct gem_keeper {
+    gem_sink sink;
+    uint32_t *(*find)(void *context, uint64_t slice);
+} gem_keeper;
+
+/* On rank 0, `sink` takes the slices in order. If there is a keeper, it takes those that a rank has
+ * to itself, on that rank, and `sink` only the others. All ranks get the counters. After a failure
+ * the pass can only be closed. */
+gem_status gem_team_pass_run(gem_team_pass *pass, const gem_sink *sink, const gem_keeper *keeper,
                              uint64_t counters[GEM_COUNTERS]);
 
 /* As gem_histogram_warn, of the last run. */

@@ -115,8 +115,9 @@ static bool place_slices(const gem_reporter *reporter, const gem_part *part, gem
     const uint64_t last = gem_axes_nearest_slice(&rule->axes, gem_streams_latest(&part->events));
     const uint64_t slices = last - first + 1;
     report->first_slice = first;
-    const uint64_t gap = is_local(rule) ? rule->linking.max_gap : 0;
-    const uint64_t reach = is_local(rule) ? gap + rule->cuts.max_span : 0;
+    const bool waits = is_local(rule) && !reporter->keep; /* a kept slice can be added to later */
+    const uint64_t gap = waits ? rule->linking.max_gap : 0;
+    const uint64_t reach = waits ? gap + rule->cuts.max_span : 0;
     const uint64_t head_end = part->before.value + GEM_MIN(gap, UINT64_MAX - part->before.value);
     const uint64_t tail_start = part->after.value - GEM_MIN(reach, part->after.value);
     uint64_t begin = part->before.given ? gem_axes_nearest_slice(&rule->axes, head_end) + 1 : 0;

@@ -54,6 +54,12 @@ static gem_status store_slices(void *context, uint64_t first, uint64_t slices,
     return GEM_OK;
 }
 
+static uint32_t *find_slice(void *context, uint64_t slice) {
+    const sweep *self = context;
+    return self->is_here[slice] ? self->bins + slice * gem_axes_slice_bins(&self->rule->axes)
+                                : NULL;
+}
+
 /* The sum of a hash of each slice with its number, which is the same wherever the slices lie. */
 static uint64_t take_fingerprint(const sweep *self, const step *at) {
     const size_t slice_bins = gem_axes_slice_bins(&at->input.rule.axes);
@@ -80,12 +86,13 @@ static gem_status verify(const sweep *self, step *at, const gem_trial *trial,
 
 static gem_status time_pass(sweep *self, step *at, int place, bool is_sample) {
     const gem_sink store = {.take = store_slices, .context = self};
+    const gem_keeper keeper = {store, find_slice};
     uint64_t counters[GEM_COUNTERS];
     self->rule = &at->input.rule;
     memset(self->is_here, false, at->input.rule.axes.time_bins);
     MPI_Barrier(at->team.comm);
     const uint64_t cpu_began = gem_cpu_now_ns(), began = gem_now_ns();
-    GEM_TRY(gem_team_pass_run(at->pass, &store, place == SPREAD ? &store : NULL, counters));
+    GEM_TRY(gem_team_pass_run(at->pass, &store, place == SPREAD ? &keeper : NULL, counters));
     gem_sample sample = {.real_ns = gem_now_ns() - began};
     const uint64_t cpu_ns = gem_cpu_now_ns() - cpu_began;
     MPI_Reduce(&cpu_ns, &sample.cpu_ns, 1, MPI_UINT64_T, MPI_SUM, 0, at->team.comm);

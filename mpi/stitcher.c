@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "mpi/backlog.h"
 
 struct gem_stitcher {
     const gem_rule *rule;
@@ -21,13 +20,15 @@ struct gem_stitcher {
     gem_linker *linker; /* NULL under the pack rule */
     gem_status judged;  /* the first failure to count one of its clusters */
     gem_backlog backlog;
+    bool ranks_keep;
+    gem_backlog linked; /* for the slices that they keep */
 };
 
 static void clear_open_slice(gem_stitcher *self) {
     memset(self->bins, 0, gem_axes_slice_bins(&self->rule->axes) * sizeof *self->bins);
 }
 
-static gem_status add_counts(uint32_t *bins, const uint32_t *counts, size_t size) {
+gem_status gem_add_counts(uint32_t *bins, const uint32_t *counts, size_t size) {
     uint32_t wrapped = 0;
 #pragma omp simd reduction(| : wrapped)
     for (size_t i = 0; i < size; i++) {
@@ -42,7 +43,7 @@ static gem_status add_counts(uint32_t *bins, const uint32_t *counts, size_t size
 static gem_status count_in(gem_stitcher *self, gem_counts counts) {
     if (counts.slice < self->slice)
         return gem_fail_disorder();
-    return counts.slice == self->slice ? add_counts(&self->bins[counts.bin], &counts.counts, 1)
+    return counts.slice == self->slice ? gem_add_counts(&self->bins[counts.bin], &counts.counts, 1)
                                        : gem_backlog_add(&self->backlog, counts);
 }
 
@@ -76,7 +77,7 @@ static gem_status close_pack(gem_stitcher *self) {
         const size_t count =
             gem_waiting_bins_release(waiting, self->slice, 1, gem_axes_slice_bins(axes));
         for (size_t i = 0; i < count; i++)
-            GEM_TRY(add_counts(&self->bins[waiting->released[i]], &(uint32_t){1}, 1));
+            GEM_TRY(gem_add_counts(&self->bins[waiting->released[i]], &(uint32_t){1}, 1));
     }
     return GEM_OK;
 }
@@ -89,7 +90,7 @@ static void judge_cluster(void *context, const gem_cluster *cluster, const gem_c
     const gem_counter outcome = gem_rule_judge_in_slice(self->rule, cluster, one.slice, &one.bin);
     self->counters[outcome]++;
     if (outcome == GEM_ACCEPTED && self->judged == GEM_OK)
-        self->judged = count_in(self, one);
+        self->judged = self->ranks_keep ? gem_backlog_add(&self->linked, one) : count_in(self, one);
 }
 
 static gem_status link_leftovers(gem_stitcher *self, const gem_report *report) {
@@ -104,10 +105,10 @@ static gem_status add_shared_slice(gem_stitcher *self, uint64_t slice, const uin
     const gem_axes *axes = &self->rule->axes;
     const size_t slice_bins = gem_axes_slice_bins(axes);
     uint64_t time;
-    const bool holds = self->linker && gem_linker_holds(self->linker, &time);
+    const bool holds = self->linker && !self->ranks_keep && gem_linker_holds(self->linker, &time);
     GEM_TRY(move_to(self, holds ? GEM_MIN(slice, gem_axes_nearest_slice(axes, time)) : slice));
     if (slice == self->slice)
-        return add_counts(self->bins, bins, slice_bins);
+        return gem_add_counts(self->bins, bins, slice_bins);
     for (size_t bin = 0; bin < slice_bins; bin++)
         if (bins[bin])
             GEM_TRY(count_in(self, (gem_counts){slice, bin, bins[bin]}));
@@ -148,7 +149,8 @@ gem_status gem_stitcher_add(gem_stitcher *stitcher, const gem_report *report) {
     return GEM_OK;
 }
 
-void gem_stitcher_begin(gem_stitcher *stitcher, const gem_sink *sink) {
+void gem_stitcher_begin(gem_stitcher *stitcher, const gem_sink *sink, bool ranks_keep) {
+    stitcher->ranks_keep = ranks_keep;
     stitcher->sink = sink;
     stitcher->slice = 0;
     memset(stitcher->counters, 0, sizeof stitcher->counters);
@@ -162,6 +164,13 @@ gem_status gem_stitcher_finish(gem_stitcher *stitcher, uint64_t counters[GEM_COU
     gem_counters_sum_clusters(stitcher->counters);
     memcpy(counters, stitcher->counters, sizeof stitcher->counters);
     return move_to(stitcher, stitcher->rule->axes.time_bins);
+}
+
+size_t gem_stitcher_take_linked(gem_stitcher *stitcher, gem_counts *counts, size_t most) {
+    const size_t count = GEM_MIN(most, stitcher->linked.count);
+    for (size_t i = 0; i < count; i++)
+        counts[i] = gem_backlog_take(&stitcher->linked);
+    return count;
 }
 
 gem_status gem_stitcher_open(const gem_rule *rule, uint32_t channels, uint64_t most_slices,
@@ -184,6 +193,7 @@ void gem_stitcher_close(gem_stitcher *stitcher) {
         return;
     gem_linker_close(stitcher->linker);
     free(stitcher->backlog.of);
+    free(stitcher->linked.of);
     free(stitcher->bins);
     free(stitcher->widened);
     free(stitcher);

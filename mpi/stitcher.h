@@ -7,6 +7,7 @@
 #ifndef GEM_MPI_STITCHER_H
 #define GEM_MPI_STITCHER_H
 
+#include "mpi/backlog.h"
 #include "mpi/report.h"
 
 typedef struct gem_stitcher gem_stitcher;
@@ -16,10 +17,17 @@ typedef struct gem_stitcher gem_stitcher;
 gem_status gem_stitcher_open(const gem_rule *rule, uint32_t channels, uint64_t most_slices,
                              gem_stitcher **stitcher);
 
-/* The sink gets, in order, every slice that no rank kept. */
-void gem_stitcher_begin(gem_stitcher *stitcher, const gem_sink *sink);
+/* The sink gets, in order, every slice that no rank kept. If `ranks_keep` slices, the linker's
+ * clusters are in none of them, and are to be taken after the finish. */
+void gem_stitcher_begin(gem_stitcher *stitcher, const gem_sink *sink, bool ranks_keep);
 gem_status gem_stitcher_add(gem_stitcher *stitcher, const gem_report *report);
 gem_status gem_stitcher_finish(gem_stitcher *stitcher, uint64_t counters[GEM_COUNTERS]);
+
+/* Takes up to `most` of those, and gives their number. */
+size_t gem_stitcher_take_linked(gem_stitcher *stitcher, gem_counts *counts, size_t most);
+
+/* Fails if a bin overflows. */
+gem_status gem_add_counts(uint32_t *bins, const uint32_t *counts, size_t size);
 
 void gem_stitcher_close(gem_stitcher *stitcher);
 

@@ -58,6 +58,28 @@ static void mpi_ranks_print_and_write_what_run_does(void **state) {
     assert_string_equal(printed, expected);
 }
 
+/* The cards' channels are taken as a row, and as rows of five pads. */
+static void mpi_ranks_have_the_local_rule(void **state) {
+    static char expected[sizeof printed];
+    make_three_cards("set");
+#define LOCAL_TASK(layout)                                                                         \
+    "set", "--json", "--set", "clusters.rule=local", "--set", "readout.columns=5", "--set",        \
+        layout, "--set", "histogram.time_width=1ms"
+    const char *const layouts[] = {"readout.layout=row", "readout.layout=hexagonal"};
+    for (size_t i = 0; i < 2 * GEM_COUNT(layouts); i++) {
+        const char *layout = layouts[i / 2], *split = i % 2 ? "--split=cards" : "--split=time";
+        assert_runs("run", LOCAL_TASK(layout), "-o", "run.npy");
+        memcpy(expected, printed, sizeof printed);
+        assert_ranks_run("3", LOCAL_TASK(layout), split, "--chunk", "16KiB", "-o", "ranks.npy");
+        assert_string_equal(printed, expected);
+        require(are_equal_files("run.npy", "ranks.npy"));
+        require(unlink("run.npy") == 0 && unlink("ranks.npy") == 0);
+    }
+    assert_ranks_run("2", "set", "--set", "clusters.rule=local", "--chunk=4KiB", "--scaling=strong",
+                     "--samples=1");
+    assert_contains(printed, "equals that of seq");
+}
+
 static void mpi_a_rank_needs_only_its_own_cards(void **state) {
     static const char same_file[] =
         "import h5py\n"
@@ -132,6 +154,8 @@ static void mpi_ranks_must_have_one_task(void **state) {
     make_three_cards("set");
     assert_launch_exits(1, "different settings", "mpirun", RANKS("1"), "set", ":", RANKS("1"),
                         "set", "--set", "packs.max_gap=4");
+    assert_launch_exits(1, "different settings", "mpirun", RANKS("1"), "set", ":", RANKS("1"),
+                        "set", "--set", "clusters.rule=local");
     assert_launch_exits(1, "different streams", "mpirun", RANKS("1"), "set/stream-000.bin", ":",
                         RANKS("1"), "set/stream-001.bin");
     assert_launch_exits(2, "use cpu or cuda", "mpirun", RANKS("2"), "set", "--split=cards",
@@ -201,6 +225,7 @@ static void mpi_scaling_gives_result_files(void **state) {
 TEST_GROUP(test_mpi, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(mpi_seeded_cases_equal_staged),
                                        scratch_test(mpi_ranks_print_and_write_what_run_does),
+                                       scratch_test(mpi_ranks_have_the_local_rule),
                                        scratch_test(mpi_a_rank_needs_only_its_own_cards),
                                        scratch_test(mpi_warnings_see_all_cards),
                                        scratch_test(mpi_tells_of_pileup_and_of_stray_times),

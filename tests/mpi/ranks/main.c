@@ -95,12 +95,18 @@ static gem_status take(void *context, uint64_t first, uint64_t slices, const uin
     return keep(context, first, slices, bins);
 }
 
+static uint32_t *find(void *context, uint64_t slice) {
+    const collector *c = context;
+    return c->arrivals[slice] ? c->bins + slice * c->slice_bins : NULL;
+}
+
 static void check_run(gem_team team, gem_team_pass *pass, bool spreads, const outcome *expected) {
     const size_t slices = expected->rule.axes.time_bins;
     uint32_t *all = allocate(expected->bin_count + slices, sizeof *all);
     collector c = {gem_axes_slice_bins(&expected->rule.axes), 0, all, all + expected->bin_count};
     uint64_t counters[GEM_COUNTERS];
-    const gem_sink sink = {.take = take, .context = &c}, own = {.take = keep, .context = &c};
+    const gem_sink sink = {.take = take, .context = &c};
+    const gem_keeper own = {{.take = keep, .context = &c}, find};
     assert_ok(gem_team_pass_run(pass, &sink, spreads ? &own : NULL, counters));
     require(!memcmp(counters, expected->counters, sizeof counters));
     if (spreads)
