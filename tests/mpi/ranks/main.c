@@ -231,8 +231,7 @@ static void check_case(const gem_team *teams, size_t team_count, uint64_t number
     const uint64_t seed = number / FAMILIES;
     gem_settings settings = make_case(&s, (family)(number % FAMILIES), (pattern)(seed % PATTERNS));
     char gains[] = "/tmp/gemsxr-gains-XXXXXX";
-    const bool is_calibrated =
-        seed / PATTERNS % 4 == 1 && gem_inflow_of(&s.streams).channels <= GEM_MAX_CHANNELS;
+    const bool is_calibrated = seed / PATTERNS % 4 == 1;
     if (is_calibrated)
         add_calibration(&settings, gains);
     const gem_config config = resolve(&settings);
