@@ -12,8 +12,8 @@ enum { EVENTS = CLI_OWN_KEYS, SIZE, DURATION, SEED, THREADS, FORCE, TRUTH, OVERL
 typedef struct arguments {
     cli_layers layers;
     gem_options options;
-    int extent; /* which of EVENTS, SIZE and DURATION was given */
-    gem_short_text events;
+    int extent;      /* which of EVENTS, SIZE and DURATION was given */
+    uint64_t amount; /* of events, or of bytes */
     const char *duration, *seed, *folder, *overlay;
     bool force, truth;
 
@@ -41,15 +41,12 @@ static void parse_extent(int key, const char *argument, struct argp_state *state
     if (given->extent && given->extent != key)
         argp_error(state, "give only one of --events, --size and --duration");
     given->extent = key;
-    uint64_t number = 0;
     if (key == EVENTS)
-        cli_require(state, "--events", gem_parse_whole(argument, 0, UINT64_MAX, &number));
+        cli_require(state, "--events", gem_parse_whole(argument, 0, UINT64_MAX, &given->amount));
     else if (key == SIZE)
-        cli_require(state, "--size", gem_parse_bytes(argument, &number));
+        cli_require(state, "--size", gem_parse_bytes(argument, &given->amount));
     else
         given->duration = argument;
-    given->events =
-        gem_format_decimal((gem_decimal){key == SIZE ? number / GEM_NARROW_BYTES : number, 0});
 }
 
 static error_t parse(int key, char *argument, struct argp_state *state) {
@@ -101,9 +98,12 @@ static gem_status configure(arguments *given, gem_config *config, gem_generation
     GEM_TRY(cli_apply_layers(&given->layers, settings));
     if (given->seed)
         GEM_TRY(gem_settings_set(settings, "source.seed", given->seed));
-    if (given->extent == EVENTS || given->extent == SIZE)
-        GEM_TRY(gem_settings_set(settings, "source.events", given->events.text));
     GEM_TRY(gem_settings_resolve(settings, config));
+    if (given->extent == EVENTS || given->extent == SIZE) {
+        const size_t unit = given->extent == SIZE ? gem_record_bytes(gem_config_record(config)) : 1;
+        GEM_TRY(gem_settings_set_whole(settings, "source.events", given->amount / unit));
+        GEM_TRY(gem_settings_resolve(settings, config));
+    }
     *generation = (gem_generation){.end_time.given = given->duration != NULL,
                                    .threads = given->options.threads,
                                    .progress = cli_progress};

@@ -7,11 +7,19 @@
 #include "base/util.h"
 #include "core/record.h"
 
+enum { GEM_MAX_TAG = (1 << 28) - 1 };
+
+/* It is packed into 16 bytes, since sorting is bound by memory. */
 typedef struct gem_tagged_event {
     uint64_t time;
-    uint16_t channel, charge;
-    uint32_t tag; /* the caller's */
+    uint64_t charge : 16, channel : 20;
+    uint64_t tag : 28; /* the caller's */
 } gem_tagged_event;
+
+static inline gem_tagged_event gem_tagged(gem_event event, uint32_t tag) {
+    return (gem_tagged_event){event.time, event.charge & UINT16_MAX,
+                              event.channel & (GEM_MAX_LOCAL_CHANNELS - 1), tag & GEM_MAX_TAG};
+}
 
 static inline gem_event gem_untagged(gem_tagged_event event) {
     return (gem_event){event.time, event.channel, event.charge};

@@ -6,8 +6,9 @@
 
 #include "base/error.h"
 
-/* This number is part of the data's definition: another value would give other bytes. */
-enum { PHOTONS_A_BLOCK = 8192 };
+/* These numbers are part of the data's definition: other values would give other bytes. Blocks
+ * have fewer photons if a cloud covers more channels than the widest one does on a row. */
+enum { PHOTONS_A_BLOCK = 8192, MOST_CHANNELS_A_CLOUD = 65 };
 
 enum { BLOCK_MEMORY = 160 << 20 }; /* for all threads together */
 
@@ -29,11 +30,18 @@ gem_status gem_model_open(const gem_config *config, bool keeps_truth, gem_model 
         return gem_fail(GEM_INVALID, "the generator needs a number for detector.channels");
     if (!config->dataset.counts_per_kev.digits)
         return gem_fail(GEM_INVALID, "the generator needs dataset.counts_per_kev, its gain");
+    if (keeps_truth && config->readout.layout != GEM_ROW)
+        return gem_fail(
+            GEM_INVALID,
+            "readout.layout: the truth has one coordinate, so it is kept only for a row");
     gsl_set_error_handler_off(); /* it would abort; results are checked instead */
     GEM_TRY(gem_photon_source_open(config, &model->source));
     GEM_TRY(gem_detector_open(config, &model->detector));
     GEM_TRY(gem_faults_open(config, &model->faults));
-    const double ticks = fmin(ceil(PHOTONS_A_BLOCK / highest_rate(model, 0)), 0x1p56);
+    const double photons =
+        PHOTONS_A_BLOCK *
+        fmin(MOST_CHANNELS_A_CLOUD / (double)gem_detector_max_events(&model->detector), 1);
+    const double ticks = fmin(ceil(photons / highest_rate(model, 0)), 0x1p56);
     model->block_ticks = (uint64_t)fmax(ticks, model->detector.max_delay);
     model->seed = config->source.seed;
     model->keeps_truth = keeps_truth;
@@ -105,7 +113,7 @@ static void keep_photon(gem_block *block, const gem_photon *photon, size_t event
     block->photons[tag] = (gem_true_photon){
         photon->tick, photon->strip + photon->within_strip - 0.5, photon->energy, tag};
     for (size_t i = 0; i < events; i++)
-        block->events[block->count + i].tag = tag;
+        block->events[block->count + i].tag = tag & GEM_MAX_TAG;
 }
 
 static bool add_photons(gem_block *block, const gem_model *model, gem_emitter emitter, cell at) {
@@ -180,7 +188,7 @@ static bool sort_photons(gem_block *block) {
         return false;
     qsort(block->photons, block->photon_count, sizeof *block->photons, by_time);
     for (size_t p = 0; p < block->photon_count; p++) {
-        block->spare[block->photons[p].events].tag = (uint32_t)p;
+        block->spare[block->photons[p].events].tag = p & GEM_MAX_TAG;
         block->photons[p].events = 0;
     }
     for (gem_tagged_event *event = block->events; event < block->events + block->count; event++)

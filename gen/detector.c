@@ -1,6 +1,5 @@
 #include "gen/detector.h"
 
-#include <gsl/gsl_cdf.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -8,8 +7,7 @@
 #include "base/util.h"
 
 enum {
-    PLACES = 256,     /* within a strip, at which the cloud is tabulated */
-    TAIL_SIGMAS = 4,  /* where the cloud and the jitter end */
+    TAIL_SIGMAS = 4,  /* where the jitter ends */
     NOISE_SIGMAS = 6, /* a strip this far below the threshold draws no noise: it will not fire */
 };
 
@@ -50,10 +48,9 @@ static gem_status open_strips(const gem_config *config, gem_detector *detector) 
 }
 
 gem_status gem_detector_open(const gem_config *config, gem_detector *detector) {
-    const double cloud = gem_decimal_to_double(config->detector.cloud_width);
     *detector = (gem_detector){
         .strips = (uint32_t)config->detector.channels.value,
-        .reach = (uint32_t)ceil(TAIL_SIGMAS * cloud),
+        .grid = gem_grid_of(config),
         .max_delay = gem_detector_max_delay(config),
         .opacity = opacity_a_micrometre * gem_decimal_to_double(config->detector.window),
         .escape = gem_decimal_to_double(config->detector.escape),
@@ -65,23 +62,13 @@ gem_status gem_detector_open(const gem_config *config, gem_detector *detector) {
         .adc_max = (double)config->detector.adc_max,
         .jitter = gem_decimal_to_double(config->detector.jitter),
     };
-    const size_t width = gem_detector_max_events(detector);
-    detector->shares = malloc(PLACES * width * sizeof *detector->shares);
-    if (!detector->shares)
-        return gem_fail_memory();
-    for (size_t place = 0; place < PLACES; place++)
-        for (size_t i = 0; i < width; i++) {
-            const double edge = (double)i - detector->reach - ((double)place + 0.5) / PLACES;
-            /* Rounded, to hide the last bits of libm, which differ from host to host. */
-            const double share =
-                gsl_cdf_gaussian_P(edge + 1, cloud) - gsl_cdf_gaussian_P(edge, cloud);
-            detector->shares[place * width + i] = (float)(rint(share * 0x1p20) * 0x1p-20);
-        }
+    GEM_TRY(gem_cloud_open(config->readout.layout,
+                           gem_decimal_to_double(config->detector.cloud_width), &detector->cloud));
     return open_strips(config, detector);
 }
 
 void gem_detector_close(gem_detector *detector) {
-    free(detector->shares);
+    gem_cloud_close(&detector->cloud);
     free(detector->responses);
     free(detector->is_dead);
 }
@@ -105,8 +92,9 @@ static uint64_t event_time(const gem_detector *detector, gem_random *random,
 
 bool gem_detector_fire(const gem_detector *detector, gem_random *random, const gem_photon *photon,
                        uint32_t strip, double charge, gem_tagged_event *event) {
-    *event = (gem_tagged_event){event_time(detector, random, photon), (uint16_t)strip,
-                                (uint16_t)GEM_MIN(charge, detector->adc_max), GEM_NO_PHOTON};
+    const uint64_t time = event_time(detector, random, photon);
+    *event = gem_tagged((gem_event){time, strip, (uint16_t)GEM_MIN(charge, detector->adc_max)},
+                        GEM_NO_PHOTON);
     return !detector->is_dead[strip];
 }
 
@@ -120,34 +108,40 @@ static double cloud_charge(const gem_detector *detector, gem_random *random, dou
            (1 + gaussian(random, GEM_EFFECT_GAIN, detector->gain_sigma * scale));
 }
 
-static const float *shares_of(const gem_detector *detector, const gem_photon *photon) {
-    return detector->shares +
-           (size_t)(photon->within_strip * PLACES) * gem_detector_max_events(detector);
-}
-
 double gem_detector_mean_charge(const gem_detector *detector, const gem_photon *photon,
                                 uint32_t strip) {
     return photon->energy * detector->gain * detector->responses[strip] *
-           shares_of(detector, photon)[strip + detector->reach - photon->strip];
+           gem_cloud_shares(&detector->cloud,
+                            photon)[strip + detector->cloud.reach - photon->strip];
+}
+
+/* `signal` is the charge that the cloud puts on the strip. */
+static bool read_out(const gem_detector *detector, gem_random *random, const gem_photon *photon,
+                     uint32_t strip, double signal, gem_tagged_event *event) {
+    signal = signal * detector->responses[strip] + 0.5; /* the ADC rounds */
+    if (signal + NOISE_SIGMAS * detector->noise < detector->threshold)
+        return false;
+    const double charge = signal + gaussian(random, GEM_EFFECT_NOISE, detector->noise);
+    return charge >= detector->threshold &&
+           gem_detector_fire(detector, random, photon, strip, charge, event);
 }
 
 size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
                             const gem_photon *photon, gem_tagged_event *events) {
-    const size_t width = gem_detector_max_events(detector);
-    const float *shares = shares_of(detector, photon);
-    const double cloud = cloud_charge(detector, random, photon->energy);
+    const gem_grid *grid = &detector->grid;
+    const gem_cloud *cloud = &detector->cloud;
+    const float *share = gem_cloud_shares(cloud, photon);
+    const double charge = cloud_charge(detector, random, photon->energy);
+    const gem_place own = {photon->strip % grid->columns, photon->strip / grid->columns};
     size_t count = 0;
-    for (uint32_t i = 0; i < width; i++) {
-        const uint32_t strip = photon->strip + i - detector->reach; /* wraps below strip 0 */
-        if (strip >= detector->strips)
-            continue;
-        const double signal =
-            cloud * shares[i] * detector->responses[strip] + 0.5; /* the ADC rounds */
-        if (signal + NOISE_SIGMAS * detector->noise < detector->threshold)
-            continue;
-        const double charge = signal + gaussian(random, GEM_EFFECT_NOISE, detector->noise);
-        if (charge >= detector->threshold)
-            count += gem_detector_fire(detector, random, photon, strip, charge, events + count);
+    for (uint32_t row = 0; row <= 2 * cloud->reach_y; row++) {
+        const uint32_t y = own.y + row - cloud->reach_y; /* wraps below 0, as x does */
+        const bool lies_left = grid->layout == GEM_HEXAGONAL && own.y % 2 > y % 2;
+        for (uint32_t i = 0; i <= 2 * cloud->reach; i++, share++) {
+            const uint32_t x = own.x + i + lies_left - cloud->reach, strip = y * grid->columns + x;
+            if (x < grid->columns && y < grid->rows && strip < detector->strips)
+                count += read_out(detector, random, photon, strip, charge * *share, events + count);
+        }
     }
     return count;
 }

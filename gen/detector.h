@@ -1,20 +1,20 @@
 /* The detector's answer to one photon: window, escape, gain, cloud, noise, threshold, saturation
- * and jitter. */
+ * and jitter. What is said of a strip holds for a pad too. */
 #ifndef GEM_GEN_DETECTOR_H
 #define GEM_GEN_DETECTOR_H
 
 #include "core/sort.h"
-#include "gen/source.h"
+#include "gen/cloud.h"
 
-#define GEM_NO_PHOTON UINT32_MAX /* as an event's tag */
+#define GEM_NO_PHOTON GEM_MAX_TAG /* as an event's tag */
 
 typedef struct gem_detector {
     uint32_t strips;
-    uint32_t reach; /* a cloud covers this many strips on either side of the photon's */
+    gem_grid grid;
+    gem_cloud cloud;
     uint32_t max_delay;
     double opacity; /* the window passes exp(-opacity / keV^3) */
     double escape, gain, gain_sigma, resolution_at, noise, threshold, adc_max, jitter;
-    float *shares;    /* of the cloud on each strip, for each place within the photon's strip */
     float *responses; /* of the strips; their mean is 1 */
     bool *is_dead;
 } gem_detector;
@@ -28,14 +28,14 @@ void gem_detector_close(gem_detector *detector);
 uint32_t gem_detector_max_delay(const gem_config *config);
 
 static inline size_t gem_detector_max_events(const gem_detector *detector) {
-    return 2 * (size_t)detector->reach + 1;
+    return gem_cloud_channels(&detector->cloud);
 }
 
 /* Whether the photon passes the window. */
 bool gem_detector_admits(const gem_detector *detector, gem_random *random,
                          const gem_photon *photon);
 
-/* The charge that a photon leaves on a strip within its reach, with no escape and no
+/* On a row: the charge that a photon leaves on a strip within its reach, with no escape and no
  * fluctuation. */
 double gem_detector_mean_charge(const gem_detector *detector, const gem_photon *photon,
                                 uint32_t strip);

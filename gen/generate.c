@@ -187,7 +187,8 @@ static gem_status run(generator *self, const gem_config *config) {
     if (self->start > UINT64_MAX - 2 * self->model.block_ticks ||
         self->end_time > UINT64_MAX - self->start)
         return refuse_late();
-    if (self->dead_time && !(self->live_from = calloc(GEM_MAX_CHANNELS, sizeof *self->live_from)))
+    if (self->dead_time &&
+        !(self->live_from = calloc(self->model.detector.strips, sizeof *self->live_from)))
         return gem_fail_memory();
     if (self->truth.files)
         GEM_TRY(gem_truth_writer_open(&self->truth));

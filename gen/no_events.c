@@ -47,7 +47,7 @@ static gem_silence explain(inquiry *self, gem_true_photon photon) {
         .strip = (uint32_t)place, .within_strip = place - floor(place), .energy = photon.energy};
     gem_silence cause = GEM_LOW_CHARGE;
     for (uint32_t i = 0; i < gem_detector_max_events(detector); i++) {
-        const uint32_t strip = landed.strip + i - detector->reach; /* wraps below strip 0 */
+        const uint32_t strip = landed.strip + i - detector->cloud.reach; /* wraps below strip 0 */
         if (strip >= detector->strips ||
             gem_detector_mean_charge(detector, &landed, strip) < detector->threshold)
             continue;

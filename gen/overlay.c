@@ -52,6 +52,10 @@ gem_status gem_overlay_copy_streams(const gem_data *data, gem_dataset_writer *wr
     for (const gem_span *span = data->streams.span; span < data->streams.span + data->streams.count;
          span++) {
         FILE *file;
+        if (span->record != writer->record)
+            return gem_fail(GEM_INVALID,
+                            "an overlay keeps the data's records; leave dataset.record and "
+                            "detector.channels_per_card as the data have them");
         GEM_TRY(gem_dataset_writer_add_stream(writer, span->first_channel, &file));
         fwrite(span->records, 1, gem_span_bytes(span), file);
         GEM_TRY(gem_dataset_writer_take_stock(writer, writer->streams - 1));

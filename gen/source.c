@@ -7,23 +7,56 @@
 #include "base/error.h"
 #include "base/util.h"
 
+gem_grid gem_grid_of(const gem_config *config) {
+    const uint32_t channels = (uint32_t)config->detector.channels.value;
+    const uint32_t columns =
+        config->readout.layout == GEM_ROW ? channels : GEM_MIN(config->readout.columns, channels);
+    return (gem_grid){config->readout.layout, columns, (channels + columns - 1) / columns};
+}
+
+/* Where a channel begins in its row, in pitches. */
+static double left_edge(gem_grid grid, size_t channel) {
+    const double shift = channel / grid.columns % 2 ? 0.25 : -0.25;
+    return (double)(channel % grid.columns) + (grid.layout == GEM_HEXAGONAL ? shift : 0);
+}
+
+/* A Gaussian along one side of the detector. `inside` is the share of it that hits the detector. */
+typedef struct peak {
+    double centre, sigma, inside;
+} peak;
+
+static peak peak_along(double side, gem_decimal centre, gem_decimal width) {
+    peak self = {gem_decimal_to_double(centre) * side, gem_decimal_to_double(width) * side, 0};
+    self.inside = gsl_cdf_gaussian_P(side - self.centre, self.sigma) -
+                  gsl_cdf_gaussian_P(-self.centre, self.sigma);
+    return self;
+}
+
+static double share_of_pitch(peak self, double from) {
+    const double edge = from - self.centre;
+    return fmax(gsl_cdf_gaussian_P(edge + 1, self.sigma) - gsl_cdf_gaussian_P(edge, self.sigma), 0);
+}
+
 static gem_status tabulate_strips(const gem_config *config, gem_decimal width, double background,
                                   gsl_ran_discrete_t **chances) {
     const size_t strips = config->detector.channels.value;
-    const double row = (double)strips;
-    const double centre = gem_decimal_to_double(config->source.centre) * row;
-    const double sigma = gem_decimal_to_double(width) * row;
+    const gem_grid grid = gem_grid_of(config);
+    const peak across = peak_along(grid.columns, config->source.centre, width);
+    const peak down = peak_along(grid.rows, config->source.centre, width);
     double *weights = malloc(strips * sizeof *weights);
     if (!weights)
         return gem_fail_memory();
-    const double on_row =
-        gsl_cdf_gaussian_P(row - centre, sigma) - gsl_cdf_gaussian_P(-centre, sigma);
-    for (size_t i = 0; i < strips; i++) {
-        const double edge = (double)i - centre;
-        const double peak = gsl_cdf_gaussian_P(edge + 1, sigma) - gsl_cdf_gaussian_P(edge, sigma);
-        weights[i] = (1 - background) * fmax(peak, 0) / on_row + background / row;
+    double sum = 0;
+    for (size_t y = 0, i = 0; y < grid.rows; y++) {
+        const double in_row = grid.rows == 1 ? 1 : share_of_pitch(down, (double)y) / down.inside;
+        for (; i < GEM_MIN((y + 1) * grid.columns, strips); i++)
+            sum += weights[i] = (1 - background) * share_of_pitch(across, left_edge(grid, i)) /
+                                    across.inside * in_row +
+                                background / (double)strips;
     }
-    const gem_status status = gem_random_tabulate(weights, strips, chances);
+    const gem_status status =
+        sum > 1e-30 ? gem_random_tabulate(weights, strips, chances)
+                    : gem_fail(GEM_INVALID, "the source misses every pad; move source.centre");
     free(weights);
     return status;
 }
@@ -38,9 +71,13 @@ static gem_status open_sawtooth(const gem_config *config, gem_photon_source *sou
     source->sawtooth.shape = malloc(strips * sizeof *source->sawtooth.shape);
     if (!source->sawtooth.shape)
         return gem_fail_memory();
+    const gem_grid grid = source->grid;
     for (size_t i = 0; i < strips; i++) {
-        const double u = (((double)i + 0.5) / (double)strips - centre) / radius;
-        source->sawtooth.shape[i] = (float)((1 - u * u) * exp(-u * u / 2));
+        const size_t y = i / grid.columns;
+        const double u = ((left_edge(grid, i) + 0.5) / grid.columns - centre) / radius;
+        const double v = grid.rows == 1 ? 0 : (((double)y + 0.5) / grid.rows - centre) / radius;
+        const double square = u * u + v * v;
+        source->sawtooth.shape[i] = (float)((1 - square) * exp(-square / 2));
     }
     return GEM_OK;
 }
@@ -59,6 +96,7 @@ static gem_status open_influx(const gem_config *config, gem_photon_source *sourc
 }
 
 gem_status gem_photon_source_open(const gem_config *config, gem_photon_source *source) {
+    source->grid = gem_grid_of(config);
     source->clock_hz = gem_decimal_to_double(config->dataset.clock_hz);
     source->per_tick[GEM_PLASMA] =
         gem_decimal_to_double(config->source.photon_rate) / source->clock_hz;
@@ -134,6 +172,7 @@ bool gem_photon_draw(const gem_photon_source *source, gem_emitter emitter, doubl
     photon->tick = start + gem_random_tick(random, ticks, &photon->within_tick);
     photon->strip = (uint32_t)gsl_ran_discrete(position, source->strips[emitter]);
     photon->within_strip = gsl_rng_uniform(position);
+    photon->within_row = source->grid.layout == GEM_ROW ? 0 : gsl_rng_uniform(position);
     photon->energy = gem_spectrum_draw(&source->spectra[emitter], random);
     return gem_random_chance(random, GEM_EFFECT_THINNING, rate_at(source, emitter, photon) / bound);
 }

@@ -5,11 +5,22 @@
 
 #include "gen/spectrum.h"
 
+/* The channels as rows and columns. Strips make one row, and the last row of pads may be short. */
+typedef struct gem_grid {
+    gem_readout_layout layout;
+    uint32_t columns, rows;
+} gem_grid;
+
+gem_grid gem_grid_of(const gem_config *config);
+
+/* On hexagons, a photon lands in the rectangle, one pad wide and one row high, that has the pad's
+ * centre. These rectangles fill the plane too. */
 typedef struct gem_photon {
     uint64_t tick;
-    double within_tick; /* 0 to 1 */
-    uint32_t strip;
+    double within_tick;  /* 0 to 1 */
+    uint32_t strip;      /* or pad */
     double within_strip; /* 0 to 1 */
+    double within_row;   /* 0 to 1 on pads, and 0 on strips */
     double energy;       /* keV */
 } gem_photon;
 
@@ -17,6 +28,7 @@ typedef struct gem_photon {
 typedef enum gem_emitter { GEM_PLASMA, GEM_IMPURITY, GEM_EMITTERS } gem_emitter;
 
 typedef struct gem_photon_source {
+    gem_grid grid;
     gem_spectrum spectra[GEM_EMITTERS];
     gsl_ran_discrete_t *strips[GEM_EMITTERS]; /* the chance of landing on each strip */
     double clock_hz, per_tick[GEM_EMITTERS];

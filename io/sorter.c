@@ -47,8 +47,7 @@ static gem_status spill(gem_sorter *self) {
 gem_status gem_sorter_add(gem_sorter *sorter, gem_event event) {
     if (sorter->count == sorter->capacity)
         GEM_TRY(spill(sorter));
-    sorter->events[sorter->count++] =
-        (gem_tagged_event){event.time, (uint16_t)event.channel, (uint16_t)event.charge, 0};
+    sorter->events[sorter->count++] = gem_tagged(event, 0);
     return GEM_OK;
 }
 
