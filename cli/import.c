@@ -4,6 +4,7 @@
 #include "cli/cli.h"
 #include "io/hdf5_file.h"
 #include "io/import.h"
+#include "io/timepix.h"
 
 enum {
     COLUMNS = CLI_OWN_KEYS,
@@ -43,7 +44,9 @@ typedef struct arguments {
 
 static const struct argp_option options[] = {
     {"output", 'o', "DIR", 0, "Write the data set into this folder", 0},
-    {"columns", COLUMNS, "channel=A,...", 0, "What the input calls channel, charge, time or card",
+    {"columns", COLUMNS, "channel=A,...", 0,
+     "What the input calls channel, charge, time or card; or x and y, for pads in rows of "
+     "readout.columns",
      0},
     {"where", WHERE, "COLUMN=VALUE", 0,
      "Take only such rows, or those with !=, <, <=, > or >=, as in 'charge>=1'; several must all "
@@ -101,6 +104,7 @@ static void parse_offsets(arguments *given, char *list, struct argp_state *state
 
 static error_t parse(int key, char *argument, struct argp_state *state) {
     arguments *given = state->input;
+    const char *const *columns = given->import.columns;
     uint64_t bytes = 0;
     switch (key) {
     case ARGP_KEY_INIT:
@@ -161,6 +165,9 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case ARGP_KEY_END:
         if (!given->path_count || !given->folder)
             argp_error(state, "FILE and -o DIR are needed");
+        if (!columns[GEM_X_COLUMN] != !columns[GEM_Y_COLUMN] ||
+            (columns[GEM_X_COLUMN] && columns[GEM_CHANNEL_COLUMN]))
+            argp_error(state, "--columns takes either channel, or both x and y");
         if (given->time_bits && given->time_period)
             argp_error(state, "give --time-bits or --time-period, not both");
         if (given->import.has_one_counter && !given->time_bits && !given->time_period)
@@ -198,7 +205,7 @@ static gem_status list_files(arguments *given) {
     return GEM_OK;
 }
 
-/* Later wins: what an input of our own holds, --profile, --set, --clock. */
+/* Later wins: what an input holds or implies, --profile, --set, --clock. */
 static gem_status configure(arguments *given, gem_config *config) {
     GEM_TRY(gem_settings_new(given->data, &given->settings));
     gem_settings *settings = given->settings;
@@ -210,6 +217,12 @@ static gem_status configure(arguments *given, gem_config *config) {
     if (!given->import.layout && gem_path_is_hdf5(given->files[0].path)) {
         gem_hdf5 file = {0};
         GEM_TRY(gem_hdf5_close(&file, gem_hdf5_open(&file, given->files[0].path, settings)));
+    }
+    if (given->import.file_count && gem_import_is_timepix(&given->import, 0))
+        GEM_TRY(gem_timepix_settings(settings));
+    if (given->import.columns[GEM_X_COLUMN]) {
+        GEM_TRY(gem_settings_set(settings, "readout.layout", "square"));
+        GEM_TRY(gem_settings_set(settings, "clusters.rule", "local"));
     }
     GEM_TRY(cli_apply_layers(&given->layers, settings));
     if (given->clock_hz.digits)
@@ -264,6 +277,7 @@ static gem_status run(arguments *given) {
     gem_import_counts counts;
     GEM_TRY(list_files(given));
     GEM_TRY(configure(given, &config));
+    given->import.record = given->data ? given->data->record : config.dataset.record;
     GEM_TRY(set_timebases(given, config.dataset.clock_hz));
     GEM_TRY(gem_dataset_writer_open(&given->writer, given->folder, &config, given->force));
     GEM_TRY(gem_import_run(&given->import, &config, &given->writer, &counts));
@@ -274,20 +288,23 @@ static gem_status run(arguments *given) {
         printf("; --where left out %" PRIu64, counts.filtered);
     if (counts.unconnected)
         printf("; %" PRIu64 " were on no strip", counts.unconnected);
+    if (counts.other_words)
+        printf("; %" PRIu64 " words were not hits", counts.other_words);
     putchar('\n');
     return GEM_OK;
 }
 
 gem_status cli_import(int argc, char **argv) {
     static const struct argp_child children[] = {{.argp = &cli_layers_argp}, {0}};
-    static const struct argp argp = {
-        .options = options,
-        .parser = parse,
-        .args_doc = "FILE[@FIRST_CHANNEL]... -o DIR",
-        .doc = "Make a data set of hits in any order.\vA FILE is .npy, .h5, a stream file (.bin), "
-               "or else CSV, with or without gzip; - is standard input. "
-               "A data set in its place is sorted anew.",
-        .children = children};
+    static const struct argp argp = {.options = options,
+                                     .parser = parse,
+                                     .args_doc = "FILE[@FIRST_CHANNEL]... -o DIR",
+                                     .doc =
+                                         "Make a data set of hits in any order.\vA FILE is .npy, "
+                                         ".h5, Timepix3's .tpx3, a stream file (.bin), "
+                                         "or else CSV, with or without gzip; - is standard input. "
+                                         "A data set in its place is sorted anew.",
+                                     .children = children};
     static arguments given = {.import = {.memory = 256 * GEM_MIB, .warn = warn}};
     const gem_status status =
         argp_parse(&argp, argc, argv, 0, NULL, &given) == 0 ? run(&given) : gem_fail_memory();

@@ -24,7 +24,7 @@ static gem_status read_cable(void *context, const gem_cell *cells) {
     GEM_TRY(gem_cell_whole(&cells[0], UINT32_MAX, &cable.card));
     GEM_TRY(gem_cell_whole(&cells[1], UINT32_MAX, &cable.channel));
     if (!gem_cell_equals(&cells[2], "none") && !gem_cell_equals(&cells[2], "-1"))
-        GEM_TRY(gem_cell_whole(&cells[2], GEM_MAX_CHANNELS - 1, &cable.strip));
+        GEM_TRY(gem_cell_whole(&cells[2], GEM_MAX_LOCAL_CHANNELS - 1, &cable.strip));
     gem_cable *cables =
         gem_array_with_room(self->cables, self->count, &self->capacity, sizeof cable);
     if (!cables)

@@ -8,22 +8,27 @@
 #include "io/rollovers.h"
 #include "io/sorter.h"
 #include "io/table_file.h"
+#include "io/timepix.h"
 
-const char *const gem_import_column_names[] = {"channel", "charge", "time", "card", NULL};
+const char *const gem_import_column_names[] = {"channel", "charge", "time", "card", "x", "y", NULL};
 
 typedef struct importer {
     const gem_import *given;
     gem_import_counts *counts;
+    uint32_t most_channels; /* that the rule takes */
+    uint32_t columns;       /* of pads, if the files give x and y; otherwise 0 */
     gem_cabling cabling;
     gem_sorter *sorter;
-    bool fired[GEM_MAX_CHANNELS];
-    uint32_t card_of[GEM_MAX_CHANNELS]; /* of a channel that has fired */
+    bool fired[GEM_MAX_LOCAL_CHANNELS];
+    uint32_t card_of[GEM_MAX_LOCAL_CHANNELS]; /* of a channel that has fired */
     bool warned_of_cards, warned_of_filter;
 
     gem_rollovers counters;
     gem_header last_header;
+    gem_timepix timepix;
 
     size_t file; /* the one being read */
+    bool is_timepix;
     gem_doubts doubts;
 
     gem_record record;
@@ -57,6 +62,33 @@ static gem_status apply_filter(importer *self, const gem_filter *filter, const g
     return GEM_OK;
 }
 
+static gem_status refuse_channel(const importer *self, uint64_t channel) {
+    return gem_fail(GEM_FAILED, "its channel comes to %" PRIu64 ", above %" PRIu32 "%s", channel,
+                    self->most_channels - 1,
+                    self->most_channels < GEM_MAX_LOCAL_CHANNELS && channel < GEM_MAX_LOCAL_CHANNELS
+                        ? "; --set clusters.rule=local takes more channels"
+                        : "");
+}
+
+/* With x and y, the channel's cell holds x, and the cell after the filters' holds y. */
+static gem_status read_channel(const importer *self, const gem_cell *cells, uint64_t *channel) {
+    const gem_import *given = self->given;
+    const gem_cell *cell = &cells[GEM_CHANNEL_COLUMN];
+    if (self->columns) {
+        uint64_t y;
+        GEM_TRY(gem_cell_whole(cell, self->columns - 1, channel));
+        GEM_TRY(gem_cell_whole(&cells[GEM_IMPORT_COLUMNS + given->filter_count],
+                               GEM_MAX_LOCAL_CHANNELS - 1, &y));
+        *channel += y * self->columns;
+        return GEM_OK;
+    }
+    GEM_TRY(
+        gem_cell_whole(cell, given->cabling ? UINT32_MAX : GEM_MAX_LOCAL_CHANNELS - 1, channel));
+    if (self->is_timepix && !given->cabling)
+        *channel += cells[GEM_CARD_COLUMN].whole * GEM_TIMEPIX_PADS;
+    return GEM_OK;
+}
+
 static gem_status read_hit(void *context, const gem_cell *cells) {
     importer *self = context;
     const gem_import *given = self->given;
@@ -73,8 +105,7 @@ static gem_status read_hit(void *context, const gem_cell *cells) {
     gem_rollover *counter = NULL;
     if (has_card && (given->cabling || rolls_over))
         GEM_TRY(gem_cell_whole(&cells[GEM_CARD_COLUMN], UINT32_MAX, &card));
-    GEM_TRY(gem_cell_whole(&cells[GEM_CHANNEL_COLUMN],
-                           given->cabling ? UINT32_MAX : GEM_MAX_CHANNELS - 1, &channel));
+    GEM_TRY(read_channel(self, cells, &channel));
     GEM_TRY(gem_cell_whole(&cells[GEM_CHARGE_COLUMN], UINT16_MAX, &charge));
     if (rolls_over)
         GEM_TRY(gem_rollovers_find(&self->counters, has_card ? card : GEM_NO_CARD, &counter));
@@ -87,8 +118,8 @@ static gem_status read_hit(void *context, const gem_cell *cells) {
         return GEM_OK;
     }
     channel += file->first_channel;
-    if (channel >= GEM_MAX_CHANNELS)
-        return gem_fail(GEM_FAILED, "its channel comes to %" PRIu64 ", above 65535", channel);
+    if (channel >= self->most_channels)
+        return refuse_channel(self, channel);
     if (rolls_over)
         gem_rollovers_check(&self->counters, counter, reading, (uint32_t)channel);
     if (has_card && !given->cabling &&
@@ -97,6 +128,28 @@ static gem_status read_hit(void *context, const gem_cell *cells) {
     self->fired[channel] = true;
     self->counts->events++;
     return gem_sorter_add(self->sorter, (gem_event){time, (uint32_t)channel, (uint32_t)charge});
+}
+
+bool gem_import_is_timepix(const gem_import *import, size_t file) {
+    return !import->layout && !import->files[file].is_stream &&
+           gem_path_is_timepix(import->files[file].path);
+}
+
+/* A file continues the one before it, unless another first channel shows it to be another camera's.
+ */
+static gem_status read_timepix(importer *self, const gem_query *query) {
+    const gem_import_file *file = &self->given->files[self->file];
+    bool has_names = false;
+    for (size_t c = 0; c < GEM_NAMED_COLUMNS; c++)
+        has_names |= self->given->columns[c] != NULL;
+    if (has_names || file->timebase.period)
+        return gem_fail(GEM_INVALID, "%s needs no --columns, --time-bits or --time-period",
+                        file->path);
+    if (self->file && file[-1].first_channel != file->first_channel)
+        self->timepix.clock = (gem_rollover){0};
+    GEM_TRY(gem_timepix_read(file->path, &self->timepix, query));
+    self->counts->other_words = self->timepix.other_words;
+    return GEM_OK;
 }
 
 static gem_status read_file(importer *self) {
@@ -112,11 +165,19 @@ static gem_status read_file(importer *self) {
         query.names[c] = given->columns[c] ? given->columns[c] : gem_import_column_names[c];
     for (size_t i = 0; i < given->filter_count; i++)
         query.names[GEM_IMPORT_COLUMNS + i] = given->filters[i].column;
-    if (file->first_channel >= GEM_MAX_CHANNELS)
-        return gem_fail(GEM_FAILED, "%s: first channel %" PRIu64 " is above 65535", file->path,
-                        file->first_channel);
+    if (self->columns) {
+        query.names[GEM_CHANNEL_COLUMN] = given->columns[GEM_X_COLUMN];
+        query.names[query.count++] = given->columns[GEM_Y_COLUMN];
+    }
+    if (file->first_channel >= self->most_channels)
+        return gem_fail(GEM_FAILED, "%s: first channel %" PRIu64 " is above %" PRIu32, file->path,
+                        file->first_channel, self->most_channels - 1);
+    self->is_timepix = gem_import_is_timepix(given, self->file);
+    if (self->is_timepix)
+        return read_timepix(self, &query);
     gem_layout own;
-    GEM_TRY(gem_layout_parse(GEM_OWN_LAYOUT, &own));
+    GEM_TRY(
+        gem_layout_parse(given->record == GEM_WIDE ? GEM_OWN_WIDE_LAYOUT : GEM_OWN_LAYOUT, &own));
     const bool is_bare_stream =
         !given->layout && !file->is_stream && gem_path_has_extension(file->path, ".bin");
     self->doubts = (gem_doubts){0};
@@ -126,18 +187,21 @@ static gem_status read_file(importer *self) {
     else
         GEM_TRY(gem_table_file_read(file->path, given->table ? given->table : "events",
                                     (const char *[]){"channel", "charge", "time", NULL}, &query));
-    gem_doubts_voice(&self->doubts, file->path, is_bare_stream, given->warn);
+    gem_doubts_voice(&self->doubts, file->path, is_bare_stream && given->record == GEM_NARROW,
+                     given->warn);
     return GEM_OK;
 }
 
-/* Only cards with events get a stream, but a data set has at least one. */
+/* Only cards with events get a stream, but a data set has at least one. Cards that would be too
+ * many are made as large as a record allows, and the records stay narrow where they can. */
 static gem_status add_streams(importer *self, gem_config *config, gem_dataset_writer *writer) {
     uint32_t channels = 1;
-    for (uint32_t channel = 0; channel < GEM_MAX_CHANNELS; channel++)
+    for (uint32_t channel = 0; channel < self->most_channels; channel++)
         channels = self->fired[channel] ? channel + 1 : channels;
     if (channels > GEM_MAX_STREAMS * config->detector.channels_per_card)
-        config->detector.channels_per_card = GEM_CARD_CHANNELS;
-    self->record = gem_config_record(config);
+        config->detector.channels_per_card = gem_record_channels(
+            channels > GEM_MAX_STREAMS * GEM_CARD_CHANNELS ? GEM_WIDE : GEM_NARROW);
+    self->record = writer->record = gem_config_record(config);
     self->channels_per_card = (uint32_t)config->detector.channels_per_card;
     self->fired[0] |= !self->counts->events;
     for (uint32_t channel = 0; channel < channels; channel++) {
@@ -159,8 +223,25 @@ static gem_status write_event(void *context, gem_event event) {
     return GEM_OK;
 }
 
+static gem_status take_readout(importer *self, const gem_config *config) {
+    const gem_import *given = self->given;
+    const char *const *columns = given->columns;
+    self->most_channels =
+        config->packs.kind == GEM_LOCAL_RULE ? GEM_MAX_LOCAL_CHANNELS : GEM_MAX_CHANNELS;
+    if (!columns[GEM_X_COLUMN])
+        return GEM_OK;
+    if (config->readout.layout == GEM_ROW)
+        return gem_fail(GEM_INVALID, "readout.layout: the columns x and y need pads");
+    if (given->filter_count == GEM_MAX_FILTERS)
+        return gem_fail(GEM_INVALID, "with x and y, give at most %d of --where",
+                        GEM_MAX_FILTERS - 1);
+    self->columns = config->readout.columns;
+    return GEM_OK;
+}
+
 static gem_status run(importer *self, gem_config *config, gem_dataset_writer *writer) {
     const gem_import *given = self->given;
+    GEM_TRY(take_readout(self, config));
     for (size_t i = 0; i < given->file_count; i++)
         GEM_TRY(gem_note_input(given->files[i].path));
     GEM_TRY(gem_dataset_writer_spare_truth(writer));

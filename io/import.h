@@ -12,7 +12,10 @@ typedef enum gem_import_column {
     GEM_CHARGE_COLUMN,
     GEM_TIME_COLUMN,
     GEM_CARD_COLUMN,
-    GEM_IMPORT_COLUMNS
+    GEM_IMPORT_COLUMNS, /* every query has those above */
+    GEM_X_COLUMN = GEM_IMPORT_COLUMNS,
+    GEM_Y_COLUMN,
+    GEM_NAMED_COLUMNS
 } gem_import_column;
 enum { GEM_MAX_FILTERS = GEM_MAX_COLUMNS - GEM_IMPORT_COLUMNS };
 
@@ -29,8 +32,9 @@ typedef struct gem_import_file {
 typedef struct gem_import {
     const gem_import_file *files;
     size_t file_count;
-    const gem_layout *layout;                /* of raw files; may be NULL */
-    const char *columns[GEM_IMPORT_COLUMNS]; /* NULL for the default */
+    const gem_layout *layout;               /* of raw files; may be NULL */
+    gem_record record;                      /* of stream files */
+    const char *columns[GEM_NAMED_COLUMNS]; /* NULL for the default; x and y have none */
     size_t filter_count;
     gem_filter filters[GEM_MAX_FILTERS];
     const char *table;    /* its place in an HDF5 file, from /; may be NULL */
@@ -42,7 +46,10 @@ typedef struct gem_import {
 
 typedef struct gem_import_counts {
     uint64_t events, filtered, unconnected;
+    uint64_t other_words; /* of Timepix3 files */
 } gem_import_counts;
+
+bool gem_import_is_timepix(const gem_import *import, size_t file);
 
 /* Adds the streams to the writer, ready to be committed. May raise config's channels_per_card. */
 gem_status gem_import_run(const gem_import *import, gem_config *config, gem_dataset_writer *writer,

@@ -25,6 +25,7 @@ typedef struct gem_layout {
 } gem_layout;
 
 #define GEM_OWN_LAYOUT "channel:u8,charge:u16le,time:u64le"
+#define GEM_OWN_WIDE_LAYOUT "channel:u16le,charge:u16le,time:u64le"
 
 /* "header:16,time:u48be,charge:u16le,channel:u16be,skip:1"; see docs/import.md. */
 gem_status gem_layout_parse(const char *text, gem_layout *layout);

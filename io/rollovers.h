@@ -30,7 +30,7 @@ typedef struct gem_rollovers {
     const gem_card_rollover *newest; /* until its first reading has been checked */
     uint64_t first_reading;          /* of the file */
     /* `file_of` is the file in which a strip last fired; files count from 1. */
-    size_t file_number, file_of[GEM_MAX_CHANNELS];
+    size_t file_number, file_of[GEM_MAX_LOCAL_CHANNELS];
     bool warned_of_card, warned_of_file;
 } gem_rollovers;
 

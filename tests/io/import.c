@@ -22,7 +22,7 @@ static void import_reads_csv_as_people_save_it(void **state) {
 
 static void import_names_the_line_of_a_bad_value(void **state) {
     static const char *const cases[][2] = {
-        {"65536,1,1", "h.csv:4: channel: '65536' is out of range"},
+        {"65536,1,1", "h.csv:4: its channel comes to 65536, above 65535"},
         {"1,65536,1", "h.csv:4: charge: '65536' is out of range"},
         {"1,-1,1", "h.csv:4: charge: '-1' is negative"},
         {"1,1.5,1", "h.csv:4: charge: '1.5' is not a whole number"},
@@ -185,8 +185,8 @@ static void import_follows_a_cabling_table(void **state) {
                    "c.csv");
     write_text("c.csv", "card,channel,strip\n0,1,5\n0,1,6\n");
     assert_refuses("c.csv lists card 0, channel 1 twice", BOARDS, "--cabling", "c.csv");
-    write_text("c.csv", "card,channel,strip\n0,1,65536\n");
-    assert_refuses("c.csv:2: strip: '65536' is out of range", BOARDS, "--cabling", "c.csv");
+    write_text("c.csv", "card,channel,strip\n0,1,1048576\n");
+    assert_refuses("c.csv:2: strip: '1048576' is out of range", BOARDS, "--cabling", "c.csv");
 }
 
 static void import_warns_without_a_clock(void **state) {

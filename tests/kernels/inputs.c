@@ -1,6 +1,7 @@
 /* Inputs that reach a back end through the public API: calibrated data, and real data. */
 #include <limits.h>
 
+#include "kernels/backends.h"
 #include "tests/support/scene.h"
 
 typedef struct totals {
@@ -63,6 +64,14 @@ static void calibration_comes_before_the_rule(void **state) {
     require(leave_scratch(NULL) == 0);
 }
 
+/* Finds the real data's folder and enters a scratch one, or skips the test. */
+static void find_real_data(char folder[PATH_MAX]) {
+    const char *named = getenv("GEMSXR_REAL_DATA");
+    if (!named)
+        skip();
+    require(named && realpath(named, folder) && enter_scratch(NULL) == 0);
+}
+
 /* The table of docs/real-data.md. */
 static void real_data_give_the_known_counts(void **state) {
     static const struct {
@@ -72,13 +81,8 @@ static void real_data_give_the_known_counts(void **state) {
                  {"gem-xyu.csv", "plane=2", "40MHz", 27359, 6749, 7010, {4, 0, 0, 5}},
                  {"gem-pileup.csv", "plane=0", "22.5ns", 60480, 9119, 11646, {685, 0, 134, 14}}};
     const gem_options options = variant_options(state);
-    const char *named = getenv("GEMSXR_REAL_DATA");
     char folder[PATH_MAX], path[2 * PATH_MAX];
-    if (!named) {
-        skip();
-        return;
-    }
-    require(realpath(named, folder) && enter_scratch(NULL) == 0);
+    find_real_data(folder);
     for (size_t i = 0; i < GEM_COUNT(known); i++) {
         snprintf(path, sizeof path, "%s/%s", folder, known[i].file);
         assert_runs("import", path, "--columns", "channel=strip,charge=adc,time=tick", "--where",
@@ -97,8 +101,38 @@ static void real_data_give_the_known_counts(void **state) {
     require(leave_scratch(NULL) == 0);
 }
 
+static void real_pixel_hits_give_the_known_counts(void **state) {
+    const gem_options options = variant_options(state);
+    char folder[PATH_MAX], path[2 * PATH_MAX];
+    if (!options.backend->runs_local)
+        skip();
+    find_real_data(folder);
+    snprintf(path, sizeof path, "%s/tantalum.tpx3", folder);
+    assert_runs("import", path, "-o", "set");
+    assert_string_equal(complained, "");
+    gem_data *data;
+    assert_ok(gem_data_open((const char *[]){"set"}, 1, 0, &data));
+    uint64_t charge = 0;
+    for (size_t i = 0; i < data->streams.span[0].events; i++)
+        charge += gem_span_event(&data->streams.span[0], i).charge;
+    assert_int_equal(charge, 10176762);
+    assert_int_equal(gem_streams_earliest(&data->streams), 500092);
+    assert_int_equal(gem_streams_latest(&data->streams), 3193431512);
+    const totals got = analyse_data(data, NULL, &options);
+    assert_int_equal(got.counters[GEM_EVENTS], 505721);
+    assert_int_equal(got.counters[GEM_CLUSTERS], 107850);
+    assert_int_equal(got.counters[GEM_REJECTED_SIZE], 4);
+    assert_int_equal(got.counters[GEM_ACCEPTED], 107846);
+    gem_options plain = gem_options_default();
+    assert_ok(gem_options_set(&plain, "backend", "staged"));
+    assert_int_equal(got.digest, analyse_data(data, NULL, &plain).digest);
+    gem_data_free(data);
+    require(leave_scratch(NULL) == 0);
+}
+
 TEST_GROUP(test_inputs, ORDINARY | GPU) {
     const variant_test tests[] = {VARIANT_TEST(calibration_comes_before_the_rule),
-                                  VARIANT_TEST(real_data_give_the_known_counts)};
+                                  VARIANT_TEST(real_data_give_the_known_counts),
+                                  VARIANT_TEST(real_pixel_hits_give_the_known_counts)};
     return run_on_variants(__func__, tests, GEM_COUNT(tests));
 }
