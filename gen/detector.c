@@ -130,18 +130,22 @@ size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
                             const gem_photon *photon, gem_tagged_event *events) {
     const gem_grid *grid = &detector->grid;
     const gem_cloud *cloud = &detector->cloud;
-    const float *share = gem_cloud_shares(cloud, photon);
+    const float *shares = gem_cloud_shares(cloud, photon);
     const double charge = cloud_charge(detector, random, photon->energy);
     const gem_place own = {photon->strip % grid->columns, photon->strip / grid->columns};
+    const uint32_t width = 2 * cloud->reach + 1;
     size_t count = 0;
-    for (uint32_t row = 0; row <= 2 * cloud->reach_y; row++) {
+    for (uint32_t row = 0; row <= 2 * cloud->reach_y; row++, shares += width) {
         const uint32_t y = own.y + row - cloud->reach_y; /* wraps below 0, as x does */
+        if (y >= grid->rows)
+            continue;
         const bool lies_left = grid->layout == GEM_HEXAGONAL && own.y % 2 > y % 2;
-        for (uint32_t i = 0; i <= 2 * cloud->reach; i++, share++) {
-            const uint32_t x = own.x + i + lies_left - cloud->reach, strip = y * grid->columns + x;
-            if (x < grid->columns && y < grid->rows && strip < detector->strips)
-                count += read_out(detector, random, photon, strip, charge * *share, events + count);
-        }
+        const uint32_t left = own.x + lies_left - cloud->reach, first = y * grid->columns;
+        const uint32_t columns = GEM_MIN(grid->columns, detector->strips - first);
+        for (uint32_t i = 0; i < width; i++)
+            if (left + i < columns)
+                count += read_out(detector, random, photon, first + left + i, charge * shares[i],
+                                  events + count);
     }
     return count;
 }

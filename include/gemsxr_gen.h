@@ -24,7 +24,8 @@ gem_status gem_generator_open(const char *profile, gem_generator **generator);
 /* Sets one key, for instance "source.events" to "1e6". On failure nothing changes. */
 gem_status gem_generator_set(gem_generator *generator, const char *key, const char *value);
 
-/* A flag of gem_generator_run: keep the photons, and which of them made each event. */
+/* A flag of gem_generator_run: keep the photons, and which of them made each event. Not for pads.
+ */
 #define GEM_WITH_TRUTH 1u
 
 /* Makes in memory the same bytes as `gemsxr gen`. `threads` is at most 1024, or 0 for every core.
@@ -32,6 +33,8 @@ gem_status gem_generator_set(gem_generator *generator, const char *key, const ch
  * off. */
 gem_status gem_generator_run(gem_generator *generator, unsigned flags, unsigned threads);
 
+/* The records are wide, and so for gem_data_wrap_wide, if detector.channels_per_card is above 256
+ * or dataset.record is "wide". */
 typedef struct gem_generated_stream {
     const void *records; /* for gem_data_wrap, like the next two */
     size_t events;

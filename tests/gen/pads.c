@@ -147,6 +147,31 @@ static void the_source_is_a_peak_in_both_directions(void **state) {
         }
 }
 
+/* The photons come in the last tick before a crash, when the swing is at its height. */
+static void sawteeth_invert_on_a_circle(void **state) {
+    gem_model model = {0};
+    gem_random random;
+    gem_random_start(&random, 1, 0, 0);
+    open_model(&model, layouts[0],
+               "source.background=1 source.sawtooth_period=1000000 source.sawtooth_crash=0 "
+               "source.sawtooth_depth=1 source.sawtooth_radius=0.25");
+    enum { DRAWS_A_PAD = 1000 };
+    double counts[PADS] = {0};
+    const double bound = gem_photon_bound(&model.source, GEM_PLASMA, 0, INFINITY);
+    for (int i = 0; i < PADS * DRAWS_A_PAD; i++) {
+        gem_photon photon;
+        if (gem_photon_draw(&model.source, GEM_PLASMA, bound, &random, 999999, 1, &photon))
+            counts[photon.strip]++;
+    }
+    for (uint32_t pad = 0; pad < PADS; pad++) {
+        const point at = centre_of(false, pad);
+        const double u = hypot(at.x - 7.5, at.y - 7.5) / 4;
+        const double expected = DRAWS_A_PAD * (1 + (1 - u * u) * exp(-u * u / 2)) / 2;
+        require(fabs(counts[pad] - expected) < 5 * sqrt(expected));
+    }
+    gem_model_close(&model);
+}
+
 static void a_spark_saturates_a_square(void **state) {
     gem_data *data = generate(IDEAL,
                               "source.photon_rate=0.001 detector.spark_rate=10 "
@@ -227,6 +252,7 @@ TEST_GROUP(test_pad_generator, ORDINARY) {
         cmocka_unit_test(pads_get_the_charge_that_falls_on_them),
         cmocka_unit_test(charge_that_falls_off_a_side_is_lost),
         cmocka_unit_test(the_source_is_a_peak_in_both_directions),
+        cmocka_unit_test(sawteeth_invert_on_a_circle),
         cmocka_unit_test(a_spark_saturates_a_square),
         cmocka_unit_test(faults_reach_the_last_of_a_million_pads),
         cmocka_unit_test(the_profile_has_five_events_a_photon_and_accepts_them),
