@@ -7,6 +7,7 @@
 #include "core/clusters.h"
 #include "core/data.h"
 #include "core/pileup.h"
+#include "core/shape.h"
 #include "kernels/backends.h"
 
 enum { WINDOW_BYTES = 96 << 20, RELEASED_EVENTS = 8 << 20 };
@@ -23,7 +24,7 @@ struct gem_analyser {
     const gem_data *data;
     gem_settings settings; /* with the fitted axes in place of `auto` */
     gem_config config;     /* the same, as values */
-    gem_scale scales[GEM_AXES];
+    gem_shape shape;
     gem_input input;
     gem_driver *driver;
 
@@ -47,7 +48,7 @@ static gem_status note_fitted_axes(gem_analyser *self) {
     GEM_TRY(gem_settings_set_whole(&self->settings, "histogram.time_start", axes->time_start));
     GEM_TRY(gem_settings_set_whole(&self->settings, "histogram.time_bins", axes->time_bins));
     GEM_TRY(gem_settings_resolve(&self->settings, &self->config));
-    gem_histogram_scales(&self->config, self->scales);
+    self->shape = gem_shape_of(&self->config, axes);
     return GEM_OK;
 }
 
@@ -112,7 +113,7 @@ void gem_analyser_shape(const gem_analyser *analyser, uint64_t shape[3]) {
 }
 
 const gem_scale *gem_analyser_scale(const gem_analyser *analyser, size_t axis) {
-    return axis < GEM_COUNT(analyser->scales) ? &analyser->scales[axis] : NULL;
+    return axis < analyser->shape.axes ? &analyser->shape.of[axis] : NULL;
 }
 
 const gem_settings *gem_analyser_settings(const gem_analyser *analyser) {

@@ -24,7 +24,7 @@ static const struct argp_option options[] = {
     {"time", TIME, "FROM:TO", 0,
      "Of a histogram: only these times, in seconds or as in 10ms:20ms; either end may be left out",
      0},
-    {"position", POSITION, "FROM:TO", 0, "Only these channels", 0},
+    {"position", POSITION, "FROM:TO", 0, "Only these channels; on pads, these columns", 0},
     {"energy", ENERGY, "FROM:TO", 0,
      "Only these energies, as in 2keV:8keV; plain numbers are keV, or ADC counts if the settings "
      "give no keV",

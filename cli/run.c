@@ -80,7 +80,8 @@ static gem_status fill_histogram(run *self, const gem_result **result) {
                                      take_slice, self, &self->analyser));
     gem_config fitted;
     GEM_TRY(gem_settings_resolve(gem_analyser_settings(self->analyser), &fitted));
-    const gem_rule rule = gem_config_rule(&fitted);
+    gem_rule rule = gem_config_rule(&fitted);
+    GEM_TRY(gem_rule_fit_pads(&rule));
     GEM_TRY(
         gem_data_explain(self->data, gem_histogram_writer_begin(&self->writer, &fitted, &rule)));
     gem_analyser_watch(self->analyser, show_progress, NULL);
@@ -121,7 +122,7 @@ static gem_status analyse(run *self) {
     GEM_TRY(cli_open_configured(&self->given.named, &self->given.layers, &self->data,
                                 &self->settings, &config));
     if (self->clusters)
-        GEM_TRY(gem_cluster_list_open(&self->list, self->clusters, &config));
+        GEM_TRY(gem_cluster_list_open(&self->list, self->clusters, &config, &self->data->streams));
     GEM_TRY(fill_histogram(self, &result));
     cli_progress_end();
     for (size_t i = 0; gem_result_warning(result, i); i++)

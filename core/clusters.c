@@ -9,38 +9,51 @@
 
 enum { RELEASED_EVENTS = 1 << 20 };
 
+/* A cluster that waits for the others of its pack, or of its last tick. */
+typedef struct held {
+    gem_found_cluster found;
+    gem_u128 moment;    /* of a row: about its lowest channel */
+    size_t first_event; /* its place among the finder's events */
+} held;
+
 typedef struct finder {
     const gem_input *input;
     gem_streams rest, unreleased;
     size_t unreleased_events;
-    gem_carry carry;
-    gem_found_pack found;
+    gem_carry carry;    /* of the pack rule */
+    gem_linker *linker; /* of the local rule */
+
+    bool with_events;
+    gem_found_handler *handle;
+    void *context;
+    gem_status status; /* the first failure within a visitor */
+    held *clusters;
+    gem_labelled_event *events;
+    size_t count, room, event_count, event_room;
 } finder;
 
-double gem_found_position(const gem_found_cluster *cluster) {
-    return cluster->charge
-               ? cluster->measures.channel + (double)cluster->moment / (double)cluster->charge
-               : NAN;
+static gem_status open_finder(const gem_input *input, bool measures_all, finder **opened) {
+    finder *self = *opened = calloc(1, sizeof *self);
+    if (!self)
+        return gem_fail_memory();
+    self->input = input;
+    self->rest = self->unreleased = input->streams;
+    return input->rule.linking.kind == GEM_LOCAL_RULE
+               ? gem_linker_open(gem_inflow_of(&input->streams).channels, measures_all,
+                                 &self->linker)
+               : gem_input_check_pack_channels(&input->streams);
 }
 
-size_t gem_found_cluster_at(const gem_found_pack *pack, uint32_t channel) {
-    size_t low = 0, high = pack->count;
-    while (high - low > 1) {
-        const size_t middle = (low + high) / 2;
-        if (pack->clusters[middle].measures.channel <= channel)
-            low = middle;
-        else
-            high = middle;
-    }
-    return low;
+static void close_finder(finder *self) {
+    if (!self)
+        return;
+    gem_linker_close(self->linker);
+    free(self->clusters);
+    free(self->events);
+    free(self);
 }
 
-static void keep_cluster(void *context, const gem_cluster *cluster) {
-    finder *self = context;
-    uint64_t bin;
-    self->found.clusters[self->found.count++] = (gem_found_cluster){
-        .measures = *cluster, .outcome = gem_rule_judge(&self->input->rule, cluster, &bin)};
-}
+/* ---- Taking events ---- */
 
 /* Calibrates the event, and says whether it is unmasked. */
 static bool calibrate(const gem_calibration *calibration, gem_event *event) {
@@ -49,16 +62,10 @@ static bool calibrate(const gem_calibration *calibration, gem_event *event) {
     return !gem_is_masked(calibration, event->channel);
 }
 
-static void add_up(gem_found_pack *pack, const gem_span *span, const gem_calibration *calibration) {
-    for (size_t i = 0; i < span->events; i++) {
-        gem_event event = gem_span_event(span, i);
-        if (!calibrate(calibration, &event))
-            continue;
-        gem_found_cluster *cluster = &pack->clusters[gem_found_cluster_at(pack, event.channel)];
-        cluster->size++;
-        cluster->charge += event.charge;
-        cluster->moment += (gem_u128)event.charge * (event.channel - cluster->measures.channel);
-    }
+/* For the event of this index in what is left of a stream. */
+static uint64_t label_of(const finder *self, size_t stream, const gem_span *rest, size_t index) {
+    return (gem_span_index_of(&self->input->streams.span[stream], rest) + index) * GEM_MAX_STREAMS +
+           stream;
 }
 
 /* A long pulse need not fit in memory, so the pages that have been read are given back. */
@@ -93,36 +100,202 @@ GEM_INLINE bool take_pack(finder *self, gem_merge *merge, size_t *most_events) {
     return true;
 }
 
-static gem_status find_all(finder *self, gem_pack_handler *handle, void *context) {
-    gem_found_pack *pack = &self->found;
+/* ---- Holding clusters, and handing them over ---- */
+
+static gem_status make_room(void *pointer, size_t *room, size_t count, size_t size) {
+    void **memory = pointer;
+    if (count <= *room)
+        return GEM_OK;
+    void *grown = reallocarray(*memory, 2 * count, size);
+    if (!grown)
+        return gem_fail_memory();
+    *memory = grown;
+    *room = 2 * count;
+    return GEM_OK;
+}
+
+/* The charge and the position are left to the caller, as is a size beyond GEM_MAX_CLUSTER_SIZE. */
+static gem_status hold(finder *self, const gem_cluster *cluster) {
+    const bool is_large = cluster->size > GEM_MAX_CLUSTER_SIZE;
+    uint64_t bin;
+    GEM_TRY(make_room(&self->clusters, &self->room, self->count + 1, sizeof *self->clusters));
+    self->clusters[self->count++] =
+        (held){.found.row = {.time = cluster->time,
+                             .span = cluster->span,
+                             .first_channel = cluster->channel,
+                             .channels = cluster->fired_channels,
+                             .valley = is_large ? 0 : cluster->valley,
+                             .outcome = gem_rule_judge(&self->input->rule, cluster, &bin)},
+               .first_event = self->event_count};
+    self->event_count += self->with_events && !is_large ? cluster->size : 0;
+    return make_room(&self->events, &self->event_room, self->event_count, sizeof *self->events);
+}
+
+/* The charge's mean distance from `origin`, where the moment counts in steps of `unit`. */
+static double centroid(double origin, double unit, gem_u128 moment, uint64_t charge) {
+    return charge ? origin + unit * (double)moment / (double)charge : NAN;
+}
+
+static gem_status hand_over(finder *self) {
+    for (held *own = self->clusters; own < self->clusters + self->count; own++) {
+        gem_listed_cluster *row = &own->found.row;
+        if (self->input->rule.readout.layout == GEM_ROW)
+            row->position = centroid(row->first_channel, 1, own->moment, row->charge);
+        if (self->with_events && row->size <= GEM_MAX_CLUSTER_SIZE)
+            own->found.events = self->events + own->first_event;
+        own->found.opens_pack = self->linker || own == self->clusters;
+        GEM_TRY(self->handle(self->context, &own->found));
+    }
+    self->count = self->event_count = 0;
+    return GEM_OK;
+}
+
+/* ---- The pack rule ---- */
+
+static void hold_of_pack(void *context, const gem_cluster *cluster) {
+    finder *self = context;
+    if (self->status == GEM_OK)
+        self->status = hold(self, cluster);
+}
+
+/* The cluster that has the pack's events on this unmasked channel. */
+static held *cluster_at(const finder *self, uint32_t channel) {
+    size_t low = 0, high = self->count;
+    while (high - low > 1) {
+        const size_t middle = (low + high) / 2;
+        if (self->clusters[middle].found.row.first_channel <= channel)
+            low = middle;
+        else
+            high = middle;
+    }
+    return &self->clusters[low];
+}
+
+/* A pack's table is exact only for small clusters, so the sums come from the events themselves. */
+static void add_up(finder *self, size_t stream, const gem_span *span) {
+    for (size_t i = 0; i < span->events; i++) {
+        gem_event event = gem_span_event(span, i);
+        if (!calibrate(self->input->calibration, &event))
+            continue;
+        held *own = cluster_at(self, event.channel);
+        gem_listed_cluster *row = &own->found.row;
+        const size_t place = own->first_event + row->size++;
+        if (place <
+            (own + 1 < self->clusters + self->count ? own[1].first_event : self->event_count))
+            self->events[place] = (gem_labelled_event){event, label_of(self, stream, span, i)};
+        row->charge += event.charge;
+        own->moment += (gem_u128)event.charge * (event.channel - row->first_channel);
+    }
+}
+
+static gem_status find_in_packs(finder *self) {
+    gem_span pack[GEM_MAX_STREAMS];
     gem_merge merge;
     gem_merge_start(&merge, &self->rest);
-    pack->events.count = self->rest.count;
     for (;;) {
-        memcpy(pack->events.span, self->rest.span, self->rest.count * sizeof(gem_span));
-        pack->count = 0;
+        memcpy(pack, self->rest.span, self->rest.count * sizeof *pack);
         if (!take_pack(self, &merge, &(size_t){SIZE_MAX}))
             return gem_fail_disorder();
         if (!gem_carry_is_open(&self->carry))
             return GEM_OK;
-        gem_carry_close(&self->carry, &self->input->rule, keep_cluster, self);
+        gem_carry_close(&self->carry, &self->input->rule, hold_of_pack, self);
+        GEM_TRY(self->status);
         for (size_t s = 0; s < self->rest.count; s++) {
-            pack->events.span[s].events -= self->rest.span[s].events;
-            add_up(pack, &pack->events.span[s], self->input->calibration);
+            pack[s].events -= self->rest.span[s].events;
+            add_up(self, s, &pack[s]);
         }
-        GEM_TRY(handle(context, pack));
+        GEM_TRY(hand_over(self));
     }
 }
 
-gem_status gem_clusters_find(const gem_input *input, gem_pack_handler *handle, void *context) {
-    GEM_TRY(gem_input_check_pack_channels(&input->streams));
-    finder *self = calloc(1, sizeof *self);
-    if (!self)
-        return gem_fail_memory();
-    self->input = input;
-    self->rest = self->unreleased = input->streams;
-    const gem_status status = find_all(self, handle, context);
-    free(self);
+/* ---- The local rule ---- */
+
+/* Two clusters may share a channel at different times, so their first ticks decide next. */
+static int by_channel(const void *left, const void *right) {
+    const gem_listed_cluster *a = &((const held *)left)->found.row,
+                             *b = &((const held *)right)->found.row;
+    return a->first_channel != b->first_channel ? (a->first_channel > b->first_channel ? 1 : -1)
+                                                : (a->time > b->time) - (a->time < b->time);
+}
+
+/* Sorting keeps the order free of how the channels are divided among the streams. */
+static gem_status hand_over_tick(finder *self) {
+    if (self->count > 1)
+        qsort(self->clusters, self->count, sizeof *self->clusters, by_channel);
+    return hand_over(self);
+}
+
+static gem_status hold_linked(finder *self, const gem_cluster *cluster,
+                              const gem_cluster_sums *sums) {
+    const gem_listed_cluster *waiting = self->count ? &self->clusters->found.row : NULL;
+    if (waiting && waiting->time + waiting->span != cluster->time + cluster->span)
+        GEM_TRY(hand_over_tick(self));
+    GEM_TRY(hold(self, cluster));
+    held *own = &self->clusters[self->count - 1];
+    gem_listed_cluster *row = &own->found.row;
+    row->size = sums->size;
+    row->charge = sums->charge;
+    if (self->input->rule.readout.layout == GEM_ROW) {
+        own->moment = (sums->moment - (gem_u128)sums->charge * (4 * cluster->channel + 2)) / 4;
+    } else {
+        row->position = centroid(-0.5, 0.25, sums->moment, sums->charge);
+        row->y = centroid(-0.5, 0.25, sums->moment_y, sums->charge);
+    }
+    if (own->first_event < self->event_count)
+        gem_linker_members(self->linker, self->events + own->first_event);
+    return GEM_OK;
+}
+
+static void visit_linked(void *context, const gem_cluster *cluster, const gem_cluster_sums *sums) {
+    finder *self = context;
+    if (self->status == GEM_OK)
+        self->status = hold_linked(self, cluster, sums);
+}
+
+/* Links the unmasked events of self->rest, or as many as `*most_events` allows. */
+static gem_status link_events(finder *self, size_t *most_events, gem_linked_visitor *visit,
+                              void *context) {
+    gem_merge merge;
+    gem_merge_start(&merge, &self->rest);
+    gem_linker_begin(self->linker, &self->input->rule, &(gem_surroundings){0}, visit, context);
+    for (uint64_t previous = 0; merge.heads && *most_events && self->status == GEM_OK;) {
+        const gem_span *span = merge.heap[0].span;
+        const uint64_t label = label_of(self, (size_t)(span - self->rest.span), span, 0);
+        gem_event event = gem_merge_take(&merge);
+        if (event.time < previous)
+            return gem_fail_disorder();
+        previous = event.time;
+        if (calibrate(self->input->calibration, &event)) {
+            GEM_TRY(self->with_events
+                        ? gem_linker_add_labelled(self->linker, (gem_labelled_event){event, label})
+                        : gem_linker_add(self->linker, &event, 1));
+            --*most_events;
+        }
+        if (++self->unreleased_events == RELEASED_EVENTS)
+            release_input(self);
+    }
+    GEM_TRY(gem_linker_leave(self->linker, NULL));
+    return self->status;
+}
+
+static gem_status find_linked(finder *self) {
+    GEM_TRY(link_events(self, &(size_t){SIZE_MAX}, visit_linked, self));
+    return hand_over_tick(self);
+}
+
+/* ---- Either rule ---- */
+
+gem_status gem_clusters_find(const gem_input *input, bool with_events, gem_found_handler *handle,
+                             void *context) {
+    finder *self;
+    gem_status status = open_finder(input, true, &self);
+    if (status == GEM_OK) {
+        self->with_events = with_events;
+        self->handle = handle;
+        self->context = context;
+        status = self->linker ? find_linked(self) : find_in_packs(self);
+    }
+    close_finder(self);
     return status;
 }
 
@@ -131,29 +304,16 @@ typedef struct listing {
     void *context;
 } listing;
 
-static gem_status list_pack(void *context, const gem_found_pack *pack) {
+static gem_status list_row(void *context, const gem_found_cluster *cluster) {
     const listing *self = context;
-    for (const gem_found_cluster *found = pack->clusters; found < pack->clusters + pack->count;
-         found++) {
-        const gem_cluster *measures = &found->measures;
-        const gem_listed_cluster listed = {
-            .time = measures->time,
-            .span = measures->span,
-            .size = found->size,
-            .charge = found->charge,
-            .position = gem_found_position(found),
-            .first_channel = measures->channel,
-            .channels = measures->fired_channels,
-            .valley = found->size <= GEM_MAX_CLUSTER_SIZE ? measures->valley : 0,
-            .outcome = found->outcome};
-        GEM_TRY(self->handle(self->context, &listed));
-    }
-    return GEM_OK;
+    return self->handle(self->context, &cluster->row);
 }
 
 gem_status gem_clusters_list(const gem_input *input, gem_cluster_handler *handle, void *context) {
-    return gem_clusters_find(input, list_pack, &(listing){handle, context});
+    return gem_clusters_find(input, false, list_row, &(listing){handle, context});
 }
+
+/* ---- Samples ---- */
 
 typedef struct sampling {
     const gem_rule *rule;
@@ -172,20 +332,33 @@ static void count_cluster(void *context, const gem_cluster *cluster) {
     self->sample->counters[outcome]++;
 }
 
-/* Analyses the first unmasked events of self->rest. The analysis proper has checked their order. */
-static void take_sample(finder *self, size_t events, gem_sample *sample) {
-    const gem_rule *rule = &self->input->rule;
-    *sample = (gem_sample){.time = gem_streams_earliest(&self->rest)};
-    self->unreleased = self->rest;
+static void count_linked(void *context, const gem_cluster *cluster, const gem_cluster_sums *sums) {
+    (void)sums;
+    count_cluster(context, cluster);
+}
+
+static void count_packs(finder *self, size_t *most_events, sampling *counted) {
     gem_merge merge;
     gem_merge_start(&merge, &self->rest);
-    size_t left = events;
-    while (take_pack(self, &merge, &left) && gem_carry_is_open(&self->carry)) {
-        sample->counters[GEM_PACKS]++;
-        gem_carry_close(&self->carry, rule, count_cluster, &(sampling){rule, sample});
+    while (take_pack(self, &merge, most_events) && gem_carry_is_open(&self->carry)) {
+        counted->sample->counters[GEM_PACKS]++;
+        gem_carry_close(&self->carry, counted->rule, count_cluster, counted);
     }
+}
+
+/* Analyses the first unmasked events of self->rest. The analysis proper has checked their order. */
+static gem_status take_sample(finder *self, size_t events, gem_sample *sample) {
+    sampling counted = {&self->input->rule, sample};
+    size_t left = events;
+    *sample = (gem_sample){.time = gem_streams_earliest(&self->rest)};
+    self->unreleased = self->rest;
+    if (self->linker)
+        GEM_TRY(link_events(self, &left, count_linked, &counted));
+    else
+        count_packs(self, &left, &counted);
     sample->counters[GEM_EVENTS] = events - left;
     gem_counters_sum_clusters(sample->counters);
+    return GEM_OK;
 }
 
 static void take_events(gem_streams *streams, size_t events, gem_streams *front) {
@@ -194,21 +367,25 @@ static void take_events(gem_streams *streams, size_t events, gem_streams *front)
     gem_streams_split(streams, &edge, front);
 }
 
-gem_status gem_clusters_sample(const gem_input *input, size_t first, size_t events, size_t count,
+static gem_status take_samples(finder *self, size_t first, size_t events, size_t count,
                                gem_sample *samples) {
-    GEM_TRY(gem_input_check_pack_channels(&input->streams));
-    finder *self = calloc(1, sizeof *self);
-    if (!self)
-        return gem_fail_memory();
-    self->input = input;
-    gem_streams rest = input->streams;
+    gem_streams rest = self->input->streams;
     take_events(&rest, first, &self->rest);
     const size_t stride = GEM_MAX(gem_streams_events(&rest) / count, events);
     for (size_t i = 0; i < count; i++) {
         take_events(&rest, stride, &self->rest);
-        take_sample(self, events, &samples[i]);
-        gem_streams_release(&input->streams);
+        GEM_TRY(take_sample(self, events, &samples[i]));
+        gem_streams_release(&self->input->streams);
     }
-    free(self);
     return GEM_OK;
+}
+
+gem_status gem_clusters_sample(const gem_input *input, size_t first, size_t events, size_t count,
+                               gem_sample *samples) {
+    finder *self;
+    gem_status status = open_finder(input, false, &self);
+    if (status == GEM_OK)
+        status = take_samples(self, first, events, count, samples);
+    close_finder(self);
+    return status;
 }

@@ -1,36 +1,36 @@
 /* Every cluster with its measures and outcome, for the tools that need more than a histogram. This
- * takes the scalar path, a pack at a time. */
+ * takes the scalar path of either rule. */
 #ifndef GEM_CORE_CLUSTERS_H
 #define GEM_CORE_CLUSTERS_H
 
 #include "core/input.h"
+#include "core/linker.h"
 
 typedef struct gem_found_cluster {
-    gem_cluster measures;
-    gem_counter outcome;
-    /* Exact for any size, which `measures` is not. */
-    uint64_t size, charge;
-    gem_u128 moment; /* about measures.channel */
+    gem_listed_cluster row;
+    bool opens_pack; /* the local rule has no packs, and there every cluster says so */
+    /* Its `row.size` calibrated events, in no order. NULL if they were not asked for, or if they
+     * are more than GEM_MAX_CLUSTER_SIZE. */
+    const gem_labelled_event *events;
 } gem_found_cluster;
 
-/* The centroid in channels, where a channel's centre is its number; NaN with no charge. */
-double gem_found_position(const gem_found_cluster *cluster);
+/* Where one of those events lies in the input's streams. */
+static inline size_t gem_found_stream(const gem_labelled_event *event) {
+    return event->label % GEM_MAX_STREAMS;
+}
 
-typedef struct gem_found_pack {
-    gem_streams events; /* as they are in the input, so masked ones may lie among them */
-    size_t count;
-    gem_found_cluster clusters[GEM_MAX_CHANNELS / 2]; /* by rising channel */
-} gem_found_pack;
+static inline size_t gem_found_index(const gem_labelled_event *event) {
+    return event->label / GEM_MAX_STREAMS;
+}
 
-/* The number of the cluster that has the pack's events on this unmasked channel. */
-size_t gem_found_cluster_at(const gem_found_pack *pack, uint32_t channel);
+typedef gem_status gem_found_handler(void *context, const gem_found_cluster *cluster);
 
-typedef gem_status gem_pack_handler(void *context, const gem_found_pack *pack);
+/* Hands over the clusters, up to the handler's first failure. Under the pack rule they come pack by
+ * pack, and under the local rule by their last tick; then by their lowest channel. */
+gem_status gem_clusters_find(const gem_input *input, bool with_events, gem_found_handler *handle,
+                             void *context);
 
-/* Hands over the packs in time order, up to the handler's first failure. */
-gem_status gem_clusters_find(const gem_input *input, gem_pack_handler *handle, void *context);
-
-/* The same, a cluster at a time and in its public form. */
+/* The same, with only the rows. */
 gem_status gem_clusters_list(const gem_input *input, gem_cluster_handler *handle, void *context);
 
 /* What became of a short stretch of the events, analysed as if there were no others. */

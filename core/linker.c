@@ -42,6 +42,8 @@ struct gem_linker {
     uint32_t base, live, count, limit, room;
     node *nodes;
     root *roots;
+    uint64_t *labels;  /* by node, if it measures all */
+    uint32_t handed; /* the root of the cluster that is being handed over */
     uint64_t latest, holds_from;
 
     fold *folds[2]; /* the present ones, and room for the next settling's */
@@ -163,6 +165,12 @@ gem_status gem_linker_add(gem_linker *linker, const gem_event *events, size_t co
     return GEM_OK;
 }
 
+gem_status gem_linker_add_labelled(gem_linker *linker, gem_labelled_event labelled) {
+    GEM_TRY(add_event(linker, labelled.event));
+    linker->labels[linker->count - 1] = labelled.label;
+    return GEM_OK;
+}
+
 gem_status gem_linker_add_streams(gem_linker *linker, gem_streams *streams, size_t limit) {
     gem_merge merge;
     for (gem_merge_start(&merge, streams); merge.heads && limit; limit--)
@@ -253,7 +261,13 @@ static void hand_over(gem_linker *self, uint32_t first) {
     }
     cluster.time = total.first_time;
     cluster.span = self->nodes[last].event.time - total.first_time;
+    self->handed = first;
     self->visit(self->context, &cluster, self->measures_all ? &total.sums : NULL);
+}
+
+void gem_linker_members(const gem_linker *linker, gem_labelled_event *events) {
+    for (uint32_t i = linker->roots[linker->handed].last; i != none; i = linker->nodes[i].earlier)
+        *events++ = (gem_labelled_event){linker->nodes[i].event, linker->labels[i]};
 }
 
 /* ---- Settling ---- */
@@ -319,6 +333,8 @@ static void compact(gem_linker *self) {
             continue;
         uint32_t *new_root = &self->roots[first].nodes;
         *new_root = GEM_MIN(*new_root, kept);
+        if (self->measures_all)
+            self->labels[kept] = self->labels[i];
         self->nodes[kept++] = (node){self->nodes[i].event, *new_root, none};
         dead += i < self->live;
     }
@@ -341,6 +357,8 @@ static gem_status make_room(gem_linker *self) {
     if (limit > self->room) {
         if (room > INT32_MAX || !grow(&self->nodes, room, sizeof(node)) || !grow(&self->roots, room, sizeof(root)) ||
             !grow(&self->folds[0], room, sizeof(fold)) || !grow(&self->folds[1], room, sizeof(fold)))
+            return gem_fail_memory();
+        if (self->measures_all && !grow(&self->labels, room, sizeof *self->labels))
             return gem_fail_memory();
         self->room = (uint32_t)room;
     }
@@ -432,6 +450,7 @@ void gem_linker_close(gem_linker *linker) {
     free(linker->is_seen);
     free(linker->nodes);
     free(linker->roots);
+    free(linker->labels);
     free(linker->folds[0]);
     free(linker->folds[1]);
     free(linker);

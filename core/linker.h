@@ -57,6 +57,17 @@ const gem_rule *gem_linker_rule_for(const gem_linker *linker, const gem_cluster 
 gem_status gem_linker_add(gem_linker *linker, const gem_event *events, size_t count);
 gem_status gem_linker_add_streams(gem_linker *linker, gem_streams *streams, size_t limit);
 
+/* The label is any number by which the caller knows the event. */
+typedef struct gem_labelled_event {
+    gem_event event;
+    uint64_t label;
+} gem_labelled_event;
+
+/* These two are for a linker that measures all. The second is for a visitor whose cluster has at
+ * most GEM_MAX_CLUSTER_SIZE events, and writes those. */
+gem_status gem_linker_add_labelled(gem_linker *linker, gem_labelled_event labelled);
+void gem_linker_members(const gem_linker *linker, gem_labelled_event *events);
+
 /* No more events will come before `clock`: hands over the clusters that have ended by then, in the
  * order of their last events. */
 gem_status gem_linker_settle(gem_linker *linker, uint64_t clock);

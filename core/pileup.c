@@ -14,8 +14,11 @@ static const double loss_to_warn_of = 0.15;
 
 gem_pileup gem_pileup_start(const gem_config *config) {
     /* A tight max_size cuts single photons too, so it is trusted only where it is wide. */
+    const double widest_photon = config->readout.layout == GEM_ROW ? 16 : 16 * 16;
     return (gem_pileup){.clock_hz = gem_decimal_to_double(config->dataset.clock_hz),
-                        .most_events_a_photon = fmax((double)config->clusters.max_size, 16)};
+                        .most_events_a_photon =
+                            fmax((double)config->clusters.max_size, widest_photon),
+                        .is_local = config->packs.kind == GEM_LOCAL_RULE};
 }
 
 /* The share of the clusters that hold several photons. Those fail the cuts, but so do single
@@ -29,16 +32,37 @@ static double merged_share(const uint64_t *counters) {
     return fmax(fmin(clusters - passed, explained), 0) / clusters;
 }
 
+/* The same under the local rule, where repeats are the only sign. Size is judged before them, and
+ * so hides many. The later cuts see only the few photons that touch without sharing a channel. */
+static double merged_share_of_local(const uint64_t *counters) {
+    const double repeats = (double)counters[GEM_REJECTED_REPEAT];
+    const double later = (double)counters[GEM_REJECTED_SPAN] + (double)counters[GEM_REJECTED_SHAPE];
+    return (repeats + fmin((double)counters[GEM_REJECTED_SIZE], 10 * repeats) +
+            fmin(later, repeats / 2)) /
+           fmax((double)counters[GEM_CLUSTERS], 1);
+}
+
+/* Under the local rule, a spark or a channel that never stops makes a giant cluster that costs few
+ * photons. Where photons make one, many of the other clusters fail the cuts too. */
+static bool giants_hold_photons(const gem_pileup *pileup, const uint64_t *counters) {
+    return !pileup->is_local ||
+           10 * (counters[GEM_ACCEPTED] + counters[GEM_OUT_OF_RANGE]) <= 9 * counters[GEM_CLUSTERS];
+}
+
 /* The share of the photons that are lost, less `sigmas` times its statistical error. */
 static double loss_of(const gem_pileup *pileup, const uint64_t *counters, double sigmas) {
-    const double events = (double)counters[GEM_EVENTS], clusters = (double)counters[GEM_CLUSTERS];
-    if (!counters[GEM_EVENTS] || !counters[GEM_CLUSTERS])
+    /* Under the local rule, a long cluster counts only in the slice where it ends. */
+    const double clusters = fmax((double)counters[GEM_CLUSTERS], pileup->is_local);
+    if (!counters[GEM_EVENTS] || clusters == 0)
         return 0;
     /* A photon survives if it touches neither the one before it nor the one after. */
-    const double merged = merged_share(counters);
+    const double merged =
+        pileup->is_local ? merged_share_of_local(counters) : merged_share(counters);
     const double apart = 1 - fmax(merged - sigmas * sqrt(merged / clusters), 0);
-    /* Where packs hardly end, a few giant clusters hold most photons, and only the events tell. */
-    const double fewest_photons = events / pileup->most_events_a_photon;
+    if (!giants_hold_photons(pileup, counters))
+        return 1 - apart * apart;
+    /* Where clusters hardly end, a few giant ones hold most photons, and only the events tell. */
+    const double fewest_photons = (double)counters[GEM_EVENTS] / pileup->most_events_a_photon;
     return 1 - fmin(apart * apart, (clusters + sigmas * sqrt(clusters)) / fewest_photons);
 }
 

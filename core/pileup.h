@@ -14,6 +14,7 @@ typedef struct gem_pileup_pool {
 /* It is a plain value, which owns no memory. */
 typedef struct gem_pileup {
     double clock_hz, most_events_a_photon;
+    bool is_local;
     gem_pileup_pool pool;
     uint64_t accepted;
     double events, lost_events, worst_loss; /* of the pools that have been judged */

@@ -23,8 +23,7 @@ enum {
     LEAST_TO_GUESS = 10,  /* for it to have a peak of its own, to hold its neighbours against */
     ENOUGH_HITS = 60000,
     MOST_HITS = 1 << 25,
-    SIDES = 2,
-    NO_HIT = UINT16_MAX + 1
+    SIDES = 2
 };
 
 /* The peak is the mean of what lies this near it, which leaves out an escape peak and pile-up. */
@@ -55,7 +54,6 @@ typedef struct fitter {
     uint32_t lowest_charge, highest_charge;
     /* By the number of sides ignored: the leads of channels that see both, over their peaks. */
     tally as_if_blind[SIDES + 1];
-    uint32_t charge_on[GEM_MAX_CHANNELS]; /* in the pack at hand, or NO_HIT */
     channel channels[GEM_MAX_CHANNELS];
 } fitter;
 
@@ -71,51 +69,38 @@ static double mean_of(const tally *self) {
 }
 
 /* Uneven gains make valleys, so shape is no reason to leave a cluster out. */
-static bool is_usable(const gem_found_cluster *cluster) {
+static bool is_usable(const gem_listed_cluster *cluster) {
     return cluster->outcome != GEM_REJECTED_SIZE && cluster->outcome != GEM_REJECTED_SPAN &&
-           cluster->charge && cluster->size == cluster->measures.fired_channels;
+           cluster->charge && cluster->size == cluster->channels;
+}
+
+static int by_channel(const void *left, const void *right) {
+    return ((const reading *)left)->channel - ((const reading *)right)->channel;
 }
 
 /* Each channel's sample is its first readings. A cluster is kept if any of its readings is in a
  * sample, for to leave some of a channel's clusters out would favour some places within its strip.
  */
-static void keep_cluster(fitter *self, uint32_t channel_number, size_t size) {
+static gem_status sample_cluster(void *context, const gem_found_cluster *cluster) {
+    fitter *self = context;
+    const size_t size = cluster->row.size;
+    if (!is_usable(&cluster->row) || self->count + size > MOST_HITS)
+        return GEM_OK;
     reading *const first = self->readings + self->count;
     bool is_wanted = false;
-    for (reading *at = first; at < first + size; channel_number++) {
-        const uint32_t charge = self->charge_on[channel_number];
-        if (charge == NO_HIT)
-            continue;
-        channel *own = &self->channels[channel_number];
+    for (size_t i = 0; i < size; i++) {
+        const gem_event event = cluster->events[i].event;
+        channel *own = &self->channels[event.channel];
         const bool is_sampled = own->readings.count < ENOUGH_HITS;
-        add_to(&own->readings, is_sampled, charge);
+        add_to(&own->readings, is_sampled, event.charge);
         is_wanted |= is_sampled;
-        self->lowest_charge = GEM_MIN(self->lowest_charge, charge);
-        self->highest_charge = GEM_MAX(self->highest_charge, charge);
-        *at++ = (reading){(uint16_t)channel_number, (uint16_t)charge, is_sampled, false};
+        self->lowest_charge = GEM_MIN(self->lowest_charge, event.charge);
+        self->highest_charge = GEM_MAX(self->highest_charge, event.charge);
+        first[i] = (reading){(uint16_t)event.channel, (uint16_t)event.charge, is_sampled, false};
     }
+    qsort(first, size, sizeof *first, by_channel);
     first[size - 1].is_last = true;
     self->count += is_wanted ? size : 0;
-}
-
-static void note_charges(fitter *self, const gem_streams *events, bool erases) {
-    for (const gem_span *span = events->span; span < events->span + events->count; span++)
-        for (size_t i = 0; i < span->events; i++) {
-            const gem_event event = gem_span_event(span, i);
-            self->charge_on[event.channel] =
-                erases || gem_is_masked(self->input.calibration, event.channel) ? NO_HIT
-                                                                                : event.charge;
-        }
-}
-
-static gem_status sample_pack(void *context, const gem_found_pack *pack) {
-    fitter *self = context;
-    note_charges(self, &pack->events, false);
-    for (const gem_found_cluster *cluster = pack->clusters; cluster < pack->clusters + pack->count;
-         cluster++)
-        if (is_usable(cluster) && self->count + cluster->size <= MOST_HITS)
-            keep_cluster(self, cluster->measures.channel, cluster->size);
-    note_charges(self, &pack->events, true);
     return GEM_OK;
 }
 
@@ -295,14 +280,15 @@ static gem_status sample_and_fit(fitter *self, const gem_streams *raw, const gem
     if (!self->readings)
         return gem_fail_memory();
     self->lowest_charge = UINT16_MAX;
-    for (size_t c = 0; c < GEM_MAX_CHANNELS; c++)
-        self->charge_on[c] = NO_HIT;
-    GEM_TRY(gem_clusters_find(input, sample_pack, self));
+    GEM_TRY(gem_clusters_find(input, true, sample_cluster, self));
     return fit_gains(self, fit);
 }
 
 gem_status gem_gain_fit_make(const gem_streams *raw, const gem_config *config, gem_gain_fit *fit) {
     *fit = (gem_gain_fit){0};
+    if (config->readout.layout != GEM_ROW)
+        return gem_fail(GEM_INVALID,
+                        "gains can be fitted only for readout.layout=row, not for pads");
     if (config->detector.channels.value > GEM_MAX_CHANNELS || gem_input_check_pack_channels(raw))
         return gem_fail(GEM_INVALID, "gains can be fitted for at most 65536 channels");
     GEM_TRY(gem_calibration_new(&fit->calibration));

@@ -12,7 +12,7 @@
 const char *const gem_loss_names[] = {"threshold", "mask",  "pileup",       "size", "repeat",
                                       "span",      "shape", "out_of_range", "other"};
 
-enum { RATIO_BINS = 1 << 14, MOST_RATIO = 4, NO_ORIGIN = -2, MANY_ORIGINS = -3 };
+enum { RATIO_BINS = 1 << 14, MOST_RATIO = 4 };
 enum { DISPLACED_WINDOWS = 10 };
 
 /* The chance level comes from matching every cluster a second time, at a time that is not its own.
@@ -20,8 +20,9 @@ enum { DISPLACED_WINDOWS = 10 };
 typedef enum trial { IN_TIME, DISPLACED, TRIALS } trial;
 
 typedef struct fate {
-    bool is_found[TRIALS], has_events, is_piled_up;
-    uint8_t cut; /* a gem_loss, or 0 for none */
+    bool is_found[TRIALS], has_events;
+    uint32_t shared_events; /* those that no cluster has shown to be free of pile-up */
+    uint8_t cut;            /* a gem_loss, or 0 for none */
 } fate;
 
 typedef struct scorer {
@@ -36,8 +37,6 @@ typedef struct scorer {
 
     double offsets, squared_offsets;
     uint64_t ratio_count, ratios[RATIO_BINS]; /* of the measured energy to the true */
-
-    int64_t origin_of[GEM_MAX_CHANNELS / 2]; /* for each cluster of a pack */
 } scorer;
 
 static size_t first_photon_from(const gem_truth *truth, uint64_t time) {
@@ -115,53 +114,52 @@ static uint8_t loss_of(gem_counter outcome) {
     return (uint8_t)GEM_MIN(GEM_LOST_SIZE + (outcome - GEM_REJECTED_SIZE), GEM_LOST_OTHERWISE);
 }
 
-/* The photon that made an event of the pack, or a negative number if none did. */
-static int64_t origin_of_event(const scorer *self, const gem_found_pack *pack, size_t stream,
-                               size_t i) {
+/* The photon that made an event of the input, or a negative number if none did. */
+static int64_t origin_at(const scorer *self, size_t stream, size_t index) {
     const size_t first =
-        gem_span_index_of(&self->data->streams.span[stream], &pack->events.span[stream]);
-    return self->truth->origins[stream] ? self->truth->origins[stream][first + i] : -1;
+        gem_span_index_of(&self->data->streams.span[stream], &self->input.streams.span[stream]);
+    return self->truth->origins[stream] ? self->truth->origins[stream][first + index] : -1;
 }
 
-static void find_origins(scorer *self, const gem_found_pack *pack) {
-    for (size_t c = 0; c < pack->count; c++)
-        self->origin_of[c] = NO_ORIGIN;
-    for (size_t s = 0; s < pack->events.count; s++)
-        for (size_t i = 0; i < pack->events.span[s].events; i++) {
-            const uint32_t channel = gem_span_event(&pack->events.span[s], i).channel;
-            if (gem_is_masked(self->input.calibration, channel))
-                continue;
-            const int64_t origin = origin_of_event(self, pack, s, i);
-            int64_t *known = &self->origin_of[gem_found_cluster_at(pack, channel)];
-            *known = *known == NO_ORIGIN || *known == origin ? origin : MANY_ORIGINS;
+static void count_events(scorer *self) {
+    const gem_streams *streams = &self->input.streams;
+    for (size_t s = 0; s < streams->count; s++)
+        for (size_t i = 0; self->truth->origins[s] && i < streams->span[s].events; i++) {
+            const int64_t origin = origin_at(self, s, i);
+            const uint32_t channel = gem_span_event(&streams->span[s], i).channel;
+            if (origin >= 0 && !gem_is_masked(self->input.calibration, channel)) {
+                self->fates[origin].has_events = true;
+                self->fates[origin].shared_events++;
+            }
         }
 }
 
-static void tell_fates(scorer *self, const gem_found_pack *pack) {
-    for (size_t s = 0; s < pack->events.count; s++)
-        for (size_t i = 0; i < pack->events.span[s].events; i++) {
-            const uint32_t channel = gem_span_event(&pack->events.span[s], i).channel;
-            const int64_t origin = origin_of_event(self, pack, s, i);
-            if (origin < 0 || gem_is_masked(self->input.calibration, channel))
-                continue;
-            const size_t c = gem_found_cluster_at(pack, channel);
-            fate *own = &self->fates[origin];
-            own->has_events = true;
-            own->is_piled_up |= self->origin_of[c] == MANY_ORIGINS;
-            if (!own->cut && !self->scoring->clusters && pack->clusters[c].outcome != GEM_ACCEPTED)
-                own->cut = loss_of(pack->clusters[c].outcome);
-        }
+/* The photon that made all of a cluster's events, or a negative number. No photon makes so many
+ * that they are not listed. */
+static int64_t sole_origin(const scorer *self, const gem_found_cluster *cluster) {
+    int64_t sole = -1;
+    for (size_t i = 0; cluster->events && i < cluster->row.size; i++) {
+        const gem_labelled_event *event = &cluster->events[i];
+        const int64_t origin = origin_at(self, gem_found_stream(event), gem_found_index(event));
+        if (i && origin != sole)
+            return -1;
+        sole = origin;
+    }
+    return sole;
 }
 
-static gem_status score_pack(void *context, const gem_found_pack *pack) {
+static gem_status score_cluster(void *context, const gem_found_cluster *cluster) {
     scorer *self = context;
-    find_origins(self, pack);
-    tell_fates(self, pack);
-    for (const gem_found_cluster *cluster = pack->clusters; cluster < pack->clusters + pack->count;
-         cluster++)
-        if (!self->scoring->clusters && cluster->outcome == GEM_ACCEPTED)
-            match(self, cluster->measures.time, gem_found_position(cluster),
-                  (double)cluster->charge / self->counts_per_kev);
+    const gem_listed_cluster *row = &cluster->row;
+    const int64_t origin = sole_origin(self, cluster);
+    if (origin >= 0)
+        self->fates[origin].shared_events -= (uint32_t)row->size;
+    if (self->scoring->clusters)
+        return GEM_OK;
+    if (row->outcome == GEM_ACCEPTED)
+        match(self, row->time, row->position, (double)row->charge / self->counts_per_kev);
+    else if (origin >= 0 && !self->fates[origin].cut)
+        self->fates[origin].cut = loss_of(row->outcome);
     return GEM_OK;
 }
 
@@ -182,7 +180,7 @@ static gem_status score_row(void *context, const gem_cell *cells) {
     gem_decimal_times(exact_time, 1, &time, &is_whole);
     if (is_whole)
         GEM_TRY(gem_cell_whole(&cells[TIME], UINT64_MAX, &time));
-    GEM_TRY(gem_cell_signed(&cells[POSITION], GEM_MAX_CHANNELS, &position));
+    GEM_TRY(gem_cell_signed(&cells[POSITION], GEM_MAX_LOCAL_CHANNELS, &position));
     if (cells[ENERGY].column) {
         GEM_TRY(gem_cell_real(&cells[ENERGY], 1e12, &energy));
     } else if (cells[CHARGE].column) {
@@ -223,7 +221,7 @@ static void sum_up(const scorer *self, gem_score *score) {
         else
             score->lost[!self->truth->photons[p].events ? GEM_LOST_THRESHOLD
                         : !own.has_events               ? GEM_LOST_MASK
-                        : own.is_piled_up               ? GEM_LOST_PILEUP
+                        : own.shared_events             ? GEM_LOST_PILEUP
                         : own.cut                       ? own.cut
                                                         : GEM_LOST_OTHERWISE]++;
     }
@@ -255,7 +253,8 @@ static gem_status score_all(scorer *self, const gem_config *config) {
     if (scoring->clusters)
         GEM_TRY(gem_table_file_read(scoring->clusters, "clusters",
                                     (const char *[]){"time", "position", "charge", NULL}, &query));
-    GEM_TRY(gem_clusters_find(&self->input, score_pack, self));
+    count_events(self);
+    GEM_TRY(gem_clusters_find(&self->input, true, score_cluster, self));
     sum_up(self, self->score);
     gem_config as_generated; /* the detector that made the data, whatever is set to analyse them */
     GEM_TRY(gem_settings_resolve(&self->data->settings, &as_generated));
@@ -265,6 +264,9 @@ static gem_status score_all(scorer *self, const gem_config *config) {
 
 gem_status gem_score_make(const gem_data *data, const gem_truth *truth, const gem_config *config,
                           const gem_scoring *scoring, gem_score *score) {
+    if (config->readout.layout != GEM_ROW)
+        return gem_fail(GEM_INVALID,
+                        "clusters can be scored only for readout.layout=row, not for pads");
     scorer *self = calloc(1, sizeof *self);
     if (!self)
         return gem_fail_memory();

@@ -118,7 +118,8 @@ typedef struct gem_result gem_result;
 gem_status gem_analyser_open(const gem_data *data, const gem_settings *settings,
                              const gem_options *options, gem_analyser **analyser);
 
-/* The histogram's extent in time, position and charge; known before the first run. */
+/* The histogram's extent in time, position and charge; known before the first run. On pads,
+ * the positions are y by x, in C order; gem_analyser_scale tells the two apart. */
 void gem_analyser_shape(const gem_analyser *analyser, uint64_t shape[3]);
 
 /* Analyses the data from scratch. The result belongs to the analyser, and lasts until its next run
@@ -192,7 +193,7 @@ typedef struct gem_scale {
 } gem_scale;
 
 /* The histogram's axes in C order, from 0; NULL after the last. Time is the first and charge the
- * last, and those between them give the position. Count them, rather than assume three. */
+ * last, and those between them give the position: "position" on a row, or "y" and "x" on pads. */
 const gem_scale *gem_analyser_scale(const gem_analyser *analyser, size_t axis);
 
 /* The analyser's settings, with the fitted axes in place of `auto`. */
@@ -258,6 +259,7 @@ typedef struct gem_listed_cluster {
     uint32_t first_channel, channels; /* the lowest that fired, and how many did */
     uint32_t valley;                  /* 0 if the cluster has over 1024 events */
     gem_counter outcome;              /* GEM_ACCEPTED, or the reason why not */
+    double y; /* 0 on a row. On pads it is the centroid in rows, and `position` is in columns. */
 } gem_listed_cluster;
 
 /* The cluster is valid during the call. Anything but GEM_OK ends the list, and is returned. */

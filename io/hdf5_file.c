@@ -91,7 +91,16 @@ static gem_status start(gem_hdf5 *self, const char *name, bool is_written, hid_t
                       : gem_hdf5_check(self, H5Pset_cache(*access, 0, CACHE_SLOTS, CACHE_BYTES, 1));
 }
 
-gem_status gem_hdf5_create(gem_hdf5 *self, const gem_output *output) {
+/* Release 0.1 passes over the settings that it does not know, so it would take the local rule's
+ * counters and events for those of packs. It also refuses the settings of larger cards. */
+static uint64_t format_for(const gem_config *config) {
+    return config->packs.kind == GEM_LOCAL_RULE ||
+                   config->detector.channels_per_card > GEM_CARD_CHANNELS
+               ? 2
+               : 1;
+}
+
+gem_status gem_hdf5_create(gem_hdf5 *self, const gem_output *output, const gem_config *config) {
     hid_t access;
     GEM_TRY(start(self, gem_output_path(output), true, &access));
     self->is_lasting = gem_output_is_lasting(output);
@@ -99,7 +108,7 @@ gem_status gem_hdf5_create(gem_hdf5 *self, const gem_output *output) {
         GEM_HDF5_TRY(self, H5Pset_cache(access, 0, 1, 0, 1));
     GEM_HDF5_TRY(self, self->file = H5Fcreate(gem_output_unfinished_path(output), H5F_ACC_TRUNC,
                                               H5P_DEFAULT, access));
-    GEM_TRY(gem_hdf5_put_number(self, self->file, "gemsxr_format", GEM_HDF5_FORMAT));
+    GEM_TRY(gem_hdf5_put_number(self, self->file, "gemsxr_format", format_for(config)));
     return gem_hdf5_put_text(self, self->file, "gemsxr_version", GEM_VERSION);
 }
 

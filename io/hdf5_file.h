@@ -9,7 +9,8 @@
 #include "core/settings.h"
 #include "io/output.h"
 
-enum { GEM_HDF5_FORMAT = 1 };
+/* The newest. A file gets the oldest format that describes it. */
+enum { GEM_HDF5_FORMAT = 2 };
 
 /* It starts zeroed. */
 typedef struct gem_hdf5 {
@@ -24,9 +25,9 @@ typedef struct gem_hdf5 {
     hid_t held[32];
 } gem_hdf5;
 
-/* Writes the format too. The settings must follow before the file is closed, and replace any that
- * were put before. */
-gem_status gem_hdf5_create(gem_hdf5 *self, const gem_output *output);
+/* Writes the format that these settings need. They must follow before the file is closed, and
+ * replace any that were put before. */
+gem_status gem_hdf5_create(gem_hdf5 *self, const gem_output *output, const gem_config *config);
 gem_status gem_hdf5_put_settings(gem_hdf5 *self, const gem_config *config);
 
 /* Overlays `settings` with those in the file, but for the ones that name other files. */

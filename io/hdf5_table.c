@@ -13,7 +13,7 @@ gem_status gem_hdf5_table_create(gem_hdf5_table *table, const gem_output *output
     gem_hdf5 *file = &table->file;
     hid_t space, properties;
     table->rows = 0;
-    GEM_TRY(gem_hdf5_create(file, output));
+    GEM_TRY(gem_hdf5_create(file, output, config));
     GEM_TRY(gem_hdf5_put_settings(file, config));
     GEM_TRY(gem_hdf5_hold(file, H5Tcreate(H5T_COMPOUND, layout->record_bytes), &table->type));
     for (const gem_field *field = layout->fields; field < layout->fields + layout->count; field++)

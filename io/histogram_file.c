@@ -6,7 +6,17 @@
 #include "io/hdf5_table.h"
 
 static gem_status refuse(const char *path) {
-    return gem_fail(GEM_FAILED, "%s is not a histogram: uint32 in C order, with three axes", path);
+    return gem_fail(GEM_FAILED,
+                    "%s is not a histogram: uint32 in C order, with three axes, or four for pads",
+                    path);
+}
+
+static void note_shape(gem_histogram_file *file, size_t axes, const uint64_t *extents) {
+    file->has_pads = axes == GEM_MOST_AXES;
+    file->y_bins = file->has_pads ? extents[1] : 1;
+    file->shape[GEM_TIME] = extents[0];
+    file->shape[GEM_POSITION] = extents[1 + file->has_pads];
+    file->shape[GEM_CHARGE] = extents[2 + file->has_pads];
 }
 
 static gem_optional number_at(const gem_hdf5 *hdf5, const char *object, const char *name) {
@@ -20,18 +30,18 @@ static gem_optional number_at(const gem_hdf5 *hdf5, const char *object, const ch
 static gem_status open_hdf5(gem_histogram_file *file, const char *path, gem_settings *settings) {
     gem_hdf5 *hdf5 = &file->hdf5;
     hid_t space;
-    hsize_t shape[GEM_AXES];
+    hsize_t shape[GEM_MOST_AXES] = {0};
     GEM_TRY(gem_hdf5_open(hdf5, path, settings));
     if (H5Lexists(hdf5->file, "histogram", H5P_DEFAULT) <= 0 ||
         H5Aexists(hdf5->file, "gemsxr_format") <= 0)
         return gem_fail(GEM_FAILED, "%s has no /histogram from `gemsxr run`", path);
     GEM_TRY(gem_hdf5_hold(hdf5, H5Dopen2(hdf5->file, "histogram", H5P_DEFAULT), &file->dataset));
     GEM_TRY(gem_hdf5_hold(hdf5, H5Dget_space(file->dataset), &space));
-    if (H5Sget_simple_extent_ndims(space) != GEM_AXES)
+    const int axes = H5Sget_simple_extent_ndims(space);
+    if (axes != GEM_AXES && axes != GEM_MOST_AXES)
         return refuse(path);
     GEM_HDF5_TRY(hdf5, H5Sget_simple_extent_dims(space, shape, NULL));
-    for (int axis = 0; axis < GEM_AXES; axis++)
-        file->shape[axis] = shape[axis];
+    note_shape(file, (size_t)axes, (uint64_t[]){shape[0], shape[1], shape[2], shape[3]});
     file->last_time = number_at(hdf5, ".", "last_time");
     for (gem_counter c = 0; gem_counter_name(c); c++)
         file->totals[c] = number_at(hdf5, "counters", gem_counter_name(c)).value;
@@ -42,7 +52,7 @@ static gem_status open_hdf5(gem_histogram_file *file, const char *path, gem_sett
 static gem_status open_npy(gem_histogram_file *file, const char *path) {
     GEM_TRY(gem_map_path(path, &file->mapping));
     GEM_TRY(gem_npy_parse(file->mapping, path, &file->npy));
-    memcpy(file->shape, file->npy.shape, sizeof file->shape);
+    note_shape(file, file->npy.axes, file->npy.shape);
     return gem_npy_is_plain(&file->npy, GEM_UNSIGNED, 32) && !file->npy.is_fortran ? GEM_OK
                                                                                    : refuse(path);
 }
@@ -54,18 +64,22 @@ gem_status gem_histogram_file_open(gem_histogram_file *file, const char *path,
     for (int axis = 0; axis < GEM_AXES; axis++)
         if (!file->shape[axis] || file->shape[axis] > UINT32_MAX)
             return refuse(path);
-    return GEM_OK;
+    return file->y_bins ? GEM_OK : refuse(path);
 }
 
-gem_status gem_histogram_file_read(const gem_histogram_file *file, uint64_t slice, uint64_t first,
-                                   uint64_t positions, uint32_t *bins) {
+gem_status gem_histogram_file_read(const gem_histogram_file *file, uint64_t slice, uint64_t y,
+                                   uint64_t first, uint64_t positions, uint32_t *bins) {
     const uint64_t levels = file->shape[GEM_CHARGE];
+    if (file->dataset && file->has_pads)
+        return gem_hdf5_transfer(&file->hdf5, file->dataset, H5T_STD_U32LE, GEM_MOST_AXES,
+                                 (hsize_t[]){slice, y, first, 0},
+                                 (hsize_t[]){1, 1, positions, levels}, bins);
     if (file->dataset)
         return gem_hdf5_transfer(&file->hdf5, file->dataset, H5T_STD_U32LE, GEM_AXES,
                                  (hsize_t[]){slice, first, 0}, (hsize_t[]){1, positions, levels},
                                  bins);
-    memcpy(bins,
-           file->npy.data + (slice * file->shape[GEM_POSITION] + first) * levels * sizeof *bins,
+    const uint64_t before = (slice * file->y_bins + y) * file->shape[GEM_POSITION] + first;
+    memcpy(bins, file->npy.data + before * levels * sizeof *bins,
            positions * levels * sizeof *bins);
     return GEM_OK;
 }

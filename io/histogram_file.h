@@ -2,13 +2,15 @@
 #ifndef GEM_IO_HISTOGRAM_FILE_H
 #define GEM_IO_HISTOGRAM_FILE_H
 
-#include "core/histogram.h"
+#include "core/shape.h"
 #include "io/hdf5_file.h"
 #include "io/npy.h"
 #include "io/slice_table.h"
 
 typedef struct gem_histogram_file {
-    uint64_t shape[GEM_AXES];
+    uint64_t shape[GEM_AXES]; /* on pads, the positions are those along x */
+    bool has_pads;
+    uint64_t y_bins; /* 1 on a row */
     gem_mapping mapping;
     gem_npy npy;
     gem_hdf5 hdf5;
@@ -23,9 +25,9 @@ typedef struct gem_histogram_file {
 gem_status gem_histogram_file_open(gem_histogram_file *file, const char *path,
                                    gem_settings *settings);
 
-/* Reads every charge bin of some positions in one slice. */
-gem_status gem_histogram_file_read(const gem_histogram_file *file, uint64_t slice, uint64_t first,
-                                   uint64_t positions, uint32_t *bins);
+/* Reads every charge bin of some positions in one slice, at one y. */
+gem_status gem_histogram_file_read(const gem_histogram_file *file, uint64_t slice, uint64_t y,
+                                   uint64_t first, uint64_t positions, uint32_t *bins);
 
 typedef void gem_slice_row_visitor(void *context, uint64_t slice, const gem_slice_row *row);
 

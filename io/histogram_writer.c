@@ -3,8 +3,6 @@
 #include <hdf5_hl.h>
 #include <inttypes.h>
 
-#include "core/histogram.h"
-
 enum { CHUNK_BINS = 1 << 18, BEST_COMPRESSION = 250 };
 
 /* With no disk to set a limit, a mistyped bin width would mean hours of hashing zeroes. */
@@ -16,6 +14,20 @@ static bool writes_hdf5(const gem_histogram_writer *writer) {
 
 static size_t slice_bytes(const gem_histogram_writer *writer) {
     return writer->shape[GEM_POSITION] * writer->shape[GEM_CHARGE] * sizeof(uint32_t);
+}
+
+gem_shape gem_histogram_writer_shape(const gem_histogram_writer *writer) {
+    gem_shape shape = gem_shape_of(&writer->config, &writer->axes);
+    shape.of[GEM_TIME].bins = writer->shape[GEM_TIME];
+    return shape;
+}
+
+/* Returns the number of axes. */
+static int get_extents(const gem_histogram_writer *writer, hsize_t extents[GEM_MOST_AXES]) {
+    const gem_shape shape = gem_histogram_writer_shape(writer);
+    for (size_t axis = 0; axis < GEM_MOST_AXES; axis++)
+        extents[axis] = shape.of[axis].bins;
+    return (int)shape.axes;
 }
 
 gem_status gem_histogram_writer_open(gem_histogram_writer *writer, const char *path) {
@@ -54,9 +66,10 @@ static gem_status check_room(const gem_histogram_writer *writer) {
 
 static gem_status create_dataset(gem_histogram_writer *writer) {
     gem_hdf5 *file = &writer->hdf5;
-    hsize_t shape[GEM_AXES], limit[GEM_AXES], chunk[GEM_AXES], room = CHUNK_BINS;
-    for (int axis = GEM_AXES - 1; axis >= 0; axis--) {
-        shape[axis] = writer->shape[axis];
+    hsize_t shape[GEM_MOST_AXES], limit[GEM_MOST_AXES], chunk[GEM_MOST_AXES] = {0},
+                                                        room = CHUNK_BINS;
+    const int axes = get_extents(writer, shape);
+    for (int axis = axes - 1; axis >= 0; axis--) {
         limit[axis] = shape[axis] ? shape[axis] : H5S_UNLIMITED;
         chunk[axis] = GEM_MAX(GEM_MIN(limit[axis], room), 1);
         room /= chunk[axis];
@@ -65,9 +78,9 @@ static gem_status create_dataset(gem_histogram_writer *writer) {
         chunk[GEM_TIME] = GEM_MIN(chunk[GEM_TIME], writer->chunk_slices);
     writer->chunk_slices = chunk[GEM_TIME];
     hid_t space, properties;
-    GEM_TRY(gem_hdf5_create(file, writer->output));
-    GEM_TRY(gem_hdf5_hold(file, H5Screate_simple(GEM_AXES, shape, limit), &space));
-    GEM_TRY(gem_hdf5_compression(file, GEM_AXES, chunk, &properties));
+    GEM_TRY(gem_hdf5_create(file, writer->output, &writer->config));
+    GEM_TRY(gem_hdf5_hold(file, H5Screate_simple(axes, shape, limit), &space));
+    GEM_TRY(gem_hdf5_compression(file, axes, chunk, &properties));
     return gem_hdf5_hold(file,
                          H5Dcreate2(file->file, "histogram", H5T_STD_U32LE, space, H5P_DEFAULT,
                                     properties, H5P_DEFAULT),
@@ -75,9 +88,12 @@ static gem_status create_dataset(gem_histogram_writer *writer) {
 }
 
 static void write_npy_header(const gem_histogram_writer *writer) {
+    const gem_shape shape = gem_histogram_writer_shape(writer);
+    uint64_t extents[GEM_MOST_AXES];
+    for (size_t axis = 0; axis < GEM_MOST_AXES; axis++)
+        extents[axis] = shape.of[axis].bins;
     gem_npy_write_header(gem_output_file(writer->output),
-                         &(gem_layout){.count = 1, .fields = {{.bits = 32}}}, GEM_AXES,
-                         writer->shape);
+                         &(gem_layout){.count = 1, .fields = {{.bits = 32}}}, shape.axes, extents);
 }
 
 gem_status gem_histogram_writer_begin(gem_histogram_writer *writer, const gem_config *config,
@@ -85,6 +101,7 @@ gem_status gem_histogram_writer_begin(gem_histogram_writer *writer, const gem_co
     writer->config = *config;
     writer->config.histogram.channels = (gem_optional){true, rule->axes.channels};
     writer->config.histogram.time_start = (gem_optional){true, rule->axes.time_start};
+    writer->axes = rule->axes;
     gem_histogram_shape(rule, writer->shape);
     GEM_TRY(check_room(writer));
     if (writes_hdf5(writer))
@@ -125,17 +142,19 @@ gem_status gem_histogram_writer_take(void *context, uint64_t first_slice, uint64
     shape[GEM_TIME] = GEM_MAX(shape[GEM_TIME], writer->slices);
     if (!writer->dataset)
         return GEM_OK;
+    hsize_t extents[GEM_MOST_AXES];
+    const int axes = get_extents(writer, extents);
     if (grows)
-        GEM_HDF5_TRY(&writer->hdf5,
-                     H5Dset_extent(writer->dataset, (hsize_t[]){shape[0], shape[1], shape[2]}));
-    return slices ? gem_hdf5_transfer(&writer->hdf5, writer->dataset, H5T_STD_U32LE, GEM_AXES,
-                                      (hsize_t[]){first_slice, 0, 0},
-                                      (hsize_t[]){slices, shape[1], shape[2]}, (void *)bins)
+        GEM_HDF5_TRY(&writer->hdf5, H5Dset_extent(writer->dataset, extents));
+    extents[GEM_TIME] = slices;
+    return slices ? gem_hdf5_transfer(&writer->hdf5, writer->dataset, H5T_STD_U32LE, axes,
+                                      (hsize_t[GEM_MOST_AXES]){first_slice}, extents, (void *)bins)
                   : GEM_OK;
 }
 
-static gem_status write_scale(gem_hdf5 *file, hid_t histogram, unsigned axis, hsize_t bins,
+static gem_status write_scale(gem_hdf5 *file, hid_t histogram, unsigned axis,
                               const gem_scale *scale) {
+    const hsize_t bins = scale->bins;
     hid_t space, dataset;
     GEM_TRY(gem_hdf5_hold(file, H5Screate_simple(1, &bins, NULL), &space));
     GEM_TRY(gem_hdf5_hold(file,
@@ -181,10 +200,9 @@ static gem_status describe(gem_histogram_writer *writer, const gem_run_facts *fa
     for (gem_counter c = 0; gem_counter_name(c); c++)
         GEM_TRY(gem_hdf5_put_number(file, counters, gem_counter_name(c), facts->counters[c]));
     GEM_TRY(gem_hdf5_put_number(file, counters, "masked", facts->masked));
-    gem_scale scales[GEM_AXES];
-    gem_histogram_scales(config, scales);
-    for (unsigned axis = 0; axis < GEM_AXES; axis++)
-        GEM_TRY(write_scale(file, writer->dataset, axis, writer->shape[axis], &scales[axis]));
+    const gem_shape shape = gem_histogram_writer_shape(writer);
+    for (unsigned axis = 0; axis < shape.axes; axis++)
+        GEM_TRY(write_scale(file, writer->dataset, axis, &shape.of[axis]));
     return GEM_OK;
 }
 

@@ -12,9 +12,10 @@ typedef struct gem_histogram_writer {
     gem_hdf5 hdf5;      /* of an .h5 file, open from `begin` to `finish` for more content */
     hid_t dataset;
     gem_config config; /* with its axes as fitted */
-    uint64_t shape[GEM_AXES];
-    uint64_t slices;       /* so far */
-    uint64_t chunk_slices; /* of an .h5 file; before `begin`, the most that are wanted, or 0 */
+    gem_axes axes;
+    uint64_t shape[GEM_AXES]; /* with one axis of positions */
+    uint64_t slices;          /* so far */
+    uint64_t chunk_slices;    /* of an .h5 file; before `begin`, the most that are wanted, or 0 */
     XXH3_state_t *hash;
 } gem_histogram_writer;
 
@@ -45,6 +46,9 @@ gem_status gem_histogram_writer_take(void *context, uint64_t first_slice, uint64
                                      const uint32_t *bins);
 
 gem_status gem_histogram_writer_finish(gem_histogram_writer *writer, const gem_run_facts *facts);
+
+/* The axes that the file has, with the slices so far if the time axis is open. */
+gem_shape gem_histogram_writer_shape(const gem_histogram_writer *writer);
 
 uint64_t gem_histogram_writer_digest(const gem_histogram_writer *writer);
 

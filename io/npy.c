@@ -202,7 +202,7 @@ gem_status gem_npy_parse(gem_mapping file, const char *name, gem_npy *npy) {
     if (!understood)
         return gem_fail(GEM_FAILED,
                         "%s is not an array of numbers, or of records with up to %d of them, with "
-                        "up to three axes; Python objects cannot be read",
+                        "up to four axes; Python objects cannot be read",
                         name, GEM_MAX_FIELDS);
     npy->data = file.bytes + start + length;
     uint64_t bytes = npy->item.record_bytes;

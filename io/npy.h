@@ -20,7 +20,7 @@ typedef struct gem_npy {
     gem_npy_unread unread[GEM_MAX_FIELDS];
     bool is_fortran;
     size_t axes;
-    uint64_t shape[3];
+    uint64_t shape[4];
 } gem_npy;
 
 /* Whether the bytes begin as a .npy file does. */

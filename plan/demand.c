@@ -47,10 +47,10 @@ static gem_status guess_events(const gem_config *config, double photons, double 
     return status;
 }
 
-static gem_status count_pack(void *context, const gem_found_pack *pack) {
+static gem_status count_cluster(void *context, const gem_found_cluster *cluster) {
     sample *self = context;
-    self->rates.packs += 1 / self->seconds;
-    self->rates.clusters += (double)pack->count / self->seconds;
+    self->rates.packs += cluster->opens_pack / self->seconds;
+    self->rates.clusters += 1 / self->seconds;
     return GEM_OK;
 }
 
@@ -73,8 +73,8 @@ static gem_status examine(const gem_config *config, const gem_data *data, const 
     for (size_t card = 0; card < data->streams.count; card++)
         rates->card_events[card] = (double)data->streams.span[card].events / self->seconds;
     GEM_TRY(gem_histogram_fit(config, &data->streams, &rule));
-    return gem_clusters_find(&(gem_input){.streams = data->streams, .rule = rule}, count_pack,
-                             self);
+    return gem_clusters_find(&(gem_input){.streams = data->streams, .rule = rule}, false,
+                             count_cluster, self);
 }
 
 static gem_status take_sample(const gem_settings *given, const gem_stage *stage, double photons,

@@ -37,21 +37,31 @@ static gem_status check_length(const char *name, uint64_t set, uint64_t found) {
                                    set, name, found);
 }
 
-static gem_status apply_units(const gem_config *config, axis axes[AXES]) {
+static gem_status apply_units(const gem_histogram_file *file, const gem_config *config,
+                              axis axes[AXES]) {
+    if (file->has_pads != (config->readout.layout != GEM_ROW))
+        return gem_fail(
+            GEM_INVALID,
+            "the settings do not describe this histogram: it is of %s, and readout.layout is not",
+            file->has_pads ? "pads" : "a row");
     GEM_TRY(check_length("charge", config->histogram.charge_bins, axes[CHARGE].bins));
     const uint64_t top = config->detector.channels.value, first = config->histogram.first_channel;
-    const uint64_t channels = config->histogram.channels.given ? config->histogram.channels.value
-                              : top > first                    ? top - first
-                                                               : 0;
-    if (channels)
-        GEM_TRY(check_length("position", channels * config->histogram.subdivisions,
-                             axes[POSITION].bins));
-    gem_scale scales[AXES];
-    gem_histogram_scales(config, scales);
+    gem_rule rule = gem_config_rule(config);
+    if (!config->histogram.channels.given && top > first)
+        rule.axes.channels = (uint32_t)(top - first);
+    GEM_TRY(gem_rule_fit_pads(&rule));
+    const gem_shape shape = gem_shape_of(config, &rule.axes);
+    const gem_scale scales[AXES] = {shape.of[0], shape.of[shape.axes - 2],
+                                    shape.of[shape.axes - 1]};
+    if (scales[POSITION].bins)
+        GEM_TRY(check_length(scales[POSITION].name, scales[POSITION].bins, axes[POSITION].bins));
+    if (file->has_pads && rule.axes.y_bins)
+        GEM_TRY(check_length("y", rule.axes.y_bins, file->y_bins));
     for (int a = 0; a < AXES; a++) {
         const bool is_relative = a == TIME && !config->histogram.time_start.given;
-        snprintf(axes[a].label, sizeof axes[a].label, "%s%s (%s)", scales[a].name,
-                 is_relative ? " from the first bin" : "", scales[a].unit);
+        snprintf(axes[a].label, sizeof axes[a].label, "%s%s (%s)%s", scales[a].name,
+                 is_relative ? " from the first bin" : "", scales[a].unit,
+                 a == POSITION && file->has_pads ? ", summed over y" : "");
         axes[a].unit = scales[a].unit;
         axes[a].origin = scales[a].origin;
         axes[a].bin_width = scales[a].bin_width;
@@ -204,11 +214,12 @@ static gem_status project(const gem_histogram_file *file, projections *p) {
     const uint64_t levels = file->shape[CHARGE], at_once = GEM_MIB / levels + 1;
     uint32_t *bins = calloc(at_once * levels, sizeof *bins);
     gem_status status = bins ? GEM_OK : gem_fail_memory();
-    for (uint64_t t = 0; t < axes[TIME].bins && status == GEM_OK; t++)
+    for (uint64_t line = 0; line < axes[TIME].bins * file->y_bins && status == GEM_OK; line++)
         for (uint64_t x = 0; x < axes[POSITION].bins && status == GEM_OK; x += at_once) {
-            const uint64_t rows = GEM_MIN(at_once, axes[POSITION].bins - x);
-            status = gem_histogram_file_read(file, axes[TIME].first + t, axes[POSITION].first + x,
-                                             rows, bins);
+            const uint64_t t = line / file->y_bins,
+                           rows = GEM_MIN(at_once, axes[POSITION].bins - x);
+            status = gem_histogram_file_read(file, axes[TIME].first + t, line % file->y_bins,
+                                             axes[POSITION].first + x, rows, bins);
             for (uint64_t row = 0; row < rows; row++)
                 add_row(p, t, x + row, bins + row * levels);
         }
@@ -269,8 +280,10 @@ static gem_status draw(const gem_histogram_file *file, const gem_config *config,
         p->axes[a].bin_width = 1;
         p->axes[a].bins = file->shape[a];
     }
+    if (file->has_pads)
+        strcpy(p->axes[POSITION].label, "x bin, summed over y");
     if (config)
-        GEM_TRY(apply_units(config, p->axes));
+        GEM_TRY(apply_units(file, config, p->axes));
     for (int a = 0; a < AXES; a++)
         GEM_TRY(select_bins(view->ranges[a], &p->axes[a]));
     GEM_TRY(warn_of_doubts(file, config, view, &p->axes[TIME], figure));

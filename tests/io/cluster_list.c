@@ -20,8 +20,8 @@ static bool is_mapped_in(const void *address) {
     return entry >> 63;
 }
 
-static gem_status count_pack(void *count, const gem_found_pack *pack) {
-    *(size_t *)count += pack->count;
+static gem_status count_row(void *count, const gem_listed_cluster *row) {
+    ++*(size_t *)count;
     return GEM_OK;
 }
 
@@ -43,7 +43,7 @@ static void listing_clusters_gives_back_what_it_has_read(void **state) {
     for (int is_large = 0; is_large < 2; is_large++) {
         size_t clusters = 0;
         streams.is_large_mapping = is_large;
-        assert_ok(gem_clusters_find(&(gem_input){.streams = streams, .rule = rule}, count_pack,
+        assert_ok(gem_clusters_list(&(gem_input){.streams = streams, .rule = rule}, count_row,
                                     &clusters));
         assert_int_equal(clusters, EVENTS / 4);
         assert_int_equal(is_mapped_in(file.bytes + file.size / 4), !is_large);
