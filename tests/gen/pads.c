@@ -239,6 +239,7 @@ static void gen_writes_pads_and_refuses_what_they_lack(void **state) {
     assert_runs("gen", "--profile", "pads", "--size", "12000", "-o", "set");
     assert_contains(printed, "1000 events");
     assert_contains(read_text("set/dataset.ini"), "record = wide");
+    assert_runs("run", "set");
     assert_exits(2, "only for a row", "gen", "--profile", "pads", "--truth", "-o", "no");
     assert_exits(2, "cloud_width is at most 4", "gen", "--profile", "pads", "--set",
                  "detector.cloud_width=5", "-o", "no");

@@ -67,6 +67,7 @@ static void import_reads_timepix_chips(void **state) {
     assert_contains(printed, "3 events in 2 streams; 2 words were not hits");
     expect_quiet_rows(0, "1539,5,999\n131328,9,16000\n65279,1023,1000001\n");
     assert_contains(read_text("set/dataset.ini"), "clock_hz = 640000000");
+    assert_runs("run", "set");
     expect_rows(gemsxr(TIMEPIX("a.tpx3", "--where", "x<100", "--where", "card=0")), "1539,5,999\n");
     write_text("c.csv", "card,channel,strip\n0,1539,1\n0,65279,none\n2,256,2\n");
     expect_rows(gemsxr(TIMEPIX("a.tpx3", "--cabling", "c.csv")), "1,5,999\n2,9,16000\n");
