@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "core/record.h"
 #include "tests/support/mpi.h"
+#include "tests/support/scene.h"
 
 static const char *mpi_program(const char *name) {
     if (access(built_file(name), X_OK) != 0) {
@@ -32,6 +33,24 @@ static bool are_equal_files(const char *a, const char *b) {
     return LAUNCH("cmp", a, b) == 0;
 }
 
+/* Compares run.h5 with ranks.h5. */
+static void assert_hdf5_files_agree(void) {
+    static const char same_file[] =
+        "import h5py\n"
+        "def content(path):\n"
+        "    file, found = h5py.File(path), {}\n"
+        "    def note(name, node):\n"
+        "        found[name] = repr(dict(node.attrs)), hasattr(node, 'dtype') and "
+        "node[()].tolist()\n"
+        "    note('/', file)\n"
+        "    file.visititems(note)\n"
+        "    return found\n"
+        "run = content('run.h5')\n"
+        "del run['slices']  # Ranks do not count by slice.\n"
+        "assert run == content('ranks.h5')\n";
+    assert_launch_exits(0, "", "/usr/bin/python3", "-c", same_file);
+}
+
 static void mpi_seeded_cases_equal_staged(void **state) {
     assert_launch_exits(0, "", "mpirun", "-n", "5", mpi_program("gemsxr-mpi-tests"));
     assert_contains(printed, "all cases agree");
@@ -58,42 +77,55 @@ static void mpi_ranks_print_and_write_what_run_does(void **state) {
     assert_string_equal(printed, expected);
 }
 
-/* The cards' channels are taken as a row, and as rows of five pads. */
-static void mpi_ranks_have_the_local_rule(void **state) {
-    static char expected[sizeof printed];
-    make_three_cards("set");
-#define LOCAL_TASK(layout)                                                                         \
-    "set", "--json", "--set", "clusters.rule=local", "--set", "readout.columns=5", "--set",        \
-        layout, "--set", "histogram.time_width=1ms"
-    const char *const layouts[] = {"readout.layout=row", "readout.layout=hexagonal"};
-    for (size_t i = 0; i < 2 * GEM_COUNT(layouts); i++) {
-        const char *layout = layouts[i / 2], *split = i % 2 ? "--split=cards" : "--split=time";
-        assert_runs("run", LOCAL_TASK(layout), "-o", "run.npy");
-        memcpy(expected, printed, sizeof printed);
-        assert_ranks_run("3", LOCAL_TASK(layout), split, "--chunk", "16KiB", "-o", "ranks.npy");
-        assert_string_equal(printed, expected);
-        require(are_equal_files("run.npy", "ranks.npy"));
-        require(unlink("run.npy") == 0 && unlink("ranks.npy") == 0);
+/* Three cards of 64 x 16 pads, with a photon on four pads at every tick, and a pad that never
+ * stops. */
+static void make_pad_cards(void) {
+    scene s = {.record = GEM_WIDE};
+    seed_random(1);
+    for (uint32_t card = 0; card < 3; card++)
+        scene_add_stream(&s, card * 1024);
+    for (uint64_t time = 0; time < 3000; time++) {
+        const uint32_t corner = random_below(64 * 47 - 1), charge = random_below(900);
+        for (uint32_t i = 0; i < 4; i++) {
+            const uint32_t channel = corner + i % 2 + i / 2 * 64;
+            scene_add(&s, channel / 1024, time, channel, charge);
+        }
+        scene_add(&s, 1, time, 2047, 50);
     }
-    assert_ranks_run("2", "set", "--set", "clusters.rule=local", "--chunk=4KiB", "--scaling=strong",
-                     "--samples=1");
+    for (size_t card = 0; card < 3; card++) {
+        FILE *file = fopen((const char *[]){"a.bin", "b.bin", "c.bin"}[card], "w");
+        require(file &&
+                fwrite(s.records[card], gem_span_bytes(&s.streams.span[card]), 1, file) == 1);
+        require(fclose(file) == 0);
+    }
+    scene_free(&s);
+}
+
+static void mpi_ranks_have_the_local_rule_on_wide_records(void **state) {
+    static char expected[sizeof printed];
+    make_pad_cards();
+    write_text("pads.ini", "[dataset]\nrecord = wide\n[clusters]\nrule = local\n"
+                           "[readout]\nlayout = square\ncolumns = 64\n"
+                           "[histogram]\ngroup = 8\ntime_width = 200\n");
+#define PADS "a.bin", "b.bin@1024", "c.bin@2048", "--profile", "pads.ini"
+    assert_runs("run", PADS, "--json", "-o", "run.npy");
+    assert_true(json_integer_value(json_object_get(json_object_get(printed_json(), "counters"),
+                                                   "accepted")) > 2000);
+    memcpy(expected, printed, sizeof printed);
+    assert_runs("run", PADS, "-o", "run.h5");
+    for (int i = 0; i < 2; i++) {
+        const char *split = i ? "--split=cards" : "--split=time";
+        assert_ranks_run("3", PADS, split, "--chunk=16KiB", "--json", "-o", "ranks.npy");
+        assert_string_equal(printed, expected);
+        require(are_equal_files("run.npy", "ranks.npy") && unlink("ranks.npy") == 0);
+    }
+    assert_ranks_run("2", PADS, "--split=cards", "-o", "ranks.h5");
+    assert_hdf5_files_agree();
+    assert_ranks_run("2", PADS, "--chunk=16KiB", "--scaling=strong", "--samples=1");
     assert_contains(printed, "equals that of seq");
 }
 
 static void mpi_a_rank_needs_only_its_own_cards(void **state) {
-    static const char same_file[] =
-        "import h5py\n"
-        "def content(path):\n"
-        "    file, found = h5py.File(path), {}\n"
-        "    def note(name, node):\n"
-        "        found[name] = repr(dict(node.attrs)), hasattr(node, 'dtype') and "
-        "node[()].tolist()\n"
-        "    note('/', file)\n"
-        "    file.visititems(note)\n"
-        "    return found\n"
-        "run = content('run.h5')\n"
-        "del run['slices']  # Ranks do not count by slice.\n"
-        "assert run == content('ranks.h5')\n";
     make_three_cards("even");
     make_three_cards("odd");
     assert_runs("run", "even", "-o", "run.h5");
@@ -101,7 +133,7 @@ static void mpi_a_rank_needs_only_its_own_cards(void **state) {
     require(unlink("odd/stream-000.bin") == 0 && unlink("odd/stream-002.bin") == 0);
     assert_launch_exits(0, "", "mpirun", RANKS("1"), "even", "--split=cards", "-o", "ranks.h5", ":",
                         RANKS("1"), "odd", "--split=cards", "-o", "ranks.h5");
-    assert_launch_exits(0, "", "/usr/bin/python3", "-c", same_file);
+    assert_hdf5_files_agree();
 }
 
 static void mpi_warnings_see_all_cards(void **state) {
@@ -225,7 +257,7 @@ static void mpi_scaling_gives_result_files(void **state) {
 TEST_GROUP(test_mpi, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(mpi_seeded_cases_equal_staged),
                                        scratch_test(mpi_ranks_print_and_write_what_run_does),
-                                       scratch_test(mpi_ranks_have_the_local_rule),
+                                       scratch_test(mpi_ranks_have_the_local_rule_on_wide_records),
                                        scratch_test(mpi_a_rank_needs_only_its_own_cards),
                                        scratch_test(mpi_warnings_see_all_cards),
                                        scratch_test(mpi_tells_of_pileup_and_of_stray_times),
