@@ -199,14 +199,22 @@ static outcome expect(const scene *s, const gem_settings *settings) {
     return expected;
 }
 
-/* Slices of a few ticks, so that a cluster which crosses a part's edge keeps many of them open. */
-static void shorten_slices(gem_settings *settings, const gem_streams *streams) {
-    set_number(settings, "histogram.time_start",
-               GEM_MIN(gem_streams_earliest(streams), UINT64_MAX - 1));
-    set_number(settings, "histogram.time_width", random_of(1, 2, 7));
-    set_number(settings, "histogram.time_bins", 600);
-    set_number(settings, "histogram.charge_bins", 2);
-    set_number(settings, "clusters.max_span", random_of(3, 20, 1000));
+/* Long clusters that pass the cuts, in slices of a few ticks: one that crosses a part's edge keeps
+ * many slices open, in which shorter ones are counted. Each channel's clusters are its own. */
+static gem_settings make_long_clusters(scene *s) {
+    scene_add_stream(s, 0);
+    scene_add_stream(s, 8);
+    for (uint64_t i = 0, time = 0; i < 1500; i++, time += random_below(3)) {
+        const uint32_t channel = 2 * (uint32_t)random_below(1 + random_below(8));
+        scene_add(s, channel / 8, time, channel, 1);
+    }
+    scene_trim(s);
+    return make_settings(NULL,
+                         "clusters.rule=local clusters.allow_repeats=yes clusters.max_size=1024 "
+                         "histogram.charge_bins=1 histogram.charge_width=2000 "
+                         "histogram.time_width=%" PRIu64 " clusters.max_span=%" PRIu64
+                         " packs.max_gap=%" PRIu64,
+                         random_of(1, 2, 7), random_of(6, 20, 1000), random_of(3, 12));
 }
 
 typedef enum family { PACKS, LOCAL_ROW, LOCAL_ANY, FAMILIES } family;
@@ -215,13 +223,11 @@ static gem_settings make_case(scene *s, family of, pattern kind) {
     if (of == LOCAL_ANY)
         return random_local_case(random_below(random_of(40, 3000, 3000, 6000)), s);
     s->record = random_below(3) ? GEM_NARROW : GEM_WIDE;
+    if (of == LOCAL_ROW && (kind == BURSTS || kind == ONE_BIN))
+        return make_long_clusters(s);
     make_scene(s, kind);
     gem_settings settings = make_case_settings(&s->streams);
-    if (of == PACKS)
-        return settings;
-    assert_ok(gem_settings_set(&settings, "clusters.rule", "local"));
-    if (random_below(2))
-        shorten_slices(&settings, &s->streams);
+    assert_ok(gem_settings_set(&settings, "clusters.rule", of == PACKS ? "pack" : "local"));
     return settings;
 }
 
