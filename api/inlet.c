@@ -10,10 +10,13 @@ static size_t record_bytes(const gem_inlet *inlet) {
     return gem_record_bytes(inlet->record);
 }
 
-gem_status gem_inlet_open(gem_inlet *inlet, gem_record record, size_t capacity) {
+gem_status gem_inlet_open(gem_inlet *inlet, gem_record record, uint32_t channel_limit,
+                          size_t capacity) {
     const size_t bytes = gem_record_bytes(record), records = (capacity - 1) / bytes + 1;
-    *inlet = (gem_inlet){
-        .memory = calloc(records, 2 * bytes), .capacity = records * bytes, .record = record};
+    *inlet = (gem_inlet){.memory = calloc(records, 2 * bytes),
+                         .capacity = records * bytes,
+                         .record = record,
+                         .channel_limit = channel_limit};
     return inlet->memory ? GEM_OK
                          : gem_fail(GEM_INVALID, "buffers of %s do not fit in memory",
                                     gem_format_bytes((double)capacity).text);
@@ -51,11 +54,13 @@ gem_status gem_inlet_check(const gem_inlet *inlet, const gem_piece *piece) {
         return gem_fail(GEM_FAILED,
                         "time goes backwards at event %" PRIu64 ", from %" PRIu64 " to %" PRIu64,
                         before, inlet->clock, completed_event(inlet, piece, 0).time);
-    for (size_t i = 0; inlet->first_channel + GEM_CARD_CHANNELS > GEM_MAX_CHANNELS && i < events;
-         i++)
-        if (completed_event(inlet, piece, i).channel >= GEM_MAX_CHANNELS)
-            return gem_fail(GEM_FAILED, "event %" PRIu64 " is on channel %" PRIu32 ", above 65535",
-                            before + i, completed_event(inlet, piece, i).channel);
+    if (inlet->first_channel + gem_record_channels(inlet->record) <= inlet->channel_limit)
+        return GEM_OK;
+    for (size_t i = 0; i < events; i++)
+        if (completed_event(inlet, piece, i).channel >= inlet->channel_limit)
+            return gem_fail(
+                GEM_FAILED, "event %" PRIu64 " is on channel %" PRIu32 ", above %" PRIu32,
+                before + i, completed_event(inlet, piece, i).channel, inlet->channel_limit - 1);
     return GEM_OK;
 }
 

@@ -10,14 +10,15 @@ typedef struct gem_inlet {
     uint8_t *memory; /* twice the capacity, so that moving the bytes back is rare */
     size_t capacity, begin, size;
     gem_record record;
-    uint32_t first_channel;
+    uint32_t first_channel, channel_limit;
     uint64_t clock;
     uint64_t consumed; /* events */
     bool has_ended;
 } gem_inlet;
 
 /* `capacity` is rounded up to whole records. Close the inlet even after a failure. */
-gem_status gem_inlet_open(gem_inlet *inlet, gem_record record, size_t capacity);
+gem_status gem_inlet_open(gem_inlet *inlet, gem_record record, uint32_t channel_limit,
+                          size_t capacity);
 void gem_inlet_close(gem_inlet *inlet);
 
 /* Refuses a piece that cannot follow what came before. It looks at the times of its ends only. */

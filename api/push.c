@@ -265,9 +265,21 @@ void gem_live_number_versions_from(gem_live *live, uint64_t version) {
     live->revisions.versions = version;
 }
 
+static gem_status check_change(const gem_rule *running, const gem_config *config) {
+    const bool has_columns = running->readout.layout != GEM_ROW;
+    const char *key = config->packs.kind != running->linking.kind         ? "clusters.rule"
+                      : config->readout.layout != running->readout.layout ? "readout.layout"
+                      : has_columns && config->readout.columns != running->readout.columns
+                          ? "readout.columns"
+                          : NULL;
+    return key ? gem_fail(GEM_INVALID, "%s cannot change while the analysis runs", key) : GEM_OK;
+}
+
 gem_status gem_live_change_to(gem_live *live, const gem_config *config,
                               gem_calibration *calibration, uint64_t *slice, uint64_t *version) {
-    const gem_status status = catch_up(live);
+    gem_status status = check_change(&live->rule, config);
+    if (status == GEM_OK)
+        status = catch_up(live);
     if (status != GEM_OK) {
         free(calibration);
         return status;
@@ -312,10 +324,14 @@ uint64_t gem_live_masked(const gem_live *live) {
     return live->masked;
 }
 
+uint32_t gem_live_highest_first_channel(const gem_live *live) {
+    return live->inflow.channels - gem_record_channels(live->inflow.record);
+}
+
 gem_status gem_live_move_stream(gem_live *live, size_t stream, uint32_t first_channel) {
     GEM_TRY(check_stream(live, stream));
     gem_inlet *inlet = &live->inlets[stream];
-    const uint32_t highest = live->inflow.channels - GEM_CARD_CHANNELS;
+    const uint32_t highest = gem_live_highest_first_channel(live);
     if (first_channel > highest)
         return gem_fail(GEM_INVALID, "stream %zu: first channel %" PRIu32 " is above %" PRIu32,
                         stream, first_channel, highest);
@@ -326,18 +342,19 @@ gem_status gem_live_move_stream(gem_live *live, size_t stream, uint32_t first_ch
     return GEM_OK;
 }
 
-static gem_status open_inlets(gem_live *live, const uint32_t *first_channels, size_t streams,
-                              size_t buffer) {
-    const gem_rule *rule = &live->rule;
-    size_t highest =
-        GEM_MAX(rule->axes.first_channel + rule->axes.channels, streams * GEM_CARD_CHANNELS);
+static gem_status open_inlets(gem_live *live, const gem_config *config,
+                              const uint32_t *first_channels, size_t streams, size_t buffer) {
+    const gem_axes *axes = &live->rule.axes;
+    const gem_record record = config->dataset.record;
+    const uint32_t limit = gem_config_most_channels(config);
+    const size_t on_a_card = GEM_MAX(config->detector.channels_per_card, GEM_CARD_CHANNELS);
+    size_t highest = GEM_MAX(axes->first_channel + axes->channels, streams * on_a_card);
     for (size_t s = 0; s < streams; s++)
         highest = GEM_MAX(highest, first_channels[s]);
-    live->inflow =
-        (gem_inflow){streams, (uint32_t)GEM_MIN(highest, GEM_MAX_CHANNELS - 1) + GEM_CARD_CHANNELS,
-                     true, live->inflow.record};
+    live->inflow = (gem_inflow){
+        streams, (uint32_t)GEM_MIN(highest, limit - 1) + gem_record_channels(record), true, record};
     for (size_t s = 0; s < streams; s++) {
-        GEM_TRY(gem_inlet_open(&live->inlets[s], live->inflow.record,
+        GEM_TRY(gem_inlet_open(&live->inlets[s], record, limit,
                                buffer ? buffer : GEM_MIN(ALL_BUFFERS / streams, LARGEST_BUFFER)));
         GEM_TRY(gem_live_move_stream(live, s, first_channels[s]));
     }
@@ -366,8 +383,7 @@ static gem_status prepare(gem_live *live, const uint32_t *first_channels, size_t
         return gem_fail(GEM_INVALID, "a live analysis cannot fit its position axis to the data; "
                                      "set histogram.channels or detector.channels");
     GEM_TRY(fit_without_events(live, &config));
-    live->inflow.record = gem_config_record(&config);
-    GEM_TRY(open_inlets(live, first_channels, streams, options->buffer));
+    GEM_TRY(open_inlets(live, &config, first_channels, streams, options->buffer));
     if (!(live->calibrated = calloc(GEM_CALIBRATED_EVENTS, GEM_MOST_RECORD_BYTES)))
         return gem_fail_memory();
     return gem_driver_open_live(&live->inflow, &live->rule, options,

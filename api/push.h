@@ -8,8 +8,11 @@
 /* Its time_start holds once a slice has been handed over; a time_bins of 0 is open-ended. */
 const gem_rule *gem_live_rule(const gem_live *live);
 
-/* Gives a stream that holds no bytes another first channel. The back end has room for as many
- * channels as the position axis reaches, or as the streams would fill side by side. */
+/* The back end has room for cards that begin as far on as the position axis reaches, or as the
+ * streams would fill side by side. */
+uint32_t gem_live_highest_first_channel(const gem_live *live);
+
+/* Gives a stream that holds no bytes another first channel, up to that one. */
 gem_status gem_live_move_stream(gem_live *live, size_t stream, uint32_t first_channel);
 
 uint64_t gem_live_clock(const gem_live *live, size_t stream);

@@ -113,10 +113,16 @@ static gem_floor floor_on_host(const json_t *ceilings, double read, double writt
     return floor;
 }
 
+double gem_row_input_bytes(const json_t *row) {
+    const json_t *bytes = json_object_get(row, "input_bytes");
+    return bytes
+               ? json_number_value(bytes)
+               : gem_json_number_at(json_object_get(row, "counters"), "events") * GEM_NARROW_BYTES;
+}
+
 gem_floor gem_ceilings_floor(const json_t *ceilings, const json_t *row) {
     const char *transfer = gem_json_string_at(json_object_get(row, "axes"), "transfer");
-    const double input_bytes =
-        gem_json_number_at(json_object_get(row, "counters"), "events") * GEM_NARROW_BYTES;
+    const double input_bytes = gem_row_input_bytes(row);
     double histogram_bytes = sizeof(uint32_t);
     for (size_t axis = 0; axis < 3; axis++)
         histogram_bytes *= json_number_value(json_array_get(json_object_get(row, "shape"), axis));

@@ -27,4 +27,7 @@ gem_floor gem_ceilings_floor(const json_t *ceilings, const json_t *row);
 /* Gives the row of a sample that took `ns` its "ceiling", "ceiling_share" and "ceiling_beaten". */
 void gem_ceilings_add_share(const json_t *ceilings, double ns, json_t **row);
 
+/* The bytes of a result row's events. A row that does not give them has narrow records. */
+double gem_row_input_bytes(const json_t *row);
+
 #endif

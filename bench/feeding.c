@@ -19,7 +19,7 @@ static gem_status set_link(gem_feeding *feeding, gem_short_text *value) {
 static gem_status set_batch(gem_feeding *feeding, gem_short_text *value) {
     uint64_t bytes;
     GEM_TRY(gem_parse_bytes(value->text, &bytes));
-    if (bytes < GEM_MOST_RECORD_BYTES || bytes > GEM_GIB)
+    if (bytes < GEM_NARROW_BYTES || bytes > GEM_GIB)
         return gem_fail(GEM_INVALID, "'%s' is not a size from one record to 1GiB", value->text);
     feeding->pace.batch_bytes = bytes;
     *value = gem_format_decimal((gem_decimal){bytes, 0});

@@ -197,6 +197,8 @@ static gem_status settle(playback *self) {
     gem_config config;
     self->settings = self->workload->settings;
     GEM_TRY(gem_settings_set(&self->settings, "dataset.calibration", ""));
+    GEM_TRY(gem_settings_set(&self->settings, "dataset.record",
+                             gem_record_name(self->workload->data->record)));
     GEM_TRY(gem_settings_set_whole(&self->settings, "histogram.channels", rule->axes.channels));
     GEM_TRY(gem_settings_set_whole(&self->settings, "histogram.time_start", rule->axes.time_start));
     GEM_TRY(gem_settings_resolve(&self->settings, &config));

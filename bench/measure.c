@@ -21,6 +21,7 @@ typedef struct measurement {
     gem_workload *workload; /* the latest */
     size_t finished;        /* configurations before this wave */
     size_t wave_size, wave_bytes;
+    bool has_wide_records;
     gem_trial wave[MAX_WAVE];
     json_t *input, *ceilings, *warnings, *rows;
 } measurement;
@@ -126,6 +127,7 @@ static gem_status fill_wave(measurement *self) {
             &self->schedule->configurations[self->finished + self->wave_size];
         GEM_TRY(carry_on(self));
         GEM_TRY(move_to_workload(self, &next->point));
+        self->has_wide_records |= self->workload->data->record == GEM_WIDE;
         self->wave_bytes +=
             gem_workload_histogram_bytes(self->workload) +
             (gem_configuration_uses_gpu(next) ? gem_workload_bytes(self->workload) : 0);
@@ -142,6 +144,19 @@ static gem_status fill_wave(measurement *self) {
     return GEM_OK;
 }
 
+/* A rerun sets every key that is recorded. So this leaves out a record that only followed from the
+ * cards, and the defaults that an older release would not know. */
+static json_t *describe_settings(const gem_config *config) {
+    json_t *settings = gem_json_settings(config);
+    for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++)
+        if (key->meaning & GEM_NEEDS_FORMAT_2 &&
+            !strcmp(gem_json_string_at(settings, key->name), key->fallback))
+            json_object_del(settings, key->name);
+    if (!config->dataset.is_record_given)
+        json_object_del(settings, "dataset.record");
+    return settings;
+}
+
 json_t *gem_measure_context(const gem_experiment *experiment, const gem_config *config,
                             char *const *command_line, bool incomplete) {
     char date[32];
@@ -152,18 +167,21 @@ json_t *gem_measure_context(const gem_experiment *experiment, const gem_config *
         gem_json_append(&words, gem_json_text(*command_line));
 
     json_t *context = gem_host_describe();
-    gem_json_put(&context, "format", json_integer(GEM_RESULT_FORMAT));
+    gem_json_put(&context, "format",
+                 json_integer(config->dataset.record == GEM_WIDE ? GEM_RESULT_FORMAT : 1));
     gem_json_put(&context, "date", json_string(date));
     gem_json_put(&context, "command_line", words);
     gem_json_put(&context, "incomplete", json_boolean(incomplete));
     gem_sweep_record(experiment, &context);
-    gem_json_put(&context, "settings", gem_json_settings(config));
+    gem_json_put(&context, "settings", describe_settings(config));
     return context;
 }
 
 static json_t *describe_context(const measurement *self, const gem_config *config,
                                 char *const *command_line, bool incomplete) {
     json_t *context = gem_measure_context(self->experiment, config, command_line, incomplete);
+    if (self->has_wide_records)
+        gem_json_put(&context, "format", json_integer(GEM_RESULT_FORMAT));
     gem_json_put(&context, "warnings", json_incref(self->warnings));
     gem_json_put(&context, "left_out", json_incref(self->schedule->left_out));
     gem_json_put(&context, "ceilings", json_incref(self->ceilings));

@@ -5,7 +5,9 @@
 
 #include "bench/workload.h"
 
-enum { GEM_RESULT_FORMAT = 1 };
+/* A result is in format 1 unless it has wide records, whose bytes an older reader would miscount.
+ */
+enum { GEM_RESULT_FORMAT = 2 };
 
 /* `command_line` ends with NULL. After a failure or an interruption, `result` holds the rows that
  * were finished and verified, marked as incomplete, or is NULL if there are none. */

@@ -43,6 +43,7 @@ static gem_status add_row(gem_summary *summary, json_t *row) {
             .backend = backend,
             .axes = axes,
             .events = events,
+            .bytes = gem_row_input_bytes(row),
             .latency = {gem_json_number_at(latency, "p50"), gem_json_number_at(latency, "p99"),
                         gem_json_number_at(latency, "max")},
             .floor = gem_ceilings_floor(json_object_get(summary->context, "ceilings"), row)};
@@ -117,7 +118,7 @@ bool gem_summary_has_one_size(const gem_summary *summary) {
 }
 
 double gem_entry_gib_a_second(const gem_entry *entry, double ns) {
-    return entry->events * GEM_NARROW_BYTES / GEM_GIB / (ns * 1e-9);
+    return entry->bytes / GEM_GIB / (ns * 1e-9);
 }
 
 double gem_entry_phase_ns(const gem_entry *entry, gem_phase phase) {

@@ -15,7 +15,7 @@ typedef struct gem_entry {
     size_t count;
     double *ns; /* sorted */
     gem_quartiles time;
-    double events;
+    double events, bytes;
     gem_floor floor;
     gem_latency latency; /* in ns, of the slices of all samples; zero unless it is live */
 } gem_entry;

@@ -284,6 +284,7 @@ json_t *gem_trial_row(const gem_trial *trial, size_t family, size_t index) {
     gem_json_put(&row, "real_time", json_real((double)sample->real_ns));
     gem_json_put(&row, "cpu_time", json_real((double)sample->cpu_ns));
     gem_json_put(&row, "time_unit", json_string("ns"));
+    gem_json_put(&row, "input_bytes", json_integer((json_int_t)bytes));
     gem_json_put(&row, "bytes_per_second", json_real(bytes / seconds));
     gem_json_put(&row, "items_per_second",
                  json_real((double)gem_streams_events(&trial->workload->streams) / seconds));

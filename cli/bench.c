@@ -140,7 +140,7 @@ static gem_status check_inputs(const gem_summary *earlier, const gem_summary *no
  * then a sweep or an earlier result, then the command line. */
 static gem_status design(bench *self) {
     gem_experiment *experiment = &self->experiment;
-    GEM_TRY(cli_open_data(&self->named, &self->data));
+    GEM_TRY(cli_open_layered(&self->named, &self->layers, &self->data));
     GEM_TRY(cli_base_settings(self->data, &self->settings));
     experiment->data = self->data;
     experiment->settings = *self->settings;

@@ -59,7 +59,9 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
 static void print_keys(const json_t *values) {
     for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++) {
         printf("%-27s %-10s %s", key->name, gem_json_string_at(values, key->name), key->help);
-        if (*key->min)
+        if (key->kind == GEM_KEY_CHOICE)
+            printf(" (one of: %s)", key->min);
+        else if (*key->min)
             printf(" (%s to %s%s)", key->min, key->max,
                    key->kind == GEM_KEY_TICKS    ? " ticks"
                    : key->kind == GEM_KEY_CHARGE ? " counts"
@@ -215,6 +217,7 @@ static gem_status describe_data(info *self, const gem_config *config) {
     gem_json_put(data, "title", gem_json_text(config->dataset.title));
     gem_json_put(data, "events", json_integer((json_int_t)events));
     gem_json_put(data, "bytes", json_integer((json_int_t)gem_streams_bytes(streams)));
+    gem_json_put(data, "record", json_string(gem_record_name(self->data->record)));
     gem_json_put(data, "first_time", json_sprintf("%" PRIu64, earliest));
     gem_json_put(data, "last_time", json_sprintf("%" PRIu64, latest));
     gem_json_put(
@@ -250,8 +253,9 @@ static void print_data(const json_t *data) {
     json_unpack(json_object_get(data, "shape"), "[FFF]", &time, &position, &charge);
     if (*gem_json_string_at(data, "title"))
         printf("title      %s\n", gem_json_string_at(data, "title"));
-    printf("events     %.0f (%s)\n", gem_json_number_at(data, "events"),
-           gem_format_bytes(gem_json_number_at(data, "bytes")).text);
+    printf("events     %.0f (%s%s)\n", gem_json_number_at(data, "events"),
+           gem_format_bytes(gem_json_number_at(data, "bytes")).text,
+           strcmp(gem_json_string_at(data, "record"), "wide") ? "" : ", in wide records");
     printf("duration   %.6g s (ticks %s to %s)\n", gem_json_number_at(data, "seconds"),
            gem_json_string_at(data, "first_time"), gem_json_string_at(data, "last_time"));
     printf("rate       %.4g events a second\n", gem_json_number_at(data, "rate"));

@@ -2,6 +2,7 @@
 
 #include "cli/network.h"
 #include "core/data.h"
+#include "core/input.h"
 #include "gen/in_memory.h"
 #include "io/json.h"
 #include "kernels/backends.h"
@@ -81,8 +82,7 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         parse_pace(key, argument, state);
         break;
     case BATCH:
-        given->pace.batch_bytes =
-            cli_size(state, "--batch", argument, GEM_MOST_RECORD_BYTES, GEM_GIB);
+        given->pace.batch_bytes = cli_size(state, "--batch", argument, GEM_NARROW_BYTES, GEM_GIB);
         break;
     case INTERVAL:
         given->pace.interval_ns = cli_nanoseconds(state, "--interval", argument);
@@ -112,7 +112,7 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
 
 static gem_status load(replay *self) {
     gem_config config;
-    GEM_TRY(cli_open_data(&self->named, &self->data));
+    GEM_TRY(cli_open_layered(&self->named, &self->layers, &self->data));
     GEM_TRY(cli_base_settings(self->data, &self->settings));
     GEM_TRY(cli_apply_layers(&self->layers, self->settings));
     GEM_TRY(gem_settings_resolve(self->settings, &config));
@@ -120,6 +120,7 @@ static gem_status load(replay *self) {
     GEM_TRY(self->data
                 ? gem_data_check_order(self->data)
                 : gem_generate_data(self->settings, gem_options_default().threads, &self->data));
+    GEM_TRY(gem_input_check_record(&self->data->streams, &config));
     if (!self->options.pace.interval_ns) /* keeps part-filled messages below 16,000 a second */
         self->options.pace.interval_ns =
             GEM_MAX(self->data->streams.count, 16) * GEM_NS_PER_MS / 16;

@@ -63,6 +63,8 @@ static gem_status collect_changes(retune *self) {
         if (gem_keys[k].meaning & GEM_CHANGES_LIVE) {
             self->change.cuts[k] = text;
             has_cuts = true;
+        } else if (gem_retune_confirms(&gem_keys[k])) {
+            self->change.cuts[k] = text;
         } else if (is_calibration(&gem_keys[k])) {
             GEM_TRY(gem_calibration_read(text, &self->calibration));
             self->change.calibration = self->calibration;

@@ -68,8 +68,7 @@ static error_t parse_limit(int key, const char *argument, struct argp_state *sta
     else if (key == MAX_LEAP)
         given->patience.leap_slices = cli_whole(state, "--max-leap", argument, 1, UINT64_MAX);
     else if (key == MAX_MESSAGE)
-        given->max_message =
-            cli_size(state, "--max-message", argument, GEM_MOST_RECORD_BYTES, GEM_GIB);
+        given->max_message = cli_size(state, "--max-message", argument, GEM_NARROW_BYTES, GEM_GIB);
     else if (key == QUEUE)
         given->queue_bytes = cli_size(state, "--queue", argument, GEM_MIB, 1024 * GEM_GIB);
     else if (key == DISK_QUEUE)

@@ -3,6 +3,8 @@
 
 #include "bench/experiment.h"
 #include "cli/cli.h"
+#include "core/data.h"
+#include "core/input.h"
 #include "gen/truth.h"
 
 enum {
@@ -211,5 +213,6 @@ gem_status cli_open_configured(const cli_data *named, const cli_layers *layers, 
     GEM_TRY(cli_open_layered(named, layers, data));
     GEM_TRY(gem_settings_new(*data, settings));
     GEM_TRY(cli_apply_layers(layers, *settings));
-    return gem_settings_resolve(*settings, config);
+    GEM_TRY(gem_settings_resolve(*settings, config));
+    return *data ? gem_input_check_record(&(*data)->streams, config) : GEM_OK;
 }

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#define XXH_INLINE_ALL /* for a state on the stack, which must match the code */
+#include <xxhash.h>
 
 #include "base/error.h"
 #include "base/table.h"
@@ -9,6 +11,35 @@
 gem_status gem_calibration_new(gem_calibration **calibration) {
     *calibration = calloc(1, sizeof **calibration);
     return *calibration ? GEM_OK : gem_fail_memory();
+}
+
+uint32_t gem_calibration_channels(const gem_calibration *calibration) {
+    uint32_t channels = GEM_MAX_LOCAL_CHANNELS;
+    while (channels > GEM_MAX_CHANNELS && !calibration->gain_above_unit[channels - 1] &&
+           !calibration->masked[channels - 1])
+        channels--;
+    return channels;
+}
+
+gem_status gem_calibration_copy(const gem_calibration *calibration, gem_calibration **copy) {
+    *copy = NULL;
+    if (!calibration)
+        return GEM_OK;
+    GEM_TRY(gem_calibration_new(copy));
+    const size_t channels = gem_calibration_channels(calibration);
+    memcpy((*copy)->gain_above_unit, calibration->gain_above_unit, channels * sizeof(int32_t));
+    memcpy((*copy)->masked, calibration->masked, channels * sizeof(bool));
+    return GEM_OK;
+}
+
+uint64_t gem_calibration_digest(const gem_calibration *calibration) {
+    const uint32_t channels = gem_calibration_channels(calibration);
+    XXH3_state_t hash = {0};
+    XXH3_64bits_reset(&hash);
+    for (uint32_t channel = 0; channel < channels; channel++)
+        XXH3_64bits_update(&hash, &(uint32_t){gem_gain(calibration, channel)}, sizeof(uint32_t));
+    XXH3_64bits_update(&hash, calibration->masked, channels);
+    return XXH3_64bits_digest(&hash);
 }
 
 /* Six decimals are enough for each gain to be read back exactly. */
@@ -52,7 +83,7 @@ static gem_status read_row(void *context, const gem_cell *cells) {
     uint64_t channel;
     if (!cells[GAIN].column && !cells[MASK].column)
         return gem_fail(GEM_FAILED, "there is neither a column 'gain' nor a column 'mask'");
-    GEM_TRY(gem_cell_whole(&cells[CHANNEL], GEM_MAX_CHANNELS - 1, &channel));
+    GEM_TRY(gem_cell_whole(&cells[CHANNEL], GEM_MAX_LOCAL_CHANNELS - 1, &channel));
     if (self->listed[channel / 8] >> channel % 8 & 1)
         return gem_fail(GEM_FAILED, "channel %" PRIu64 " is listed twice", channel);
     self->listed[channel / 8] |= (uint8_t)(1u << channel % 8);

@@ -31,6 +31,15 @@ static inline void gem_set_gain(gem_calibration *calibration, size_t channel, ui
 /* Makes a calibration that changes nothing, to be released with free(). */
 gem_status gem_calibration_new(gem_calibration **calibration);
 
+/* One more than the last channel that it changes, but at least the pack rule's 65,536. */
+uint32_t gem_calibration_channels(const gem_calibration *calibration);
+
+/* The copy of NULL is NULL. */
+gem_status gem_calibration_copy(const gem_calibration *calibration, gem_calibration **copy);
+
+/* XXH3-64 of those channels' gains as u32, and then of their masks as bytes. */
+uint64_t gem_calibration_digest(const gem_calibration *calibration);
+
 /* Reads one from a CSV file. An empty path gives NULL, which stands for no calibration. */
 gem_status gem_calibration_read(const char *path, gem_calibration **calibration);
 

@@ -104,6 +104,11 @@ gem_status gem_rule_fit_pads(gem_rule *rule);
 /* The record that holds the channels of the detector's cards. */
 gem_record gem_config_record(const gem_config *config);
 
+/* How many channels the rule takes. */
+static inline uint32_t gem_config_most_channels(const gem_config *config) {
+    return config->packs.kind == GEM_LOCAL_RULE ? GEM_MAX_LOCAL_CHANNELS : GEM_MAX_CHANNELS;
+}
+
 /* The oldest format of data set that can hold these settings. */
 int gem_config_format(const gem_config *config);
 

@@ -22,20 +22,22 @@ gem_status gem_input_check_pack_channels(const gem_streams *streams) {
     return GEM_OK;
 }
 
-static gem_status check_streams(const gem_streams *streams, const gem_config *config) {
+gem_status gem_input_check_record(const gem_streams *streams, const gem_config *config) {
     const gem_record record = gem_streams_record(streams);
     if (streams->count && config->dataset.is_record_given && config->dataset.record != record)
         return gem_fail(GEM_INVALID,
                         "dataset.record is set to %s, but these data have %s records; leave it "
                         "out, or rewrite the data with `gemsxr import`",
                         gem_record_name(config->dataset.record), gem_record_name(record));
-    return config->packs.kind == GEM_PACK_RULE ? gem_input_check_pack_channels(streams) : GEM_OK;
+    return GEM_OK;
 }
 
 gem_status gem_input_open_unfitted(const gem_streams *raw, const gem_config *config,
                                    gem_input *input) {
     *input = (gem_input){.streams = *raw};
-    GEM_TRY(check_streams(raw, config));
+    GEM_TRY(gem_input_check_record(raw, config));
+    if (config->packs.kind == GEM_PACK_RULE)
+        GEM_TRY(gem_input_check_pack_channels(raw));
     GEM_TRY(gem_calibration_read(config->dataset.calibration, &input->calibration));
     return gem_trim_masked(input->calibration, &input->streams) ? GEM_OK : gem_fail_disorder();
 }

@@ -24,7 +24,9 @@ gem_status gem_input_open_unfitted(const gem_streams *raw, const gem_config *con
                                    gem_input *input);
 gem_status gem_input_fit(gem_input *input, const gem_config *config);
 
-/* Refuses a channel that the pack rule's tables have no room for. Opening an input does this. */
+/* Opening an input makes these two checks. The first refuses a dataset.record that is not the
+ * streams', and the second a channel that the pack rule's tables have no room for. */
+gem_status gem_input_check_record(const gem_streams *streams, const gem_config *config);
 gem_status gem_input_check_pack_channels(const gem_streams *streams);
 
 /* Refuses a vast time axis that was fitted to a few stray times, far from all other events. */

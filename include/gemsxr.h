@@ -274,12 +274,14 @@ gem_status gem_analyser_list_clusters(const gem_analyser *analyser, gem_cluster_
  *
  * A stream's clock is the time of its latest event, or what it was advanced to. A slice is handed
  * over, from within the call that completes it, once it ends before every stream's clock and before
- * the open pack began. The slices are those of gem_analyser_run, however the bytes were cut. */
+ * the open pack began; under the local rule, at most max_span + max_gap ticks after its end. The
+ * slices are those of gem_analyser_run, however the bytes were cut. */
 
 typedef struct gem_live gem_live;
 
 /* Allocates all that a run of any length needs. The settings must give histogram.channels or
- * detector.channels. NULL options stand for the defaults; the back end is "cpu" or "cuda". */
+ * detector.channels, and "dataset.record" says which records are pushed. NULL options stand for the
+ * defaults; the back end is "cpu" or "cuda". */
 gem_status gem_live_open(const uint32_t *first_channels, size_t streams,
                          const gem_settings *settings, const gem_options *options,
                          gem_slice_handler *handler, void *context, gem_live **live);
@@ -313,7 +315,8 @@ gem_status gem_live_push_all(gem_live *live, gem_piece *pieces);
  * from the one after that of the slowest stream's clock if that is later. It says which, and
  * their version. A change that was due at that slice or after it is dropped. A pack is cut as at
  * its first tick, and an event is calibrated as at its own. At most 16 changes can wait for their
- * slices to be handed over; one more is GEM_WOULD_BLOCK. */
+ * slices to be handed over; one more is GEM_WOULD_BLOCK. Settings with another "clusters.rule" or
+ * [readout] are GEM_INVALID. */
 gem_status gem_live_change(gem_live *live, const gem_settings *settings, uint64_t *slice,
                            uint64_t *version);
 

@@ -6,20 +6,27 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "core/input.h"
 #include "core/merge.h"
 #include "io/inputs.h"
 
 enum { CHANNEL, CHARGE, TIME, STREAM, CARD_CHANNEL, PHOTON, QUANTITIES };
 static const char *const names[] = {"channel",      "charge", "time", "stream",
                                     "card_channel", "photon", NULL};
-static const char *const types[] = {"u16le", "u16le", "u64le", "u8", "u8", "i64le"};
 
 typedef struct table {
     gem_table_writer writer;
     unsigned quantities[GEM_MAX_FIELDS]; /* by field */
 } table;
 
-static gem_status choose_columns(const char *columns, gem_layout *layout) {
+/* Channels get more bits only where they need them. Text has no types, so it is spared the look. */
+static gem_status choose_columns(const gem_streams *streams, const char *columns,
+                                 gem_table_writer *writer) {
+    const bool is_many =
+        writer->format == GEM_CSV || gem_input_check_pack_channels(streams) != GEM_OK;
+    const bool is_wide = gem_streams_record(streams) == GEM_WIDE;
+    const char *const types[] = {is_many ? "u32le" : "u16le", "u16le", "u64le", "u8",
+                                 is_wide ? "u16le" : "u8",    "i64le"};
     char text[GEM_MAX_FIELDS * 32] = "";
     for (size_t count = 0; count < GEM_MAX_FIELDS; count++) {
         gem_short_text name;
@@ -34,7 +41,7 @@ static gem_status choose_columns(const char *columns, gem_layout *layout) {
                  types[quantity]);
         columns += length;
     }
-    return gem_layout_parse(text, layout);
+    return gem_layout_parse(text, &writer->layout);
 }
 
 static gem_status open_table(const gem_export *export, const char *path, table *self) {
@@ -44,7 +51,8 @@ static gem_status open_table(const gem_export *export, const char *path, table *
     writer->name = "events";
     if (export->layout)
         writer->layout = *export->layout;
-    else if (choose_columns(export->columns ? export->columns : usual, &writer->layout) != GEM_OK)
+    else if (choose_columns(export->streams, export->columns ? export->columns : usual, writer) !=
+             GEM_OK)
         return gem_fail(GEM_INVALID, "--columns: %s", gem_error_message());
     for (size_t i = 0; i < writer->layout.count; i++) {
         const gem_field *field = &writer->layout.fields[i];

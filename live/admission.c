@@ -244,7 +244,8 @@ void gem_admit_messages(gem_intake *intake) {
 #pragma omp parallel for schedule(dynamic)                                                         \
     num_threads(intake->threads) if (count > 1 && events > EVENTS_WORTH_THREADS)
     for (size_t i = 0; i < count; i++)
-        cleanings[i] = gem_clean(gem_message_span(admitted[i]), allowed[i]);
+        cleanings[i] =
+            gem_clean(gem_message_span(admitted[i]), allowed[i], intake->inbox->channel_limit);
     for (size_t i = 0; i < count; i++)
         make_piece(intake, admitted[i], &cleanings[i]);
 }

@@ -1,7 +1,7 @@
 #include "live/clean.h"
 
-static bool is_clean(const gem_span *span, gem_ticks allowed) {
-    if (span->first_channel > GEM_MAX_CHANNELS - GEM_CARD_CHANNELS)
+static bool is_clean(const gem_span *span, gem_ticks allowed, uint32_t channel_limit) {
+    if (span->first_channel + gem_record_channels(span->record) > channel_limit)
         return false;
     return !span->events ||
            (gem_span_time(span, 0) >= allowed.first &&
@@ -15,9 +15,9 @@ static void drop(gem_dropped *dropped, uint64_t first, uint64_t last) {
     dropped->ticks.last = GEM_MAX(dropped->ticks.last, last);
 }
 
-gem_cleaning gem_clean(gem_span span, gem_ticks allowed) {
+gem_cleaning gem_clean(gem_span span, gem_ticks allowed, uint32_t channel_limit) {
     const size_t events = span.events;
-    if (is_clean(&span, allowed))
+    if (is_clean(&span, allowed, channel_limit))
         return (gem_cleaning){.kept = events};
     gem_cleaning result = {0};
     uint64_t previous = allowed.first;
@@ -31,7 +31,7 @@ gem_cleaning gem_clean(gem_span span, gem_ticks allowed) {
             drop(&result.late, event.time, event.time);
         } else if (event.time < previous || sticks_out) {
             drop(&result.unsorted, previous, next_fits ? next : previous);
-        } else if (event.channel >= GEM_MAX_CHANNELS) {
+        } else if (event.channel >= channel_limit) {
             drop(&result.bad_channel, event.time, event.time);
         } else {
             gem_span_put(&span, result.kept++, event);

@@ -16,7 +16,7 @@ typedef struct gem_cleaning {
 } gem_cleaning;
 
 /* Leaves at the front of the span's memory the events that are in order, within `allowed`, and on a
- * channel that exists. A clean message is only read. */
-gem_cleaning gem_clean(gem_span span, gem_ticks allowed);
+ * channel below the limit. A clean message is only read. */
+gem_cleaning gem_clean(gem_span span, gem_ticks allowed, uint32_t channel_limit);
 
 #endif

@@ -67,18 +67,27 @@ static bool read_header(const gem_inbox *self, zmq_msg_t *frame, gem_message *me
     memcpy(header, zmq_msg_data(frame), GEM_MIN(size, sizeof *header));
     if (memcmp(header->magic, GEM_WIRE_MAGIC, sizeof header->magic) != 0)
         return refuse(message, GEM_MALFORMED, "it does not begin with " GEM_WIRE_MAGIC);
-    if (header->format != GEM_WIRE_FORMAT)
-        return refuse(message, GEM_MALFORMED, "it is in format %d, and this server reads %d",
-                      header->format, GEM_WIRE_FORMAT);
+    if (header->format != GEM_WIRE_FORMAT && header->format != GEM_WIDE_WIRE_FORMAT)
+        return refuse(message, GEM_MALFORMED, "it is in format %d, and this server reads 1 and 2",
+                      header->format);
+    message->record = header->format == GEM_WIDE_WIRE_FORMAT ? GEM_WIDE : GEM_NARROW;
+    if (message->record != self->record)
+        return refuse(message, GEM_MALFORMED,
+                      "it has %s records, and the server takes %s ones; serve with the data's "
+                      "dataset.ini, or --set dataset.record=%s",
+                      gem_record_name(message->record), gem_record_name(self->record),
+                      gem_record_name(message->record));
     if (size != sizeof *header)
         return refuse(message, GEM_MALFORMED, "its header has %zu bytes, not %zu", size,
                       sizeof *header);
     if (header->card >= self->cards)
         return refuse(message, GEM_MALFORMED, "it is from card %" PRIu32 ", and --cards is %zu",
                       header->card, self->cards);
-    if (header->first_channel >= GEM_MAX_CHANNELS)
-        return refuse(message, GEM_MALFORMED, "its first channel, %" PRIu32 ", is above 65535",
-                      header->first_channel);
+    if (header->first_channel >= self->channel_limit)
+        return refuse(message, GEM_MALFORMED,
+                      "its first channel, %" PRIu32 ", is above %" PRIu32
+                      ", where clusters.rule ends",
+                      header->first_channel, self->channel_limit - 1);
     return true;
 }
 

@@ -21,7 +21,7 @@ typedef struct gem_message {
     size_t events;
     bool is_rest; /* of a message whose first part has gone ahead */
 
-    char refusal[128]; /* why its records were dropped, or empty */
+    char refusal[160]; /* why its records were dropped, or empty */
     gem_incident fault;
     size_t dropped_events;
 } gem_message;
@@ -39,6 +39,8 @@ bool gem_message_split(gem_items *line, size_t events);
 
 typedef struct gem_inbox {
     size_t cards, max_message, max_first_channel;
+    uint32_t channel_limit;
+    gem_record record;
     gem_queue queue; /* of gem_message */
     void *socket;
     pthread_t thread;
@@ -46,7 +48,7 @@ typedef struct gem_inbox {
     _Atomic uint64_t deadline_ns; /* 0 until it is stopped */
 } gem_inbox;
 
-/* It starts zeroed but for its first four fields. Close it even after a failure. */
+/* It starts zeroed but for its first six fields. Close it even after a failure. */
 gem_status gem_inbox_open(gem_inbox *inbox, void *network, const char *address, gem_address *bound);
 
 /* It takes what is on its way, for half a second at most, and then ends its queue. */

@@ -44,6 +44,8 @@ gem_status gem_publisher_open(gem_publisher *publisher, void *network, const cha
     if (gem_axes_slice_bins(&rule->axes) > UINT32_MAX)
         return gem_fail(GEM_INVALID, "a slice of 2^32 bins or more cannot be published");
     GEM_TRY(place_bands(publisher, config, bands));
+    publisher->y_bins = rule->axes.y_bins;
+    publisher->x_bins = rule->axes.x_bins;
     const uint64_t slices =
         publisher->queue_bytes / (gem_axes_slice_bins(&rule->axes) * 4 + HEADER_BYTES);
     GEM_TRY(gem_socket_open(network, ZMQ_XPUB, LINGER_MS, &publisher->socket));
@@ -84,6 +86,10 @@ static char *describe(const gem_publisher *self, const gem_slice *slice, uint32_
                   "flags", names, "shape", (json_int_t)slice->positions,
                   (json_int_t)(form == GEM_BANDS ? self->bands : slice->charge_bins), "counters",
                   gem_json_counters(slice->counters));
+    if (self->x_bins) {
+        gem_json_put(&header, "y_bins", json_integer(self->y_bins));
+        gem_json_put(&header, "x_bins", json_integer(self->x_bins));
+    }
     if (form == GEM_BANDS) {
         json_t *edges = json_array();
         for (size_t i = 0; i <= self->bands; i++)

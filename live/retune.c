@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <xxhash.h>
 
 #include "api/push.h"
 #include "base/trace.h"
@@ -13,7 +12,7 @@ enum { LINGER_MS = 100 };
 
 /* A calibration is sent as a word for each channel: its gain, with this bit for its mask. */
 static const uint32_t mask_bit = 1u << 31;
-static const size_t calibration_bytes = GEM_MAX_CHANNELS * sizeof(uint32_t);
+static const size_t calibration_bytes = GEM_MAX_LOCAL_CHANNELS * sizeof(uint32_t);
 
 static bool send_json(void *socket, json_t *value, int flags) {
     char *text = json_dumps(value, JSON_COMPACT);
@@ -27,7 +26,23 @@ static json_t *parse_frame(zmq_msg_t *frame) {
     return json_loadb(zmq_msg_data(frame), zmq_msg_size(frame), 0, NULL);
 }
 
+bool gem_retune_confirms(const gem_key *key) {
+    return !strcmp(key->name, "clusters.rule") ||
+           !strncmp(key->name, "readout.", strlen("readout."));
+}
+
 /* ---- Asking ---- */
+
+static bool send_calibration(void *socket, const gem_calibration *calibration) {
+    const size_t channels = calibration ? gem_calibration_channels(calibration) : 0;
+    uint32_t *words = calloc(channels + 1, sizeof *words);
+    for (size_t channel = 0; words && channel < channels; channel++)
+        words[channel] =
+            gem_gain(calibration, channel) | (calibration->masked[channel] ? mask_bit : 0);
+    const bool sent = words && gem_socket_send(socket, words, channels * sizeof *words, 0);
+    free(words);
+    return sent;
+}
 
 static bool send_request(void *socket, const gem_retuning *retuning) {
     json_t *cuts = json_object();
@@ -38,13 +53,8 @@ static bool send_request(void *socket, const gem_retuning *retuning) {
                                 (json_int_t)retuning->slice, "cuts", cuts);
     if (!retuning->has_calibration)
         return send_json(socket, request, 0);
-    const gem_calibration *calibration = retuning->calibration;
-    uint32_t words[GEM_MAX_CHANNELS];
-    for (size_t channel = 0; calibration && channel < GEM_MAX_CHANNELS; channel++)
-        words[channel] =
-            gem_gain(calibration, channel) | (calibration->masked[channel] ? mask_bit : 0);
     return send_json(socket, request, ZMQ_SNDMORE) &&
-           gem_socket_send(socket, words, calibration ? sizeof words : 0, 0);
+           send_calibration(socket, retuning->calibration);
 }
 
 static gem_status read_answer(void *socket, gem_retuning *retuning) {
@@ -106,7 +116,7 @@ static json_t *describe(const gem_config *config, const gem_calibration *calibra
             gem_json_put(&cuts, key->name, json_string(text));
     }
     return json_pack("{sI so so}", "slice", (json_int_t)slice, "cuts", cuts, "calibration",
-                     calibration ? gem_json_digest(XXH3_64bits(calibration, sizeof *calibration))
+                     calibration ? gem_json_digest(gem_calibration_digest(calibration))
                                  : json_null());
 }
 
@@ -120,7 +130,7 @@ gem_status gem_tuner_open(gem_tuner *tuner, void *network, const char *address,
     if (!address)
         return GEM_OK;
     GEM_TRY(gem_socket_open(network, ZMQ_REP, LINGER_MS, &tuner->socket));
-    GEM_TRY(gem_socket_limit(tuner->socket, 4 * calibration_bytes));
+    GEM_TRY(gem_socket_limit(tuner->socket, 2 * calibration_bytes));
     return gem_socket_bind(tuner->socket, address, bound);
 }
 
@@ -142,7 +152,7 @@ static gem_status read_request(json_t *request, change *next) {
     json_object_foreach(cuts, name, value) {
         const gem_key *key;
         GEM_TRY(gem_key_find(name, &key));
-        if (!(key->meaning & GEM_CHANGES_LIVE))
+        if (!(key->meaning & GEM_CHANGES_LIVE) && !gem_retune_confirms(key))
             return gem_fail(GEM_INVALID, "%s cannot change while the server runs", key->name);
         if (!json_is_string(value))
             return gem_fail(GEM_INVALID, "the value of %s must be a string", key->name);
@@ -154,7 +164,8 @@ static gem_status read_request(json_t *request, change *next) {
 static gem_status read_calibration(zmq_msg_t *frame, gem_calibration **calibration) {
     const size_t size = zmq_msg_size(frame);
     if (size % sizeof(uint32_t) || size > calibration_bytes)
-        return gem_fail(GEM_INVALID, "a calibration has 4 bytes for each of up to 65536 channels");
+        return gem_fail(GEM_INVALID, "a calibration has 4 bytes for each of up to %d channels",
+                        GEM_MAX_LOCAL_CHANNELS);
     if (size)
         GEM_TRY(gem_calibration_new(calibration));
     for (size_t channel = 0; channel < size / sizeof(uint32_t); channel++) {
@@ -169,21 +180,12 @@ static gem_status read_calibration(zmq_msg_t *frame, gem_calibration **calibrati
     return GEM_OK;
 }
 
-static gem_status duplicate(const gem_calibration *calibration, gem_calibration **copy) {
-    *copy = NULL;
-    if (!calibration)
-        return GEM_OK;
-    GEM_TRY(gem_calibration_new(copy));
-    **copy = *calibration;
-    return GEM_OK;
-}
-
 gem_status gem_tuner_move(gem_tuner *tuner, gem_live *live) {
     gem_config config;
     gem_calibration *given;
     tuner->live = live;
     GEM_TRY(gem_settings_resolve(&tuner->settings, &config));
-    GEM_TRY(duplicate(tuner->calibration, &given));
+    GEM_TRY(gem_calibration_copy(tuner->calibration, &given));
     gem_live_number_versions_from(live, json_array_size(tuner->versions) - 1);
     return gem_live_change_to(live, &config, given, &(uint64_t){0}, &(uint64_t){0});
 }
@@ -196,9 +198,9 @@ static gem_status apply(gem_tuner *self, zmq_msg_t *frames, size_t count, change
     json_decref(request);
     GEM_TRY(status);
     GEM_TRY(count == FRAMES ? read_calibration(&frames[CALIBRATION], &next->calibration)
-                            : duplicate(self->calibration, &next->calibration));
+                            : gem_calibration_copy(self->calibration, &next->calibration));
     gem_calibration *given;
-    GEM_TRY(duplicate(next->calibration, &given));
+    GEM_TRY(gem_calibration_copy(next->calibration, &given));
     GEM_TRY(gem_live_change_to(self->live, &next->config, given, &next->slice, &next->version));
     gem_json_append(&self->versions, describe(&next->config, next->calibration, next->slice));
     self->settings = next->settings;

@@ -15,6 +15,10 @@ typedef struct gem_retuning {
     uint64_t slice, version;            /* the earliest slice; both are set from the answer */
 } gem_retuning;
 
+/* Whether a request may name the key only with the value that the server has. Cuts that were chosen
+ * for another rule or readout are then refused. */
+bool gem_retune_confirms(const gem_key *key);
+
 gem_status gem_retune(const char *address, uint64_t timeout_ns, gem_retuning *retuning);
 
 /* The server's end. It starts zeroed but for its first three fields. */

@@ -34,11 +34,12 @@ struct gem_sender {
 
 static gem_status connect_card(gem_sender *self, uint32_t card, uint64_t epoch) {
     connection *link = &self->connections[self->count++];
-    link->header = (gem_wire_header){.magic = GEM_WIRE_MAGIC,
-                                     .format = GEM_WIRE_FORMAT,
-                                     .card = card,
-                                     .first_channel = self->batcher.rest.span[card].first_channel,
-                                     .epoch = epoch};
+    link->header =
+        (gem_wire_header){.magic = GEM_WIRE_MAGIC,
+                          .format = gem_wire_format_of(self->batcher.rest.span[card].record),
+                          .card = card,
+                          .first_channel = self->batcher.rest.span[card].first_channel,
+                          .epoch = epoch};
     GEM_TRY(gem_socket_open(self->network, ZMQ_DEALER, 0, &link->socket));
     GEM_TRY(gem_socket_set(link->socket, ZMQ_SNDHWM, 0));
     return gem_socket_connect(link->socket, self->options.address);

@@ -117,9 +117,9 @@ static gem_status open_analysis(gem_server *self) {
     self->recorder.log = options->log;
     gem_thread_unbind(); /* for the recorder's thread */
     GEM_TRY(prepare_pulse(self));
-    const gem_rule *rule = gem_live_rule(self->live);
-    self->inbox.max_first_channel =
-        GEM_MAX(rule->axes.first_channel + rule->axes.channels, options->cards * GEM_CARD_CHANNELS);
+    self->inbox.max_first_channel = gem_live_highest_first_channel(self->live);
+    self->inbox.channel_limit = gem_config_most_channels(&self->config);
+    self->inbox.record = self->config.dataset.record;
     self->tuner.live = self->live;
     self->tuner.log = options->log;
     self->tuner.settings = self->settings;

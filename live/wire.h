@@ -4,8 +4,14 @@
 
 #include <stdint.h>
 
-/* The format of every message, in or out. */
-enum { GEM_WIRE_FORMAT = 1 };
+#include "core/record.h"
+
+/* The format of every message, in or out, but for those of a card with wide records. */
+enum { GEM_WIRE_FORMAT = 1, GEM_WIDE_WIRE_FORMAT = 2 };
+
+static inline uint16_t gem_wire_format_of(gem_record record) {
+    return record == GEM_WIDE ? GEM_WIDE_WIRE_FORMAT : GEM_WIRE_FORMAT;
+}
 
 #define GEM_WIRE_MAGIC "GEMC"
 

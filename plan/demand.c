@@ -148,11 +148,20 @@ static gem_status find_mean(const gem_settings *given, uint64_t seed, const gem_
     return GEM_OK;
 }
 
+gem_status gem_demand_check(const gem_config *config) {
+    if (config->packs.kind != GEM_PACK_RULE || config->dataset.record != GEM_NARROW)
+        return gem_fail(GEM_INVALID,
+                        "the planner has a model only of clusters.rule=pack with narrow records; "
+                        "`gemsxr score` and `gemsxr bench` measure other detectors");
+    return GEM_OK;
+}
+
 gem_status gem_demand_find(const gem_settings *settings, double pulse_seconds, gem_demand *demand) {
     gem_config config;
     gem_pulse pulse;
     gem_rule rule;
     GEM_TRY(gem_settings_resolve(settings, &config));
+    GEM_TRY(gem_demand_check(&config));
     GEM_TRY(gem_pulse_divide(&config, pulse_seconds, &pulse));
     *demand = (gem_demand){.peak_stage = pulse.peak, .max_size = (double)config.clusters.max_size};
     GEM_TRY(gem_generate_count_cards(&config, &demand->cards));

@@ -42,4 +42,7 @@ typedef struct gem_loss_curve {
 
 gem_status gem_loss_curve_find(const gem_settings *settings, double share, gem_loss_curve *curve);
 
+/* Refuses the local rule and wide records, which the planner has no model of. */
+gem_status gem_demand_check(const gem_config *config);
+
 #endif

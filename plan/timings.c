@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "gen/generate.h"
 #include "kernels/backends.h"
+#include "plan/demand.h"
 
 gem_short_text gem_engine_name(gem_engine engine) {
     gem_short_text name;
@@ -83,6 +84,7 @@ static gem_status describe_work(const gem_timings *timings, gem_timing *row) {
     size_t cards = (size_t)json_integer_value(json_object_get(input, "streams"));
     GEM_TRY(gem_timings_settings(timings, entry, &settings));
     GEM_TRY(gem_settings_resolve(&settings, &config));
+    GEM_TRY(gem_demand_check(&config));
     if (json_is_true(json_object_get(input, "generated")))
         GEM_TRY(gem_generate_count_cards(&config, &cards));
     if (json_unpack((json_t *)entry->typical, "{s{sF sF} s[FFF]}", "counters", "packs", &packs,
@@ -90,7 +92,7 @@ static gem_status describe_work(const gem_timings *timings, gem_timing *row) {
         packs < 1 || clusters < packs || fmin(shape[0], fmin(shape[1], shape[2])) < 1 || cards < 1)
         return gem_fail(GEM_FAILED, "it lacks its streams, packs, clusters or shape");
     const double chunk = gem_json_number_at(entry->axes, "chunk");
-    const double batches = chunk >= 1 ? ceil(entry->events * GEM_NARROW_BYTES / chunk) : 1;
+    const double batches = chunk >= 1 ? ceil(entry->bytes / chunk) : 1;
     const double slice_bytes = shape[1] * shape[2] * sizeof(uint32_t);
     row->seconds = entry->time.median * 1e-9 / batches;
     row->work = (gem_work){.events = entry->events / batches,

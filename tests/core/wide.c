@@ -1,6 +1,5 @@
 /* Wide records and many channels, from the files to the commands. */
-#include <sys/stat.h>
-
+#include "bench/summary.h"
 #include "core/data.h"
 #include "io/dataset_writer.h"
 #include "tests/support/support.h"
@@ -67,6 +66,73 @@ static void the_pack_rule_ends_at_channel_65535(void **state) {
                  "run", "set");
 }
 
+#define LAST_CARD "clusters.rule=local dataset.record=wide histogram.charge_bins=16"
+
+static void a_calibration_reaches_the_last_channel(void **state) {
+    write_set(LAST_CARD " histogram.first_channel=983040", 983040, 3);
+    write_text("gains.csv", "channel,gain,mask\n983296,2,0\n1048575,1,1\n");
+    assert_runs("run", "set", "--json", "--calibration", "gains.csv");
+    assert_int_equal(printed_counter("masked"), 1);
+    assert_int_equal(printed_counter("out_of_range"), 1);
+    write_text("gains.csv", "channel,mask\n1048576,1\n");
+    assert_exits(1, "1048575", "run", "set", "--calibration", "gains.csv");
+}
+
+static void info_and_export_show_high_channels(void **state) {
+    write_set(LAST_CARD, 983040, 3);
+    assert_runs("info", "set", "--verify");
+    assert_contains(printed, "3 (36 B, in wide records)");
+    assert_runs("export", "set", "--columns", "channel,card_channel");
+    assert_string_equal(printed, "channel,card_channel\n983295,255\n983296,256\n1048575,65535\n");
+    assert_runs("export", "set", "-o", "high.npy");
+    assert_runs("export", "set", "-o", "high.h5");
+    assert_exits(1, "does not fit", "export", "set", "--layout", "channel:u16le", "-o", "high.raw");
+    write_set(LAST_CARD, 1, 2);
+    assert_runs("export", "set", "-o", "low.npy");
+    run_python("import numpy as np, h5py\n"
+               "high, low = np.load('high.npy')['channel'], np.load('low.npy')['channel']\n"
+               "assert high.dtype == '<u4' and high[2] == 1048575 and low.dtype == '<u2'\n"
+               "assert h5py.File('high.h5')['events']['channel'][2] == 1048575");
+}
+
+static void results_count_the_bytes_of_wide_records(void **state) {
+    write_set(LAST_CARD, 0, 2);
+    assert_runs("bench", "set", "--backend", "cpu", "--samples", "1", "--axis", "threads=1", "-o",
+                "result.json");
+    gem_summary summary;
+    assert_ok(gem_summary_read("result.json", &summary));
+    assert_true(summary.entries[0].bytes == 24);
+    assert_true(gem_json_number_at(summary.context, "format") == 2);
+    gem_summary_release(&summary);
+    assert_exits(2, "only of clusters.rule=pack", "plan", "--set", "clusters.rule=local");
+}
+
+static gem_status take_nothing(void *context, const gem_slice *slice) {
+    return GEM_OK;
+}
+
+static void a_live_analysis_keeps_its_rule_and_readout(void **state) {
+    static const char pads[] =
+        "detector.channels=64 clusters.rule=local readout.layout=square readout.columns=8";
+    static const char *const changes[][2] = {
+        {"readout.columns=4", "readout.columns cannot change"},
+        {"readout.layout=row", "readout.layout cannot change"},
+        {"readout.layout=row clusters.rule=pack", "clusters.rule cannot change"}};
+    gem_settings settings = make_settings(NULL, "%s", pads);
+    gem_live *live;
+    uint64_t slice = 1, version;
+    assert_ok(gem_live_open((uint32_t[]){0}, 1, &settings, NULL, take_nothing, NULL, &live));
+    for (size_t i = 0; i < GEM_COUNT(changes); i++) {
+        settings = make_settings(NULL, "%s %s", pads, changes[i][0]);
+        assert_fails(gem_live_change(live, &settings, &slice, &version), GEM_INVALID,
+                     changes[i][1]);
+    }
+    settings = make_settings(NULL, "%s clusters.max_size=9", pads);
+    assert_ok(gem_live_change(live, &settings, &slice, &version));
+    assert_int_equal(version, 1);
+    gem_live_free(live);
+}
+
 static void wrapped_streams_share_one_record(void **state) {
     uint8_t bytes[GEM_WIDE_BYTES];
     gem_record_write(GEM_WIDE, bytes, events[2], 0);
@@ -84,6 +150,10 @@ TEST_GROUP(test_wide, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(a_set_has_the_oldest_format_that_holds_it),
                                        scratch_test(wide_records_are_read_from_sets_and_bare_files),
                                        scratch_test(the_pack_rule_ends_at_channel_65535),
+                                       scratch_test(a_calibration_reaches_the_last_channel),
+                                       scratch_test(info_and_export_show_high_channels),
+                                       scratch_test(results_count_the_bytes_of_wide_records),
+                                       cmocka_unit_test(a_live_analysis_keeps_its_rule_and_readout),
                                        cmocka_unit_test(wrapped_streams_share_one_record)};
     return run_tests_of(tests);
 }

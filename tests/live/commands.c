@@ -42,6 +42,7 @@ TEST_GROUP(test_live_commands, ORDINARY) {
                                        python_test(generated_data_need_no_profile),
                                        python_test(a_sender_is_killed_and_restarted),
                                        python_test(changes_take_effect_at_their_slices),
+                                       python_test(wide_pads_are_served_and_retuned),
                                        python_test(a_stalled_subscriber_holds_up_nobody),
                                        python_test(a_slow_disk_costs_flagged_slices),
                                        python_test(a_full_disk_leaves_no_file),

@@ -219,6 +219,54 @@ def changes_take_effect_at_their_slices():
     assert versions[2]["slice"] == 10 and versions[2]["cuts"]["clusters.max_size"] == "3"
 
 
+def write_pads() -> None:
+    """Two cards of 256 x 256 pads. Each photon fires a pad and its right and lower neighbours."""
+    pathlib.Path("pads").mkdir()
+    random = np.random.default_rng(1)
+    for card in range(2):
+        records = np.zeros((3000, 3), "<u2,<u2,<u8")
+        records["f0"] = random.integers(0, 65000, (3000, 1)) + [0, 1, 256]
+        records["f1"] = random.integers(100, 200, (3000, 1)) * [3, 1, 1]
+        records["f2"] = np.arange(3000)[:, None] * 10 + [0, 1, 2]
+        records.tofile(f"pads/{card}.bin")
+    pathlib.Path("pads/dataset.ini").write_text(
+        "[dataset]\nformat = 2\nrecord = wide\n[clusters]\nrule = local\n"
+        "[readout]\nlayout = square\ncolumns = 256\n"
+        "[histogram]\nchannels = 131072\ngroup = 32\ntime_start = 0\ntime_width = 5000\n"
+        "[stream 0]\nfile = 0.bin\n[stream 1]\nfile = 1.bin\nfirst_channel = 65536\n")
+
+
+def wide_pads_are_served_and_retuned():
+    write_pads()
+    masks = "".join(f"{channel},1\n" for channel in range(100000, 110000))
+    pathlib.Path("gains.csv").write_text("channel,mask\n" + masks)
+    server = Server("--cards 2 --profile pads/dataset.ini --publish * --control *")
+    dense, retune = server.subscribe("dense"), f"retune --to {server.at['control']}"
+    cut, gains = "--set clusters.min_size=3", "--calibration gains.csv"
+    gemsxr(f"{retune} {gains} --slice 2")
+    gemsxr(f"{retune} {cut} --profile pads/dataset.ini --slice 4")
+    pathlib.Path("other.ini").write_text("[readout]\nlayout = hexagonal\n")
+    assert "readout.layout cannot change" in gemsxr(f"{retune} {cut} --profile other.ini", 2)
+    assert "clusters.rule cannot change" in gemsxr(f"{retune} --set clusters.rule=pack", 2)
+    server.replay("pads --flat-out --batch 5KiB")
+    assert not incidents(server.stop())
+
+    expected = []
+    for options in "", gains, f"{gains} {cut}":
+        gemsxr(f"run pads -o offline.npy {options}")
+        expected.append(np.load("offline.npy").reshape(6, -1))
+    assert expected[0][4].sum() > expected[1][4].sum() > expected[2][4].sum() > 0
+    for number in range(6):
+        header, body = receive(dense)
+        assert (header["y_bins"], header["x_bins"], header["shape"]) == (16, 8, [128, 200])
+        assert header["version"] == number // 2 and header["counters"]["packs"] == 0
+        assert np.array_equal(np.frombuffer(body, "<u4"), expected[number // 2][number])
+
+    narrow = Server(f"--cards 2 {PROFILE}")
+    assert "--set dataset.record=wide" in narrow.replay("pads --flat-out", 1)
+    narrow.stop()
+
+
 def a_stalled_subscriber_holds_up_nobody():
     server = Server(f"--cards 1 {PROFILE} --publish ipc://slices --publish-queue 2MiB")
     stalled, prompt = server.subscribe("dense", queue=1), server.subscribe("bands")

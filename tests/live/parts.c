@@ -77,7 +77,8 @@ static void cleaning_drops_just_the_bad_events(void **state) {
         for (size_t j = 0; j < 5; j++)
             gem_record_write(GEM_NARROW, records + j * GEM_NARROW_BYTES,
                              (gem_event){cases[i].times[j], 1, 1}, 0);
-        const gem_cleaning result = gem_clean((gem_span){records, 5}, (gem_ticks){10, 90});
+        const gem_cleaning result =
+            gem_clean((gem_span){records, 5}, (gem_ticks){10, 90}, GEM_MAX_CHANNELS);
         assert_int_equal(result.late.events, cases[i].late);
         assert_int_equal(result.unsorted.events, cases[i].unsorted);
         assert_int_equal(result.kept, 5 - cases[i].late - cases[i].unsorted);

@@ -18,7 +18,7 @@ typedef struct server_rig {
     gem_wire_header cards[2];
     uint64_t stop_after, deadline_ns;
     uint64_t slices, flags[MOST_SLICES], events[MOST_SLICES];
-    char log[4096], refusal[128];
+    char log[4096], refusal[160];
 } server_rig;
 
 extern server_rig rig;

@@ -2,6 +2,7 @@
 #include "kernels/backends.h"
 #include "live/sender.h"
 #include "tests/live/rig.h"
+#include "tests/support/random_local.h"
 
 static void serve_flags_a_gap(void **state) {
     open_server(1, "");
@@ -69,7 +70,8 @@ static void serve_goes_on_after_malformed_headers(void **state) {
         const char *reason;
     } cases[] = {{{"GEMC", 1}, 0, "does not begin with GEMC"},
                  {{"HTTP", 1}, 40, "does not begin with GEMC"},
-                 {{"GEMC", 2}, 40, "format 2"},
+                 {{"GEMC", 3}, 40, "format 3"},
+                 {{"GEMC", 2}, 40, "or --set dataset.record=wide"},
                  {{"GEMC", 1}, 39, "39 bytes"},
                  {{"GEMC", 1, .card = 1}, 40, "card 1, and --cards is 1"},
                  {{"GEMC", 1, .first_channel = 65536}, 40, "65536"}};
@@ -93,6 +95,45 @@ static void serve_shuts_a_pack_that_holds_slices_back(void **state) {
     run_server();
     assert_flags(0, FLAG(FORCED_PACK), FLAG(FORCED_PACK), FLAG(FORCED_PACK), FLAG(FORCED_PACK), 0);
     assert_incident(GEM_FORCED_PACK, 1, 0, "the pack from tick 150 to 400");
+}
+
+/* The pad is still firing when the first slices come, and only those end its data. */
+static void end_hot_pad(void *context, const gem_slice *slice, uint32_t flags, uint64_t ns) {
+    note_slice(context, slice, flags, ns);
+    if (slice->number == 2)
+        send_last(0, 450);
+}
+
+static void serve_waits_for_no_hot_pad(void **state) {
+    rig.options.patience.hold_ns = 100 * GEM_NS_PER_MS;
+    rig.options.patience.quiet_ns = UINT64_MAX;
+    rig.options.on_slice = end_hot_pad;
+    rig.options.until_end = true;
+    rig.stop_after = UINT64_MAX;
+    open_server(1, "packs.max_gap=60 clusters.rule=local readout.layout=square readout.columns=8");
+    send_events(0, 400, 0, 50, 100, 150, 200, 250, 300, 350, 400);
+    run_server();
+    assert_flags(0, 0, 0, 0, 0);
+    assert_events(2, 2, 2, 2, 2);
+    assert_int_equal(rig.totals.counters[GEM_CLUSTERS], 1);
+    assert_incident(GEM_FORCED_PACK, 0, 0, "");
+}
+
+static void serve_takes_wide_records_up_to_the_last_channel(void **state) {
+    open_server(1, "clusters.rule=local dataset.record=wide histogram.first_channel=1048500 "
+                   "histogram.channels=76");
+    send_events(0, 0, 0);
+    assert_contains(rig.refusal, "narrow records, and the server takes wide ones");
+    rig.cards[0] =
+        (gem_wire_header){GEM_WIRE_MAGIC, GEM_WIDE_WIRE_FORMAT, GEM_WIRE_END, 0, 1000000};
+    uint8_t records[2 * GEM_WIDE_BYTES];
+    gem_record_write(GEM_WIDE, records, (gem_event){110, 1048576, 100}, 1000000);
+    gem_record_write(GEM_WIDE, records + GEM_WIDE_BYTES, (gem_event){210, 1048575, 100}, 1000000);
+    send_bytes(0, 210, records, sizeof records);
+    run_server();
+    assert_flags(FLAG(MALFORMED), FLAG(BAD_CHANNEL), 0);
+    assert_int_equal(rig.totals.counters[GEM_ACCEPTED], 1);
+    assert_incident(GEM_MALFORMED, 1, 1, "--set dataset.record=narrow");
 }
 
 static void serve_flags_the_slices_of_a_card_that_was_cut_short(void **state) {
@@ -238,11 +279,31 @@ static void replay_and_serve(const gem_streams *streams) {
     }
 }
 
-static void serve_equals_the_offline_run(void **state) {
+static void assert_serve_equals_offline(scene *s, gem_settings *settings, size_t buffer) {
+    set_number(settings, "dataset.clock_hz", 1000000000);
+    gem_options offline = gem_options_default();
+    offline.backend = &gem_backend_seq;
+    outcome expected = analyse(&s->streams, settings, &offline, UINT64_MAX);
+    set_number(settings, "histogram.channels", expected.rule.axes.channels);
     rig.options.patience = (gem_patience){UINT64_MAX, UINT64_MAX, UINT64_MAX};
     rig.options.until_end = true;
     rig.options.on_slice = compare_slice;
+    rig.options.context = &expected;
+    rig.options.cards = s->streams.count;
+    rig.options.analysis.buffer = buffer;
     rig.stop_after = UINT64_MAX;
+    rig.deadline_ns = gem_now_ns() + (uint64_t)PATIENCE_MS * GEM_NS_PER_MS;
+    assert_ok(gem_server_open(settings, &rig.options, &rig.server));
+    replay_and_serve(&s->streams);
+    assert_string_equal(rig.log, "");
+    assert_int_equal(rig.totals.slices, expected.rule.axes.time_bins);
+    assert_memory_equal(rig.totals.counters, expected.counters, sizeof expected.counters);
+    close_server();
+    free(expected.bins);
+    scene_free(s);
+}
+
+static void serve_equals_the_offline_run(void **state) {
     for (uint64_t seed = 0; seed < rounds(16); seed++) {
         seed_random(seed);
         scene s = {0};
@@ -250,22 +311,19 @@ static void serve_equals_the_offline_run(void **state) {
         gem_settings settings = random_settings(&l);
         set_number(&settings, "histogram.first_channel", l.first_channel);
         set_number(&settings, "histogram.channels", l.channels);
-        set_number(&settings, "dataset.clock_hz", 1000000000);
-        gem_options offline = gem_options_default();
-        offline.backend = &gem_backend_seq;
-        outcome expected = analyse(&s.streams, &settings, &offline, UINT64_MAX);
-        rig.options.context = &expected;
-        rig.options.cards = s.streams.count;
-        rig.options.analysis.buffer = l.last_time < UINT64_MAX ? random_of(100, 100000) : GEM_MIB;
-        rig.deadline_ns = gem_now_ns() + (uint64_t)PATIENCE_MS * GEM_NS_PER_MS;
-        assert_ok(gem_server_open(&settings, &rig.options, &rig.server));
-        replay_and_serve(&s.streams);
-        assert_string_equal(rig.log, "");
-        assert_int_equal(rig.totals.slices, expected.rule.axes.time_bins);
-        assert_memory_equal(rig.totals.counters, expected.counters, sizeof expected.counters);
-        close_server();
-        free(expected.bins);
-        scene_free(&s);
+        assert_serve_equals_offline(&s, &settings,
+                                    l.last_time < UINT64_MAX ? random_of(100, 100000) : GEM_MIB);
+    }
+}
+
+static void serve_equals_the_offline_run_under_the_local_rule(void **state) {
+    for (uint64_t seed = 0; seed < rounds(24); seed++) {
+        seed_random(seed);
+        scene s = {0};
+        gem_settings settings = random_local_case(random_of(1, 300, 3000, 10000), &s);
+        if (s.record == GEM_WIDE) /* for room beyond a short position axis */
+            set_number(&settings, "detector.channels_per_card", GEM_WIDE_CARD_CHANNELS);
+        assert_serve_equals_offline(&s, &settings, GEM_MIB);
     }
 }
 
@@ -296,6 +354,9 @@ TEST_GROUP(test_live_server, ORDINARY) {
         rig_test(serve_takes_the_last_tick_as_far_as_it_has_room),
         rig_test(serve_accounts_for_every_event_of_faulty_cards),
         rig_test(a_sender_that_waits_for_its_server_can_be_stopped),
+        rig_test(serve_waits_for_no_hot_pad),
+        rig_test(serve_takes_wide_records_up_to_the_last_channel),
+        rig_test(serve_equals_the_offline_run_under_the_local_rule),
         rig_test(serve_equals_the_offline_run)};
     return run_tests_of(tests);
 }

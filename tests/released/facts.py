@@ -236,6 +236,33 @@ def wire():
     print_hdf5("recording", "live.h5")
 
 
+def formats():
+    """What an older release must go on reading."""
+    gemsxr("gen --profile tiny --set detector.channels_per_card=256 --events 1000 -o made")
+    gemsxr("import events.csv --clock 80MHz -o imported")
+    for name in "made", "imported":
+        print(name, "dataset.ini", digest(pathlib.Path(name, "dataset.ini").read_bytes()))
+    gemsxr("export shot --columns channel,card_channel -o channels.npy")
+    print_array("channels.npy", np.load("channels.npy"))
+    gemsxr("bench shot --backend cpu --samples 1 -o new.json")
+    context = json.loads(pathlib.Path("new.json").read_text())["context"]
+    print("result format", context["format"], "with", len(context["settings"]), "settings")
+
+    for number, command in enumerate(("replay shot", "retune --calibration gains.csv")):
+        with zmq.Context() as network, network.socket(zmq.ROUTER) as server:
+            server.rcvtimeo, server.linger = PATIENCE * 1000, 0
+            server.bind(address := f"ipc://mock{number}")
+            with subprocess.Popen([BUILD / "gemsxr", *command.split(), "--to", address]) as client:
+                frames = server.recv_multipart()
+                client.kill()
+            print(command, "sends", [frames[1][:6].hex(), *map(digest, frames[2:])])
+
+    replay = "replay shot --to ipc://cards --flat-out --batch 11"
+    record(lambda: gemsxr(replay), "--calibration gains.csv")
+    with h5py.File("live.h5") as file:
+        print("calibration digest", json.loads(file["slices"].attrs["versions"])[0]["calibration"])
+
+
 def libraries():
     for name in "libgemsxr", "libgemsxr-gen":
         library = max(BUILD.glob(f"{name}.so.*.*"), key=os.path.getmtime)

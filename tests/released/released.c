@@ -42,9 +42,10 @@ static void facts_hold(void **state) {
 
 TEST_GROUP(test_released, ORDINARY) {
     const struct CMUnitTest tests[] = {
-        facts_test(options), facts_test(mpi),      facts_test(settings), facts_test(profiles),
-        facts_test(keys),    facts_test(data_set), facts_test(tables),   facts_test(outputs),
-        facts_test(figures), facts_test(result),   facts_test(wire),     facts_test(libraries)};
+        facts_test(options),  facts_test(mpi),      facts_test(settings), facts_test(profiles),
+        facts_test(keys),     facts_test(data_set), facts_test(tables),   facts_test(outputs),
+        facts_test(figures),  facts_test(result),   facts_test(wire),     facts_test(formats),
+        facts_test(libraries)};
     if (!realpath("tests/released", folder))
         print_error("tests/released is missing; run the tests from the project's folder\n");
     return run_tests_of(tests);

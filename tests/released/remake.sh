@@ -29,7 +29,7 @@ gemsxr calibrate "$work/line" -o gains.csv
 cp "$release/profiles/tungsten.ini" profile.ini
 gemsxr bench --profile tiny --backend cpu --axis threads=1 --axis isa=scalar --samples 4 -o result.json
 
-for case in options mpi settings profiles keys data_set tables outputs figures result wire libraries; do
+for case in options mpi settings profiles keys data_set tables outputs figures result wire formats libraries; do
     mkdir "$work/$case"
     (cd "$work/$case" && /usr/bin/python3 "$here/facts.py" "$work/build" "$case") |
         LC_ALL=C sort -u >"$here/facts/$case.txt"
