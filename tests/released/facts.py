@@ -105,9 +105,9 @@ def print_hdf5(name, path):
         print(f"{name}/settings@packs.max_gap =", file["settings"].attrs["packs.max_gap"])
 
 
-def record(send):
+def record(send, options=""):
     """Gives the server's totals, and what `send` returned."""
-    words = [BUILD / "gemsxr", *SERVE.split(), "--json", "-o", "live.h5"]
+    words = [BUILD / "gemsxr", *f"{SERVE} {options}".split(), "--json", "-o", "live.h5"]
     with subprocess.Popen(words, stdout=subprocess.PIPE) as server:
         try:
             sent = send()
