@@ -102,23 +102,23 @@ GEM_INLINE bool take_pack(finder *self, gem_merge *merge, size_t *most_events) {
 
 /* ---- Holding clusters, and handing them over ---- */
 
-static gem_status make_room(void *pointer, size_t *room, size_t count, size_t size) {
-    void **memory = pointer;
-    if (count <= *room)
-        return GEM_OK;
-    void *grown = reallocarray(*memory, 2 * count, size);
-    if (!grown)
-        return gem_fail_memory();
-    *memory = grown;
-    *room = 2 * count;
-    return GEM_OK;
+/* Returns the list with room for more than `count` items, or NULL and leaves it as it is. */
+static void *with_room(void *list, size_t *room, size_t count, size_t size) {
+    if (count < *room)
+        return list;
+    void *grown = reallocarray(list, 2 * count + 1, size);
+    *room = grown ? 2 * count + 1 : *room;
+    return grown;
 }
 
 /* The charge and the position are left to the caller, as is a size beyond GEM_MAX_CLUSTER_SIZE. */
 static gem_status hold(finder *self, const gem_cluster *cluster) {
     const bool is_large = cluster->size > GEM_MAX_CLUSTER_SIZE;
     uint64_t bin;
-    GEM_TRY(make_room(&self->clusters, &self->room, self->count + 1, sizeof *self->clusters));
+    held *clusters = with_room(self->clusters, &self->room, self->count, sizeof *clusters);
+    if (!clusters)
+        return gem_fail_memory();
+    self->clusters = clusters;
     self->clusters[self->count++] =
         (held){.found.row = {.time = cluster->time,
                              .span = cluster->span,
@@ -128,7 +128,12 @@ static gem_status hold(finder *self, const gem_cluster *cluster) {
                              .outcome = gem_rule_judge(&self->input->rule, cluster, &bin)},
                .first_event = self->event_count};
     self->event_count += self->with_events && !is_large ? cluster->size : 0;
-    return make_room(&self->events, &self->event_room, self->event_count, sizeof *self->events);
+    gem_labelled_event *events =
+        with_room(self->events, &self->event_room, self->event_count, sizeof *events);
+    if (!events)
+        return gem_fail_memory();
+    self->events = events;
+    return GEM_OK;
 }
 
 /* The charge's mean distance from `origin`, where the moment counts in steps of `unit`. */

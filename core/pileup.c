@@ -13,12 +13,14 @@ static const uint64_t unknown_tick = UINT64_MAX;
 static const double loss_to_warn_of = 0.15;
 
 gem_pileup gem_pileup_start(const gem_config *config) {
-    /* A tight max_size cuts single photons too, so it is trusted only where it is wide. */
-    const double widest_photon = config->readout.layout == GEM_ROW ? 16 : 16 * 16;
     return (gem_pileup){.clock_hz = gem_decimal_to_double(config->dataset.clock_hz),
-                        .most_events_a_photon =
-                            fmax((double)config->clusters.max_size, widest_photon),
-                        .is_local = config->packs.kind == GEM_LOCAL_RULE};
+                        .max_size = config->clusters.max_size,
+                        .is_local = config->packs.kind == GEM_LOCAL_RULE,
+                        .has_pads = config->readout.layout != GEM_ROW};
+}
+
+static double passed_of(const uint64_t *counters) {
+    return (double)counters[GEM_ACCEPTED] + (double)counters[GEM_OUT_OF_RANGE];
 }
 
 /* The share of the clusters that hold several photons. Those fail the cuts, but so do single
@@ -26,27 +28,33 @@ gem_pileup gem_pileup_start(const gem_config *config) {
  * that come together: packs with several clusters, and channels that fire twice. */
 static double merged_share(const uint64_t *counters) {
     const double clusters = (double)counters[GEM_CLUSTERS];
-    const double passed = (double)counters[GEM_ACCEPTED] + (double)counters[GEM_OUT_OF_RANGE];
     const double beside_another = clusters - (double)counters[GEM_PACKS];
     const double explained = beside_another / 2 + 10 * (double)counters[GEM_REJECTED_REPEAT];
-    return fmax(fmin(clusters - passed, explained), 0) / clusters;
+    return fmax(fmin(clusters - passed_of(counters), explained), 0) / clusters;
 }
 
 /* The same under the local rule, where repeats are the only sign. Size is judged before them, and
- * so hides many. The later cuts see only the few photons that touch without sharing a channel. */
+ * so hides many. The later cuts see only the photons that touch without sharing a channel. */
 static double merged_share_of_local(const uint64_t *counters) {
     const double repeats = (double)counters[GEM_REJECTED_REPEAT];
     const double later = (double)counters[GEM_REJECTED_SPAN] + (double)counters[GEM_REJECTED_SHAPE];
     return (repeats + fmin((double)counters[GEM_REJECTED_SIZE], 10 * repeats) +
-            fmin(later, repeats / 2)) /
+            fmin(later, repeats)) /
            fmax((double)counters[GEM_CLUSTERS], 1);
 }
 
-/* Under the local rule, a spark or a channel that never stops makes a giant cluster that costs few
- * photons. Where photons make one, many of the other clusters fail the cuts too. */
-static bool giants_hold_photons(const gem_pileup *pileup, const uint64_t *counters) {
-    return !pileup->is_local ||
-           10 * (counters[GEM_ACCEPTED] + counters[GEM_OUT_OF_RANGE]) <= 9 * counters[GEM_CLUSTERS];
+/* Where clusters hardly end, a few giant ones hold most photons, and only the events tell. This is
+ * 0 where they tell nothing. */
+static double fewest_photons(const gem_pileup *pileup, const uint64_t *counters) {
+    const double passed = passed_of(counters), clusters = (double)counters[GEM_CLUSTERS];
+    /* Under the local rule, a spark or a channel that never stops makes a giant that costs few
+     * photons. Where photons make one, many of the other clusters fail the cuts too. */
+    if (pileup->is_local && passed > 0.9 * clusters)
+        return 0;
+    /* A tight max_size cuts single photons too, so it is trusted only where it is wide. On pads
+     * where most clusters fail, a photon may be large along both x and y. */
+    const double largest = pileup->has_pads && passed < 0.5 * clusters ? 16 * 16 : 16;
+    return (double)counters[GEM_EVENTS] / fmax(pileup->max_size, largest);
 }
 
 /* The share of the photons that are lost, less `sigmas` times its statistical error. */
@@ -59,11 +67,9 @@ static double loss_of(const gem_pileup *pileup, const uint64_t *counters, double
     const double merged =
         pileup->is_local ? merged_share_of_local(counters) : merged_share(counters);
     const double apart = 1 - fmax(merged - sigmas * sqrt(merged / clusters), 0);
-    if (!giants_hold_photons(pileup, counters))
-        return 1 - apart * apart;
-    /* Where clusters hardly end, a few giant ones hold most photons, and only the events tell. */
-    const double fewest_photons = (double)counters[GEM_EVENTS] / pileup->most_events_a_photon;
-    return 1 - fmin(apart * apart, (clusters + sigmas * sqrt(clusters)) / fewest_photons);
+    const double photons = fewest_photons(pileup, counters);
+    return 1 -
+           fmin(apart * apart, photons > 0 ? (clusters + sigmas * sqrt(clusters)) / photons : 1);
 }
 
 /* Events do not pile up, so they measure a pool's share of the photons. */
@@ -192,7 +198,10 @@ gem_status gem_pileup_sample(gem_pileup *pileup, const gem_input *input,
         sampled.events = sampled.lost_events = 0;
         GEM_TRY(add_samples(&sampled, input, 0, MOST_SAMPLES));
         sampled.accepted = totals[GEM_ACCEPTED];
-        if (warns(&sampled))
+        /* On a large detector a sample lasts so few ticks that it cuts giant clusters to pieces. */
+        const double unseen =
+            gem_pileup_estimated(pileup).loss - gem_pileup_estimated(&sampled).worst_loss;
+        if (warns(&sampled) && !(pileup->is_local && unseen > 0))
             *pileup = sampled;
     }
     return GEM_OK;

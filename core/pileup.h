@@ -13,8 +13,8 @@ typedef struct gem_pileup_pool {
 
 /* It is a plain value, which owns no memory. */
 typedef struct gem_pileup {
-    double clock_hz, most_events_a_photon;
-    bool is_local;
+    double clock_hz, max_size;
+    bool is_local, has_pads;
     gem_pileup_pool pool;
     uint64_t accepted;
     double events, lost_events, worst_loss; /* of the pools that have been judged */

@@ -1,4 +1,7 @@
 /* What the commands and the library give under the local rule, on a row and on pads. */
+#include <math.h>
+
+#include "gen/in_memory.h"
 #include "tests/support/scene.h"
 
 #define LOCAL "--set", "clusters.rule=local"
@@ -119,6 +122,50 @@ static void gains_are_fitted_under_the_local_rule(void **state) {
     free(by_packs);
 }
 
+/* docs/pile-up.md says how the true losses were measured. */
+static void local_pileup_warns_only_where_photons_meet(void **state) {
+    static const struct {
+        const char *profile, *pairs;
+        double loss; /* 0 for no warning */
+    } cases[] = {
+        {"reference", "source.photon_rate=5850000", 0},
+        {"reference", "source.photon_rate=23400000", 0.227},
+        {"reference", "source.photon_rate=1e8", 0.676},
+        {"reference", "source.photon_rate=5e9", 1},
+        {"wide", "source.photon_rate=1e8", 0},
+        {"pads", "source.photon_rate=1e9", 0.348},
+        {"pads", "source.photon_rate=1e11", 1},
+        {"reference", "clusters.max_size=2", 0},
+        {"reference", "clusters.max_span=1", 0},
+        {"reference", "detector.hot_channels=3 detector.hot_rate=4e8", 0},
+        {"reference",
+         "detector.cloud_width=4 detector.threshold=10 detector.noise=2 "
+         "clusters.max_size=40 clusters.max_valley=100",
+         0},
+        {"pads",
+         "detector.cloud_width=2.5 detector.threshold=3 detector.noise=0 source.photon_rate=1e6",
+         0}};
+    for (size_t i = 0; i < GEM_COUNT(cases); i++) {
+        const gem_settings settings = make_settings(
+            cases[i].profile, "clusters.rule=local source.events=100000 %s", cases[i].pairs);
+        gem_data *data;
+        gem_analyser *analyser;
+        const gem_result *result;
+        double loss = 0;
+        assert_ok(gem_generate_data(&settings, 1, &data));
+        assert_ok(gem_analyser_open(data, &settings, NULL, &analyser));
+        assert_ok(gem_analyser_run(analyser, &result));
+        for (size_t w = 0; gem_result_warning(result, w); w++) {
+            const char *figure = strstr(gem_result_warning(result, w), "about");
+            loss = figure ? strtod(figure + strlen("about"), NULL) / 100 : loss;
+        }
+        if (fabs(loss - cases[i].loss) > 0.08)
+            stop_test("%s %s: %.2f", cases[i].profile, cases[i].pairs, loss);
+        gem_analyser_free(analyser);
+        gem_data_free(data);
+    }
+}
+
 TEST_GROUP(test_local_outputs, ORDINARY) {
     const struct CMUnitTest tests[] = {
         scratch_test(pads_have_four_axes_in_files),
@@ -126,6 +173,7 @@ TEST_GROUP(test_local_outputs, ORDINARY) {
         scratch_test(pads_have_four_scales_in_the_library),
         scratch_test(a_row_gets_a_new_format_and_wide_channels_only_if_it_must),
         scratch_test(the_local_rule_is_scored),
+        cmocka_unit_test(local_pileup_warns_only_where_photons_meet),
         scratch_test(gains_are_fitted_under_the_local_rule)};
     return run_tests_of(tests);
 }
