@@ -129,10 +129,15 @@ gem_status gem_input_calibrate_all(gem_input *input, unsigned threads) {
     return ordered ? GEM_OK : gem_fail_disorder();
 }
 
+bool gem_input_is_needed_whole(const gem_options *options) {
+    const gem_backend *backend = options->backend;
+    return !backend->runs_live ||
+           (backend->uses & GEM_USES_GPU && options->transfer != GEM_PAGEABLE);
+}
+
 gem_status gem_input_open_driver(gem_input *input, const gem_options *options,
                                  uint64_t window_slices, gem_driver **driver) {
-    const gem_backend *backend = options->backend;
-    if (!backend->runs_live || (backend->uses & GEM_USES_GPU && options->transfer != GEM_PAGEABLE))
+    if (gem_input_is_needed_whole(options))
         GEM_TRY(gem_input_calibrate_all(input, options->threads));
     if (!input->calibration)
         return gem_driver_open(&input->streams, &input->rule, options, window_slices, NULL, driver);

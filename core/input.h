@@ -35,8 +35,11 @@ gem_status gem_input_check_strays(const gem_input *input, const gem_config *conf
 /* Applies the calibration once and for all, to a copy of the streams in memory. */
 gem_status gem_input_calibrate_all(gem_input *input, unsigned threads);
 
-/* Opens a driver for the input. If the options need all events beforehand, this calls
- * gem_input_calibrate_all; otherwise the driver is to be fed calibrated batches. */
+/* Whether a back end with these options needs all events beforehand. */
+bool gem_input_is_needed_whole(const gem_options *options);
+
+/* Opens a driver for the input. If that is needed whole, this calls gem_input_calibrate_all;
+ * otherwise the driver is to be fed calibrated batches. */
 gem_status gem_input_open_driver(gem_input *input, const gem_options *options,
                                  uint64_t window_slices, gem_driver **driver);
 

@@ -161,6 +161,12 @@ static gem_status time_run(gem_team_pass *pass) {
 }
 
 static gem_status time_open(gem_team_pass *pass, const gem_options *options) {
+    /* A calibrated copy lacks the masked events, so a ticket would point to other events in it.
+     * If one rank needs such a copy, all must have one. */
+    uint64_t is_needed_whole = gem_input_is_needed_whole(options);
+    gem_team_max(pass->team, &is_needed_whole, 1);
+    if (is_needed_whole)
+        GEM_TRY(gem_input_calibrate_all(pass->input, options->threads));
     GEM_TRY(gem_input_open_driver(pass->input, options, pass->reporter.most_slices,
                                   &pass->reporter.driver));
     pass->sample = pass->input->streams;

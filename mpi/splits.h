@@ -6,7 +6,8 @@
 #include "mpi/stitcher.h"
 
 typedef struct gem_splitter {
-    /* Opens the driver and the reports, on this rank alone. `close` follows even a failure. */
+    /* Opens the driver and the reports. Every rank calls it, and may fail alone. `close` follows
+     * even a failure. */
     gem_status (*open)(gem_team_pass *pass, const gem_options *options);
     /* Brings every part's report to the stitcher. If a rank fails, all come back, and at least that
      * one with its failure. */

@@ -77,6 +77,19 @@ static void mpi_ranks_print_and_write_what_run_does(void **state) {
     assert_string_equal(printed, expected);
 }
 
+static void mpi_mixed_back_ends_mask_alike(void **state) {
+    make_three_cards("set");
+    write_text("mask.csv", "channel,mask\n20,1\n");
+#define MASKED "set", "--calibration=mask.csv", "--chunk=16KiB", "-o"
+    assert_runs("run", MASKED, "run.npy");
+    const char *const backends[] = {"--backend=cpu", "--backend=seq"};
+    for (size_t i = 0; i < 2; i++) {
+        assert_ranks_run("1", MASKED, "ranks.npy", backends[i], ":", RANKS("1"), MASKED,
+                         "ranks.npy", backends[1 - i]);
+        require(are_equal_files("run.npy", "ranks.npy") && unlink("ranks.npy") == 0);
+    }
+}
+
 /* Three cards of 64 x 16 pads, with a photon on four pads at every tick, and a pad that never
  * stops. */
 static void make_pad_cards(void) {
@@ -257,6 +270,7 @@ static void mpi_scaling_gives_result_files(void **state) {
 TEST_GROUP(test_mpi, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(mpi_seeded_cases_equal_staged),
                                        scratch_test(mpi_ranks_print_and_write_what_run_does),
+                                       scratch_test(mpi_mixed_back_ends_mask_alike),
                                        scratch_test(mpi_ranks_have_the_local_rule_on_wide_records),
                                        scratch_test(mpi_a_rank_needs_only_its_own_cards),
                                        scratch_test(mpi_warnings_see_all_cards),
