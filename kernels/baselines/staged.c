@@ -8,14 +8,14 @@
 typedef struct staged {
     const gem_job *job;
     gem_event *events;
-    size_t *pack_starts, *cluster_starts; /* each ends with the number of events */
+    size_t *pack_starts, *cluster_starts;   /* each ends with the number of events */
     uint64_t charges[GEM_MAX_CLUSTER_SIZE]; /* q[j] of the cluster being measured */
     uint64_t highest_from[GEM_MAX_CLUSTER_SIZE + 1];
     uint32_t lines[GEM_MAX_CLUSTER_SIZE]; /* the channel, column or row of each of those */
 
     /* For the local rule. */
-    size_t *labels;     /* an event of the same cluster, or the event itself */
-    gem_event *sorted;  /* by cluster */
+    size_t *labels;    /* an event of the same cluster, or the event itself */
+    gem_event *sorted; /* by cluster */
 } staged;
 
 static int by_time(const void *left, const void *right) {
@@ -76,23 +76,29 @@ static uint64_t deepest_valley(staged *self, size_t channels) {
 }
 
 static gem_place place_of(const gem_readout *readout, uint32_t channel) {
-    return readout->layout == GEM_ROW ? (gem_place){channel, 0} : (gem_place){channel % readout->columns, channel / readout->columns};
+    return readout->layout == GEM_ROW
+               ? (gem_place){channel, 0}
+               : (gem_place){channel % readout->columns, channel / readout->columns};
 }
 
 /* Sums the charge by channel, by column or by row, in rising order. Returns how many are fired. */
 typedef enum projection { BY_CHANNEL, BY_COLUMN, BY_ROW } projection;
 
-static size_t project(staged *self, const gem_readout *readout, const gem_event *events, size_t size, projection kind) {
+static size_t project(staged *self, const gem_readout *readout, const gem_event *events,
+                      size_t size, projection kind) {
     size_t count = 0;
     for (size_t i = 0; i < size; i++) {
         const gem_place at = place_of(readout, events[i].channel);
-        const uint32_t line = kind == BY_CHANNEL ? events[i].channel : kind == BY_COLUMN ? at.x : at.y;
+        const uint32_t line = kind == BY_CHANNEL  ? events[i].channel
+                              : kind == BY_COLUMN ? at.x
+                                                  : at.y;
         size_t j = count;
         while (j > 0 && self->lines[j - 1] >= line)
             j--;
         if (j == count || self->lines[j] != line) {
             memmove(self->lines + j + 1, self->lines + j, (count - j) * sizeof *self->lines);
-            memmove(self->charges + j + 1, self->charges + j, (count++ - j) * sizeof *self->charges);
+            memmove(self->charges + j + 1, self->charges + j,
+                    (count++ - j) * sizeof *self->charges);
             self->lines[j] = line;
             self->charges[j] = 0;
         }
@@ -101,8 +107,10 @@ static size_t project(staged *self, const gem_readout *readout, const gem_event 
     return count;
 }
 
-/* The events are in order of channel. Size is the first cut, so it is all that a large one needs. */
-static gem_cluster measure(staged *self, const gem_readout *readout, const gem_event *events, size_t size) {
+/* The events are in order of channel. Size is the first cut, so it is all that a large one needs.
+ */
+static gem_cluster measure(staged *self, const gem_readout *readout, const gem_event *events,
+                           size_t size) {
     gem_cluster cluster = gem_cluster_at(events[0].channel);
     uint64_t earliest = UINT64_MAX, latest = 0;
     for (size_t i = 0; i < size; i++) {
@@ -110,7 +118,8 @@ static gem_cluster measure(staged *self, const gem_readout *readout, const gem_e
         const uint64_t charge = events[i].charge;
         const int shift = readout->layout != GEM_HEXAGONAL ? 0 : at.y % 2 ? 1 : -1;
         cluster.charge += events[i].charge;
-        cluster.moment += charge * (readout->layout == GEM_ROW ? at.x - cluster.channel : 4 * at.x + (uint32_t)(2 + shift));
+        cluster.moment += charge * (readout->layout == GEM_ROW ? at.x - cluster.channel
+                                                               : 4 * at.x + (uint32_t)(2 + shift));
         cluster.moment_y += charge * (4 * at.y + 2);
         earliest = GEM_MIN(earliest, events[i].time);
         latest = GEM_MAX(latest, events[i].time);
@@ -121,15 +130,19 @@ static gem_cluster measure(staged *self, const gem_readout *readout, const gem_e
     if (size > GEM_MAX_CLUSTER_SIZE)
         return cluster;
     cluster.fired_channels = (uint32_t)project(self, readout, events, size, BY_CHANNEL);
-    cluster.valley = (uint32_t)deepest_valley(self, readout->layout == GEM_ROW ? cluster.fired_channels : project(self, readout, events, size, BY_COLUMN));
+    cluster.valley = (uint32_t)deepest_valley(
+        self, readout->layout == GEM_ROW ? cluster.fired_channels
+                                         : project(self, readout, events, size, BY_COLUMN));
     if (readout->layout != GEM_ROW) {
-        const uint64_t across_rows = deepest_valley(self, project(self, readout, events, size, BY_ROW));
+        const uint64_t across_rows =
+            deepest_valley(self, project(self, readout, events, size, BY_ROW));
         cluster.valley = (uint32_t)GEM_MAX(cluster.valley, across_rows);
     }
     return cluster;
 }
 
-static void count_cluster(const staged *self, const gem_rule *rule, const gem_cluster *cluster, uint64_t *counters) {
+static void count_cluster(const staged *self, const gem_rule *rule, const gem_cluster *cluster,
+                          uint64_t *counters) {
     uint64_t bin;
     const gem_counter outcome = gem_rule_judge(rule, cluster, &bin);
     counters[outcome]++;
@@ -137,16 +150,25 @@ static void count_cluster(const staged *self, const gem_rule *rule, const gem_cl
         self->job->window[bin]++;
 }
 
-static void count_packs(staged *self, const gem_rule *rule, size_t events, uint64_t *counters) {
+static void clear_window(const gem_job *job, const gem_batch *batch) {
+    memset(job->window + batch->clear_begin, 0,
+           (batch->clear_end - batch->clear_begin) * sizeof *job->window);
+}
+
+static void count_packs(staged *self, const gem_batch *batch, size_t events, uint64_t *counters) {
+    const gem_rule *rule = &batch->rule;
     gem_phase_begin(GEM_PHASE_RANGES);
     const size_t packs = find_packs(rule, self->events, events, self->pack_starts);
     gem_phase_end(GEM_PHASE_RANGES, self->job->times);
 
     gem_phase_begin(GEM_PHASE_ANALYSE);
-    const size_t clusters = find_clusters(rule, self->events, self->pack_starts, packs, self->cluster_starts);
+    clear_window(self->job, batch);
+    const size_t clusters =
+        find_clusters(rule, self->events, self->pack_starts, packs, self->cluster_starts);
     for (size_t c = 0; c < clusters; c++) {
         const size_t begin = self->cluster_starts[c], end = self->cluster_starts[c + 1];
-        const gem_cluster cluster = measure(self, &rule->readout, self->events + begin, end - begin);
+        const gem_cluster cluster =
+            measure(self, &rule->readout, self->events + begin, end - begin);
         count_cluster(self, rule, &cluster, counters);
     }
     counters[GEM_PACKS] += packs;
@@ -177,7 +199,8 @@ static void link_events(staged *self, const gem_rule *rule, size_t count) {
     for (size_t i = 0; i < count; i++) {
         self->labels[i] = i;
         for (size_t j = i; j-- > 0 && events[i].time - events[j].time <= rule->linking.max_gap;) {
-            if (distance(&rule->readout, events[i].channel, events[j].channel) <= rule->readout.channel_gap)
+            if (distance(&rule->readout, events[i].channel, events[j].channel) <=
+                rule->readout.channel_gap)
                 self->labels[label_of(self->labels, i)] = label_of(self->labels, j);
             if (events[j].channel == events[i].channel)
                 break;
@@ -197,7 +220,8 @@ static void sort_by_label(staged *self, size_t count) {
         self->sorted[--starts[label_of(self->labels, i)]] = self->events[i];
 }
 
-static gem_status count_linked(staged *self, const gem_batch *batch, size_t count, uint64_t *counters) {
+static gem_status count_linked(staged *self, const gem_batch *batch, size_t count,
+                               uint64_t *counters) {
     const gem_rule *rule = &batch->rule;
     const size_t known = batch->leftovers->count;
     link_events(self, rule, count);
@@ -209,7 +233,8 @@ static gem_status count_linked(staged *self, const gem_batch *batch, size_t coun
             continue;
         qsort(events, size, sizeof *events, by_channel);
         const gem_cluster cluster = measure(self, &rule->readout, events, size);
-        if (gem_linking_reaches_out(&rule->linking, &batch->around, cluster.time, cluster.time + cluster.span))
+        if (gem_linking_reaches_out(&rule->linking, &batch->around, cluster.time,
+                                    cluster.time + cluster.span))
             GEM_TRY(gem_events_add(batch->leftovers, events, size));
         else
             count_cluster(self, rule, &cluster, counters);
@@ -228,12 +253,14 @@ static gem_status staged_add(void *state, const gem_batch *batch, uint64_t count
     const size_t events = merge(&batch->streams, self->events);
     gem_phase_end(GEM_PHASE_MERGE, job->times);
 
+    if (!self->labels) {
+        count_packs(self, batch, events, counters);
+        return GEM_OK;
+    }
     gem_phase_begin(GEM_PHASE_ANALYSE);
-    memset(job->window + batch->clear_begin, 0, (batch->clear_end - batch->clear_begin) * sizeof *job->window);
-    const gem_status status = self->labels ? count_linked(self, batch, events, counters) : GEM_OK;
+    clear_window(job, batch);
+    const gem_status status = count_linked(self, batch, events, counters);
     gem_phase_end(GEM_PHASE_ANALYSE, job->times);
-    if (!self->labels)
-        count_packs(self, &batch->rule, events, counters);
     return status;
 }
 
@@ -251,7 +278,9 @@ static gem_status staged_open(gem_job *job, void **state) {
     self->events = calloc(capacity, sizeof *self->events);
     self->pack_starts = calloc(capacity, sizeof *self->pack_starts);
     self->cluster_starts = calloc(capacity, sizeof *self->cluster_starts);
-    if (job->rule.linking.kind == GEM_LOCAL_RULE && (!(self->labels = calloc(capacity, sizeof *self->labels)) || !(self->sorted = calloc(capacity, sizeof *self->sorted))))
+    if (job->rule.linking.kind == GEM_LOCAL_RULE &&
+        (!(self->labels = calloc(capacity, sizeof *self->labels)) ||
+         !(self->sorted = calloc(capacity, sizeof *self->sorted))))
         return gem_fail_memory();
     return self->events && self->pack_starts && self->cluster_starts ? GEM_OK : gem_fail_memory();
 }
