@@ -207,7 +207,9 @@ static void slices_of_calibrated_batches_are_those_of_a_copy(void **state) {
     seen = (watcher){.bins = expected.bins, .last_slice = UINT64_MAX};
     gem_analyser_watch(analyser, note_progress, &seen);
     assert_ok(gem_analyser_run(analyser, &result));
-    require(seen.bins == expected.bins + expected.bin_count && seen.done == 1 && seen.reports > 1);
+    require(seen.bins == expected.bins + expected.bin_count && seen.done == 1);
+    /* Resident input is calibrated at once and is one batch, so its only report is the last. */
+    require(seen.reports > 1 || options.transfer == GEM_RESIDENT);
     assert_memory_equal(seen.sums, expected.counters, sizeof seen.sums);
     for (gem_counter c = 0; gem_counter_name(c); c++)
         assert_int_equal(gem_result_counter(result, c), expected.counters[c]);
