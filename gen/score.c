@@ -34,13 +34,19 @@ typedef struct scorer {
     uint64_t time_window, displacement;
     double counts_per_kev;
     fate *fates;
+    size_t near[TRIALS]; /* the photon at which the last search ended */
 
     double offsets, squared_offsets;
     uint64_t ratio_count, ratios[RATIO_BINS]; /* of the measured energy to the true */
 } scorer;
 
-static size_t first_photon_from(const gem_truth *truth, uint64_t time) {
-    size_t low = 0, high = truth->count;
+/* Clusters come nearly in time order, so the search widens from where the last one ended. */
+static size_t first_photon_from(const gem_truth *truth, uint64_t time, size_t near) {
+    size_t low = near, high = near;
+    for (size_t step = 1; low && truth->photons[low - 1].time >= time; step *= 2)
+        low -= GEM_MIN(step, low);
+    for (size_t step = 1; high < truth->count && truth->photons[high].time < time; step *= 2)
+        high += GEM_MIN(step, truth->count - high);
     while (low < high) {
         const size_t middle = (low + high) / 2;
         if (truth->photons[middle].time < time)
@@ -52,13 +58,14 @@ static size_t first_photon_from(const gem_truth *truth, uint64_t time) {
 }
 
 /* The nearest photon in the windows that has events and no cluster yet, or SIZE_MAX. */
-static size_t nearest_photon(const scorer *self, trial which, uint64_t time, double position) {
+static size_t nearest_photon(scorer *self, trial which, uint64_t time, double position) {
     const gem_truth *truth = self->truth;
     const uint64_t last = time + GEM_MIN(self->time_window, UINT64_MAX - time);
     size_t nearest = SIZE_MAX;
     double least = self->scoring->position_window;
-    for (size_t p = first_photon_from(truth, time - GEM_MIN(time, self->time_window));
-         p < truth->count && truth->photons[p].time <= last; p++) {
+    size_t *first = &self->near[which];
+    *first = first_photon_from(truth, time - GEM_MIN(time, self->time_window), *first);
+    for (size_t p = *first; p < truth->count && truth->photons[p].time <= last; p++) {
         const double distance = fabs(position - truth->photons[p].position);
         if (truth->photons[p].events && !self->fates[p].is_found[which] && distance <= least) {
             least = distance;
