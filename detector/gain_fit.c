@@ -18,7 +18,7 @@
 #include "detector/spectral_line.h"
 
 enum {
-    ROUNDS = 30,
+    MOST_ROUNDS = 30,
     LEAST_CLUSTERS = 100, /* for a channel to be fitted */
     LEAST_TO_GUESS = 10,  /* for it to have a peak of its own, to hold its neighbours against */
     ENOUGH_HITS = 60000,
@@ -40,10 +40,10 @@ typedef struct tally {
 } tally;
 
 typedef struct channel {
-    double peak;
-    tally readings;  /* those sampled, in ADC counts */
-    tally leads;     /* of a round, over the peak */
-    int blind_sides; /* an end of the row is none: no photons land beyond it */
+    double peak, last_peak; /* of this round, and of the one before */
+    tally readings;         /* those sampled, in ADC counts */
+    tally leads;            /* of a round, over the peak */
+    int blind_sides;        /* an end of the row is none: no photons land beyond it */
     bool sees_both_sides, has_peak;
 } channel;
 
@@ -171,8 +171,10 @@ static void guess_the_rest(channel *all, uint32_t count) {
  * above noise. Returns the mean peak of the fitted channels, or 0 if there are none. */
 static double fit_once(fitter *self, uint32_t channels, bool is_first) {
     memset(self->as_if_blind, 0, sizeof self->as_if_blind);
-    for (channel *own = self->channels; own < self->channels + channels; own++)
+    for (channel *own = self->channels; own < self->channels + channels; own++) {
         own->leads = (tally){0};
+        own->last_peak = own->peak;
+    }
     for (const reading *at = self->readings; at < self->readings + self->count; at++)
         if (at->is_sampled)
             count_reading(self, at, is_first);
@@ -187,6 +189,13 @@ static double fit_once(fitter *self, uint32_t channels, bool is_first) {
     }
     guess_the_rest(self->channels, channels);
     return fitted.count > 0 ? mean_of(&fitted) : 0;
+}
+
+static bool has_settled(const fitter *self, uint32_t channels) {
+    for (const channel *own = self->channels; own < self->channels + channels; own++)
+        if (fabs(own->peak - own->last_peak) > 1e-9 * own->last_peak)
+            return false;
+    return true;
 }
 
 /* Noise readings are most common just above the threshold, and a fit takes that edge for a peak. */
@@ -223,8 +232,11 @@ static gem_status find_line(const fitter *self, double mean_peak, gem_gain_fit *
 
 static gem_status fit_gains(fitter *self, gem_gain_fit *fit) {
     double mean = 0, squares = 0;
-    for (int round = 0; round < ROUNDS; round++)
+    for (int round = 0; round < MOST_ROUNDS; round++) {
         mean = fit_once(self, fit->channels, round == 0);
+        if (round > 0 && has_settled(self, fit->channels))
+            break;
+    }
     if (mean == 0)
         return gem_fail(GEM_FAILED,
                         "no channel has the %d clusters in a peak that it takes to find "
