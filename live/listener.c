@@ -25,7 +25,7 @@ typedef struct endpoint {
 /* These return false with errno set. */
 
 /* As in ZeroMQ, * is a socket in a new temporary folder, and @NAME one that has no file. */
-static bool resolve_path(gem_address *full, endpoint *found) {
+static bool resolve_path(gem_address *full, endpoint *found, gem_listener *listener) {
     char *path = full->text + SCHEME_BYTES;
     if (*path == '*') {
         const size_t room = sizeof full->text - SCHEME_BYTES;
@@ -33,6 +33,7 @@ static bool resolve_path(gem_address *full, endpoint *found) {
         snprintf(path, room, "%s/gemsxr-XXXXXX", parent ? parent : "/tmp");
         if (!mkdtemp(path))
             return false;
+        snprintf(listener->folder, sizeof listener->folder, "%s", path);
         snprintf(path + strlen(path), room - strlen(path), "/socket");
     }
     const size_t length = strlen(path);
@@ -105,18 +106,31 @@ static bool name_port(int descriptor, endpoint *at, gem_address *bound) {
     return true;
 }
 
-gem_status gem_listener_open(const char *address, gem_address *bound, int *descriptor) {
+gem_status gem_listener_open(const char *address, gem_address *bound, gem_listener *listener) {
+    *listener = (gem_listener){.descriptor = -1};
     GEM_TRY(gem_address_prepare(address, bound));
     const bool is_tcp = !strncmp(bound->text, "tcp://", SCHEME_BYTES);
     endpoint at = {0};
-    *descriptor = (is_tcp ? resolve_host(bound, &at) : resolve_path(bound, &at))
-                      ? socket(at.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)
-                      : -1;
-    if (*descriptor >= 0 && listen_at(*descriptor, &at) &&
-        (!is_tcp || name_port(*descriptor, &at, bound)))
+    const int descriptor = listener->descriptor =
+        (is_tcp ? resolve_host(bound, &at) : resolve_path(bound, &at, listener))
+            ? socket(at.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)
+            : -1;
+    if (descriptor >= 0 && listen_at(descriptor, &at) &&
+        (!is_tcp || name_port(descriptor, &at, bound)))
         return GEM_OK;
     gem_error_set("cannot bind %s: %m", bound->text);
-    if (*descriptor >= 0)
-        close(*descriptor);
+    if (descriptor >= 0)
+        close(descriptor);
+    gem_listener_remove(listener);
     return GEM_FAILED;
+}
+
+void gem_listener_remove(gem_listener *listener) {
+    char path[sizeof listener->folder + sizeof "/socket"];
+    if (!*listener->folder)
+        return;
+    snprintf(path, sizeof path, "%s/socket", listener->folder);
+    unlink(path);
+    rmdir(listener->folder);
+    *listener->folder = '\0';
 }

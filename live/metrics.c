@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #include "base/trace.h"
-#include "live/listener.h"
 
 /* A client that neither sends nor reads for this long is dropped. */
 enum { IDLE_SECONDS = 60 };
@@ -153,13 +152,13 @@ static enum MHD_Result answer(void *metrics, struct MHD_Connection *connection, 
 }
 
 gem_status gem_metrics_open(gem_metrics *metrics, const char *address, gem_address *bound) {
-    int listener;
     metrics->second_began_ns = gem_now_ns();
-    GEM_TRY(gem_listener_open(address, bound, &listener));
+    GEM_TRY(gem_listener_open(address, bound, &metrics->listener));
     /* libmicrohttpd closes the listener. */
-    metrics->http = MHD_start_daemon(
-        MHD_USE_EPOLL, 0, NULL, NULL, answer, metrics, MHD_OPTION_LISTEN_SOCKET, listener,
-        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
+    metrics->http =
+        MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, answer, metrics, MHD_OPTION_LISTEN_SOCKET,
+                         metrics->listener.descriptor, MHD_OPTION_CONNECTION_TIMEOUT,
+                         (unsigned)IDLE_SECONDS, MHD_OPTION_END);
     return metrics->http ? GEM_OK
                          : gem_fail(GEM_FAILED, "cannot answer HTTP at %s: %m", bound->text);
 }
@@ -186,4 +185,5 @@ void gem_metrics_answer(gem_metrics *metrics) {
 void gem_metrics_close(gem_metrics *metrics) {
     if (metrics->http)
         MHD_stop_daemon(metrics->http);
+    gem_listener_remove(&metrics->listener);
 }

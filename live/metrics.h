@@ -4,6 +4,7 @@
 
 #include "core/rule.h"
 #include "live/intake.h"
+#include "live/listener.h"
 #include "live/publisher.h"
 
 enum { GEM_LATENCY_BUCKETS = 16 };
@@ -27,6 +28,7 @@ typedef struct gem_metrics {
     const gem_publisher *publisher;
     gem_queue *disk_queue;
 
+    gem_listener listener;
     struct MHD_Daemon *http;
     uint64_t second_began_ns, bytes, slices; /* the totals at that time */
     double bytes_per_second, slices_per_second;

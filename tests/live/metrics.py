@@ -67,6 +67,7 @@ def every_form_of_address_works():
         with serving(f"ipc://{path}") as bound:
             assert path == "*" or bound == f"ipc://{path}", bound
             ask(bound)
+    assert not os.path.exists(os.path.dirname(bound.removeprefix("ipc://")))
 
 
 def ipv6_works():
@@ -100,9 +101,10 @@ def a_slow_client_holds_up_nothing():
 
 
 def an_address_that_cannot_be_bound_is_named():
-    def refusal(address):
+    def refusal(address, temporary="."):
         done = subprocess.run([*SERVE, address, "--listen", "ipc://other"], text=True,
-                              capture_output=True, timeout=PATIENCE)
+                              capture_output=True, timeout=PATIENCE,
+                              env={**os.environ, "TMPDIR": temporary})
         assert done.returncode == 1, done.stderr
         return done.stderr
 
@@ -111,6 +113,8 @@ def an_address_that_cannot_be_bound_is_named():
             assert f"cannot bind {bound}: Address already in use" in refusal(bound)
             ask(bound)
     assert "No such device" in refusal("nothing0:*")
+    os.mkdir(deep := "d" * 100)
+    assert "too long" in refusal("ipc://*", deep) and not os.listdir(deep)
     open("notes", "w").close()
     assert "a file is there" in refusal("ipc://notes") and os.path.isfile("notes")
 
