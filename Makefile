@@ -73,7 +73,7 @@ CLI_OBJECTS := $(call objects,$(CLI_SOURCES))
 REPORTER_OBJECTS := $(call objects,$(REPORTER_SOURCES))
 TEST_OBJECTS := $(call objects,$(TEST_SOURCES))
 MPI_OBJECTS := $(call objects,$(MPI_SOURCES))
-LIBRARIES := $(foreach l,gemsxr gemsxr-gen,$(BUILD)/lib$l.a $(BUILD)/lib$l.so.$(VERSION))
+LIBRARIES := $(foreach l,gemsxr gemsxr-gen,$(BUILD)/lib$l.a $(addprefix $(BUILD)/lib$l.so,.$(VERSION) .$(SOVERSION)) $(BUILD)/lib$l.so)
 CLIENTS := $(BUILD)/released-client $(BUILD)/rebuilt-client
 TEST_PLUGINS := $(if $(NVTX_HEADER),$(BUILD)/nvtx-recorder.so)
 
@@ -228,6 +228,12 @@ $(BUILD)/lib%.so.$(VERSION): $(BUILD)/public/%.o $(BUILD)/public/%.map
 	@echo 'LINK $@'
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared -o $@ $< $(NEEDED) \
 	    -Wl,-z,defs,-soname,lib$*.so.$(SOVERSION),--version-script,$(word 2,$^)
+
+# The loader looks for the first name, and the linker for the second.
+$(BUILD)/lib%.so.$(SOVERSION): $(BUILD)/lib%.so.$(VERSION)
+	@ln -sf $(<F) $@
+$(BUILD)/lib%.so: $(BUILD)/lib%.so.$(VERSION)
+	@ln -sf $(<F) $@
 
 $(BUILD)/%.1: packaging/man.sh $(BUILD)/%
 	@$^ >$@

@@ -217,8 +217,10 @@ typedef struct gem_slice {
     uint64_t start;   /* its first tick */
     uint64_t version; /* of the cuts and the calibration: 0, or what gem_live_change gave */
     uint32_t positions, charge_bins;
-    const uint32_t *bins;     /* positions x charge_bins, in C order */
-    const uint64_t *counters; /* by gem_counter, of the packs whose first tick lies in the slice */
+    const uint32_t *bins; /* positions x charge_bins, in C order */
+    /* By gem_counter, of the packs whose first tick lies in the slice. This may be NULL, so check
+     * it: see GEM_SLICE_COUNTERS. */
+    const uint64_t *counters;
     /* The bins of this many later slices lie right after these, so a handler can write them all at
      * once. It is called for each of them too, unless the flag GEM_SLICES_IN_BULK is given. */
     uint64_t following;
@@ -229,8 +231,9 @@ typedef struct gem_slice {
 typedef gem_status gem_slice_handler(void *context, const gem_slice *slice);
 
 /* Flags of gem_analyser_open_sliced, which exclude each other. The first gives each slice its
- * counters, which takes some time. Without it they are NULL, and so they are on the baselines. The
- * second skips the calls for the `following` slices, which is faster if slices are tiny. */
+ * counters, which takes some time. Without it `counters` is NULL. On any back end but "cpu" and
+ * "cuda" it is NULL even with the flag. The second skips the calls for the next `following` slices,
+ * which is faster if slices are tiny. */
 #define GEM_SLICE_COUNTERS 1u
 #define GEM_SLICES_IN_BULK 2u
 
@@ -279,9 +282,9 @@ gem_status gem_analyser_list_clusters(const gem_analyser *analyser, gem_cluster_
 
 typedef struct gem_live gem_live;
 
-/* Allocates all that a run of any length needs. The settings must give histogram.channels or
- * detector.channels, and "dataset.record" says which records are pushed. NULL options stand for the
- * defaults; the back end is "cpu" or "cuda". */
+/* Allocates what a run of any length needs; only under the local rule do a few lists grow later.
+ * The settings must give histogram.channels or detector.channels, and "dataset.record" says which
+ * records are pushed. NULL options stand for the defaults; the back end is "cpu" or "cuda". */
 gem_status gem_live_open(const uint32_t *first_channels, size_t streams,
                          const gem_settings *settings, const gem_options *options,
                          gem_slice_handler *handler, void *context, gem_live **live);
