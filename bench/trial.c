@@ -292,7 +292,9 @@ json_t *gem_trial_row(const gem_trial *trial, size_t family, size_t index) {
     gem_json_put(&row, "axes", json_incref(trial->axes));
     gem_json_put(&row, "phases", describe_phases(sample->phase_ns));
     gem_json_put(&row, "counters", gem_json_counters(workload->expected.counters));
-    gem_json_put(&row, "shape", gem_json_shape(shape));
+    gem_json_put(
+        &row, "shape",
+        json_pack("[III]", (json_int_t)shape[0], (json_int_t)shape[1], (json_int_t)shape[2]));
     gem_json_put(&row, "digest", gem_json_digest(workload->expected.digest));
     gem_json_put(&row, "input_digest", gem_json_digest(workload->input_digest));
     gem_json_put(&row, "verified", json_true());

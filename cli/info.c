@@ -198,14 +198,13 @@ static gem_status describe_data(info *self, const gem_config *config) {
     const uint64_t latest = gem_streams_latest(streams);
     const uint64_t earliest = GEM_MIN(gem_streams_earliest(streams), latest);
     gem_input input;
-    uint64_t shape[3];
     for (const gem_span *span = streams->span; span < streams->span + streams->count; span++)
         if (span->events && gem_span_time(span, 0) > gem_span_time(span, span->events - 1))
             return gem_data_check_order(self->data);
     /* Data that cannot be analysed are the very ones that need a look, so that is only a warning.
      */
     const gem_status fitted = gem_input_open(streams, config, &input);
-    gem_histogram_shape(&input.rule, shape);
+    const gem_axes axes = input.rule.axes;
     gem_input_close(&input);
     if (fitted != GEM_OK) {
         GEM_TRY(gem_data_check_order(self->data));
@@ -223,7 +222,8 @@ static gem_status describe_data(info *self, const gem_config *config) {
     gem_json_put(
         data, "seconds",
         json_real((double)(latest - earliest) / gem_decimal_to_double(config->dataset.clock_hz)));
-    gem_json_put(data, "shape", fitted == GEM_OK ? gem_json_shape(shape) : json_null());
+    gem_json_put(data, "shape",
+                 fitted == GEM_OK ? gem_json_shape(gem_shape_of(config, &axes)) : json_null());
     GEM_TRY(describe_channels(self, config, (double)(latest - earliest) + 1));
     GEM_TRY(describe_saturation(self, config));
     gem_json_put(data, "verified", json_boolean(self->verify));
@@ -247,10 +247,21 @@ static void print_channels(const char *heading, const json_t *channels) {
     putchar('\n');
 }
 
+static void print_shape(const json_t *shape) {
+    if (!json_array_size(shape))
+        return;
+    double bytes = sizeof(uint32_t);
+    printf("%-10s", "histogram");
+    for (size_t axis = 0; axis < json_array_size(shape); axis++) {
+        const json_int_t bins = json_integer_value(json_array_get(shape, axis));
+        printf("%s %lld", axis ? " x" : "", bins);
+        bytes *= (double)bins;
+    }
+    printf(" (%s)\n", gem_format_bytes(bytes).text);
+}
+
 static void print_data(const json_t *data) {
     const json_t *streams = json_object_get(data, "streams");
-    double time = 0, position = 0, charge = 0;
-    json_unpack(json_object_get(data, "shape"), "[FFF]", &time, &position, &charge);
     if (*gem_json_string_at(data, "title"))
         printf("title      %s\n", gem_json_string_at(data, "title"));
     printf("events     %.0f (%s%s)\n", gem_json_number_at(data, "events"),
@@ -267,9 +278,7 @@ static void print_data(const json_t *data) {
                gem_json_number_at(data, "saturation_charge"));
     else
         printf("saturated  none\n");
-    if (time > 0)
-        printf("histogram  %.0f x %.0f x %.0f (%s)\n", time, position, charge,
-               gem_format_bytes(time * position * charge * sizeof(uint32_t)).text);
+    print_shape(json_object_get(data, "shape"));
     if (json_is_true(json_object_get(data, "verified")))
         printf("digest     %s; every stream is in time order\n",
                gem_json_string_at(data, "digest"));

@@ -5,10 +5,7 @@
 #include "io/json.h"
 
 static gem_status print_json(const gem_histogram_writer *writer, const gem_run_facts *facts) {
-    const gem_shape shape = gem_histogram_writer_shape(writer);
-    json_t *extents = json_array();
-    for (size_t axis = 0; axis < shape.axes; axis++)
-        gem_json_append(&extents, json_integer((json_int_t)shape.of[axis].bins));
+    json_t *extents = gem_json_shape(gem_histogram_writer_shape(writer));
     json_t *counted = gem_json_counters(facts->counters);
     if (*writer->config.dataset.calibration)
         gem_json_put(&counted, "masked", json_integer((json_int_t)facts->masked));

@@ -25,8 +25,11 @@ json_t *gem_json_digest(uint64_t digest) {
     return json_sprintf("%016" PRIx64, digest);
 }
 
-json_t *gem_json_shape(const uint64_t shape[3]) {
-    return json_pack("[III]", (json_int_t)shape[0], (json_int_t)shape[1], (json_int_t)shape[2]);
+json_t *gem_json_shape(gem_shape shape) {
+    json_t *extents = json_array();
+    for (size_t axis = 0; axis < shape.axes; axis++)
+        gem_json_append(&extents, json_integer((json_int_t)shape.of[axis].bins));
+    return extents;
 }
 
 json_t *gem_json_counters(const uint64_t counters[GEM_COUNTERS]) {

@@ -10,12 +10,13 @@
 
 #include "core/config.h"
 #include "core/rule.h"
+#include "core/shape.h"
 
 /* Any bytes as a string: in text that is not UTF-8, bytes above 127 are shown as \xNN. */
 json_t *gem_json_text(const char *text);
 
 json_t *gem_json_digest(uint64_t digest);
-json_t *gem_json_shape(const uint64_t shape[3]);
+json_t *gem_json_shape(gem_shape shape);
 json_t *gem_json_counters(const uint64_t counters[GEM_COUNTERS]);
 
 /* "section.key": "value" for every key that has one. */

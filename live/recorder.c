@@ -191,9 +191,10 @@ static gem_status keep(gem_recorder *self, const gem_recording_facts *facts) {
     GEM_TRY(begin(self));
     GEM_TRY(gem_recording_finish(&self->recording, facts));
     GEM_TRY(gem_output_commit(&writer->output, 1));
-    gem_json_append(&self->files, json_pack("{so so so}", "path", gem_json_text(self->path),
-                                            "shape", gem_json_shape(writer->shape), "digest",
-                                            gem_json_digest(gem_histogram_writer_digest(writer))));
+    gem_json_append(&self->files,
+                    json_pack("{so so so}", "path", gem_json_text(self->path), "shape",
+                              gem_json_shape(gem_histogram_writer_shape(writer)), "digest",
+                              gem_json_digest(gem_histogram_writer_digest(writer))));
     gem_log_line(self->log, "recorded %s", self->path);
     return GEM_OK;
 }

@@ -20,6 +20,8 @@ static void make_pads(void) {
 
 static void pads_have_four_axes_in_files(void **state) {
     make_pads();
+    assert_runs("info", "a.bin", "--profile", "pads.ini");
+    assert_contains(printed, "histogram  2 x 8 x 16 x 200 (");
     assert_runs("run", "a.bin", "--profile", "pads.ini", "-o", "h.npy", "--clusters", "c.csv");
     assert_contains(printed, "2 x 8 x 16 x 200 (time, y, x, charge)");
     assert_string_equal(read_text("c.csv"),
