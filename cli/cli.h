@@ -78,6 +78,9 @@ extern const struct argp cli_analysis_argp;
 /* The same with DATA, --allow-truncated, --chunk and -o, for a command that reads files. */
 extern const struct argp cli_file_analysis_argp;
 
+/* Sets GEM_WIDE_FILES if the layers say that bare stream files have wide records. */
+gem_status cli_note_record(const cli_layers *layers, cli_data *named);
+
 /* Opens the data and prints its warnings; gives NULL if no DATA was named. */
 gem_status cli_open_data(const cli_data *named, gem_data **data);
 

@@ -196,16 +196,21 @@ void cli_warn(const char *format, ...) {
     va_end(arguments);
 }
 
-gem_status cli_open_layered(const cli_data *named, const cli_layers *layers, gem_data **data) {
+gem_status cli_note_record(const cli_layers *layers, cli_data *named) {
     gem_settings *settings;
-    *data = NULL;
     GEM_TRY(gem_settings_new(NULL, &settings));
-    cli_data flagged = *named;
     const gem_status status = cli_apply_layers(layers, settings);
     if (gem_settings_say_wide(settings))
-        flagged.flags |= GEM_WIDE_FILES;
+        named->flags |= GEM_WIDE_FILES;
     gem_settings_free(settings);
-    return status == GEM_OK ? cli_open_data(&flagged, data) : status;
+    return status;
+}
+
+gem_status cli_open_layered(const cli_data *named, const cli_layers *layers, gem_data **data) {
+    cli_data flagged = *named;
+    *data = NULL;
+    GEM_TRY(cli_note_record(layers, &flagged));
+    return cli_open_data(&flagged, data);
 }
 
 gem_status cli_open_configured(const cli_data *named, const cli_layers *layers, gem_data **data,

@@ -91,19 +91,8 @@ static gem_split split_of_files(const job *self) {
     return self->scales ? GEM_SPLIT_TIME : (gem_split)self->split;
 }
 
-/* The settings may say that bare stream files have wide records. */
-static gem_status note_record(job *self) {
-    gem_settings *given;
-    GEM_TRY(gem_settings_new(NULL, &given));
-    const gem_status status = cli_apply_layers(&self->given.layers, given);
-    if (gem_settings_say_wide(given))
-        self->given.named.flags |= GEM_WIDE_FILES;
-    gem_settings_free(given);
-    return status;
-}
-
 static gem_status open_data(job *self) {
-    GEM_TRY(note_record(self));
+    GEM_TRY(cli_note_record(&self->given.layers, &self->given.named));
     const bool by_cards = split_of_files(self) == GEM_SPLIT_CARDS;
     GEM_TRY(gem_data_open_held(self->given.named.paths, self->given.named.count,
                                self->given.named.flags, by_cards ? (size_t)self->team.rank : 0,

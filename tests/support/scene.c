@@ -123,7 +123,8 @@ gem_data *scene_data(const scene *s) {
     gem_data *data;
     assert_ok(gem_data_new(&data));
     for (const gem_span *span = s->streams.span; span < s->streams.span + s->streams.count; span++)
-        assert_ok(gem_data_wrap(data, span->records, span->events, span->first_channel));
+        assert_ok((s->record == GEM_WIDE ? gem_data_wrap_wide : gem_data_wrap)(
+            data, span->records, span->events, span->first_channel));
     return data;
 }
 
