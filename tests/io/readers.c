@@ -12,9 +12,9 @@ static void check_examples(const char *fence, void (*run)(const char *)) {
     write_text("hits.csv", "channel,charge,time\n3,50,9007199254740001\n70,1000,9007199254740101\n"
                            "71,1010,9007199254740993\n");
     assert_runs("import", "hits.csv", "--clock", "80MHz", "--set", "dataset.counts_per_kev=400",
-                "--set", "histogram.charge_width=40", "-o", "shot");
-    assert_runs("run", "shot", "-o", "shot.h5");
-    assert_runs("run", "shot", "-o", "shot.npy");
+                "--set", "histogram.charge_width=40", "-o", "sample");
+    assert_runs("run", "sample", "-o", "sample.h5");
+    assert_runs("run", "sample", "-o", "sample.npy");
     const char *expected[] = {"2 71 1010 9007199254740993\n", "3 2.55\n"};
     const char *at = read_text(project_file("docs/reading.md"));
     for (size_t i = 0; i < GEM_COUNT(expected); i++) {
