@@ -87,7 +87,7 @@ GEM_INLINE gem_placement gem_axes_place(const gem_axes *axes, const gem_cluster 
                                         uint64_t *bin) {
     if (!axes->x_bins)
         return gem_axes_place_on_row(axes, cluster, bin);
-    const uint64_t a_bin = 4 * (uint64_t)cluster->charge * axes->group;
+    const uint64_t a_bin = GEM_MAX(4 * (uint64_t)cluster->charge * axes->group, 1);
     const uint64_t x = axes->subdivisions * cluster->moment / a_bin;
     const uint64_t y = axes->subdivisions * cluster->moment_y / a_bin;
     return gem_axes_place_at(axes, cluster, (int64_t)(y * axes->x_bins + x),

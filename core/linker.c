@@ -42,8 +42,8 @@ struct gem_linker {
     uint32_t base, live, count, limit, room;
     node *nodes;
     root *roots;
-    uint64_t *labels;  /* by node, if it measures all */
-    uint32_t handed; /* the root of the cluster that is being handed over */
+    uint64_t *labels; /* by node, if it measures all */
+    uint32_t handed;  /* the root of the cluster that is being handed over */
     uint64_t latest, holds_from;
 
     fold *folds[2]; /* the present ones, and room for the next settling's */
@@ -98,7 +98,8 @@ GEM_INLINE uint32_t unite(node *nodes, uint32_t own_root, uint32_t other) {
 }
 
 /* A channel's earlier events are linked to its last one if they matter, so that one is enough. */
-GEM_INLINE uint32_t link_channels(const gem_linker *self, uint32_t own, uint32_t from, uint32_t to) {
+GEM_INLINE uint32_t link_channels(const gem_linker *self, uint32_t own, uint32_t from,
+                                  uint32_t to) {
     const uint32_t live = self->base + self->live;
     for (uint32_t channel = from; channel <= GEM_MIN(to, self->channels - 1); channel++)
         if (self->last_serial[channel] >= live)
@@ -106,11 +107,35 @@ GEM_INLINE uint32_t link_channels(const gem_linker *self, uint32_t own, uint32_t
     return own;
 }
 
+/* The usual case, away from the detector's rim. Listing the recent neighbours first spares a branch
+ * on each, which could not be foreseen. */
+GEM_INLINE void link_inner_pad(const gem_linker *self, uint32_t own, gem_place at,
+                               uint32_t channel) {
+    const gem_readout *readout = &self->rule.readout;
+    const uint32_t live = self->base + self->live, columns = readout->columns;
+    uint32_t recent[9], count = 0;
+#pragma GCC unroll 9
+    for (uint32_t n = 0; n < 9; n++) {
+        const uint32_t down = n / 3, across = n % 3;
+        const bool is_corner = down != 1 && across == (at.y % 2 ? 0 : 2);
+        recent[count] = self->last_serial[channel + (down - 1) * columns + across - 1];
+        count += (recent[count] >= live) & !(is_corner & (readout->layout == GEM_HEXAGONAL));
+    }
+    for (uint32_t n = 0; n < count; n++)
+        own = unite(self->nodes, own, recent[n] - self->base);
+}
+
 GEM_INLINE void link_by_place(const gem_linker *self, uint32_t own, gem_place at) {
     const gem_readout *readout = &self->rule.readout;
     const uint32_t gap = readout->channel_gap;
     if (readout->layout == GEM_ROW) {
         link_channels(self, own, at.x - GEM_MIN(at.x, gap), at.x + gap);
+        return;
+    }
+    const uint32_t channel = at.y * readout->columns + at.x;
+    if (gap == 1 && at.x && at.x + 1 < readout->columns && at.y &&
+        channel + readout->columns + 1 < self->channels) {
+        link_inner_pad(self, own, at, channel);
         return;
     }
     for (uint32_t y = at.y - GEM_MIN(at.y, gap); y <= at.y + gap; y++) {
@@ -129,7 +154,8 @@ GEM_INLINE void link_by_place(const gem_linker *self, uint32_t own, gem_place at
 static void link_by_time(const gem_linker *self, uint32_t own, gem_place at) {
     const gem_readout *readout = &self->rule.readout;
     for (uint32_t i = self->live; i < self->count; i++)
-        if (gem_readout_are_neighbours(readout, at, gem_readout_place(readout, self->nodes[i].event.channel)))
+        if (gem_readout_are_neighbours(readout, at,
+                                       gem_readout_place(readout, self->nodes[i].event.channel)))
             own = unite(self->nodes, own, i);
 }
 
@@ -175,7 +201,8 @@ gem_status gem_linker_add_streams(gem_linker *linker, gem_streams *streams, size
     gem_merge merge;
     for (gem_merge_start(&merge, streams); merge.heads && limit; limit--)
         GEM_TRY(add_event(linker, gem_merge_take(&merge)));
-    return merge.heads && gem_merge_next_time(&merge) < linker->latest ? gem_fail_disorder() : GEM_OK;
+    return merge.heads && gem_merge_next_time(&merge) < linker->latest ? gem_fail_disorder()
+                                                                       : GEM_OK;
 }
 
 /* ---- Measuring ---- */
@@ -189,8 +216,9 @@ const gem_rule *gem_linker_rule_for(const gem_linker *linker, const gem_cluster 
 }
 
 static bool is_large(const gem_linker *self, uint32_t first) {
-    const uint32_t most = self->measures_all ? GEM_MAX_CLUSTER_SIZE
-                                             : rule_at(self, self->nodes[first].event.time)->cuts.max_size;
+    const uint32_t most = self->measures_all
+                              ? GEM_MAX_CLUSTER_SIZE
+                              : rule_at(self, self->nodes[first].event.time)->cuts.max_size;
     return self->roots[first].has_fold || self->roots[first].nodes > most;
 }
 
@@ -214,14 +242,16 @@ static fold sum_up(const gem_linker *self, uint32_t first) {
             const gem_place at = gem_readout_place(readout, event.channel);
             const uint64_t charge = event.charge;
             const uint32_t x = 4 * at.x + (readout->layout == GEM_HEXAGONAL ? 1 + at.y % 2 * 2 : 2);
-            add_sums(&total.sums, &(gem_cluster_sums){1, charge, (gem_u128)charge * x, (gem_u128)charge * (4 * at.y + 2)});
+            add_sums(&total.sums, &(gem_cluster_sums){1, charge, (gem_u128)charge * x,
+                                                      (gem_u128)charge * (4 * at.y + 2)});
         }
     }
     return total;
 }
 
 /* Gives each channel's last node of the cluster to `take`, from the latest back. */
-static void each_channel(gem_linker *self, uint32_t last, void (*take)(void *, node *), void *context) {
+static void each_channel(gem_linker *self, uint32_t last, void (*take)(void *, node *),
+                         void *context) {
     for (uint32_t i = last; i != none; i = self->nodes[i].earlier)
         if (!self->is_seen[self->nodes[i].event.channel]) {
             self->is_seen[self->nodes[i].event.channel] = true;
@@ -253,9 +283,11 @@ static void hand_over(gem_linker *self, uint32_t first) {
         uint16_t count = 0;
         for (uint32_t i = last; i != none; i = self->nodes[i].earlier, count++) {
             const gem_event event = self->nodes[i].event;
-            self->members[count] = (gem_member){
-                0, gem_member_pack(gem_readout_place(readout, event.channel), gem_member_x_bits(readout)),
-                (uint16_t)event.charge, (uint16_t)(count - 1)};
+            self->members[count] =
+                (gem_member){0,
+                             gem_member_pack(gem_readout_place(readout, event.channel),
+                                             gem_member_x_bits(readout)),
+                             (uint16_t)event.charge, (uint16_t)(count - 1)};
         }
         cluster = gem_members_measure(self->members, count - 1u, readout, count);
     }
@@ -294,8 +326,8 @@ static uint64_t fold_up(gem_linker *self, uint32_t first) {
     const fold total = self->folds[1][self->fold_count++] = sum_up(self, first);
     for (uint32_t i = last; i != none; i = self->nodes[i].earlier) {
         self->nodes[i].event.charge = GHOST;
-        const bool is_needed = i >= self->live &&
-                               self->last_serial[self->nodes[i].event.channel] == self->base + i;
+        const bool is_needed =
+            i >= self->live && self->last_serial[self->nodes[i].event.channel] == self->base + i;
         self->nodes[i].parent = is_needed || i == last ? first : none;
     }
     if (self->measures_all)
@@ -306,7 +338,8 @@ static uint64_t fold_up(gem_linker *self, uint32_t first) {
 
 static void keep_open(gem_linker *self, uint32_t first) {
     const uint64_t end = self->nodes[self->roots[first].last].event.time;
-    const uint64_t start = !self->is_part && is_large(self, first) ? fold_up(self, first) : self->nodes[first].event.time;
+    const uint64_t start = !self->is_part && is_large(self, first) ? fold_up(self, first)
+                                                                   : self->nodes[first].event.time;
     const uint64_t counts = end - start > rule_at(self, start)->cuts.max_span ? end : start;
     self->holds_from = GEM_MIN(self->holds_from, counts);
     self->roots[first].nodes = none; /* as the root's new index, which is not known yet */
@@ -355,8 +388,9 @@ static bool grow(void *pointer, size_t count, size_t size) {
 static gem_status make_room(gem_linker *self) {
     const size_t limit = 2 * (size_t)self->count + LEAST_BLOCK, room = 2 * limit;
     if (limit > self->room) {
-        if (room > INT32_MAX || !grow(&self->nodes, room, sizeof(node)) || !grow(&self->roots, room, sizeof(root)) ||
-            !grow(&self->folds[0], room, sizeof(fold)) || !grow(&self->folds[1], room, sizeof(fold)))
+        if (room > INT32_MAX || !grow(&self->nodes, room, sizeof(node)) ||
+            !grow(&self->roots, room, sizeof(root)) || !grow(&self->folds[0], room, sizeof(fold)) ||
+            !grow(&self->folds[1], room, sizeof(fold)))
             return gem_fail_memory();
         if (self->measures_all && !grow(&self->labels, room, sizeof *self->labels))
             return gem_fail_memory();
@@ -375,7 +409,9 @@ static gem_status settle(gem_linker *self) {
         const uint32_t first = self->nodes[i].parent;
         if (self->roots[first].last != i)
             continue;
-        if (i >= self->live || (self->around.has_before && gem_linking_joins(&self->rule.linking, self->around.before, self->nodes[first].event.time))) {
+        if (i >= self->live ||
+            (self->around.has_before && gem_linking_joins(&self->rule.linking, self->around.before,
+                                                          self->nodes[first].event.time))) {
             keep_open(self, first);
         } else {
             hand_over(self, first);
@@ -401,7 +437,8 @@ bool gem_linker_holds(const gem_linker *linker, uint64_t *time) {
 gem_status gem_linker_leave(gem_linker *linker, gem_events *leftovers) {
     if (!linker->around.has_after)
         linker->live = linker->count;
-    GEM_TRY(linker->around.has_after ? gem_linker_settle(linker, linker->around.after) : settle(linker));
+    GEM_TRY(linker->around.has_after ? gem_linker_settle(linker, linker->around.after)
+                                     : settle(linker));
     if (!linker->count)
         return GEM_OK;
     gem_event *room = gem_events_extend(leftovers, linker->count);

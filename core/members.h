@@ -24,7 +24,7 @@ GEM_INLINE uint32_t gem_member_pack(gem_place place, uint32_t x_bits) {
 }
 
 GEM_INLINE gem_place gem_member_unpack(uint32_t packed, uint32_t x_bits) {
-    const gem_place place = {packed & ((1u << x_bits) - 1), packed >> x_bits};
+    const gem_place place = {packed & ((1u << x_bits) - 1), x_bits == 31 ? 0 : packed >> x_bits};
     return place;
 }
 
@@ -46,6 +46,30 @@ GEM_INLINE gem_cluster gem_members_project(const gem_member *members, uint32_t f
     return sums;
 }
 
+/* The charges of a few neighbouring lines, 16 bits each, by the line's number modulo their count.
+ */
+typedef struct gem_few_lines {
+    uint64_t low, high;
+} gem_few_lines;
+
+GEM_INLINE void gem_few_lines_add(gem_few_lines *lines, uint32_t count, uint32_t line,
+                                  uint64_t charge) {
+    const uint64_t field = charge << 16 * (line % 4);
+    const bool is_high = line % count >= 4;
+    lines->low += is_high ? 0 : field;
+    lines->high += is_high ? field : 0;
+}
+
+GEM_INLINE uint32_t gem_few_lines_valley(const gem_few_lines *lines, uint32_t count, uint32_t from,
+                                         uint32_t to) {
+    gem_cluster sums = gem_cluster_at(0);
+    for (uint32_t line = from; line <= to; line++)
+        gem_cluster_add(
+            &sums, 0, 1,
+            (uint16_t)((line % count >= 4 ? lines->high : lines->low) >> 16 * (line % 4)));
+    return sums.valley;
+}
+
 /* A cluster with more than `most` members gets only its size, time and span. The time is a tick. */
 GEM_INLINE gem_cluster gem_members_measure(const gem_member *members, uint32_t first,
                                            const gem_readout *readout, uint32_t most) {
@@ -55,6 +79,8 @@ GEM_INLINE gem_cluster gem_members_measure(const gem_member *members, uint32_t f
     uint32_t left = UINT32_MAX, right = 0, in_odd_rows = 0;
     uint64_t x_sum = 0, y_sum = 0, seen = 0;
     bool may_repeat = false;
+    const uint32_t few = readout->layout == GEM_ROW ? 8 : 4;
+    gem_few_lines columns = {0, 0}, rows = {0, 0};
     for (uint32_t i = first; i != GEM_NO_MEMBER; i = members[i].next) {
         const gem_member member = members[i];
         const gem_place at = gem_member_unpack(member.place, x_bits);
@@ -67,6 +93,8 @@ GEM_INLINE gem_cluster gem_members_measure(const gem_member *members, uint32_t f
         in_odd_rows += at.y % 2 * member.charge;
         x_sum += (uint64_t)member.charge * at.x;
         y_sum += (uint64_t)member.charge * at.y;
+        gem_few_lines_add(&columns, few, at.x, member.charge);
+        gem_few_lines_add(&rows, 4, at.y, member.charge);
         earliest = GEM_MIN(earliest, member.tick);
         latest = GEM_MAX(latest, member.tick);
         lowest = GEM_MIN(lowest, member.place);
@@ -81,18 +109,29 @@ GEM_INLINE gem_cluster gem_members_measure(const gem_member *members, uint32_t f
 
     const gem_place corner = gem_member_unpack(lowest, x_bits);
     cluster.channel = corner.y * readout->columns + corner.x;
-    cluster.fired_channels = may_repeat ? gem_members_project(members, first, UINT32_MAX, lowest).size : cluster.size;
+    cluster.fired_channels =
+        may_repeat ? gem_members_project(members, first, UINT32_MAX, lowest).size : cluster.size;
+    /* Nearly always the sums of the few lines are right, and have no line between them unfired. */
+    const bool is_plain = readout->channel_gap == 1 && cluster.charge <= UINT16_MAX;
+    const uint32_t bottom = highest >> x_bits;
     if (right - left >= 2)
-        cluster.valley = gem_members_project(members, first, x_mask, left).valley;
-    if ((highest >> x_bits) - corner.y >= 2) {
-        const uint32_t valley = gem_members_project(members, first, ~x_mask, lowest & ~x_mask).valley;
+        cluster.valley = is_plain && right - left < few
+                             ? gem_few_lines_valley(&columns, few, left, right)
+                             : gem_members_project(members, first, x_mask, left).valley;
+    if (bottom - corner.y >= 2) {
+        const uint32_t valley =
+            is_plain && bottom - corner.y < 4
+                ? gem_few_lines_valley(&rows, 4, corner.y, bottom)
+                : gem_members_project(members, first, ~x_mask, lowest & ~x_mask).valley;
         cluster.valley = GEM_MAX(cluster.valley, valley);
     }
     const uint64_t charge = cluster.charge;
     if (readout->layout == GEM_ROW) {
         cluster.moment = x_sum - charge * left;
     } else {
-        cluster.moment = 4 * x_sum + (readout->layout == GEM_SQUARE ? 2 * charge : charge + 2 * (uint64_t)in_odd_rows);
+        cluster.moment =
+            4 * x_sum +
+            (readout->layout == GEM_SQUARE ? 2 * charge : charge + 2 * (uint64_t)in_odd_rows);
         cluster.moment_y = 4 * y_sum + 2 * charge;
     }
     return cluster;

@@ -41,15 +41,20 @@ GEM_INLINE uint64_t gem_merge_next_time(const gem_merge *merge) {
     return merge->heap[0].time;
 }
 
-GEM_INLINE gem_event gem_merge_take(gem_merge *merge) {
+/* `record` is that of the streams. A loop that has it as a constant is a tenth faster. */
+GEM_INLINE gem_event gem_merge_take_as(gem_merge *merge, gem_record record) {
     gem_span *span = merge->heap[0].span;
-    const gem_event event = gem_span_event(span, 0);
-    gem_span_skip(span, 1);
-    if (span->events)
-        gem_merge_sift(merge, 0, (gem_merge_head){gem_span_time(span, 0), span});
+    const gem_event event = gem_record_read(record, span->records, span->first_channel);
+    span->records += gem_record_bytes(record);
+    if (--span->events)
+        gem_merge_sift(merge, 0, (gem_merge_head){gem_record_time(record, span->records), span});
     else if (--merge->heads)
         gem_merge_sift(merge, 0, merge->heap[merge->heads]);
     return event;
+}
+
+GEM_INLINE gem_event gem_merge_take(gem_merge *merge) {
+    return gem_merge_take_as(merge, merge->heap[0].span->record);
 }
 
 #endif

@@ -61,16 +61,23 @@ GEM_INLINE void add_event(gem_scan *scan, gem_event event) {
     gem_carry_add(&scan->carry, event);
 }
 
-bool gem_scan_streams(gem_scan *scan, gem_streams *streams, size_t limit) {
+GEM_INLINE bool scan_records(gem_scan *scan, gem_streams *streams, size_t limit,
+                             gem_record record) {
     gem_merge merge;
     gem_merge_start(&merge, streams);
     for (; merge.heads && limit; limit--) {
-        const gem_event event = gem_merge_take(&merge);
+        const gem_event event = gem_merge_take_as(&merge, record);
         add_event(scan, event);
         if (merge.heads && gem_merge_next_time(&merge) < event.time)
             return false;
     }
     return true;
+}
+
+bool gem_scan_streams(gem_scan *scan, gem_streams *streams, size_t limit) {
+    return gem_streams_record(streams) == GEM_NARROW
+               ? scan_records(scan, streams, limit, GEM_NARROW)
+               : scan_records(scan, streams, limit, GEM_WIDE);
 }
 
 void gem_scan_finish(gem_scan *scan) {

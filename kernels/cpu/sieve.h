@@ -7,35 +7,35 @@
 #ifndef GEM_KERNELS_CPU_SIEVE_H
 #define GEM_KERNELS_CPU_SIEVE_H
 
-#include "kernels/cpu/links.h"
 #include "base/error.h"
+#include "kernels/cpu/links.h"
 #include "kernels/cpu/stages.h"
 
 enum {
     LINES = 8,
-    FIRST_LINE = 3, /* of a cluster's first event */
+    FIRST_LINE = 3,               /* of a cluster's first event */
     SIEVE_TICKS = TILE_TICKS / 2, /* leaves room for max_gap in a stamp */
-    HEAVY = 1 << 19 /* more charge than the vectors can judge */
+    HEAVY = 1 << 19               /* more charge than the vectors can judge */
 };
 
 /* Three groups of eight words, as v_load_columns reads them. */
 typedef struct sums {
     int32_t by_column[LINES], by_row[LINES];
-    int32_t size, first_stamp, last_stamp, origin;
-    int32_t offsets; /* of all events from the origin, or-ed together */
-    int32_t repeats;
-    uint64_t fired; /* a bit for each of the 8 x 8 pads */
+    uint64_t counts; /* the size, and in the upper half how many events lay outside the lines */
+    int32_t first_stamp, last_stamp;
+    uint64_t fired; /* the sum of a bit for each event, by its place among the 8 x 8 pads */
+    int32_t fired_pads, unused;
 } sums;
 
 enum { SUM_WORDS = sizeof(sums) / sizeof(int32_t) };
-enum { SIZE_WORD, FIRST_WORD, LAST_WORD, ORIGIN_WORD, OFFSETS_WORD, REPEATS_WORD };
+enum { SIZE_WORD, OUTSIDE_WORD, FIRST_WORD, LAST_WORD, FIRED_WORD = 6 };
 
 typedef struct sieve {
     tile tile;
     links links;
-    _Alignas(vec) sums sums[TILE_SPACE]; /* by cluster; zero between tiles */
+    _Alignas(vec) sums sums[TILE_SPACE];       /* by cluster; zero between tiles */
     _Alignas(vec) int32_t numbers[TILE_SPACE]; /* by index: of the event's cluster */
-    _Alignas(vec) int32_t firsts[TILE_SPACE], awkward[TILE_SPACE];
+    _Alignas(vec) int32_t firsts[TILE_SPACE], origins[TILE_SPACE], awkward[TILE_SPACE];
     bool is_awkward[TILE_SPACE]; /* by cluster; false between tiles */
     gem_event passed[TILE_EVENTS];
     int32_t clusters, awkward_count;
@@ -50,8 +50,8 @@ static size_t sieve_bytes(const gem_readout *readout, uint32_t channels) {
 static bool sieve_suits(const gem_rule *rule, const gem_streams *streams) {
     const uint32_t channels = gem_inflow_of(streams).channels;
     const gem_place last = gem_readout_place(&rule->readout, channels);
-    return rule->readout.channel_gap == 1 && rule->linking.max_gap < SIEVE_TICKS / 4 && last.y < 1 << 15 &&
-           gem_axes_slice_bins(&rule->axes) <= INT32_MAX;
+    return rule->readout.channel_gap == 1 && rule->linking.max_gap < SIEVE_TICKS / 4 &&
+           last.y < 1 << 15 && gem_axes_slice_bins(&rule->axes) <= INT32_MAX;
 }
 
 /* Numbers the clusters by their first events, and gives each its origin. */
@@ -60,32 +60,41 @@ GEM_INLINE void number_clusters(sieve *self, gem_readout_layout layout) {
     const int32_t events = self->tile.events;
     int32_t count = 0;
     for (int32_t i = 0; i < events; i += LANES)
-        count += v_compress(self->firsts + count, indices_from(i), m_bits(v_equal(v_load(l->parents + i), indices_from(i))) & first_lanes(events - i));
+        count += v_compress(self->firsts + count, indices_from(i),
+                            m_bits(v_equal(v_load(l->parents + i), indices_from(i))) &
+                                first_lanes(events - i));
     const int32_t to_origin = FIRST_LINE + (layout == GEM_ROW ? 0 : FIRST_LINE << 16);
     for (int32_t c = 0; c < count; c++) {
         const int32_t first = self->firsts[c];
         self->numbers[first] = c;
         self->sums[c].first_stamp = l->stamps[first];
-        self->sums[c].origin = l->places[first] - to_origin;
+        self->origins[c] = l->places[first] - to_origin;
     }
     self->clusters = count;
 }
 
 GEM_INLINE void add_events(sieve *restrict self, gem_readout_layout layout) {
     const links *l = &self->links;
-    for (ptrdiff_t i = 0, events = self->tile.events; i < events; i++) {
-        sums *own = &self->sums[self->numbers[i] = self->numbers[l->parents[i]]];
-        const int32_t offset = l->places[i] - own->origin, charge = l->charges[i];
-        const uint32_t column = (uint32_t)offset % LINES, row = layout == GEM_ROW ? 0 : ((uint32_t)offset >> 16) % LINES;
+    const ptrdiff_t events = self->tile.events;
+#pragma GCC unroll 4
+    for (ptrdiff_t i = 0; i < events; i++)
+        self->numbers[i] = self->numbers[l->parents[i]];
+    for (ptrdiff_t i = 0; i < events; i++) {
+        const int32_t number = self->numbers[i], charge = l->charges[i];
+        const uint32_t offset = (uint32_t)(l->places[i] - self->origins[number]);
+        const uint32_t column = offset % LINES,
+                       row = layout == GEM_ROW ? 0 : (offset >> 16) % LINES;
+        sums *own = &self->sums[number];
         own->by_column[column] += charge;
         if (layout != GEM_ROW)
             own->by_row[row] += charge;
-        own->size++;
+        own->counts += 1 + ((uint64_t)(offset != (row << 16 | column)) << 32);
+        own->fired += UINT64_C(1) << (LINES * row + column);
         own->last_stamp = l->stamps[i];
-        own->offsets |= offset;
-        own->repeats |= (int32_t)(own->fired >> (LINES * row + column) & 1);
-        own->fired |= UINT64_C(1) << (LINES * row + column);
     }
+    /* A pad that fired twice made a carry, and so left fewer bits than events. */
+    for (int32_t c = 0; c < self->clusters; c++)
+        self->sums[c].fired_pads = __builtin_popcountll(self->sums[c].fired);
 }
 
 /* A cluster has no empty line between its first and its last, and those outside open no valley. */
@@ -109,21 +118,25 @@ GEM_INLINE void measure_lines(const vec *lines, vec *charge, vec *moment, vec *v
 /* The bin along x or y of `quarters` / `charge` quarters of a pad after the line `origin`. */
 GEM_INLINE vec pad_bin(vec origin, vec quarters, vec charge, const gem_axes *axes) {
     const vec subdivisions = v_all((int32_t)axes->subdivisions);
-    const vec fine = v_add(v_mul(origin, subdivisions), scaled_ratio(quarters, subdivisions, v_shl(charge, 2)));
+    const vec fine =
+        v_add(v_mul(origin, subdivisions), scaled_ratio(quarters, subdivisions, v_shl(charge, 2)));
     return axes->group == 1 ? fine : v_quotient(fine, v_divisor((int32_t)axes->group));
 }
 
 /* Completes the valley, and gives the position. */
-GEM_INLINE vec measure_rows(clusters *c, const vec *rows, vec origin, const gem_axes *axes, gem_readout_layout layout) {
+GEM_INLINE vec measure_rows(clusters *c, const vec *rows, vec origin, const gem_axes *axes,
+                            gem_readout_layout layout) {
     const vec first = v_add(origin, v_all(FIRST_LINE + (FIRST_LINE << 16)));
-    const vec left = v_sub(low_half(first), v_all(FIRST_LINE)), top = v_sub(high_half(first), v_all(FIRST_LINE));
+    const vec left = v_sub(low_half(first), v_all(FIRST_LINE)),
+              top = v_sub(high_half(first), v_all(FIRST_LINE));
     vec charge, moment;
     measure_lines(rows, &charge, &moment, &c->valley);
     vec centre = v_add(charge, charge);
     const vec y = pad_bin(top, v_add(v_shl(moment, 2), centre), charge, axes);
     if (layout == GEM_HEXAGONAL) {
         const vec even = v_add(v_add(rows[0], rows[2]), v_add(rows[4], rows[6]));
-        const vec in_odd_rows = v_select(v_equal(v_and(top, v_all(1)), v_all(0)), v_sub(charge, even), even);
+        const vec in_odd_rows =
+            v_select(v_equal(v_and(top, v_all(1)), v_all(0)), v_sub(charge, even), even);
         centre = v_add(charge, v_add(in_odd_rows, in_odd_rows));
     }
     const vec x = pad_bin(left, v_add(v_shl(c->moment, 2), centre), charge, axes);
@@ -140,7 +153,6 @@ GEM_INLINE void judge_sums(sieve *self, gem_scan *scan, reach out, gem_readout_l
     tile *t = &self->tile;
     const vector_rule rule = spread_rule(&scan->rule, &t->axis);
     const vec lead = v_all((int32_t)(scan->rule.linking.max_gap + 1) << SLOT_BITS);
-    const vec outside = v_all(~(LINES - 1 + (layout == GEM_ROW ? 0 : (LINES - 1) << 16)));
     const unsigned repeats_allowed = scan->rule.cuts.allow_repeats ? ALL_LANES : 0;
     _Alignas(vec) int32_t starts[LANES];
     v_store(starts, v_mul(v_lanes(), v_all(SUM_WORDS)));
@@ -150,22 +162,31 @@ GEM_INLINE void judge_sums(sieve *self, gem_scan *scan, reach out, gem_readout_l
         const int32_t *words = (const int32_t *)(self->sums + i);
         vec facts[LINES], lines[LINES];
         v_load_columns(words + 2 * LINES, starts, facts);
-        clusters c = {.size = facts[SIZE_WORD], .first_key = v_sub(facts[FIRST_WORD], lead), .last_key = v_sub(facts[LAST_WORD], lead), .channel = facts[ORIGIN_WORD]};
+        clusters c = {.size = facts[SIZE_WORD],
+                      .first_key = v_sub(facts[FIRST_WORD], lead),
+                      .last_key = v_sub(facts[LAST_WORD], lead),
+                      .channel = v_load(self->origins + i)};
         v_load_columns(words, starts, lines);
         measure_lines(lines, &c.charge, &c.moment, &c.valley);
         if (layout != GEM_ROW)
             v_load_columns(words + LINES, starts, lines);
-        const vec position = layout == GEM_ROW ? position_on_row(&c, &rule) : measure_rows(&c, lines, facts[ORIGIN_WORD], &scan->rule.axes, layout);
+        const vec position = layout == GEM_ROW
+                                 ? position_on_row(&c, &rule)
+                                 : measure_rows(&c, lines, c.channel, &scan->rule.axes, layout);
 
         const unsigned lanes = first_lanes(self->clusters - i);
-        unsigned alive = lanes & m_bits(m_and(v_greater(c.first_key, v_all(out.first)), v_greater(v_all(out.last), c.last_key)));
+        unsigned alive = lanes & m_bits(m_and(v_greater(c.first_key, v_all(out.first)),
+                                              v_greater(v_all(out.last), c.last_key)));
         const unsigned open = lanes & ~alive;
         cut_on_size(&c, &rule, &alive, &sum);
-        const unsigned unfit = alive & ~m_bits(m_and(v_equal(v_and(facts[OFFSETS_WORD], outside), v_all(0)), v_greater(v_all(HEAVY), c.charge)));
+        const unsigned unfit = alive & ~m_bits(m_and(v_equal(facts[OUTSIDE_WORD], v_all(0)),
+                                                     v_greater(v_all(HEAVY), c.charge)));
         alive &= ~unfit;
-        cut_lanes(&alive, m_bits(v_equal(facts[REPEATS_WORD], v_all(0))) | repeats_allowed, &sum.of[GEM_REJECTED_REPEAT]);
+        cut_lanes(&alive, m_bits(v_equal(facts[FIRED_WORD], c.size)) | repeats_allowed,
+                  &sum.of[GEM_REJECTED_REPEAT]);
         cut_and_place(t, &c, position, &rule, alive, &sum);
-        self->awkward_count += v_compress(self->awkward + self->awkward_count, indices_from(i), open | unfit);
+        self->awkward_count +=
+            v_compress(self->awkward + self->awkward_count, indices_from(i), open | unfit);
         fetch_ahead(&t->ahead, LANES / 4);
     }
     add_tally(t, scan, &sum);
@@ -191,7 +212,8 @@ static gem_status pass_awkward(sieve *self, gem_linker *linker) {
     for (int32_t a = 0, i = 0; a < self->awkward_count; a++) {
         const int32_t last = self->sums[self->awkward[a]].last_stamp % TILE_EVENTS;
         for (i = GEM_MAX(i, self->firsts[self->awkward[a]]); i <= last; i++) {
-            self->passed[count] = (gem_event){t->start + (uint64_t)(t->keys[i] >> SLOT_BITS), (uint32_t)l->channels[i], (uint32_t)l->charges[i]};
+            self->passed[count] = (gem_event){t->start + (uint64_t)(t->keys[i] >> SLOT_BITS),
+                                              (uint32_t)l->channels[i], (uint32_t)l->charges[i]};
             count += self->is_awkward[self->numbers[i]];
         }
     }
@@ -226,7 +248,8 @@ static gem_status sift_tile(sieve *self, gem_local_scan *local, const gem_surrou
     count_accepted(t, scan);
     for (int c = GEM_ACCEPTED; local->by_slice && c < GEM_COUNTERS; c++) {
 #pragma omp atomic
-        local->by_slice[gem_axes_nearest_slice(&scan->rule.axes, t->start)][c] += scan->counters[c] - before[c];
+        local->by_slice[gem_axes_nearest_slice(&scan->rule.axes, t->start)][c] +=
+            scan->counters[c] - before[c];
     }
     return pass_awkward(self, local->linker);
 }
@@ -235,14 +258,16 @@ static gem_status sift_tile(sieve *self, gem_local_scan *local, const gem_surrou
 static int32_t ticks_allowed(const tile *t, const gem_local_scan *local, int32_t wanted) {
     const gem_axes *axes = &local->scan->rule.axes;
     const uint64_t slice = gem_axes_nearest_slice(axes, t->start);
-    gem_u128 ticks = GEM_MIN((uint64_t)GEM_MIN(wanted, SIEVE_TICKS), (uint64_t)UINT32_MAX - (uint32_t)t->start + 1);
+    gem_u128 ticks = GEM_MIN((uint64_t)GEM_MIN(wanted, SIEVE_TICKS),
+                             (uint64_t)UINT32_MAX - (uint32_t)t->start + 1);
     if (local->by_slice && slice + 1 < axes->time_bins)
         ticks = GEM_MIN(ticks, gem_axes_slice_start(axes, slice + 1) - t->start);
     return (int32_t)ticks;
 }
 
 /* The linker takes events until a tile is worth trying again. */
-static gem_status take_slowly(gem_local_scan *local, gem_streams *streams, gem_surroundings *around) {
+static gem_status take_slowly(gem_local_scan *local, gem_streams *streams,
+                              gem_surroundings *around) {
     gem_edge edge;
     gem_streams front;
     gem_edge_at_rank(streams, TILE_EVENTS, &edge);
@@ -254,7 +279,8 @@ static gem_status take_slowly(gem_local_scan *local, gem_streams *streams, gem_s
 }
 
 static gem_status sieve_pass(void *scratch, gem_local_scan *local, gem_streams *streams) {
-    enum { TOO_FEW = 4 }; /* events in the longest tile */
+    enum { TOO_FEW = 4, PATIENCE = 16 }; /* events in the longest tile, and such tiles in a row */
+    int sparse_tiles = 0;
     sieve *self = scratch;
     tile *t = &self->tile;
     const gem_rule *rule = &local->scan->rule;
@@ -269,7 +295,8 @@ static gem_status sieve_pass(void *scratch, gem_local_scan *local, gem_streams *
             return gem_fail_disorder();
         const int32_t ticks = ticks_allowed(t, local, wanted);
         const bool fits = fit_axis(t, rule, ticks) && decode_tile(t, streams, ticks, false);
-        if (!fits || (ticks == SIEVE_TICKS && t->events < TOO_FEW)) {
+        sparse_tiles = fits && ticks == SIEVE_TICKS && t->events < TOO_FEW ? sparse_tiles + 1 : 0;
+        if (!fits || sparse_tiles > PATIENCE) {
             wanted = fits ? wanted : (ticks + 1) / 2;
             if (fits || ticks == 1)
                 GEM_TRY(take_slowly(local, streams, &around));
@@ -291,7 +318,9 @@ static gem_status sieve_pass(void *scratch, gem_local_scan *local, gem_streams *
         around.before = time_of(t, t->keys[t->events - 1]);
         fetch_the_rest(&t->ahead);
     }
-    return around.has_before && local->around.has_after && local->around.after < around.before ? gem_fail_disorder() : GEM_OK;
+    return around.has_before && local->around.has_after && local->around.after < around.before
+               ? gem_fail_disorder()
+               : GEM_OK;
 }
 
 #endif

@@ -13,7 +13,7 @@ namespace gem {
 namespace {
 
 constexpr uint32_t TILE_EVENTS = SIEVE_EVENTS * 13 / 16; // leaves room for the rate to fluctuate
-constexpr uint32_t FAN_IN = 8, BLOCKS_EACH = 3;
+constexpr uint32_t FAN_IN = 8, BLOCKS_EACH = 4;
 
 struct Tiling {
     uint32_t tiles;
@@ -142,7 +142,7 @@ __device__ __noinline__ uint32_t narrow(const Batch &batch, Ranges &ranges, uint
 template <gem_readout_layout LAYOUT>
 __global__ void __launch_bounds__(SIEVE_THREADS, BLOCKS_EACH)
     sift_tiles(const __grid_constant__ Batch batch, const __grid_constant__ Tiling tiling) {
-    __shared__ SieveMemory memory;
+    SieveMemory &memory = sieve_memory();
     __shared__ Ranges ranges;
     const uint32_t tile = blockIdx.x, s = threadIdx.x, streams = batch.streams;
     const uint32_t *starts = tiling.starts + tile * streams, *ends = starts + streams;
@@ -224,7 +224,7 @@ template <gem_readout_layout LAYOUT>
 __global__ void __launch_bounds__(SIEVE_THREADS, BLOCKS_EACH)
     sift_leftovers(const __grid_constant__ Batch batch, const __grid_constant__ Tiling tiling,
                    uint32_t step) {
-    __shared__ SieveMemory memory;
+    SieveMemory &memory = sieve_memory();
     __shared__ uint32_t offsets[FAN_IN], counts[FAN_IN];
     __shared__ uint64_t ticks[FAN_IN + 1];
     if (*tiling.disorder)
@@ -272,14 +272,15 @@ __global__ void write_report(const __grid_constant__ Tiling tiling, LocalPass::R
     *tiling.disorder = false;
 }
 
-template <gem_readout_layout LAYOUT>
-void launch_sieves(const Batch &batch, const Tiling &tiling, cudaStream_t stream) {
-    sift_tiles<LAYOUT><<<tiling.tiles, SIEVE_THREADS, 0, stream>>>(batch, tiling);
-    for (uint32_t step = 1; step < tiling.tiles; step *= FAN_IN)
-        sift_leftovers<LAYOUT>
-            <<<(tiling.tiles - 1) / (FAN_IN * step) + 1, SIEVE_THREADS, 0, stream>>>(batch, tiling,
-                                                                                     step);
-}
+struct Sieves {
+    void (*of_tiles)(Batch, Tiling);
+    void (*of_leftovers)(Batch, Tiling, uint32_t);
+};
+
+/* By gem_readout_layout. */
+const Sieves sieves[] = {{sift_tiles<GEM_ROW>, sift_leftovers<GEM_ROW>},
+                         {sift_tiles<GEM_SQUARE>, sift_leftovers<GEM_SQUARE>},
+                         {sift_tiles<GEM_HEXAGONAL>, sift_leftovers<GEM_HEXAGONAL>}};
 
 uint32_t tiles_for(size_t events) {
     return uint32_t(events / TILE_EVENTS + 1);
@@ -293,6 +294,11 @@ size_t LocalPass::pool_events() const {
 }
 
 gem_status LocalPass::open() {
+    const Sieves &own = sieves[job_.rule.readout.layout];
+    CUDA_TRY(cudaFuncSetAttribute(own.of_tiles, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                  sizeof(SieveMemory)));
+    CUDA_TRY(cudaFuncSetAttribute(own.of_leftovers, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                  sizeof(SieveMemory)));
     CUDA_TRY(cudaMallocHost(reports_.out(), REPORTS * sizeof(Report)));
     return GEM_OK;
 }
@@ -359,10 +365,11 @@ gem_status LocalPass::add(const Batch &batch, const gem_batch &source, cudaStrea
     constexpr uint32_t THREADS = 128;
     find_edges<<<(tiling.tiles + 1) * batch.streams / THREADS + 1, THREADS, 0, stream>>>(batch,
                                                                                          tiling);
-    const gem_readout_layout layout = batch.rule.readout.layout;
-    (layout == GEM_ROW      ? launch_sieves<GEM_ROW>
-     : layout == GEM_SQUARE ? launch_sieves<GEM_SQUARE>
-                            : launch_sieves<GEM_HEXAGONAL>)(batch, tiling, stream);
+    const Sieves &own = sieves[batch.rule.readout.layout];
+    own.of_tiles<<<tiling.tiles, SIEVE_THREADS, sizeof(SieveMemory), stream>>>(batch, tiling);
+    for (uint32_t step = 1; step < tiling.tiles; step *= FAN_IN)
+        own.of_leftovers<<<(tiling.tiles - 1) / (FAN_IN * step) + 1, SIEVE_THREADS,
+                           sizeof(SieveMemory), stream>>>(batch, tiling, step);
     write_report<<<1, 1, 0, stream>>>(tiling, reports_ + batches_);
     pooled_at_[batches_ + 1] = pooled_at_[batches_] + batch.events;
     batches_++;

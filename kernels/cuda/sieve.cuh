@@ -14,8 +14,7 @@ extern "C" {
 
 namespace gem {
 
-constexpr uint32_t SIEVE_THREADS = 512, SIEVE_EVENTS = 2048,
-                   SIEVE_ITEMS = SIEVE_EVENTS / SIEVE_THREADS;
+constexpr uint32_t SIEVE_THREADS = 384, SIEVE_EVENTS = 2048;
 constexpr uint64_t SIEVE_TICKS = UINT32_MAX; // a tile's ticks count from its start in 32 bits
 
 /* Where outcomes are counted: in a row for each slice of the window, or all in one. */
@@ -27,7 +26,7 @@ struct Outcomes {
 struct SieveMemory {
     static constexpr uint32_t SLOTS = 2 * SIEVE_EVENTS;
     gem_member members[SIEVE_EVENTS];
-    uint16_t parents[SIEVE_EVENTS];
+    uint32_t parents[SIEVE_EVENTS];
     union {
         uint32_t slots[SLOTS]; // each begins a chain of members
         struct {
@@ -39,7 +38,15 @@ struct SieveMemory {
     uint32_t clusters, left_over;
 };
 
+/* It is more than a kernel may declare, so the launch gives it. */
+__device__ inline SieveMemory &sieve_memory() {
+    extern __shared__ uint4 given[];
+    return *reinterpret_cast<SieveMemory *>(given);
+}
+
 template <gem_readout_layout LAYOUT> class Sieve {
+    static_assert(SIEVE_THREADS >= GEM_MAX_STREAMS, "a thread looks after each stream");
+
   public:
     __device__ Sieve(const Batch &batch, const Outcomes &outcomes, SieveMemory &memory)
         : batch_(batch), outcomes_(outcomes),
@@ -59,25 +66,24 @@ template <gem_readout_layout LAYOUT> class Sieve {
             memory_.slots[slot] = GEM_NO_MEMBER;
         if (threadIdx.x < GEM_COUNTERS)
             memory_.tally[threadIdx.x] = memory_.clusters = memory_.left_over = 0;
-        gem_event events[SIEVE_ITEMS];
-#pragma unroll
-        for (uint32_t item = 0; item < SIEVE_ITEMS; item++)
-            if (const uint32_t i = item * SIEVE_THREADS + threadIdx.x; i < count)
-                events[item] = load(i);
         __syncthreads();
-#pragma unroll
-        for (uint32_t item = 0; item < SIEVE_ITEMS; item++)
-            if (const uint32_t i = item * SIEVE_THREADS + threadIdx.x; i < count)
-                enter(i, events[item]);
-        __syncthreads();
+#pragma unroll 2
         for (uint32_t i = threadIdx.x; i < count; i += SIEVE_THREADS)
+            enter(i, load(i));
+        __syncthreads();
+        for (uint32_t i = threadIdx.x; i - threadIdx.x % 32 < count;
+             i += SIEVE_THREADS)
             link(i);
         __syncthreads();
         list_clusters();
         const uint64_t slice =
             outcomes_.by_slice ? gem_axes_nearest_slice(&batch_.rule.axes, first) : 0;
-        for (uint32_t c = threadIdx.x; c < memory_.clusters; c += SIEVE_THREADS)
-            judge(memory_.firsts[memory_.roots[c]], around, slice, leftovers);
+        for (uint32_t c = threadIdx.x; c - threadIdx.x % 32 < memory_.clusters;
+             c += SIEVE_THREADS) {
+            if (c < memory_.clusters)
+                judge(memory_.firsts[memory_.roots[c]], around, slice, leftovers);
+            __syncwarp();
+        }
         __syncthreads();
         if (threadIdx.x < GEM_COUNTERS && memory_.tally[threadIdx.x])
             atomicAdd(&outcomes_.rows[slice][threadIdx.x], memory_.tally[threadIdx.x]);
@@ -92,7 +98,7 @@ template <gem_readout_layout LAYOUT> class Sieve {
     __device__ void choose_stretches(uint32_t span) {
         span_ = span;
         gap_ = min(batch_.rule.linking.max_gap, span);
-        const uint32_t parts = LAYOUT == GEM_ROW ? 512 : 16;
+        const uint32_t parts = LAYOUT == GEM_ROW ? 256 : 4;
         const uint64_t length = max(8 * (uint64_t(gap_) + 1), uint64_t(span / parts));
         shift_ = min(64 - __clzll(length - 1), 31);
     }
@@ -113,51 +119,113 @@ template <gem_readout_layout LAYOUT> class Sieve {
         const uint32_t next = atomicExch(&slot(hash(at), tick >> shift_), i);
         memory_.members[i] = {tick, gem_member_pack(at, x_bits_), uint16_t(event.charge),
                               uint16_t(next)};
-        memory_.parents[i] = uint16_t(i);
+        memory_.parents[i] = i;
     }
 
-    /* Other threads shorten the same paths meanwhile, but only ever to an ancestor. */
+    /* Once all links are made. Other threads shorten the same paths meanwhile. */
     __device__ uint32_t root_of(uint32_t i) const {
-        volatile uint16_t *parents = memory_.parents;
+        volatile uint32_t *parents = memory_.parents;
         for (uint32_t parent = parents[i]; parent != i;) {
             const uint32_t above = parents[parent];
-            if (above != parent)
-                parents[i] = uint16_t(above);
+            parents[i] = above;
             i = parent;
             parent = above;
         }
         return i;
     }
 
-    __device__ void unite(uint32_t a, uint32_t b) const {
+    /* Hangs the higher event under the lower. If it had a parent, that is united with the lower in
+     * its place. Returns whether the pair is done. */
+    __device__ bool try_to_unite(uint32_t &a, uint32_t &b) const {
+        const uint32_t higher = max(a, b);
+        b = min(a, b);
+        a = atomicMin(&memory_.parents[higher], b);
+        return a == higher || a == b;
+    }
+
+    /* Up to five indices in a register. Each lane works through its own, so that a warp takes as
+     * many steps as its busiest lane, and not as many as the busiest for each neighbour. */
+    struct Stack {
+        static constexpr uint32_t BITS = 12;
+        uint64_t bits = 0;
+
+        __device__ bool is_full() const {
+            return bits >> 4 * BITS;
+        }
+        __device__ void push(bool wanted, uint32_t index) {
+            bits = wanted ? bits << BITS | (index + SIEVE_EVENTS) : bits;
+        }
+        __device__ uint32_t pop() {
+            const uint32_t top = uint32_t(bits) % (1 << BITS);
+            bits >>= BITS;
+            return top ? top - SIEVE_EVENTS : GEM_NO_MEMBER;
+        }
+    };
+
+    /* The box of ticks and places around an event, in which its neighbours lie. */
+    struct Reach {
+        gem_place at;
+        uint32_t first_tick, ticks;
+    };
+
+    /* Notes a link to member j, if there is one, and the rest of its chain. With no branch. */
+    __device__ void visit(const Reach &reach, uint32_t j, Stack &links, Stack &chains) const {
+        const bool exists = j != GEM_NO_MEMBER;
+        const gem_member &other = memory_.members[exists ? j : 0];
+        const gem_place at = gem_member_unpack(other.place, x_bits_);
+        const uint32_t gap = readout_.channel_gap, next = other.next;
+        bool is_linked = exists & (other.tick - reach.first_tick <= reach.ticks) &
+                         (at.x - reach.at.x + gap <= 2 * gap);
+        if constexpr (LAYOUT == GEM_SQUARE)
+            is_linked &= at.y - reach.at.y + gap <= 2 * gap;
+        if constexpr (LAYOUT == GEM_HEXAGONAL)
+            is_linked &= gem_readout_are_neighbours(&readout_, reach.at, at);
+        links.push(is_linked, j);
+        chains.push(exists & (next != GEM_NO_MEMBER), next);
+    }
+
+    /* The loops here and below end by a vote. Left to itself, a warp that has diverged in one does
+     * not come together again, and takes four times as long. */
+    __device__ void unite_all(uint32_t i, Stack &links) const {
+        for (uint32_t a = i, b = links.pop(); __any_sync(~0u, b != GEM_NO_MEMBER);)
+            if (b != GEM_NO_MEMBER && try_to_unite(a, b)) {
+                a = b; // of the same cluster as i, and nearer to its root
+                b = links.pop();
+            }
+    }
+
+    /* Each pair is found by one of its events, so half of the cells around are enough. */
+    __device__ void link_in(uint32_t i, const Reach &reach, uint32_t cell, uint32_t stretch,
+                            uint32_t own_chain, bool is_active) const {
+        constexpr uint32_t steps[] = {1, DOWN - 1, DOWN, DOWN + 1};
+        Stack links, chains;
+        visit(reach, is_active ? own_chain : GEM_NO_MEMBER, links, chains);
+#pragma unroll
+        for (uint32_t n = 0; n < (LAYOUT == GEM_ROW ? 1 : 4); n++)
+            visit(reach, is_active ? slot(cell + steps[n], stretch) : GEM_NO_MEMBER, links, chains);
         for (;;) {
-            a = root_of(a);
-            b = root_of(b);
-            const uint16_t higher = uint16_t(max(a, b));
-            if (a == b ||
-                atomicCAS(&memory_.parents[higher], higher, uint16_t(min(a, b))) == higher)
+            while (__any_sync(~0u, chains.bits != 0 && !links.is_full()))
+                visit(reach, links.is_full() ? GEM_NO_MEMBER : chains.pop(), links, chains);
+            unite_all(i, links);
+            if (!__any_sync(~0u, chains.bits != 0))
                 return;
         }
     }
 
-    /* Each pair is found by one of its events, so half of the cells around are enough. */
+    /* In its own cell, an event looks at those that entered before it, and at the stretch before.
+     * The whole warp calls this. */
     __device__ void link(uint32_t i) const {
-        const gem_member own = memory_.members[i];
-        const gem_place at = gem_member_unpack(own.place, x_bits_);
-        const uint32_t cell = hash(at), last = (own.tick + min(gap_, span_ - own.tick)) >> shift_;
-        constexpr uint32_t steps[] = {0, 1, DOWN - 1, DOWN, DOWN + 1};
-        for (uint32_t stretch = (own.tick - min(gap_, own.tick)) >> shift_; stretch <= last;
-             stretch++)
-#pragma unroll
-            for (uint32_t n = 0; n < (LAYOUT == GEM_ROW ? 2 : 5); n++)
-                for (uint32_t j = slot(cell + steps[n], stretch); j != GEM_NO_MEMBER;) {
-                    const gem_member other = memory_.members[j];
-                    if ((n > 0 || j < i) && gem_difference(own.tick, other.tick) <= gap_ &&
-                        gem_readout_are_neighbours(&readout_, at,
-                                                   gem_member_unpack(other.place, x_bits_)))
-                        unite(i, j);
-                    j = other.next;
-                }
+        const bool exists = i < count_;
+        const gem_member own = memory_.members[exists ? i : 0];
+        const uint32_t first = own.tick - min(gap_, own.tick),
+                       last = own.tick + min(gap_, span_ - own.tick);
+        const Reach reach = {gem_member_unpack(own.place, x_bits_), first, last - first};
+        const uint32_t cell = hash(reach.at), stretch = own.tick >> shift_;
+        link_in(i, reach, cell, stretch, own.next, exists);
+        const uint32_t other = first >> shift_ < stretch ? stretch - 1 : last >> shift_;
+        if (__any_sync(~0u, exists && other != stretch))
+            link_in(i, reach, cell, other, other < stretch ? slot(cell, other) : GEM_NO_MEMBER,
+                    exists && other != stretch);
     }
 
     /* The chains of the hash table give way to one for each cluster. */
@@ -165,11 +233,14 @@ template <gem_readout_layout LAYOUT> class Sieve {
         for (uint32_t i = threadIdx.x; i < count_; i += SIEVE_THREADS)
             memory_.firsts[i] = GEM_NO_MEMBER;
         __syncthreads();
-        for (uint32_t i = threadIdx.x; i < count_; i += SIEVE_THREADS) {
-            const uint32_t root = root_of(i);
-            memory_.members[i].next = uint16_t(atomicExch(&memory_.firsts[root], i));
+        for (uint32_t i = threadIdx.x; i - threadIdx.x % 32 < count_; i += SIEVE_THREADS) {
+            const uint32_t root = i < count_ ? root_of(i) : 0;
+            __syncwarp();
+            if (i < count_)
+                memory_.members[i].next = uint16_t(atomicExch(&memory_.firsts[root], i));
             if (root == i)
                 memory_.roots[atomicAdd(&memory_.clusters, 1)] = uint16_t(i);
+            __syncwarp();
         }
         __syncthreads();
     }
