@@ -16,7 +16,7 @@ typedef struct gem_cluster {
     /* On pads, `moment` and this are the sums of charge times 4x + 2 and 4y + 2, where x is a pad's
      * centre. So they count quarters of a pad from the detector's corner. */
     uint64_t moment_y;
-    uint32_t channel;    /* the lowest */
+    uint32_t channel; /* the lowest */
     uint32_t size, fired_channels, charge, valley;
     uint32_t peak, dip; /* the largest channel charge so far, and the smallest since that one */
 } gem_cluster;

@@ -8,8 +8,8 @@
 #define GEM_CORE_LINKER_H
 
 #include "core/rule.h"
-#include "gemsxr.h"
 #include "core/streams.h"
+#include "gemsxr.h"
 
 /* A list of events in time order. It starts zeroed; free() `of`. */
 typedef struct gem_events {
@@ -32,12 +32,13 @@ typedef struct gem_cluster_sums {
 } gem_cluster_sums;
 
 /* `sums` is NULL unless the linker measures all. */
-typedef void gem_linked_visitor(void *context, const gem_cluster *cluster, const gem_cluster_sums *sums);
+typedef void gem_linked_visitor(void *context, const gem_cluster *cluster,
+                                const gem_cluster_sums *sums);
 
 typedef struct gem_linker gem_linker;
 
-/* For events on channels below `channels`. One that `measures_all` gives the channels and the sums of
- * large clusters too, and so keeps an event for each channel of each that has not ended. */
+/* For events on channels below `channels`. One that `measures_all` gives the channels and the sums
+ * of large clusters too, and so keeps an event for each channel of each that has not ended. */
 gem_status gem_linker_open(uint32_t channels, bool measures_all, gem_linker **linker);
 
 /* Begins anew, on a part of the events or on all. Clusters that may go on before the part are kept

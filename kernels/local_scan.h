@@ -1,5 +1,5 @@
-/* The scalar loop of the local rule: a linker whose clusters are counted through a scan. This is all
- * of `seq`, and whatever the vector code of `cpu` finds awkward. */
+/* The scalar loop of the local rule: a linker whose clusters are counted through a scan. This is
+ * all of `seq`, and whatever the vector code of `cpu` finds awkward. */
 #ifndef GEM_KERNELS_LOCAL_SCAN_H
 #define GEM_KERNELS_LOCAL_SCAN_H
 

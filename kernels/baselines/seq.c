@@ -20,7 +20,9 @@ static gem_status seq_open(gem_job *job, void **state) {
     if (!job->options.chunk)
         job->options.chunk = gem_job_largest_chunk(job);
     self->local.scan = &self->scan;
-    return job->rule.linking.kind == GEM_LOCAL_RULE ? gem_linker_open(job->inflow.channels, false, &self->local.linker) : GEM_OK;
+    return job->rule.linking.kind == GEM_LOCAL_RULE
+               ? gem_linker_open(job->inflow.channels, false, &self->local.linker)
+               : GEM_OK;
 }
 
 static void seq_close(void *state) {

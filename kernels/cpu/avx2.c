@@ -140,7 +140,8 @@ GEM_INLINE void v_load_columns(const int32_t *from, const int32_t *starts, vec c
 
 /* Loads the low and high halves of each record's time, and its reading (channel << 16 | charge). It
  * may read one record more than it has lanes. */
-GEM_INLINE void v_load_records(gem_record record, const uint8_t *records, vec *low, vec *high, vec *reading) {
+GEM_INLINE void v_load_records(gem_record record, const uint8_t *records, vec *low, vec *high,
+                               vec *reading) {
     const size_t bytes = gem_record_bytes(record);
     const vec fields = _mm256_broadcastsi128_si256(
         record == GEM_NARROW ? _mm_setr_epi8(3, 4, 5, 6, 7, 8, 9, 10, 1, 2, 0, -1, -1, -1, -1, -1)
@@ -148,7 +149,9 @@ GEM_INLINE void v_load_records(gem_record record, const uint8_t *records, vec *l
     vec rows[4], columns[4];
 #pragma GCC unroll 4
     for (int i = 0; i < 4; i++, records += bytes)
-        rows[i] = _mm256_shuffle_epi8(_mm256_loadu2_m128i((const void *)(records + 4 * bytes), (const void *)records), fields);
+        rows[i] = _mm256_shuffle_epi8(
+            _mm256_loadu2_m128i((const void *)(records + 4 * bytes), (const void *)records),
+            fields);
     transpose(rows, columns);
     *low = columns[0];
     *high = columns[1];

@@ -136,12 +136,15 @@ GEM_INLINE vec pick_field(const vec bytes[3], int32_t field) {
 /* A wide record is three words, so sixteen of them fill three vectors. */
 GEM_INLINE vec pick_word(const vec words[3], int32_t word) {
     const vec at = v_add(v_mul(v_lanes(), v_all(3)), v_all(word));
-    return _mm512_mask_permutexvar_epi32(_mm512_permutex2var_epi32(words[0], at, words[1]), v_greater(at, v_all(2 * LANES - 1)), at, words[2]);
+    return _mm512_mask_permutexvar_epi32(_mm512_permutex2var_epi32(words[0], at, words[1]),
+                                         v_greater(at, v_all(2 * LANES - 1)), at, words[2]);
 }
 
-GEM_INLINE void v_load_records(gem_record record, const uint8_t *records, vec *low, vec *high, vec *reading) {
+GEM_INLINE void v_load_records(gem_record record, const uint8_t *records, vec *low, vec *high,
+                               vec *reading) {
     if (record == GEM_WIDE) {
-        const vec words[3] = {_mm512_loadu_si512(records), _mm512_loadu_si512(records + 64), _mm512_loadu_si512(records + 128)};
+        const vec words[3] = {_mm512_loadu_si512(records), _mm512_loadu_si512(records + 64),
+                              _mm512_loadu_si512(records + 128)};
         *low = pick_word(words, 1);
         *high = pick_word(words, 2);
         *reading = _mm512_rol_epi32(pick_word(words, 0), 16);

@@ -19,8 +19,8 @@ typedef struct decoder {
 } decoder;
 
 /* Decodes a vector of records, and returns how many of them, from the first on, are in the tile. */
-GEM_INLINE int32_t decode_vector(decoder *d, gem_record record, const uint8_t *records, int32_t *keys,
-                                 int32_t *readings) {
+GEM_INLINE int32_t decode_vector(decoder *d, gem_record record, const uint8_t *records,
+                                 int32_t *keys, int32_t *readings) {
     vec low, high, reading;
     v_load_records(record, records, &low, &high, &reading);
     const vec tick = v_sub(low, d->start_low);
@@ -38,8 +38,8 @@ GEM_INLINE int32_t decode_vector(decoder *d, gem_record record, const uint8_t *r
 }
 
 /* Returns the number of events decoded, which is more than `room` if they do not all fit. */
-GEM_INLINE int32_t decode_span(decoder d, gem_record record, const gem_span *span, int32_t room, int32_t *keys,
-                               int32_t *readings) {
+GEM_INLINE int32_t decode_span(decoder d, gem_record record, const gem_span *span, int32_t room,
+                               int32_t *keys, int32_t *readings) {
     int32_t count = 0;
     for (; count <= room && (size_t)count + DECODE_RECORDS <= span->events; count += LANES) {
         const uint8_t *records = span->records + (size_t)count * gem_record_bytes(record);
@@ -84,7 +84,9 @@ static __attribute__((noinline)) bool decode_tile(tile *t, const gem_streams *st
         d.slots = v_add(v_lanes(), v_all(t->events));
         const int32_t room = TILE_EVENTS - t->events;
         int32_t *keys = t->run_space[0] + begin, *readings = t->slot_readings + t->events;
-        const run decoded = {begin, span->record == GEM_NARROW ? decode_span(d, GEM_NARROW, span, room, keys, readings) : decode_span(d, GEM_WIDE, span, room, keys, readings)};
+        const run decoded = {begin, span->record == GEM_NARROW
+                                        ? decode_span(d, GEM_NARROW, span, room, keys, readings)
+                                        : decode_span(d, GEM_WIDE, span, room, keys, readings)};
         if (decoded.length > room)
             return false;
         fence_run(t->run_space[0], decoded);

@@ -118,12 +118,13 @@ GEM_INLINE vec scaled_ratio(vec sum, vec scale, vec denominator) {
 
 GEM_INLINE vec position_on_row(const clusters *c, const vector_rule *rule) {
     const vec sum = v_add(v_add(c->moment, c->moment), c->charge);
-    return v_add(v_mul(v_sub(c->channel, rule->first_channel), rule->subdivisions), scaled_ratio(sum, rule->subdivisions, v_add(c->charge, c->charge)));
+    return v_add(v_mul(v_sub(c->channel, rule->first_channel), rule->subdivisions),
+                 scaled_ratio(sum, rule->subdivisions, v_add(c->charge, c->charge)));
 }
 
 /* The vector form of gem_axes_place_at. Returns the lanes that lie in the histogram. */
-GEM_INLINE unsigned place_clusters(const tile *t, const clusters *c, vec position, const vector_rule *rule,
-                                   vec *bin) {
+GEM_INLINE unsigned place_clusters(const tile *t, const clusters *c, vec position,
+                                   const vector_rule *rule, vec *bin) {
     const vec elapsed = t->squeezed ? v_gather(t->slot_slices, slots_of(c->first_key))
                                     : v_add(ticks_of(c->first_key), rule->shift);
     const vec slice = v_quotient(elapsed, rule->time_width);
@@ -149,8 +150,8 @@ GEM_INLINE void cut_on_size(const clusters *c, const vector_rule *rule, unsigned
 }
 
 /* Applies the cuts that follow those on size and repeats, and lists the accepted in t->bins. */
-GEM_INLINE void cut_and_place(tile *t, const clusters *c, vec position, const vector_rule *rule, unsigned alive,
-                              tally *sum) {
+GEM_INLINE void cut_and_place(tile *t, const clusters *c, vec position, const vector_rule *rule,
+                              unsigned alive, tally *sum) {
     vec bin;
     const unsigned inside = place_clusters(t, c, position, rule, &bin);
     const vec span = v_sub(ticks_of(c->last_key), ticks_of(c->first_key));

@@ -2,8 +2,8 @@
  *
  * A grid has a cell for each channel, with empty cells around the detector, so that a neighbour is
  * always the same number of cells away. Each event reads the cells around its own, and leaves its
- * stamp, (tick + max_gap + 1) << SLOT_BITS | index. Which of those stamps make links is then decided
- * for a vector of events at a time. */
+ * stamp, (tick + max_gap + 1) << SLOT_BITS | index. Which of those stamps make links is then
+ * decided for a vector of events at a time. */
 #ifndef GEM_KERNELS_CPU_LINKS_H
 #define GEM_KERNELS_CPU_LINKS_H
 
@@ -47,7 +47,8 @@ static void add_first_channels(const tile *t, const gem_streams *streams, links 
         const vec first = v_all((int32_t)streams->span[s].first_channel);
         const int32_t end = slot + (int32_t)t->end.before[s];
         for (; slot < end; slot += LANES)
-            v_store(l->slot_channels + slot, v_add(high_half(v_load(t->slot_readings + slot)), first));
+            v_store(l->slot_channels + slot,
+                    v_add(high_half(v_load(t->slot_readings + slot)), first));
         slot = end;
     }
 }
@@ -71,13 +72,15 @@ GEM_INLINE void place_events(tile *t, links *l, const gem_rule *rule, gem_readou
         v_store(l->charges + i, low_half(v_gather(t->slot_readings, slots_of(key))));
         v_store(l->places + i, place);
         v_store(l->cells + i, cell);
-        v_store(l->stamps + i, v_add(v_shl(v_add(ticks_of(key), lead), SLOT_BITS), indices_from(i)));
+        v_store(l->stamps + i,
+                v_add(v_shl(v_add(ticks_of(key), lead), SLOT_BITS), indices_from(i)));
         fetch_ahead(&t->ahead, 1);
     }
 }
 
 /* Cells are read one by one, since a wider load would have to wait for the stamps just stored. */
-GEM_INLINE void look_around(links *restrict l, int32_t *restrict grid, int32_t events, ptrdiff_t pitch, gem_readout_layout layout) {
+GEM_INLINE void look_around(links *restrict l, int32_t *restrict grid, int32_t events,
+                            ptrdiff_t pitch, gem_readout_layout layout) {
     const ptrdiff_t rings[][MOST_NEIGHBOURS] = {
         [GEM_ROW] = {-1, 1},
         [GEM_SQUARE] = {-pitch, 1 - pitch, 1, pitch + 1, pitch, pitch - 1, -1, -pitch - 1},
@@ -142,9 +145,11 @@ GEM_INLINE void choose_links(tile *t, links *l, const gem_rule *rule, gem_readou
         const vec upper = v_shl(parent, 16);
         if (__builtin_expect((has_third & lanes) != 0, 0))
             for (int n = 0; n < neighbours; n++)
-                pairs += v_compress(l->pairs + pairs, v_or(upper, slots_of(linked[n])), m_bits(v_greater(linked[n], none)) & lanes);
+                pairs += v_compress(l->pairs + pairs, v_or(upper, slots_of(linked[n])),
+                                    m_bits(v_greater(linked[n], none)) & lanes);
         else
-            pairs += v_compress(l->pairs + pairs, v_or(upper, slots_of(second)), m_bits(v_greater(second, none)) & lanes);
+            pairs += v_compress(l->pairs + pairs, v_or(upper, slots_of(second)),
+                                m_bits(v_greater(second, none)) & lanes);
         fetch_ahead(&t->ahead, 1);
     }
     l->pair_count = pairs;
@@ -161,7 +166,8 @@ GEM_INLINE int32_t root_of(int32_t *parents, int32_t i) {
 static void join_pairs(links *l) {
     int32_t *parents = l->parents;
     for (int32_t p = 0; p < l->pair_count; p++) {
-        const int32_t a = root_of(parents, l->pairs[p] >> 16), b = root_of(parents, l->pairs[p] & 0xFFFF);
+        const int32_t a = root_of(parents, l->pairs[p] >> 16),
+                      b = root_of(parents, l->pairs[p] & 0xFFFF);
         parents[GEM_MAX(a, b)] = GEM_MIN(a, b);
     }
 }

@@ -71,8 +71,7 @@ template <gem_readout_layout LAYOUT> class Sieve {
         for (uint32_t i = threadIdx.x; i < count; i += SIEVE_THREADS)
             enter(i, load(i));
         __syncthreads();
-        for (uint32_t i = threadIdx.x; i - threadIdx.x % 32 < count;
-             i += SIEVE_THREADS)
+        for (uint32_t i = threadIdx.x; i - threadIdx.x % 32 < count; i += SIEVE_THREADS)
             link(i);
         __syncthreads();
         list_clusters();
