@@ -133,12 +133,26 @@ static gem_status add_configuration(const gem_experiment *experiment, const gem_
     return GEM_OK;
 }
 
-static gem_status check_settings(const gem_experiment *experiment, const gem_point *point) {
+static gem_status resolve_point(const gem_experiment *experiment, const gem_point *point,
+                                gem_config *config) {
     gem_settings settings;
+    GEM_TRY(gem_point_settings(experiment, point, &settings));
+    return gem_settings_resolve(&settings, config);
+}
+
+/* Why the back end cannot analyse with these settings, or NULL. */
+static const char *lack_of(const gem_backend *backend, const gem_config *config) {
+    if (config->packs.kind == GEM_LOCAL_RULE && !backend->runs_local)
+        return "it has only the pack rule";
+    return backend == &gem_backend_octave && gem_config_record(config) == GEM_WIDE
+               ? "it reads only narrow records"
+               : NULL;
+}
+
+static gem_status check_settings(const gem_experiment *experiment, const gem_point *point) {
     gem_config config;
     size_t cards;
-    GEM_TRY(gem_point_settings(experiment, point, &settings));
-    GEM_TRY(gem_settings_resolve(&settings, &config));
+    GEM_TRY(resolve_point(experiment, point, &config));
     return experiment->data ? GEM_OK : gem_generate_count_cards(&config, &cards);
 }
 
@@ -204,12 +218,21 @@ gem_status gem_schedule_make(const gem_experiment *experiment, gem_schedule *sch
     schedule->configurations = calloc(points * GEM_MAX_BACKENDS, sizeof *schedule->configurations);
     if (!schedule->configurations)
         return gem_fail_memory();
-    for (size_t first = 0; first < points; first += option_points)
-        for (const gem_backend **backend = backends; *backend; backend++)
-            for (size_t number = first; number < first + option_points; number++)
+    for (size_t first = 0; first < points; first += option_points) {
+        const gem_point point = gem_point_at(experiment, first);
+        gem_config config;
+        GEM_TRY(resolve_point(experiment, &point, &config));
+        for (const gem_backend **backend = backends; *backend; backend++) {
+            /* One that was asked for by name refuses when it is opened. */
+            const char *lack = experiment->backend_count ? NULL : lack_of(*backend, &config);
+            if (lack)
+                gem_json_put(&schedule->left_out, (*backend)->name, json_string(lack));
+            for (size_t number = first; !lack && number < first + option_points; number++)
                 GEM_TRY(add_configuration(experiment, *backend, gem_point_at(experiment, number),
                                           schedule));
-    return GEM_OK;
+        }
+    }
+    return schedule->left_out ? GEM_OK : gem_fail_memory();
 }
 
 void gem_schedule_release(gem_schedule *schedule) {

@@ -218,7 +218,8 @@ static gem_status configure(arguments *given, gem_config *config) {
         gem_hdf5 file = {0};
         GEM_TRY(gem_hdf5_close(&file, gem_hdf5_open(&file, given->files[0].path, settings)));
     }
-    if (given->import.file_count && gem_import_is_timepix(&given->import, 0))
+    const bool is_timepix = given->import.file_count && gem_import_is_timepix(&given->import, 0);
+    if (is_timepix)
         GEM_TRY(gem_timepix_settings(settings));
     if (given->import.columns[GEM_X_COLUMN]) {
         GEM_TRY(gem_settings_set(settings, "readout.layout", "square"));
@@ -232,7 +233,8 @@ static gem_status configure(arguments *given, gem_config *config) {
                  clock->fallback);
         GEM_TRY(gem_settings_set(settings, clock->name, clock->fallback));
     }
-    return gem_settings_resolve(settings, config);
+    GEM_TRY(gem_settings_resolve(settings, config));
+    return is_timepix ? gem_timepix_check(config, given->import.cabling != NULL) : GEM_OK;
 }
 
 static gem_status apply_offset(const arguments *given, size_t number, gem_decimal clock_hz) {

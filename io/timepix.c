@@ -32,6 +32,17 @@ gem_status gem_timepix_settings(gem_settings *settings) {
     return GEM_OK;
 }
 
+gem_status gem_timepix_check(const gem_config *config, bool has_cabling) {
+    if (gem_decimal_to_double(config->dataset.clock_hz) != 640e6)
+        return gem_fail(GEM_INVALID,
+                        "Timepix3 times come in ticks of 1.5625 ns, sixteen to a tick of the "
+                        "chip's 40 MHz; leave --clock and dataset.clock_hz out");
+    if (!has_cabling && config->readout.columns != GEM_TIMEPIX_SIDE)
+        return gem_fail(GEM_INVALID, "a Timepix3 chip has 256 columns; another readout.columns "
+                                     "needs --cabling to place its pads");
+    return GEM_OK;
+}
+
 /* A walk through a file's words. */
 typedef struct walk {
     gem_mapping file;

@@ -18,6 +18,9 @@ bool gem_path_is_timepix(const char *path);
 /* Sets the chips' clock and pads, and cuts and axes that suit their hits. */
 gem_status gem_timepix_settings(gem_settings *settings);
 
+/* Refuses settings that would misplace the hits in time or space. */
+gem_status gem_timepix_check(const gem_config *config, bool has_cabling);
+
 /* The columns are `card`, which is the chip, `channel`, `x` and `y` on that chip, `charge` and
  * `time`, whose rollovers are unwrapped. The query must have a warner. */
 gem_status gem_timepix_read(const char *path, gem_timepix *series, const gem_query *query);

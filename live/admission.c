@@ -167,12 +167,15 @@ static void admit(gem_intake *self, gem_card *card, gem_verdict verdict) {
         drop_for_clock(self, message, verdict);
         note_lack(self, card, GEM_LEAP);
     }
+    /* The others have only caught up with its clock, or fallen silent. Neither makes it right. */
+    if (card->is_doubted && verdict == GEM_CLOCK_BELIEVED)
+        mark_until(self, GEM_LEAP, message, UINT64_MAX);
+    card->is_doubted = false;
     flag_cut_by_pulse(self, card, message);
     check_sequence(self, card, message);
     if (verdict == GEM_CLOCK_BELIEVED) {
         flag_lack(self, card, message);
         check_seam(self, card, message);
-        card->is_doubted = false;
         if (card->own_clock && message->header.clock > card->own_clock)
             card->last_step = message->header.clock - card->own_clock;
         card->own_clock = message->header.clock;

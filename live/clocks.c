@@ -170,11 +170,8 @@ static gem_verdict judge_jump(gem_intake *self, gem_card *card, gem_message *mes
         card->silence_ns = 0;
         return GEM_CLOCK_AWAITED;
     }
-    if (!has_company) {
-        if (card->is_doubted) /* the others went on without it, and only their silence agrees */
-            gem_incident_mark(self->incidents, GEM_LEAP, (gem_ticks){self->furthest, UINT64_MAX});
+    if (!has_company)
         return GEM_CLOCK_BELIEVED;
-    }
     if (harmless && gem_message_split(&card->waiting, harmless))
         return GEM_CLOCK_BELIEVED;
     if (card->is_awaited)
@@ -226,7 +223,8 @@ gem_verdict gem_clocks_judge(gem_intake *intake, gem_card *card) {
     }
     if (is_too_far)
         return GEM_CLOCK_TOO_FAR;
-    return jumps ? judge_jump(intake, card, message) : judge_step(intake, card, message);
+    const gem_verdict verdict = judge_step(intake, card, message);
+    return jumps && verdict != GEM_CLOCK_REFUTED ? judge_jump(intake, card, message) : verdict;
 }
 
 bool gem_clocks_place_axis(gem_intake *intake) {

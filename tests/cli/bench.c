@@ -287,8 +287,16 @@ static void an_interrupt_keeps_the_finished_rows(void **state) {
     assert_int_equal(count_entries("."), 2);
 }
 
+static void bench_leaves_out_what_lacks_the_rule(void **state) {
+    assert_runs("bench", "--profile", "pads", "--set", "source.events=2000", "--once");
+    assert_contains(printed, "staged");
+    assert_exits(3, "octave", "bench", "--profile", "pads", "--set", "source.events=2000",
+                 "--backend", "octave", "--once");
+}
+
 TEST_GROUP(test_cli_bench, ORDINARY) {
-    const struct CMUnitTest tests[] = {scratch_test(result_has_a_row_for_each_sample),
+    const struct CMUnitTest tests[] = {scratch_test(bench_leaves_out_what_lacks_the_rule),
+                                       scratch_test(result_has_a_row_for_each_sample),
                                        scratch_test(live_axes_give_latencies),
                                        scratch_test(a_generator_axis_makes_new_input),
                                        scratch_test(environment_caps_the_instruction_set),

@@ -171,7 +171,7 @@ static void a_bad_calibration_is_named(void **state) {
         {"channel,gain\n3,1\n3,2\n", "3 is listed twice"},
         {"channel,gain\n3,65536\n", "a gain is a factor"},
         {"channel,gain\n3,-1\n", "a gain is a factor"},
-        {"channel,gain\n65536,1\n", "65536"},
+        {"channel,gain\n1048576,1\n", "1048576"},
         {"channel\n3\n", "neither a column"},
         {"channel,factor,mask\n3,2,0\n", "'factor' but none 'gain'"},
         {"channel,gain,masked\n3,1,1\n", "'masked' but none 'mask'"}};

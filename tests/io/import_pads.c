@@ -72,6 +72,8 @@ static void import_reads_timepix_chips(void **state) {
     write_text("c.csv", "card,channel,strip\n0,1539,1\n0,65279,none\n2,256,2\n");
     expect_rows(gemsxr(TIMEPIX("a.tpx3", "--cabling", "c.csv")), "1,5,999\n2,9,16000\n");
     assert_exits(1, "no column 'tot'", TIMEPIX("a.tpx3", "--where", "tot>1"));
+    assert_exits(2, "ticks of 1.5625 ns", TIMEPIX("a.tpx3", "--clock", "40MHz"));
+    assert_exits(2, "needs --cabling", TIMEPIX("a.tpx3", "--set", "readout.columns=512"));
     assert_exits(2, "needs no", TIMEPIX("a.tpx3", "--time-bits", "34"));
 
     /* A hit whose low bytes spell the mark of a chunk is still a hit. */

@@ -130,6 +130,28 @@ static void serve_flags_both_halves_of_a_slice_that_a_silence_cuts(void **state)
     assert_flags(0, 0, 0, FLAG(QUIET), FLAG(QUIET), 0);
 }
 
+static void send_the_rest_later(void *context, const gem_slice *slice, uint32_t flags,
+                                uint64_t ns) {
+    note_slice(context, slice, flags, ns);
+    for (uint64_t later = 3; slice->number == 1 && later < 14; later++)
+        send_slice(1, later, 0, 0);
+}
+
+static void serve_keeps_doubting_a_clock_that_the_others_catch_up_with(void **state) {
+    rig.options.patience.quiet_ns = 200 * GEM_NS_PER_MS;
+    rig.options.on_slice = send_the_rest_later;
+    rig.stop_after = 12;
+    open_server(2, "");
+    for (uint64_t slice = 0; slice < 14; slice++)
+        send_slice(0, slice, slice ? 800 : 0, slice ? 800 : 0);
+    for (uint64_t slice = 0; slice < 3; slice++)
+        send_slice(1, slice, 0, 0);
+    run_server();
+    assert_int_equal(rig.events[11], 2); /* but card 0's is from 800 ticks earlier */
+    for (size_t slice = 1; slice < 12; slice++)
+        require(rig.flags[slice] & FLAG(LEAP));
+}
+
 static void serve_believes_a_jump_that_all_cards_make(void **state) {
     open_server(2, "");
     for (size_t card = 0; card < 2; card++) {
@@ -186,7 +208,8 @@ static void serve_flags_every_slice_that_a_wrong_clock_robs(void **state) {
         open_server(2, "");
         const uint64_t faulty = random_below(2), first = 10 + random_below(10);
         const uint64_t end = first + random_of(1, 2, 3, 10, SLICES);
-        const uint64_t error = random_of(end < SLICES ? 1500 : 5000, 10000, UINT64_C(1) << 50,
+        /* A lasting error must be one that the other card does not come near within the run. */
+        const uint64_t error = random_of(end < SLICES ? 1500 : 8000, 10000, UINT64_C(1) << 50,
                                          (uint64_t)-300, (uint64_t)-900);
         const uint64_t time_error = random_of(0, error);
         for (uint64_t slice = 0; slice < SLICES; slice++)
@@ -199,8 +222,10 @@ static void serve_flags_every_slice_that_a_wrong_clock_robs(void **state) {
             const bool is_wrong = rig.events[slice] != 2 || (slice >= first && slice < end);
             if (!rig.events[slice] || (is_wrong && !rig.flags[slice]) ||
                 (error <= INT64_MAX && slice > end && (is_wrong || rig.flags[slice])))
-                stop_test("seed %lu: slice %lu has %lu events and flags %lx", seed, slice,
-                          rig.events[slice], rig.flags[slice]);
+                stop_test("seed %lu, off by %ld and %ld from %lu to %lu: slice %lu has %lu events "
+                          "and flags %lx",
+                          seed, error, time_error, first, end, slice, rig.events[slice],
+                          rig.flags[slice]);
         }
         close_server();
     }
@@ -215,6 +240,7 @@ TEST_GROUP(test_live_clocks, ORDINARY) {
         rig_test(serve_goes_on_with_the_card_whose_clock_is_right),
         rig_test(serve_flags_what_a_clock_a_little_ahead_makes_late),
         rig_test(serve_flags_both_halves_of_a_slice_that_a_silence_cuts),
+        rig_test(serve_keeps_doubting_a_clock_that_the_others_catch_up_with),
         rig_test(serve_believes_a_jump_that_all_cards_make),
         rig_test(serve_begins_a_pulse_where_all_cards_leave_the_axis),
         rig_test(serve_doubts_a_sudden_step_within_the_timeout),
