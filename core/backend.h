@@ -41,11 +41,14 @@ typedef struct gem_inflow {
     uint32_t channels;    /* every channel that a stream could name is below this */
     bool counts_by_slice; /* batches come with `by_slice` */
     gem_record record;
+    /* NULL, or a flag for each channel. Under the local rule, an event on a flagged one may be
+     * linked to events that lie with somebody else, so its whole cluster is left over. */
+    const bool *is_border;
 } gem_inflow;
 
 static inline gem_inflow gem_inflow_of(const gem_streams *streams) {
     const uint32_t on_a_card = gem_record_channels(gem_streams_record(streams));
-    gem_inflow inflow = {streams->count, on_a_card, false, gem_streams_record(streams)};
+    gem_inflow inflow = {streams->count, on_a_card, false, gem_streams_record(streams), NULL};
     for (size_t s = 0; s < streams->count; s++)
         inflow.channels = GEM_MAX(inflow.channels, streams->span[s].first_channel + on_a_card);
     return inflow;
