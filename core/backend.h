@@ -80,9 +80,10 @@ typedef struct gem_batch {
      * at their gem_rule_counting_time. */
     gem_counters *by_slice;
 
-    /* Under the local rule, a back end counts no cluster that may go on in the surroundings. It
-     * adds the events of those, and of any others that it likes, to `leftovers`, in time order. It
-     * may put that off until a later `add`, or `wait`. */
+    /* Under the local rule, a back end counts no cluster that may go on in the surroundings or
+     * that has an event at the inflow's border. It adds the events of those, and of any others that
+     * it likes, to `leftovers`, in time order. It may put that off until a later `add`, or `wait`.
+     */
     gem_surroundings around;
     gem_events *leftovers;
 } gem_batch;

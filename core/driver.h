@@ -47,7 +47,9 @@ gem_status gem_driver_finish(gem_driver *driver, const gem_streams *events,
 
 /* Under the local rule, in place of the feeds and the finish: takes a part of the events, all of
  * whose slices fit in the window. The clusters that may go on around it are not counted. Their
- * events are the `leftovers`, which last until the next pass. */
+ * events are the `leftovers`, which last until the next pass. If the inflow has a border, this is
+ * the only kind of pass. The clusters at the border are then left over too, and so may others be.
+ */
 gem_status gem_driver_finish_part(gem_driver *driver, const gem_streams *events,
                                   const gem_surroundings *around, uint64_t counters[GEM_COUNTERS],
                                   const gem_events **leftovers);

@@ -3,6 +3,7 @@
  * batches. */
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/error.h"
 #include "core/driver_parts.h"
 
@@ -15,15 +16,12 @@ typedef struct gem_deferred {
 } gem_deferred;
 
 static void defer(gem_driver *driver, gem_deferred entry) {
-    if (driver->deferred.count == driver->deferred.room) {
-        const size_t room = 2 * driver->deferred.room + 256;
-        gem_deferred *grown = reallocarray(driver->deferred.of, room, sizeof *grown);
-        driver->deferred.lacks_memory |= !grown;
-        if (!grown)
-            return;
-        driver->deferred.of = grown;
-        driver->deferred.room = room;
-    }
+    gem_deferred *of = gem_array_with_room(driver->deferred.of, driver->deferred.count,
+                                           &driver->deferred.room, sizeof *of);
+    driver->deferred.lacks_memory |= !of;
+    if (!of)
+        return;
+    driver->deferred.of = of;
     driver->deferred.of[driver->deferred.count++] = entry;
 }
 
@@ -129,7 +127,10 @@ static void pass_batch(gem_batch *batch) {
     batch->around.before = gem_streams_latest(&batch->streams);
 }
 
+/* With a border, nearly all leftovers would only be left over again, so they stay as they are. */
 static gem_status link_leftovers(gem_driver *driver) {
+    if (driver->job.inflow.is_border)
+        return GEM_OK;
     const size_t count = driver->leftovers.count;
     driver->leftovers.count = 0;
     return gem_linker_add(driver->linker, driver->leftovers.of, count);

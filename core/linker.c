@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/error.h"
 #include "core/members.h"
 #include "core/merge.h"
@@ -32,6 +33,7 @@ struct gem_linker {
     gem_rule rule, previous_rule;
     uint64_t rule_changed;
     gem_surroundings around;
+    const bool *is_border;
     gem_linked_visitor *visit;
     void *context;
     bool measures_all, is_part;
@@ -53,14 +55,11 @@ struct gem_linker {
 };
 
 gem_event *gem_events_extend(gem_events *events, size_t more) {
-    if (events->count + more >= events->room) {
-        const size_t room = 2 * (events->count + more) + 1;
-        gem_event *grown = reallocarray(events->of, room, sizeof *grown);
-        if (!grown)
-            return NULL;
-        events->of = grown;
-        events->room = room;
-    }
+    gem_event *of =
+        gem_array_with_room(events->of, events->count + more, &events->room, sizeof *of);
+    if (!of)
+        return NULL;
+    events->of = of;
     events->count += more;
     return events->of + events->count - more;
 }
@@ -400,6 +399,13 @@ static gem_status make_room(gem_linker *self) {
     return GEM_OK;
 }
 
+static bool touches_border(const gem_linker *self, uint32_t last) {
+    for (uint32_t i = last; i != none; i = self->nodes[i].earlier)
+        if (self->is_border[self->nodes[i].event.channel])
+            return true;
+    return false;
+}
+
 /* The clusters that have no live node have ended. */
 static gem_status settle(gem_linker *self) {
     gather_clusters(self);
@@ -409,7 +415,7 @@ static gem_status settle(gem_linker *self) {
         const uint32_t first = self->nodes[i].parent;
         if (self->roots[first].last != i)
             continue;
-        if (i >= self->live ||
+        if (i >= self->live || (self->is_border && touches_border(self, i)) ||
             (self->around.has_before && gem_linking_joins(&self->rule.linking, self->around.before,
                                                           self->nodes[first].event.time))) {
             keep_open(self, first);
@@ -441,12 +447,21 @@ gem_status gem_linker_leave(gem_linker *linker, gem_events *leftovers) {
                                      : settle(linker));
     if (!linker->count)
         return GEM_OK;
-    gem_event *room = gem_events_extend(leftovers, linker->count);
-    if (!room)
+    size_t earlier = leftovers->count;
+    if (!gem_events_extend(leftovers, linker->count))
         return gem_fail_memory();
-    for (uint32_t i = 0; i < linker->count; i++)
-        room[i] = linker->nodes[i].event;
+    gem_event *of = leftovers->of;
+    for (uint32_t i = linker->count; i-- > 0;) {
+        const gem_event event = linker->nodes[i].event;
+        for (; earlier && of[earlier - 1].time > event.time; earlier--)
+            of[earlier + i] = of[earlier - 1];
+        of[earlier + i] = event;
+    }
     return GEM_OK;
+}
+
+void gem_linker_set_border(gem_linker *linker, const bool *is_border) {
+    linker->is_border = is_border;
 }
 
 void gem_linker_begin(gem_linker *linker, const gem_rule *rule, const gem_surroundings *around,
@@ -454,7 +469,7 @@ void gem_linker_begin(gem_linker *linker, const gem_rule *rule, const gem_surrou
     renumber(linker, 0);
     linker->rule = *rule;
     linker->around = *around;
-    linker->is_part = around->has_before || around->has_after;
+    linker->is_part = around->has_before || around->has_after || linker->is_border;
     linker->visit = visit;
     linker->context = context;
     linker->rule_changed = linker->live = 0;

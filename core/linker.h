@@ -41,6 +41,10 @@ typedef struct gem_linker gem_linker;
  * of large clusters too, and so keeps an event for each channel of each that has not ended. */
 gem_status gem_linker_open(uint32_t channels, bool measures_all, gem_linker **linker);
 
+/* From the next beginning, clusters with an event on a flagged channel are kept whole too, for
+ * gem_linker_leave. The flags are those of gem_inflow, and must outlive the linker. */
+void gem_linker_set_border(gem_linker *linker, const bool *is_border);
+
 /* Begins anew, on a part of the events or on all. Clusters that may go on before the part are kept
  * whole, for gem_linker_leave, and so are those that may go on after it. */
 void gem_linker_begin(gem_linker *linker, const gem_rule *rule, const gem_surroundings *around,
@@ -77,7 +81,8 @@ gem_status gem_linker_settle(gem_linker *linker, uint64_t clock);
  * them may count (gem_rule_counting_time). */
 bool gem_linker_holds(const gem_linker *linker, uint64_t *time);
 
-/* Ends the part. The events of the clusters that may go on outside it are added to `leftovers`. */
+/* Ends the part. The events of the clusters that may go on outside it are merged into `leftovers`.
+ */
 gem_status gem_linker_leave(gem_linker *linker, gem_events *leftovers);
 
 void gem_linker_close(gem_linker *linker);

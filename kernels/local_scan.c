@@ -19,5 +19,6 @@ static void count_cluster(void *context, const gem_cluster *cluster, const gem_c
 void gem_local_scan_start(gem_local_scan *local, const gem_batch *batch, gem_surroundings around) {
     local->around = around;
     local->by_slice = batch->by_slice;
+    gem_linker_set_border(local->linker, local->is_border);
     gem_linker_begin(local->linker, &batch->rule, &around, count_cluster, local);
 }

@@ -157,6 +157,7 @@ static worker *new_worker(cpu *self) {
     w->copies.window = self->seam.window = &self->window;
     w->scan.lend_context = &w->copies;
     w->local.scan = &w->scan;
+    w->local.is_border = self->job->inflow.is_border;
     return w;
 }
 
@@ -343,6 +344,7 @@ static bool run_local_pieces(cpu *self, const gem_batch *batch, size_t count, ui
         piece *own = &self->pieces[p];
         worker *w = start_piece(self, batch, p, count);
         own->leftovers.count = 0;
+        w->local.leftovers = &own->leftovers;
         gem_local_scan_start(&w->local, batch, own->around);
         if (self->pass->run_local(scratch_of(w), &w->local, &own->streams) != GEM_OK ||
             gem_linker_leave(w->local.linker, &own->leftovers) != GEM_OK) {

@@ -3,7 +3,7 @@
  * from its first event, and from those sums a vector of clusters is measured and judged at a time.
  *
  * This is a sieve: a cluster that may go on beyond the tile, or that is too wide for its sums, goes
- * to the linker with all its events. */
+ * to the linker with all its events. One that is whole but lies at the border is left over. */
 #ifndef GEM_KERNELS_CPU_SIEVE_H
 #define GEM_KERNELS_CPU_SIEVE_H
 
@@ -24,11 +24,11 @@ typedef struct sums {
     uint64_t counts; /* the size, and in the upper half how many events lay outside the lines */
     int32_t first_stamp, last_stamp;
     uint64_t fired; /* the sum of a bit for each event, by its place among the 8 x 8 pads */
-    int32_t fired_pads, unused;
+    int32_t fired_pads, is_at_border;
 } sums;
 
 enum { SUM_WORDS = sizeof(sums) / sizeof(int32_t) };
-enum { SIZE_WORD, OUTSIDE_WORD, FIRST_WORD, LAST_WORD, FIRED_WORD = 6 };
+enum { SIZE_WORD, OUTSIDE_WORD, FIRST_WORD, LAST_WORD, FIRED_WORD = 6, BORDER_WORD };
 
 typedef struct sieve {
     tile tile;
@@ -36,7 +36,8 @@ typedef struct sieve {
     _Alignas(vec) sums sums[TILE_SPACE];       /* by cluster; zero between tiles */
     _Alignas(vec) int32_t numbers[TILE_SPACE]; /* by index: of the event's cluster */
     _Alignas(vec) int32_t firsts[TILE_SPACE], origins[TILE_SPACE], awkward[TILE_SPACE];
-    bool is_awkward[TILE_SPACE]; /* by cluster; false between tiles */
+    _Alignas(vec) int32_t listed[TILE_SPACE]; /* some of the events */
+    bool is_awkward[TILE_SPACE];              /* by cluster; false between tiles */
     gem_event passed[TILE_EVENTS];
     int32_t clusters, awkward_count;
     int32_t grid[]; /* zero between tiles */
@@ -95,6 +96,18 @@ GEM_INLINE void add_events(sieve *restrict self, gem_readout_layout layout) {
     /* A pad that fired twice made a carry, and so left fewer bits than events. */
     for (int32_t c = 0; c < self->clusters; c++)
         self->sums[c].fired_pads = __builtin_popcountll(self->sums[c].fired);
+}
+
+static void mark_border(sieve *restrict self, const bool *is_border) {
+    const ptrdiff_t events = self->tile.events;
+    ptrdiff_t count = 0;
+#pragma GCC unroll 4
+    for (ptrdiff_t i = 0; i < events; i++) {
+        self->listed[count] = self->numbers[i];
+        count += is_border[self->links.channels[i]];
+    }
+    for (ptrdiff_t i = 0; i < count; i++)
+        self->sums[self->listed[i]].is_at_border = true;
 }
 
 /* A cluster has no empty line between its first and its last, and those outside open no valley. */
@@ -178,6 +191,7 @@ GEM_INLINE void judge_sums(sieve *self, gem_scan *scan, reach out, gem_readout_l
         unsigned alive = lanes & m_bits(m_and(v_greater(c.first_key, v_all(out.first)),
                                               v_greater(v_all(out.last), c.last_key)));
         const unsigned open = lanes & ~alive;
+        alive &= m_bits(v_equal(facts[BORDER_WORD], v_all(0)));
         cut_on_size(&c, &rule, &alive, &sum);
         const unsigned unfit = alive & ~m_bits(m_and(v_equal(facts[OUTSIDE_WORD], v_all(0)),
                                                      v_greater(v_all(HEAVY), c.charge)));
@@ -192,28 +206,55 @@ GEM_INLINE void judge_sums(sieve *self, gem_scan *scan, reach out, gem_readout_l
     add_tally(t, scan, &sum);
 }
 
-GEM_INLINE void sift_on(sieve *self, gem_scan *scan, reach out, gem_readout_layout layout) {
+GEM_INLINE void sift_on(sieve *self, gem_local_scan *local, reach out, gem_readout_layout layout) {
+    gem_scan *scan = local->scan;
     place_events(&self->tile, &self->links, &scan->rule, layout);
     look_around(&self->links, self->grid, self->tile.events, pitch_of(&scan->rule.readout), layout);
     choose_links(&self->tile, &self->links, &scan->rule, layout);
     join_pairs(&self->links);
     number_clusters(self, layout);
     add_events(self, layout);
+    if (local->is_border)
+        mark_border(self, local->is_border);
     judge_sums(self, scan, out, layout);
+}
+
+GEM_INLINE gem_event event_at(const sieve *self, int32_t i) {
+    return (gem_event){self->tile.start + (uint64_t)(self->tile.keys[i] >> SLOT_BITS),
+                       (uint32_t)self->links.channels[i], (uint32_t)self->links.charges[i]};
+}
+
+/* The awkward clusters among those at the border are the linker's to leave over. */
+static gem_status leave_border(sieve *self, gem_events *leftovers) {
+    const int32_t events = self->tile.events;
+    int32_t count = 0;
+    for (int32_t a = 0; a < self->awkward_count; a++)
+        self->sums[self->awkward[a]].is_at_border = false;
+    for (int32_t i = 0; i < events; i += LANES) {
+        const vec number =
+            v_keep(v_greater(v_all(events), indices_from(i)), v_load(self->numbers + i));
+        const vec mark = v_gather((const int32_t *)self->sums + 2 * LINES + BORDER_WORD,
+                                  v_mul(number, v_all(SUM_WORDS)));
+        count += v_compress(self->listed + count, indices_from(i),
+                            m_bits(v_greater(mark, v_all(0))) & first_lanes(events - i));
+    }
+    gem_event *room = gem_events_extend(leftovers, (size_t)count);
+    if (!room)
+        return gem_fail_memory();
+    for (int32_t i = 0; i < count; i++)
+        room[i] = event_at(self, self->listed[i]);
+    return GEM_OK;
 }
 
 /* Only the stretches of the tile in which the awkward clusters lie are searched. */
 static gem_status pass_awkward(sieve *self, gem_linker *linker) {
-    const tile *t = &self->tile;
-    const links *l = &self->links;
     size_t count = 0;
     for (int32_t a = 0; a < self->awkward_count; a++)
         self->is_awkward[self->awkward[a]] = true;
     for (int32_t a = 0, i = 0; a < self->awkward_count; a++) {
         const int32_t last = self->sums[self->awkward[a]].last_stamp % TILE_EVENTS;
         for (i = GEM_MAX(i, self->firsts[self->awkward[a]]); i <= last; i++) {
-            self->passed[count] = (gem_event){t->start + (uint64_t)(t->keys[i] >> SLOT_BITS),
-                                              (uint32_t)l->channels[i], (uint32_t)l->charges[i]};
+            self->passed[count] = event_at(self, i);
             count += self->is_awkward[self->numbers[i]];
         }
     }
@@ -240,18 +281,20 @@ static gem_status sift_tile(sieve *self, gem_local_scan *local, const gem_surrou
     clear_empty_slices(t, scan);
     t->accepted = 0;
     if (scan->rule.readout.layout == GEM_ROW)
-        sift_on(self, scan, out, GEM_ROW);
+        sift_on(self, local, out, GEM_ROW);
     else if (scan->rule.readout.layout == GEM_SQUARE)
-        sift_on(self, scan, out, GEM_SQUARE);
+        sift_on(self, local, out, GEM_SQUARE);
     else
-        sift_on(self, scan, out, GEM_HEXAGONAL);
+        sift_on(self, local, out, GEM_HEXAGONAL);
     count_accepted(t, scan);
     for (int c = GEM_ACCEPTED; local->by_slice && c < GEM_COUNTERS; c++) {
 #pragma omp atomic
         local->by_slice[gem_axes_nearest_slice(&scan->rule.axes, t->start)][c] +=
             scan->counters[c] - before[c];
     }
-    return pass_awkward(self, local->linker);
+    const gem_status status = local->is_border ? leave_border(self, local->leftovers) : GEM_OK;
+    GEM_TRY(pass_awkward(self, local->linker)); /* also after a failure, since it clears the sums */
+    return status;
 }
 
 /* The most ticks that a tile from t->start may have. To count by slice, it stays within one. */
