@@ -39,7 +39,7 @@ FLAGS_kernels/cpu/avx512.c := $(FLAGS_kernels/cpu/avx2.c) -mavx512f -mavx512bw -
 FLAGS_kernels/cuda/nested.cu := -rdc=true
 FLAGS_kernels/cuda/absent.c := -DGEM_NO_CUDA_REASON='"$(if $(NVCC),it was made with CUDA=0,nvcc was not found)"'
 
-LIBRARY_SOURCES := $(wildcard base/*.c core/*.c kernels/*.c kernels/baselines/*.c api/*.c) kernels/cpu/cpu.c
+LIBRARY_SOURCES := $(wildcard base/*.c core/*.c kernels/*.c kernels/baselines/*.c api/*.c) kernels/cpu/cpu.c kernels/cpu/list.c
 ifeq ($(shell uname -m),x86_64)
 LIBRARY_SOURCES += kernels/cpu/avx2.c kernels/cpu/avx512.c
 endif

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "api/listing.h"
 #include "api/slices.h"
 #include "base/error.h"
 #include "core/clusters.h"
@@ -9,6 +10,7 @@
 #include "core/pileup.h"
 #include "core/shape.h"
 #include "kernels/backends.h"
+#include "kernels/cpu/list.h"
 
 enum { WINDOW_BYTES = 96 << 20, RELEASED_EVENTS = 8 << 20 };
 
@@ -207,10 +209,46 @@ gem_status gem_analyser_run(gem_analyser *analyser, const gem_result **result) {
     return GEM_OK;
 }
 
+/* ---- The cluster list ---- */
+
+static gem_status sink_row(void *context, const gem_listed_cluster *row) {
+    const gem_row_sink *sink = context;
+    uint8_t bytes[GEM_MOST_ROW_BYTES];
+    return sink->encode
+               ? sink->take(sink->context, bytes, sink->encode(sink->context, row, 1, bytes), 1)
+               : sink->take(sink->context, row, sizeof *row, 1);
+}
+
+/* The rows are bound for the host, so its cores make them for `cuda` too. */
+gem_status gem_analyser_list_into(const gem_analyser *analyser, const gem_row_sink *sink) {
+    const gem_options *options = gem_driver_options(analyser->driver);
+    const bool is_tuned =
+        options->backend == &gem_backend_cpu || options->backend == &gem_backend_cuda;
+    return gem_data_explain(analyser->data,
+                            is_tuned ? gem_cpu_list(&analyser->input, options, sink)
+                                     : gem_clusters_list(&analyser->input, sink_row, (void *)sink));
+}
+
+typedef struct row_handler {
+    gem_cluster_handler *handle;
+    void *context;
+} row_handler;
+
+static gem_status handle_rows(void *context, const void *bytes, size_t size, size_t count) {
+    const row_handler *handler = context;
+    const gem_listed_cluster *rows = bytes;
+    (void)size;
+    for (size_t i = 0; i < count; i++)
+        GEM_TRY(handler->handle(handler->context, &rows[i]));
+    return GEM_OK;
+}
+
 gem_status gem_analyser_list_clusters(const gem_analyser *analyser, gem_cluster_handler *handler,
                                       void *context) {
     gem_error_set("the cluster handler ended the list"); /* for one that fails silently */
-    return gem_data_explain(analyser->data, gem_clusters_list(&analyser->input, handler, context));
+    return gem_analyser_list_into(
+        analyser,
+        &(gem_row_sink){.take = handle_rows, .context = &(row_handler){handler, context}});
 }
 
 /* ---- Results ---- */

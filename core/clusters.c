@@ -1,8 +1,6 @@
 #include "core/clusters.h"
 
-#include <math.h>
-#include <stdlib.h>
-
+#include "base/array.h"
 #include "base/error.h"
 #include "core/carry.h"
 #include "core/merge.h"
@@ -12,7 +10,7 @@ enum { RELEASED_EVENTS = 1 << 20 };
 /* A cluster that waits for the others of its pack, or of its last tick. */
 typedef struct held {
     gem_found_cluster found;
-    gem_u128 moment;    /* of a row: about its lowest channel */
+    gem_u128 moment;    /* under the pack rule: about its lowest channel */
     size_t first_event; /* its place among the finder's events */
 } held;
 
@@ -32,12 +30,19 @@ typedef struct finder {
     size_t count, room, event_count, event_room;
 } finder;
 
+static finder *new_finder(const gem_input *input, const gem_streams *streams) {
+    finder *self = calloc(1, sizeof *self);
+    if (self) {
+        self->input = input;
+        self->rest = self->unreleased = *streams;
+    }
+    return self;
+}
+
 static gem_status open_finder(const gem_input *input, bool measures_all, finder **opened) {
-    finder *self = *opened = calloc(1, sizeof *self);
+    finder *self = *opened = new_finder(input, &input->streams);
     if (!self)
         return gem_fail_memory();
-    self->input = input;
-    self->rest = self->unreleased = input->streams;
     return input->rule.linking.kind == GEM_LOCAL_RULE
                ? gem_linker_open(gem_inflow_of(&input->streams).channels, measures_all,
                                  &self->linker)
@@ -102,50 +107,28 @@ GEM_INLINE bool take_pack(finder *self, gem_merge *merge, size_t *most_events) {
 
 /* ---- Holding clusters, and handing them over ---- */
 
-/* Returns the list with room for more than `count` items, or NULL and leaves it as it is. */
-static void *with_room(void *list, size_t *room, size_t count, size_t size) {
-    if (count < *room)
-        return list;
-    void *grown = reallocarray(list, 2 * count + 1, size);
-    *room = grown ? 2 * count + 1 : *room;
-    return grown;
-}
-
-/* The charge and the position are left to the caller, as is a size beyond GEM_MAX_CLUSTER_SIZE. */
-static gem_status hold(finder *self, const gem_cluster *cluster) {
-    const bool is_large = cluster->size > GEM_MAX_CLUSTER_SIZE;
-    uint64_t bin;
-    held *clusters = with_room(self->clusters, &self->room, self->count, sizeof *clusters);
+/* Keeps room for the cluster's events too, if they are wanted. */
+static gem_status hold(finder *self, gem_listed_cluster row, uint32_t size) {
+    held *clusters =
+        gem_array_with_room(self->clusters, self->count, &self->room, sizeof *clusters);
     if (!clusters)
         return gem_fail_memory();
     self->clusters = clusters;
-    self->clusters[self->count++] =
-        (held){.found.row = {.time = cluster->time,
-                             .span = cluster->span,
-                             .first_channel = cluster->channel,
-                             .channels = cluster->fired_channels,
-                             .valley = is_large ? 0 : cluster->valley,
-                             .outcome = gem_rule_judge(&self->input->rule, cluster, &bin)},
-               .first_event = self->event_count};
-    self->event_count += self->with_events && !is_large ? cluster->size : 0;
+    self->clusters[self->count++] = (held){.found.row = row, .first_event = self->event_count};
+    self->event_count += self->with_events && size <= GEM_MAX_CLUSTER_SIZE ? size : 0;
     gem_labelled_event *events =
-        with_room(self->events, &self->event_room, self->event_count, sizeof *events);
+        gem_array_with_room(self->events, self->event_count, &self->event_room, sizeof *events);
     if (!events)
         return gem_fail_memory();
     self->events = events;
     return GEM_OK;
 }
 
-/* The charge's mean distance from `origin`, where the moment counts in steps of `unit`. */
-static double centroid(double origin, double unit, gem_u128 moment, uint64_t charge) {
-    return charge ? origin + unit * (double)moment / (double)charge : NAN;
-}
-
 static gem_status hand_over(finder *self) {
     for (held *own = self->clusters; own < self->clusters + self->count; own++) {
         gem_listed_cluster *row = &own->found.row;
-        if (self->input->rule.readout.layout == GEM_ROW)
-            row->position = centroid(row->first_channel, 1, own->moment, row->charge);
+        if (!self->linker)
+            gem_row_locate(row, &self->input->rule, (double)own->moment, 0);
         if (self->with_events && row->size <= GEM_MAX_CLUSTER_SIZE)
             own->found.events = self->events + own->first_event;
         own->found.opens_pack = self->linker || own == self->clusters;
@@ -160,7 +143,7 @@ static gem_status hand_over(finder *self) {
 static void hold_of_pack(void *context, const gem_cluster *cluster) {
     finder *self = context;
     if (self->status == GEM_OK)
-        self->status = hold(self, cluster);
+        self->status = hold(self, gem_row_begin(&self->input->rule, cluster), cluster->size);
 }
 
 /* The cluster that has the pack's events on this unmasked channel. */
@@ -193,11 +176,11 @@ static void add_up(finder *self, size_t stream, const gem_span *span) {
     }
 }
 
-static gem_status find_in_packs(finder *self) {
+static gem_status find_in_packs(finder *self, size_t least_events) {
     gem_span pack[GEM_MAX_STREAMS];
     gem_merge merge;
     gem_merge_start(&merge, &self->rest);
-    for (;;) {
+    for (size_t taken = 0; taken < least_events;) {
         memcpy(pack, self->rest.span, self->rest.count * sizeof *pack);
         if (!take_pack(self, &merge, &(size_t){SIZE_MAX}))
             return gem_fail_disorder();
@@ -207,26 +190,20 @@ static gem_status find_in_packs(finder *self) {
         GEM_TRY(self->status);
         for (size_t s = 0; s < self->rest.count; s++) {
             pack[s].events -= self->rest.span[s].events;
+            taken += pack[s].events;
             add_up(self, s, &pack[s]);
         }
         GEM_TRY(hand_over(self));
     }
+    return GEM_OK;
 }
 
 /* ---- The local rule ---- */
 
-/* Two clusters may share a channel at different times, so their first ticks decide next. */
-static int by_channel(const void *left, const void *right) {
-    const gem_listed_cluster *a = &((const held *)left)->found.row,
-                             *b = &((const held *)right)->found.row;
-    return a->first_channel != b->first_channel ? (a->first_channel > b->first_channel ? 1 : -1)
-                                                : (a->time > b->time) - (a->time < b->time);
-}
-
 /* Sorting keeps the order free of how the channels are divided among the streams. */
 static gem_status hand_over_tick(finder *self) {
     if (self->count > 1)
-        qsort(self->clusters, self->count, sizeof *self->clusters, by_channel);
+        qsort(self->clusters, self->count, sizeof *self->clusters, gem_row_compare);
     return hand_over(self);
 }
 
@@ -235,17 +212,8 @@ static gem_status hold_linked(finder *self, const gem_cluster *cluster,
     const gem_listed_cluster *waiting = self->count ? &self->clusters->found.row : NULL;
     if (waiting && waiting->time + waiting->span != cluster->time + cluster->span)
         GEM_TRY(hand_over_tick(self));
-    GEM_TRY(hold(self, cluster));
-    held *own = &self->clusters[self->count - 1];
-    gem_listed_cluster *row = &own->found.row;
-    row->size = sums->size;
-    row->charge = sums->charge;
-    if (self->input->rule.readout.layout == GEM_ROW) {
-        own->moment = (sums->moment - (gem_u128)sums->charge * (4 * cluster->channel + 2)) / 4;
-    } else {
-        row->position = centroid(-0.5, 0.25, sums->moment, sums->charge);
-        row->y = centroid(-0.5, 0.25, sums->moment_y, sums->charge);
-    }
+    GEM_TRY(hold(self, gem_row_of_linked(&self->input->rule, cluster, sums), cluster->size));
+    const held *own = &self->clusters[self->count - 1];
     if (own->first_event < self->event_count)
         gem_linker_members(self->linker, self->events + own->first_event);
     return GEM_OK;
@@ -298,7 +266,7 @@ gem_status gem_clusters_find(const gem_input *input, bool with_events, gem_found
         self->with_events = with_events;
         self->handle = handle;
         self->context = context;
-        status = self->linker ? find_linked(self) : find_in_packs(self);
+        status = self->linker ? find_linked(self) : find_in_packs(self, SIZE_MAX);
     }
     close_finder(self);
     return status;
@@ -316,6 +284,19 @@ static gem_status list_row(void *context, const gem_found_cluster *cluster) {
 
 gem_status gem_clusters_list(const gem_input *input, gem_cluster_handler *handle, void *context) {
     return gem_clusters_find(input, false, list_row, &(listing){handle, context});
+}
+
+gem_status gem_clusters_list_packs(const gem_input *input, gem_streams *streams, size_t events,
+                                   gem_cluster_handler *handle, void *context) {
+    finder *self = new_finder(input, streams);
+    if (!self)
+        return gem_fail_memory();
+    self->handle = list_row;
+    self->context = &(listing){handle, context};
+    const gem_status status = find_in_packs(self, events);
+    *streams = self->rest;
+    close_finder(self);
+    return status;
 }
 
 /* ---- Samples ---- */

@@ -1,10 +1,10 @@
 /* Every cluster with its measures and outcome, for the tools that need more than a histogram. This
- * takes the scalar path of either rule. */
+ * takes the scalar path of either rule; kernels/cpu/list.h has the tuned one. */
 #ifndef GEM_CORE_CLUSTERS_H
 #define GEM_CORE_CLUSTERS_H
 
 #include "core/input.h"
-#include "core/linker.h"
+#include "core/rows.h"
 
 typedef struct gem_found_cluster {
     gem_listed_cluster row;
@@ -32,6 +32,11 @@ gem_status gem_clusters_find(const gem_input *input, bool with_events, gem_found
 
 /* The same, with only the rows. */
 gem_status gem_clusters_list(const gem_input *input, gem_cluster_handler *handle, void *context);
+
+/* The same under the pack rule, for `streams` in place of the input's. It takes whole packs off
+ * them until at least this many events are gone, or all. Their channels must have been checked. */
+gem_status gem_clusters_list_packs(const gem_input *input, gem_streams *streams, size_t events,
+                                   gem_cluster_handler *handle, void *context);
 
 /* What became of a short stretch of the events, analysed as if there were no others. */
 typedef struct gem_sample {

@@ -269,7 +269,9 @@ typedef struct gem_listed_cluster {
 typedef gem_status gem_cluster_handler(void *context, const gem_listed_cluster *cluster);
 
 /* Hands over every cluster, rejected ones too, in an order that no option changes. This is a pass
- * of its own on one core, and needs no run. */
+ * of its own, and needs no run. With `cpu` and `cuda` it takes all their threads, but the handler
+ * is called only on the calling one, from within OpenMP's team; so it must return, and not jump
+ * out. */
 gem_status gem_analyser_list_clusters(const gem_analyser *analyser, gem_cluster_handler *handler,
                                       void *context);
 

@@ -1,7 +1,6 @@
 #include "io/table_file.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,6 +49,13 @@ gem_status gem_table_writer_open(gem_table_writer *writer, const char *path,
 }
 
 /* A full disk shows here, and not only after all the work. */
+static gem_status check_file(const gem_table_writer *self) {
+    if (ferror(self->file))
+        return gem_fail(GEM_FAILED, "cannot write %s: %m",
+                        self->output ? gem_output_path(self->output) : "to standard output");
+    return GEM_OK;
+}
+
 static gem_status flush(gem_table_writer *self) {
     if (self->format == GEM_HDF5 && self->held)
         GEM_TRY(gem_hdf5_table_append(&self->hdf5, self->records, self->held));
@@ -57,23 +63,14 @@ static gem_status flush(gem_table_writer *self) {
         fwrite(self->records, self->layout.record_bytes, self->held, self->file);
     memset(self->records, 0, self->held * self->layout.record_bytes);
     self->held = 0;
-    if (ferror(self->file))
-        return gem_fail(GEM_FAILED, "cannot write %s: %m",
-                        self->output ? gem_output_path(self->output) : "to standard output");
-    return GEM_OK;
+    return check_file(self);
 }
 
 static void write_text(const gem_table_writer *self, const uint64_t *values) {
     for (size_t i = 0; i < self->layout.count; i++) {
-        const gem_field_kind kind = self->layout.fields[i].kind;
-        const bool is_last = i + 1 == self->layout.count;
-        if (is_last && self->spell_last)
-            fputs(self->spell_last(values[i]), self->file);
-        else if (kind != GEM_FLOAT)
-            fprintf(self->file, kind == GEM_SIGNED ? "%" PRId64 : "%" PRIu64, values[i]);
-        else if (!isnan(gem_double_of(values[i])))
-            fprintf(self->file, "%.4f", gem_double_of(values[i]));
-        fputc(is_last ? '\n' : ',', self->file);
+        fprintf(self->file, self->layout.fields[i].kind == GEM_SIGNED ? "%" PRId64 : "%" PRIu64,
+                values[i]);
+        fputc(i + 1 == self->layout.count ? '\n' : ',', self->file);
     }
 }
 
@@ -88,6 +85,28 @@ gem_status gem_table_writer_add(gem_table_writer *writer, const uint64_t *values
                             writer->rows, layout->fields[i].name, layout->fields[i].bits);
     writer->rows++;
     return ++writer->held == writer->capacity ? flush(writer) : GEM_OK;
+}
+
+/* HDF5 compresses a chunk at a time, so it gets whole ones. */
+static gem_status hold_records(gem_table_writer *self, const uint8_t *records, size_t count) {
+    const size_t bytes = self->layout.record_bytes;
+    for (size_t taken; count; count -= taken, records += taken * bytes) {
+        taken = GEM_MIN(count, self->capacity - self->held);
+        memcpy(self->records + self->held * bytes, records, taken * bytes);
+        self->held += taken;
+        if (self->held == self->capacity)
+            GEM_TRY(flush(self));
+    }
+    return GEM_OK;
+}
+
+gem_status gem_table_writer_add_encoded(gem_table_writer *writer, const void *bytes, size_t size,
+                                        size_t rows) {
+    writer->rows += rows;
+    if (writer->format == GEM_HDF5)
+        return hold_records(writer, bytes, rows);
+    fwrite(bytes, 1, size, writer->file);
+    return check_file(writer);
 }
 
 gem_status gem_table_writer_finish(gem_table_writer *writer) {

@@ -13,12 +13,11 @@ typedef enum gem_table_format { GEM_CSV, GEM_NPY, GEM_HDF5, GEM_RAW } gem_table_
 
 gem_table_format gem_table_format_of(const char *path);
 
-/* The caller zeroes it, and fills in the first four fields. */
+/* The caller zeroes it, and fills in the first three fields. */
 typedef struct gem_table_writer {
     gem_table_format format;
     gem_layout layout;
-    const char *name;                          /* of the dataset in HDF5 */
-    const char *(*spell_last)(uint64_t value); /* in CSV; may be NULL */
+    const char *name; /* of the dataset in HDF5 */
 
     gem_output *output; /* NULL for standard output */
     FILE *file;
@@ -32,8 +31,13 @@ typedef struct gem_table_writer {
 gem_status gem_table_writer_open(gem_table_writer *writer, const char *path,
                                  const gem_config *config);
 
-/* A value for each field, as gem_field_put takes it. In CSV, NaN is an empty cell. */
+/* A value for each field, as gem_field_put takes it. CSV takes only whole numbers. */
 gem_status gem_table_writer_add(gem_table_writer *writer, const uint64_t *values);
+
+/* Adds rows that are in the file's form already: packed records, or lines of CSV. A writer takes
+ * either these or values. */
+gem_status gem_table_writer_add_encoded(gem_table_writer *writer, const void *bytes, size_t size,
+                                        size_t rows);
 
 /* Leaves writer->output ready for gem_output_commit. */
 gem_status gem_table_writer_finish(gem_table_writer *writer);

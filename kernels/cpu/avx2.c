@@ -3,6 +3,7 @@
 #include <immintrin.h>
 
 #include "base/util.h"
+#include "core/members.h" /* before `mask` is a type */
 #include "core/record.h"
 
 enum { LANES = 8 };
@@ -158,6 +159,8 @@ GEM_INLINE void v_load_records(gem_record record, const uint8_t *records, vec *l
     *reading = columns[2];
 }
 
-#include "kernels/cpu/sieve.h"
+#include "kernels/cpu/local_rows.h"
+#include "kernels/cpu/pack_rows.h"
 
 const gem_pass gem_pass_avx2 = {sizeof(tile), vector_pass, sieve_bytes, sieve_pass};
+const gem_list_pass gem_list_pass_avx2 = {list_bytes, list_packs, list_local};

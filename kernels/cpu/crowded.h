@@ -72,9 +72,8 @@ static int32_t find_clusters(crowd *c, const gem_rule *rule) {
     return count;
 }
 
-/* Judges a cluster with the scalar rule. This is for one that passes the cut on size, but has
- * repeats to sum or more events than there are columns. */
-static void judge_slowly(const tile *t, gem_scan *scan, int32_t begin, int32_t end) {
+/* The sums are exact, as a tile has too few events for them to wrap. */
+GEM_INLINE gem_cluster measure_slowly(const tile *t, int32_t begin, int32_t end) {
     const int32_t *keys = t->crowd.sorted_keys, *readings = t->crowd.sorted_reading_space + SLACK;
     gem_cluster cluster = gem_cluster_at(channel_of(readings[begin]));
     int32_t first_key = ABOVE_KEYS, last_key = BELOW_KEYS;
@@ -86,14 +85,17 @@ static void judge_slowly(const tile *t, gem_scan *scan, int32_t begin, int32_t e
             first_key = GEM_MIN(first_key, keys[i]);
             last_key = GEM_MAX(last_key, keys[i]);
         }
-        if (events > 1 && !scan->rule.cuts.allow_repeats) {
-            scan->counters[GEM_REJECTED_REPEAT]++;
-            return;
-        }
         gem_cluster_add(&cluster, channel, events, charge);
     }
     cluster.time = time_of(t, first_key);
     cluster.span = time_of(t, last_key) - cluster.time;
+    return cluster;
+}
+
+/* Judges a cluster with the scalar rule. This is for one that passes the cut on size, but has
+ * repeats to sum or more events than there are columns. */
+static void judge_slowly(const tile *t, gem_scan *scan, int32_t begin, int32_t end) {
+    const gem_cluster cluster = measure_slowly(t, begin, end);
     uint64_t bin;
     const gem_counter outcome = gem_rule_judge(&scan->rule, &cluster, &bin);
     scan->counters[outcome]++;

@@ -206,12 +206,16 @@ GEM_INLINE void judge_sums(sieve *self, gem_scan *scan, reach out, gem_readout_l
     add_tally(t, scan, &sum);
 }
 
+GEM_INLINE void link_tile(sieve *self, const gem_rule *rule, gem_readout_layout layout) {
+    place_events(&self->tile, &self->links, rule, layout);
+    look_around(&self->links, self->grid, self->tile.events, pitch_of(&rule->readout), layout);
+    choose_links(&self->tile, &self->links, rule, layout);
+    join_pairs(&self->links);
+}
+
 GEM_INLINE void sift_on(sieve *self, gem_local_scan *local, reach out, gem_readout_layout layout) {
     gem_scan *scan = local->scan;
-    place_events(&self->tile, &self->links, &scan->rule, layout);
-    look_around(&self->links, self->grid, self->tile.events, pitch_of(&scan->rule.readout), layout);
-    choose_links(&self->tile, &self->links, &scan->rule, layout);
-    join_pairs(&self->links);
+    link_tile(self, &scan->rule, layout);
     number_clusters(self, layout);
     add_events(self, layout);
     if (local->is_border)
@@ -272,7 +276,9 @@ static reach reach_of(const tile *t, const gem_surroundings *around, uint32_t ma
     return out;
 }
 
-static gem_status sift_tile(sieve *self, gem_local_scan *local, const gem_surroundings *around) {
+static gem_status sift_tile(sieve *self, gem_local_scan *local, const gem_surroundings *around,
+                            void *context) {
+    (void)context;
     tile *t = &self->tile;
     gem_scan *scan = local->scan;
     const reach out = reach_of(t, around, scan->rule.linking.max_gap);
@@ -321,10 +327,14 @@ static gem_status take_slowly(gem_local_scan *local, gem_streams *streams,
     return gem_linker_add_streams(local->linker, &front, SIZE_MAX);
 }
 
-static gem_status sieve_pass(void *scratch, gem_local_scan *local, gem_streams *streams) {
+/* Deals with the clusters of a merged tile, or gives their events to the linker. */
+typedef gem_status tile_taker(sieve *self, gem_local_scan *local, const gem_surroundings *around,
+                              void *context);
+
+GEM_INLINE gem_status take_tiles(sieve *self, gem_local_scan *local, gem_streams *streams,
+                                 tile_taker *take, void *context) {
     enum { TOO_FEW = 4, PATIENCE = 16 }; /* events in the longest tile, and such tiles in a row */
     int sparse_tiles = 0;
-    sieve *self = scratch;
     tile *t = &self->tile;
     const gem_rule *rule = &local->scan->rule;
     if (!sieve_suits(rule, streams))
@@ -356,7 +366,7 @@ static gem_status sieve_pass(void *scratch, gem_local_scan *local, gem_streams *
         const bool has_more = gem_streams_events(streams);
         around.has_after = has_more || local->around.has_after;
         around.after = has_more ? gem_streams_earliest(streams) : local->around.after;
-        GEM_TRY(sift_tile(self, local, &around));
+        GEM_TRY(take(self, local, &around, context));
         around.has_before = true;
         around.before = time_of(t, t->keys[t->events - 1]);
         fetch_the_rest(&t->ahead);
@@ -364,6 +374,10 @@ static gem_status sieve_pass(void *scratch, gem_local_scan *local, gem_streams *
     return around.has_before && local->around.has_after && local->around.after < around.before
                ? gem_fail_disorder()
                : GEM_OK;
+}
+
+static gem_status sieve_pass(void *scratch, gem_local_scan *local, gem_streams *streams) {
+    return take_tiles(scratch, local, streams, sift_tile, NULL);
 }
 
 #endif

@@ -15,6 +15,8 @@
  *   ahead.h    meanwhile fetches the next tile's records
  *   stages.h   chooses the tiles, and runs the stages
  *
+ * pack_rows.h makes the cluster list from the same tiles.
+ *
  * The stages are written once, over the `vec` and `mask` that avx2.c and avx512.c define. Lanes are
  * signed 32-bit numbers. Vectors run past the end of their data, so every array has slack. */
 #ifndef GEM_KERNELS_CPU_TILE_H

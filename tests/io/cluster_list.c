@@ -6,6 +6,8 @@
 #include "base/file.h"
 #include "core/clusters.h"
 #include "core/histogram.h"
+#include "kernels/backends.h"
+#include "kernels/cpu/list.h"
 #include "tests/support/support.h"
 
 /* mincore tells of the system's cache. This tells whether the page counts against this process. */
@@ -25,8 +27,13 @@ static gem_status count_row(void *count, const gem_listed_cluster *row) {
     return GEM_OK;
 }
 
+static gem_status count_rows(void *count, const void *bytes, size_t size, size_t rows) {
+    *(size_t *)count += rows;
+    return GEM_OK;
+}
+
 static void listing_clusters_gives_back_what_it_has_read(void **state) {
-    enum { EVENTS = 1500000 };
+    enum { EVENTS = 1600000 };
     uint8_t *records = allocate(EVENTS, GEM_NARROW_BYTES);
     for (size_t i = 0; i < EVENTS; i++)
         gem_record_write(GEM_NARROW, records + i * GEM_NARROW_BYTES,
@@ -40,18 +47,41 @@ static void listing_clusters_gives_back_what_it_has_read(void **state) {
     const gem_config config = resolve(&settings);
     gem_rule rule;
     assert_ok(gem_histogram_fit(&config, &streams, &rule));
-    for (int is_large = 0; is_large < 2; is_large++) {
+    gem_options options = gem_options_default();
+    options.threads = 2;
+    for (int way = 0; way < 4; way++) {
+        const bool is_tuned = way / 2, is_large = streams.is_large_mapping = way % 2;
+        const gem_input input = {.streams = streams, .rule = rule};
         size_t clusters = 0;
-        streams.is_large_mapping = is_large;
-        assert_ok(gem_clusters_list(&(gem_input){.streams = streams, .rule = rule}, count_row,
-                                    &clusters));
+        assert_ok(is_tuned
+                      ? gem_cpu_list(&input, &options, &(gem_row_sink){NULL, count_rows, &clusters})
+                      : gem_clusters_list(&input, count_row, &clusters));
         assert_int_equal(clusters, EVENTS / 4);
         assert_int_equal(is_mapped_in(file.bytes + file.size / 4), !is_large);
     }
     gem_unmap(&file);
 }
 
+/* The list has more rows than a chunk of HDF5. */
+static void listing_on_threads_writes_the_files_of_a_baseline(void **state) {
+    static const char *const files[][2] = {
+        {"cpu.npy", "seq.npy"}, {"cpu.csv", "seq.csv"}, {"cpu.h5", "seq.h5"}};
+    assert_runs("gen", "--events", "250000", "-o", "set");
+    for (size_t i = 0; i < GEM_COUNT(files); i++) {
+        assert_runs("run", "set", "--threads", "3", "--clusters", files[i][0]);
+        assert_runs("run", "set", "--backend", "seq", "--clusters", files[i][1]);
+    }
+    run_python("import filecmp, h5py, numpy as np\n"
+               "assert all(filecmp.cmp('cpu' + e, 'seq' + e, False) for e in ('.npy', '.csv'))\n"
+               "rows = np.load('cpu.npy')\n"
+               "assert len(rows) == len(open('cpu.csv').readlines()) - 1 > 65536\n"
+               "for name in 'cpu.h5', 'seq.h5':\n"
+               "    assert h5py.File(name)['clusters'][:].tobytes() == rows.tobytes()\n");
+}
+
 TEST_GROUP(test_cluster_list, ORDINARY) {
-    const struct CMUnitTest tests[] = {scratch_test(listing_clusters_gives_back_what_it_has_read)};
+    const struct CMUnitTest tests[] = {
+        scratch_test(listing_clusters_gives_back_what_it_has_read),
+        scratch_test(listing_on_threads_writes_the_files_of_a_baseline)};
     return run_tests_of(tests);
 }
