@@ -1,19 +1,14 @@
 #include "mpi/backlog.h"
 
-#include <stdlib.h>
-
+#include "base/array.h"
 #include "base/error.h"
 
 gem_status gem_backlog_add(gem_backlog *backlog, gem_counts counts) {
-    if (backlog->count == backlog->room) {
-        const size_t room = 2 * backlog->room + 256;
-        gem_counts *grown = reallocarray(backlog->of, room, sizeof *grown);
-        if (!grown)
-            return gem_fail_memory();
-        backlog->of = grown;
-        backlog->room = room;
-    }
-    gem_counts *heap = backlog->of;
+    gem_counts *heap =
+        gem_array_with_room(backlog->of, backlog->count, &backlog->room, sizeof *heap);
+    if (!heap)
+        return gem_fail_memory();
+    backlog->of = heap;
     size_t hole = backlog->count++;
     for (; hole && counts.slice < heap[(hole - 1) / 2].slice; hole = (hole - 1) / 2)
         heap[hole] = heap[(hole - 1) / 2];

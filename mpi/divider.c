@@ -38,7 +38,14 @@ static uint64_t end_at_slice_edge(const gem_divider *divider, uint64_t horizon) 
     const uint64_t first = gem_axes_nearest_slice(&rule->axes, divider->next.value);
     const uint64_t end =
         GEM_MIN(gem_axes_nearest_slice(&rule->axes, horizon), first + divider->most_slices);
-    return end > first ? rule->axes.time_start + end * rule->axes.time_width : horizon;
+    /* A team works in step, so a short part that only ends a shared slice would leave a rank idle.
+     */
+    const bool would_be_short =
+        divider->team.size > 1 && divider->before.given &&
+        gem_axes_nearest_slice(&rule->axes, divider->before.value) == first && end == first + 1 &&
+        divider->most_slices > 1;
+    return end > first && !would_be_short ? rule->axes.time_start + end * rule->axes.time_width
+                                          : horizon;
 }
 
 gem_status gem_divider_take(gem_divider *divider, size_t most_events, gem_part *part) {
@@ -56,6 +63,8 @@ gem_status gem_divider_take(gem_divider *divider, size_t most_events, gem_part *
                          gem_trim_masked(divider->input->calibration, &divider->rest);
     if (!settle_edge(divider, &part->events, ordered))
         return gem_fail_disorder();
+    part->earliest = start;
+    part->latest = divider->before.value;
     part->after = divider->next;
     return GEM_OK;
 }

@@ -8,7 +8,8 @@
 #include "mpi/team.h"
 
 typedef struct gem_part {
-    gem_streams events; /* not yet calibrated */
+    gem_streams events;        /* not yet calibrated */
+    uint64_t earliest, latest; /* of its unmasked events, on any rank */
     gem_optional before,
         after; /* the ticks of the unmasked events next to it, where there are any */
 } gem_part;

@@ -6,23 +6,31 @@
 #include "mpi/splits.h"
 
 const char *const gem_split_names[] = {"time", "cards", NULL};
+const char *const gem_exchange_names[] = {"edges", "all", NULL};
 
 static size_t slice_bytes(const gem_rule *rule) {
     return gem_axes_slice_bins(&rule->axes) * sizeof(uint32_t);
 }
 
+static bool links_across_cards(const gem_team_pass *self) {
+    return self->splitter == &gem_splitter_cards && self->team.size > 1 &&
+           self->input->rule.linking.kind == GEM_LOCAL_RULE;
+}
+
 /* About a millisecond of work: short enough for the ranks to end together, and long enough to
- * outweigh its messages. */
-static size_t choose_part_bytes(const gem_rule *rule, const gem_options *options) {
+ * outweigh its messages. Ranks that meet in every round need more. */
+static size_t choose_part_bytes(const gem_team_pass *self, const gem_options *options) {
+    const gem_rule *rule = &self->input->rule;
     if (options->chunk)
         return GEM_MIN(GEM_MAX(options->chunk, 4 * GEM_KIB), GEM_GIB);
+    const size_t a_thread = (links_across_cards(self) ? 4 : 2) * GEM_MIB;
     const size_t work =
-        options->backend->uses & GEM_USES_GPU ? 64 * GEM_MIB : 2 * GEM_MIB * options->threads;
+        options->backend->uses & GEM_USES_GPU ? 64 * GEM_MIB : a_thread * options->threads;
     return GEM_MIN(GEM_MAX(work, 8 * slice_bytes(rule)), 256 * GEM_MIB);
 }
 
 static void size_parts(gem_team_pass *self, const gem_options *options) {
-    uint64_t bytes = choose_part_bytes(&self->input->rule, options);
+    uint64_t bytes = choose_part_bytes(self, options);
     gem_team_max(self->team, &bytes, 1);
     const uint64_t slices = GEM_MIN(bytes, 8 * GEM_MIB) / slice_bytes(&self->input->rule);
     self->reporter.most_events =
@@ -56,8 +64,8 @@ static gem_status open_here(gem_team_pass *self, const gem_options *options) {
                                 : GEM_OK;
 }
 
-gem_status gem_team_pass_open(gem_team team, gem_split split, gem_input *input,
-                              const gem_options *options, gem_team_pass **pass) {
+gem_status gem_team_pass_open(gem_team team, gem_split split, gem_exchange exchange,
+                              gem_input *input, const gem_options *options, gem_team_pass **pass) {
     gem_team_pass *self = *pass = calloc(1, sizeof *self);
     GEM_TRY(gem_team_agree(team, self ? GEM_OK : gem_fail_memory()));
     self->team = team;
@@ -65,6 +73,9 @@ gem_status gem_team_pass_open(gem_team team, gem_split split, gem_input *input,
     self->input = input;
     self->reporter.rule = &self->input->rule;
     self->reporter.narrows = team.rank != 0;
+    uint64_t sends_all = exchange == GEM_EXCHANGE_ALL; /* if one rank does, all must */
+    gem_team_max(team, &sends_all, 1);
+    self->sifts = links_across_cards(self) && !sends_all;
     size_parts(self, options);
     return gem_team_agree(team, open_here(self, options));
 }
@@ -135,6 +146,8 @@ gem_status gem_team_pass_warn(const gem_team_pass *pass, const uint64_t counters
     *warning = (gem_warning){""};
     gem_input sample = *pass->input;
     sample.streams = pass->sample;
+    if (pass->sample_is_calibrated)
+        sample.calibration = NULL;
     const gem_status status =
         team.rank == most.rank ? gem_histogram_warn(&sample, counters, warning) : GEM_OK;
     MPI_Bcast(warning, sizeof *warning, MPI_BYTE, most.rank, team.comm);

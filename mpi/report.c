@@ -107,13 +107,11 @@ static bool fold_tail(gem_reporter *reporter, gem_part *part, gem_report *report
 }
 
 /* Under the local rule, rank 0 counts the leftovers. Of those that it accepts, none begins more
- * than max_gap after the last part, or more than max_gap + max_span before the next one.
- * Returns false on disorder. */
-static bool place_slices(const gem_reporter *reporter, const gem_part *part, gem_report *report) {
+ * than max_gap after the last part, or more than max_gap + max_span before the next one. */
+static void place_slices(const gem_reporter *reporter, const gem_part *part, gem_report *report) {
     const gem_rule *rule = reporter->rule;
-    const uint64_t first = gem_axes_nearest_slice(&rule->axes, gem_streams_earliest(&part->events));
-    const uint64_t last = gem_axes_nearest_slice(&rule->axes, gem_streams_latest(&part->events));
-    const uint64_t slices = last - first + 1;
+    const uint64_t first = gem_axes_nearest_slice(&rule->axes, part->earliest);
+    const uint64_t last = gem_axes_nearest_slice(&rule->axes, part->latest);
     report->first_slice = first;
     const bool waits = is_local(rule) && !reporter->keep; /* a kept slice can be added to later */
     const uint64_t gap = waits ? rule->linking.max_gap : 0;
@@ -127,14 +125,15 @@ static bool place_slices(const gem_reporter *reporter, const gem_part *part, gem
     report->shared_before = begin - first;
     report->finished = end - begin;
     report->shared_after = last + 1 - end;
-    return first <= last && slices <= reporter->most_slices;
 }
 
 typedef struct filling {
     const gem_reporter *reporter;
+    const gem_sifted *sifted;
     gem_report *report;
 } filling;
 
+/* The slices of a part come all at once. */
 static gem_status take_slices(void *context, uint64_t first, uint64_t slices,
                               const uint32_t *bins) {
     const filling *self = context;
@@ -142,51 +141,73 @@ static gem_status take_slices(void *context, uint64_t first, uint64_t slices,
     const gem_sink *keep = self->reporter->keep;
     const size_t slice_bins = gem_axes_slice_bins(&self->reporter->rule->axes);
     uint32_t *carried = after_rows(report);
+    if (self->sifted) {
+        bins = memcpy(carried, bins, slices * slice_bins * sizeof *bins);
+        gem_patches_apply(&self->sifted->patches, carried, slices * slice_bins);
+    }
     for (uint64_t slice = first; slice < first + slices; slice++, bins += slice_bins)
         if (keep && slice - report->shared_before < report->finished)
             GEM_TRY(keep->take(keep->context, report->first_slice + slice, 1, bins));
         else
-            memcpy(carried + report->carried_slices++ * slice_bins, bins,
-                   slice_bins * sizeof *bins);
+            memmove(carried + report->carried_slices++ * slice_bins, bins,
+                    slice_bins * sizeof *bins);
     return GEM_OK;
 }
 
-static gem_status analyse(gem_reporter *reporter, gem_part *part, gem_report *report,
-                          const gem_events **leftovers) {
-    if (!is_local(reporter->rule) &&
-        (!fold_head(reporter, part, report) || !fold_tail(reporter, part, report)))
-        return gem_fail_disorder();
-    if (!gem_streams_events(&part->events))
-        return GEM_OK;
-    if (!place_slices(reporter, part, report))
-        return gem_fail_disorder();
-    gem_rule rule = *reporter->rule;
-    rule.axes.time_start += report->first_slice * rule.axes.time_width;
-    rule.axes.time_bins =
-        (uint32_t)(report->shared_before + report->finished + report->shared_after);
-    const gem_sink sink = {.take = take_slices, .context = &(filling){reporter, report}};
-    GEM_TRY(gem_driver_begin(reporter->driver, &rule, &sink));
-    if (!is_local(&rule))
-        return gem_driver_finish(reporter->driver, &part->events, report->counters);
-    const gem_surroundings around = {part->before.value, part->after.value, part->before.given,
-                                     part->after.given};
-    return gem_driver_finish_part(reporter->driver, &part->events, &around, report->counters,
-                                  leftovers);
+gem_status gem_reporter_calibrate(const gem_reporter *reporter, gem_streams *events) {
+    const bool ordered =
+        !reporter->calibration || gem_calibrate(reporter->calibration, events, reporter->calibrated,
+                                                gem_driver_options(reporter->driver)->threads);
+    return ordered ? GEM_OK : gem_fail_disorder();
 }
 
-gem_status gem_report_make(gem_reporter *reporter, const gem_part *part, gem_report *report) {
+gem_status gem_reporter_drive(const gem_reporter *reporter, gem_driver *driver,
+                              const gem_part *part, const gem_sink *sink,
+                              uint64_t counters[GEM_COUNTERS], const gem_events **leftovers) {
+    gem_rule rule = *reporter->rule;
+    const uint64_t first = gem_axes_nearest_slice(&rule.axes, part->earliest);
+    const uint64_t last = gem_axes_nearest_slice(&rule.axes, part->latest);
+    if (first > last || last - first >= reporter->most_slices)
+        return gem_fail_disorder();
+    rule.axes.time_start += first * rule.axes.time_width;
+    rule.axes.time_bins = (uint32_t)(last - first + 1);
+    GEM_TRY(gem_driver_begin(driver, &rule, sink));
+    if (!is_local(&rule))
+        return gem_driver_finish(driver, &part->events, counters);
+    const gem_surroundings around = {part->before.value, part->after.value, part->before.given,
+                                     part->after.given};
+    return gem_driver_finish_part(driver, &part->events, &around, counters, leftovers);
+}
+
+static gem_status analyse(gem_reporter *reporter, gem_part *part, const gem_sifted *sifted,
+                          gem_report *report, const gem_events **leftovers) {
+    if (!is_local(reporter->rule)) {
+        if (!fold_head(reporter, part, report) || !fold_tail(reporter, part, report))
+            return gem_fail_disorder();
+        if (!gem_streams_events(&part->events))
+            return GEM_OK;
+        part->earliest = gem_streams_earliest(&part->events);
+        part->latest = gem_streams_latest(&part->events);
+    }
+    place_slices(reporter, part, report);
+    const gem_sink sink = {.take = take_slices, .context = &(filling){reporter, sifted, report}};
+    return gem_reporter_drive(reporter, reporter->driver, part, &sink, report->counters, leftovers);
+}
+
+gem_status gem_report_make(gem_reporter *reporter, const gem_part *part, const gem_sifted *sifted,
+                           gem_report *report) {
     gem_part rest = *part;
-    *report = (gem_report){.keeps_finished = reporter->keep != NULL, .after = part->after};
+    *report = (gem_report){
+        .failed = true, .keeps_finished = reporter->keep != NULL, .after = part->after};
     const gem_events *leftovers = &(gem_events){0};
-    const bool ordered = !reporter->calibration ||
-                         gem_calibrate(reporter->calibration, &rest.events, reporter->calibrated,
-                                       gem_driver_options(reporter->driver)->threads);
-    const size_t events = gem_streams_events(&rest.events);
-    const gem_status status =
-        ordered ? analyse(reporter, &rest, report, &leftovers) : gem_fail_disorder();
+    if (!sifted)
+        GEM_TRY(gem_reporter_calibrate(reporter, &rest.events));
+    const size_t events = sifted ? sifted->counters[GEM_EVENTS] : gem_streams_events(&rest.events);
+    GEM_TRY(analyse(reporter, &rest, sifted, report, &leftovers));
+    if (sifted)
+        gem_counters_add(report->counters, sifted->counters);
     report->counters[GEM_EVENTS] = events;
-    report->failed = status != GEM_OK;
-    GEM_TRY(status);
+    report->failed = false;
     if (reporter->narrows)
         narrow(report, reporter->rule);
     report->leftovers = leftovers->count;

@@ -12,6 +12,7 @@
 #include "core/carry.h"
 #include "core/driver.h"
 #include "mpi/divider.h"
+#include "mpi/patches.h"
 
 typedef struct gem_report {
     bool failed;       /* then nothing else holds, and the rank has the message */
@@ -53,6 +54,21 @@ typedef struct gem_reporter {
 gem_u128 gem_reporter_most_words(const gem_reporter *reporter);
 int gem_report_words(const gem_report *report, const gem_rule *rule);
 
-gem_status gem_report_make(gem_reporter *reporter, const gem_part *part, gem_report *report);
+/* What the ranks have counted of a part already (sifter.h). */
+typedef struct gem_sifted {
+    gem_counters counters;
+    gem_patches patches;
+} gem_sifted;
+
+/* Unless `sifted` is NULL, the part's events are only the leftovers of that, and are calibrated. */
+gem_status gem_report_make(gem_reporter *reporter, const gem_part *part, const gem_sifted *sifted,
+                           gem_report *report);
+
+/* Two of its steps. The first points the events at the reporter's calibrated copy, if it needs one.
+ * The second takes a part through a driver, whose time axis is just the part's slices. */
+gem_status gem_reporter_calibrate(const gem_reporter *reporter, gem_streams *events);
+gem_status gem_reporter_drive(const gem_reporter *reporter, gem_driver *driver,
+                              const gem_part *part, const gem_sink *sink,
+                              uint64_t counters[GEM_COUNTERS], const gem_events **leftovers);
 
 #endif

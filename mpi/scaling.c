@@ -142,6 +142,10 @@ static gem_status open_trials(sweep *self, step *at) {
         GEM_TRY(gem_trial_start(trial, &self->experiment, &self->configuration, at->workload));
         GEM_TRY(gem_trial_describe(trial, gem_team_pass_options(at->pass)));
         gem_trial_add_axis(trial, "split", GEM_AXIS_OPTION, gem_split_names[self->scaling->split]);
+        if (self->scaling->split == GEM_SPLIT_CARDS &&
+            at->input.rule.linking.kind == GEM_LOCAL_RULE)
+            gem_trial_add_axis(trial, "exchange", GEM_AXIS_OPTION,
+                               gem_exchange_names[self->scaling->exchange]);
         gem_trial_add_axis(trial, "histogram", GEM_AXIS_OPTION, place_names[place]);
         gem_trial_add_axis(trial, "ranks", GEM_AXIS_OPTION, as_text(at->ranks).text);
     }
@@ -168,8 +172,8 @@ static gem_status open_step(sweep *self, step *at) {
     at->team = gem_team_front(self->all, at->ranks);
     if (!at->team.size)
         return GEM_OK;
-    GEM_TRY(gem_team_pass_open(at->team, self->scaling->split, &at->input, &self->scaling->options,
-                               &at->pass));
+    GEM_TRY(gem_team_pass_open(at->team, self->scaling->split, self->scaling->exchange, &at->input,
+                               &self->scaling->options, &at->pass));
     return at->workload ? open_trials(self, at) : GEM_OK;
 }
 

@@ -13,6 +13,7 @@ extern const char *const gem_scaling_names[];
 typedef struct gem_scaling {
     gem_scaling_kind kind;
     gem_split split;
+    gem_exchange exchange;
     const gem_data *data; /* all of it, on every rank */
     const gem_settings *settings;
     const gem_streams *input; /* the data, calibrated */

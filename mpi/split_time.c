@@ -13,6 +13,7 @@ enum {
 enum { TICKET_TAG, STOP_TAG, REPORT_TAG };
 
 typedef struct ticket {
+    uint64_t earliest, latest;
     gem_optional before, after;
     struct {
         size_t skipped, events;
@@ -44,7 +45,10 @@ static size_t next_part_events(const dealer *self) {
 }
 
 static void send_ticket(const gem_team_pass *pass, const gem_part *part, int rank) {
-    ticket sent = {.before = part->before, .after = part->after};
+    ticket sent = {.earliest = part->earliest,
+                   .latest = part->latest,
+                   .before = part->before,
+                   .after = part->after};
     const size_t streams = pass->input->streams.count;
     for (size_t s = 0; s < streams; s++) {
         const gem_span *span = &part->events.span[s];
@@ -63,7 +67,7 @@ static gem_status deal_to(dealer *self, int rank) {
     const size_t slot = self->dealt++ % self->slots;
     gem_report *report = gem_team_pass_report(pass, slot);
     if (rank == 0)
-        return gem_report_make(&pass->reporter, &part, report);
+        return gem_report_make(&pass->reporter, &part, NULL, report);
     self->analyst[slot] = rank;
     self->tickets[rank]++;
     MPI_Irecv(report, pass->report_words, MPI_UINT32_T, rank, REPORT_TAG, pass->team.comm,
@@ -125,7 +129,7 @@ static bool receive_part(const gem_team_pass *pass, gem_part *part) {
     MPI_Recv(&got, sizeof got, MPI_BYTE, 0, MPI_ANY_TAG, pass->team.comm, &envelope);
     if (envelope.MPI_TAG == STOP_TAG)
         return false;
-    *part = (gem_part){pass->input->streams, got.before, got.after};
+    *part = (gem_part){pass->input->streams, got.earliest, got.latest, got.before, got.after};
     for (size_t s = 0; s < pass->input->streams.count; s++) {
         gem_span_skip(&part->events.span[s], got.of[s].skipped);
         part->events.span[s].events = got.of[s].events;
@@ -145,7 +149,7 @@ static gem_status work(gem_team_pass *pass) {
         MPI_Wait(&sent[i], MPI_STATUS_IGNORE);
         gem_team_pass_reach(pass, &part.events);
         if (status == GEM_OK)
-            status = gem_report_make(&pass->reporter, &part, report);
+            status = gem_report_make(&pass->reporter, &part, NULL, report);
         if (status != GEM_OK)
             *report = (gem_report){.failed = true};
         MPI_Isend(report, gem_report_words(report, &pass->input->rule), MPI_UINT32_T, 0, REPORT_TAG,

@@ -22,6 +22,7 @@ struct gem_team_pass {
     const gem_splitter *splitter;
     void *state; /* the splitter's */
     gem_input *input;
+    bool sifts; /* only what lies at the cards' edges travels */
 
     gem_reporter reporter;
     int report_words; /* at most */
@@ -31,6 +32,7 @@ struct gem_team_pass {
     gem_edge released, passed; /* the last two places where memory was given back */
     gem_streams sample;        /* events that show which axis the clusters miss, */
     uint64_t sample_misses;    /* and how many do, which picks one rank's sample */
+    bool sample_is_calibrated;
 };
 
 gem_status gem_team_pass_allocate_reports(gem_team_pass *pass, size_t count);

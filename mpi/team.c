@@ -67,6 +67,13 @@ static gem_team on_this_host(gem_team team) {
     return gem_team_of(host);
 }
 
+bool gem_team_is_on_one_host(gem_team team) {
+    gem_team host = on_this_host(team);
+    const bool has_all = host.size == team.size;
+    gem_team_free(&host);
+    return has_all;
+}
+
 unsigned gem_team_share_cores(gem_team team) {
     cpu_set_t own;
     CPU_ZERO(&own);

@@ -16,12 +16,12 @@
 
 const char *argp_program_version = "gemsxr-mpi " GEM_VERSION;
 
-enum { SPLIT = CLI_OWN_KEYS, SCALING, SAMPLES };
+enum { SPLIT = CLI_OWN_KEYS, EXCHANGE, SCALING, SAMPLES };
 
 typedef struct job {
     cli_analysis given;
-    bool scales;
-    unsigned split, scaling;
+    bool scales, has_exchange;
+    unsigned split, exchange, scaling;
     uint64_t samples;
     gem_options options;
 
@@ -43,6 +43,10 @@ static const struct argp_option options[] = {
      "time (the default): every rank can read all files; cards: rank R of N reads only the streams "
      "R, R+N, ...",
      0},
+    {"exchange", EXCHANGE, "edges|all", 0,
+     "Which events --split cards sends to other ranks under the local rule: those of the clusters "
+     "at a card's edge, or all. Default: edges between hosts, and all on one host",
+     0},
     {"scaling", SCALING, "strong|weak", 0,
      "Time 1, 2, 4, ... ranks, on all of DATA or on a fraction that grows with them; -o then takes "
      "the samples, as .json",
@@ -51,6 +55,8 @@ static const struct argp_option options[] = {
     {0}};
 
 static void check_usage(const job *self, struct argp_state *state) {
+    if (self->has_exchange && self->split != GEM_SPLIT_CARDS)
+        argp_error(state, "--exchange needs --split cards");
     if (self->scales ? self->given.json : self->samples > 0)
         argp_error(state, "--samples needs --scaling, and --json excludes it");
     if (self->scales && self->given.output && !gem_path_has_extension(self->given.output, ".json"))
@@ -65,6 +71,11 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         break;
     case SPLIT:
         cli_require(state, "--split", gem_parse_choice(argument, gem_split_names, &self->split));
+        break;
+    case EXCHANGE:
+        self->has_exchange = true;
+        cli_require(state, "--exchange",
+                    gem_parse_choice(argument, gem_exchange_names, &self->exchange));
         break;
     case SCALING:
         self->scales = true;
@@ -120,8 +131,8 @@ static gem_status fill_histogram(job *self, gem_run_facts *facts) {
     if (self->split == GEM_SPLIT_TIME)
         GEM_TRY(ON_RANK_0(self, gem_input_check_strays(&self->input, &self->config)));
     GEM_TRY(ON_RANK_0(self, gem_histogram_writer_begin(&self->writer, &self->config, rule)));
-    GEM_TRY(gem_team_pass_open(self->team, (gem_split)self->split, &self->input, &self->options,
-                               &self->pass));
+    GEM_TRY(gem_team_pass_open(self->team, (gem_split)self->split, (gem_exchange)self->exchange,
+                               &self->input, &self->options, &self->pass));
     const gem_sink sink = {.take = gem_histogram_writer_take, .context = &self->writer};
     return gem_team_pass_run(self->pass, &sink, NULL, facts->counters);
 }
@@ -181,6 +192,7 @@ static gem_status measure(job *self) {
     GEM_TRY(gem_team_explain(self->team, self->data, gem_team_agree(self->team, calibrated)));
     const gem_scaling scaling = {.kind = (gem_scaling_kind)self->scaling,
                                  .split = (gem_split)self->split,
+                                 .exchange = (gem_exchange)self->exchange,
                                  .data = self->data,
                                  .settings = self->settings,
                                  .input = &self->input.streams,
@@ -201,6 +213,9 @@ static gem_status work(job *self) {
     const unsigned threads = gem_team_share_cores(team);
     if (!self->given.has_threads)
         self->options.threads = threads;
+    /* Within a host, copying an event costs less than sifting it, and evens out the ranks' work. */
+    if (gem_team_is_on_one_host(team) && !self->has_exchange)
+        self->exchange = GEM_EXCHANGE_ALL;
     GEM_TRY(ON_RANK_0(self, open_output(self)));
     GEM_TRY(gem_team_agree(team, open_data(self)));
     GEM_TRY(gem_team_take_gpus(team, &self->options));

@@ -128,7 +128,8 @@ static void mpi_ranks_have_the_local_rule_on_wide_records(void **state) {
     assert_runs("run", PADS, "-o", "run.h5");
     for (int i = 0; i < 2; i++) {
         const char *split = i ? "--split=cards" : "--split=time";
-        assert_ranks_run("3", PADS, split, "--chunk=16KiB", "--json", "-o", "ranks.npy");
+        assert_ranks_run("3", PADS, split, "--chunk=16KiB", "--json", "-o", "ranks.npy",
+                         i ? "--exchange=edges" : NULL);
         assert_string_equal(printed, expected);
         require(are_equal_files("run.npy", "ranks.npy") && unlink("ranks.npy") == 0);
     }
@@ -136,6 +137,8 @@ static void mpi_ranks_have_the_local_rule_on_wide_records(void **state) {
     assert_hdf5_files_agree();
     assert_ranks_run("2", PADS, "--chunk=16KiB", "--scaling=strong", "--samples=1");
     assert_contains(printed, "equals that of seq");
+    assert_launch_exits(2, "needs --split cards", mpi_program("gemsxr-mpi"), PADS,
+                        "--exchange=all");
 }
 
 static void mpi_a_rank_needs_only_its_own_cards(void **state) {
@@ -154,6 +157,9 @@ static void mpi_warnings_see_all_cards(void **state) {
     assert_ranks_run("2", "set/stream-000.bin@50", "set/stream-001.bin@60", "--split=cards",
                      "--set", "histogram.channels=82");
     assert_contains(complained, "set/stream-001.bin both have events on channel 60");
+    assert_contains(complained, "out_of_range; raise histogram.channels");
+    assert_ranks_run("2", "set", "--split=cards", "--exchange=edges", "--set",
+                     "clusters.rule=local", "--set", "histogram.channels=50");
     assert_contains(complained, "out_of_range; raise histogram.channels");
 }
 

@@ -130,9 +130,19 @@ static gem_data *held_data(const scene *s, gem_team team, gem_split split) {
     return data;
 }
 
+typedef struct way {
+    gem_split split;
+    gem_exchange exchange;
+} way;
+
+/* The last one differs only under the local rule, and is tried on one team. */
+static const way ways[] = {
+    {GEM_SPLIT_TIME}, {GEM_SPLIT_CARDS, GEM_EXCHANGE_EDGES}, {GEM_SPLIT_CARDS, GEM_EXCHANGE_ALL}};
+
 /* With no `expected` outcome, the scene has disorder, which every rank must hear of. */
-static void check_team(gem_team team, gem_split split, const scene *s, const gem_config *config,
+static void check_team(gem_team team, way w, const scene *s, const gem_config *config,
                        const outcome *expected, bool spreads) {
+    const gem_split split = w.split;
     gem_options options = gem_options_default();
     options.threads = 1;
     options.chunk = 4096;
@@ -140,7 +150,7 @@ static void check_team(gem_team team, gem_split split, const scene *s, const gem
     gem_input input;
     gem_team_pass *pass;
     assert_ok(gem_team_input_open(team, split, data, config, &input));
-    assert_ok(gem_team_pass_open(team, split, &input, &options, &pass));
+    assert_ok(gem_team_pass_open(team, split, w.exchange, &input, &options, &pass));
     if (expected) {
         require(input.rule.axes.time_start == expected->rule.axes.time_start);
         require(input.rule.axes.time_bins == expected->rule.axes.time_bins);
@@ -235,7 +245,8 @@ static void check_case(const gem_team *teams, size_t team_count, uint64_t number
     scene s = {0};
     seed_random(number);
     const uint64_t seed = number / FAMILIES;
-    gem_settings settings = make_case(&s, (family)(number % FAMILIES), (pattern)(seed % PATTERNS));
+    const family of = (family)(number % FAMILIES);
+    gem_settings settings = make_case(&s, of, (pattern)(seed % PATTERNS));
     char gains[] = "/tmp/gemsxr-gains-XXXXXX";
     const bool is_calibrated = seed / PATTERNS % 4 == 1;
     if (is_calibrated)
@@ -244,9 +255,53 @@ static void check_case(const gem_team *teams, size_t team_count, uint64_t number
     const bool is_spoilt = seed / PATTERNS % 4 == 3 && spoil(&s), spreads = random_below(2);
     const outcome expected = is_spoilt ? (outcome){0} : expect(&s, &settings);
     for (const gem_team *team = teams; team < teams + team_count; team++)
-        for (gem_split split = GEM_SPLIT_TIME; team->size && split <= GEM_SPLIT_CARDS; split++)
-            check_team(*team, split, &s, &config, is_spoilt ? NULL : &expected, spreads);
+        for (size_t w = 0; team->size && w < GEM_COUNT(ways) - (of == PACKS || team->size != 3);
+             w++)
+            check_team(*team, ways[w], &s, &config, is_spoilt ? NULL : &expected, spreads);
     require(!is_calibrated || remove(gains) == 0);
+    free(expected.bins);
+    scene_free(&s);
+}
+
+static uint64_t bytes_sent;
+
+/* Stands in front of MPI's own, as its profiling interface allows. */
+int MPI_Isend(const void *buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
+              MPI_Request *request) {
+    int size;
+    MPI_Type_size(datatype, &size);
+    bytes_sent += (uint64_t)count * (uint64_t)size;
+    return PMPI_Isend(buf, count, datatype, dest, tag, comm, request);
+}
+
+/* Four cards of 64 channels, with photons on two channels each. Of their 255 places, 9 touch a
+ * card's edge. A few events may come from the card before the one whose channel they are on. */
+static gem_settings make_four_cards(scene *s, bool trespasses) {
+    seed_random(1);
+    for (uint32_t card = 0; card < 4; card++)
+        scene_add_stream(s, 64 * card);
+    for (uint64_t photon = 0; photon < 6000; photon++) {
+        const uint32_t channel = (uint32_t)random_below(255);
+        const bool strays = trespasses && channel >= 64 && photon % 500 == 0;
+        scene_add(s, channel / 64 - strays, 10 * photon, channel, 100);
+        scene_add(s, (channel + 1) / 64, 10 * photon, channel + 1, 100);
+    }
+    scene_trim(s);
+    return make_settings(NULL, "clusters.rule=local histogram.time_width=100000 "
+                               "histogram.charge_bins=1 histogram.charge_width=1000");
+}
+
+/* The counts travel too. Trespassers make their own parts travel whole, but no others. */
+static void check_that_only_edges_travel(gem_team team, bool trespasses) {
+    scene s = {0};
+    const gem_settings settings = make_four_cards(&s, trespasses);
+    const gem_config config = resolve(&settings);
+    const outcome expected = expect(&s, &settings);
+    bytes_sent = 0;
+    check_team(team, (way){GEM_SPLIT_CARDS, GEM_EXCHANGE_EDGES}, &s, &config, &expected, false);
+    MPI_Allreduce(MPI_IN_PLACE, &bytes_sent, 1, MPI_UINT64_T, MPI_SUM, team.comm);
+    const uint64_t percent = 100 * bytes_sent / gem_streams_bytes(&s.streams);
+    require(trespasses ? percent > 20 && percent < 50 : percent > 3 && percent < 20);
     free(expected.bins);
     scene_free(&s);
 }
@@ -264,6 +319,8 @@ int main(int argc, char **argv) {
         check_case(teams, GEM_COUNT(teams), seed);
         gem_team_rest(all);
     }
+    check_that_only_edges_travel(all, false);
+    check_that_only_edges_travel(all, true);
     for (size_t i = 0; i < GEM_COUNT(teams); i++)
         gem_team_free(&teams[i]);
     if (all.rank == 0)
