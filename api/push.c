@@ -351,8 +351,9 @@ static gem_status open_inlets(gem_live *live, const gem_config *config,
     size_t highest = GEM_MAX(axes->first_channel + axes->channels, streams * on_a_card);
     for (size_t s = 0; s < streams; s++)
         highest = GEM_MAX(highest, first_channels[s]);
-    live->inflow = (gem_inflow){
-        streams, (uint32_t)GEM_MIN(highest, limit - 1) + gem_record_channels(record), true, record};
+    live->inflow =
+        (gem_inflow){streams, (uint32_t)GEM_MIN(highest, limit - 1) + gem_record_channels(record),
+                     true, record, NULL};
     for (size_t s = 0; s < streams; s++) {
         GEM_TRY(gem_inlet_open(&live->inlets[s], record, limit,
                                buffer ? buffer : GEM_MIN(ALL_BUFFERS / streams, LARGEST_BUFFER)));

@@ -14,9 +14,10 @@ typedef struct gem_member {
     uint16_t charge, next;
 } gem_member;
 
-/* How many of a place's bits are x. Either x or y may need more than 16, but never both. */
+/* How many of a place's bits are x. Either x or y may need more than 16, but never both. There is
+ * room for one more column, so that a step off the side of the detector ends on no pad. */
 GEM_INLINE uint32_t gem_member_x_bits(const gem_readout *readout) {
-    return readout->layout == GEM_ROW ? 31 : readout->columns <= 1024 ? 10 : 16;
+    return readout->layout == GEM_ROW ? 31 : readout->columns < 1024 ? 10 : 17;
 }
 
 GEM_INLINE uint32_t gem_member_pack(gem_place place, uint32_t x_bits) {
@@ -28,15 +29,15 @@ GEM_INLINE gem_place gem_member_unpack(uint32_t packed, uint32_t x_bits) {
     return place;
 }
 
-/* Sums the charge of the members whose places agree in the bits of `mask`, and gives the valley of
+/* Sums the charge of the members whose places agree in these `bits`, and gives the valley of
  * those sums. Each pass takes the lowest that is left; real clusters need three or four. */
-GEM_INLINE gem_cluster gem_members_project(const gem_member *members, uint32_t first, uint32_t mask,
+GEM_INLINE gem_cluster gem_members_project(const gem_member *members, uint32_t first, uint32_t bits,
                                            uint32_t lowest) {
     gem_cluster sums = gem_cluster_at(0);
     for (uint32_t line = lowest; line != UINT32_MAX;) {
         uint32_t charge = 0, next_line = UINT32_MAX;
         for (uint32_t i = first; i != GEM_NO_MEMBER; i = members[i].next) {
-            const uint32_t own = members[i].place & mask;
+            const uint32_t own = members[i].place & bits;
             charge += own == line ? members[i].charge : 0;
             next_line = own > line ? GEM_MIN(next_line, own) : next_line;
         }
@@ -46,27 +47,27 @@ GEM_INLINE gem_cluster gem_members_project(const gem_member *members, uint32_t f
     return sums;
 }
 
-/* The charges of a few neighbouring lines, 16 bits each, by the line's number modulo their count.
- */
+/* The charges of eight neighbouring lines, 16 bits each, by the line's number modulo 8.
+ * `both` is the sum of the low four and the high four, which spares a choice for each event. */
 typedef struct gem_few_lines {
-    uint64_t low, high;
+    uint64_t both, high;
 } gem_few_lines;
 
-GEM_INLINE void gem_few_lines_add(gem_few_lines *lines, uint32_t count, uint32_t line,
-                                  uint64_t charge) {
-    const uint64_t field = charge << 16 * (line % 4);
-    const bool is_high = line % count >= 4;
-    lines->low += is_high ? 0 : field;
-    lines->high += is_high ? field : 0;
+enum { GEM_FEW_LINES = 8 };
+
+GEM_INLINE void gem_few_lines_add(gem_few_lines *lines, uint32_t line, uint64_t charge) {
+    const uint64_t field = charge << 16 * line % 64;
+    lines->both += field;
+    if (line & 4)
+        lines->high += field;
 }
 
-GEM_INLINE uint32_t gem_few_lines_valley(const gem_few_lines *lines, uint32_t count, uint32_t from,
-                                         uint32_t to) {
+GEM_INLINE uint32_t gem_few_lines_valley(const gem_few_lines *lines, uint32_t from, uint32_t to) {
     gem_cluster sums = gem_cluster_at(0);
-    for (uint32_t line = from; line <= to; line++)
-        gem_cluster_add(
-            &sums, 0, 1,
-            (uint16_t)((line % count >= 4 ? lines->high : lines->low) >> 16 * (line % 4)));
+    for (uint32_t line = from; line <= to; line++) {
+        const uint64_t half = line & 4 ? lines->high : lines->both - lines->high;
+        gem_cluster_add(&sums, 0, 1, (uint16_t)(half >> 16 * (line % 4)));
+    }
     return sums.valley;
 }
 
@@ -78,23 +79,21 @@ GEM_INLINE gem_cluster gem_members_measure(const gem_member *members, uint32_t f
     uint32_t earliest = UINT32_MAX, latest = 0, lowest = UINT32_MAX, highest = 0;
     uint32_t left = UINT32_MAX, right = 0, in_odd_rows = 0;
     uint64_t x_sum = 0, y_sum = 0, seen = 0;
-    bool may_repeat = false;
-    const uint32_t few = readout->layout == GEM_ROW ? 8 : 4;
     gem_few_lines columns = {0, 0}, rows = {0, 0};
     for (uint32_t i = first; i != GEM_NO_MEMBER; i = members[i].next) {
         const gem_member member = members[i];
         const gem_place at = gem_member_unpack(member.place, x_bits);
         /* The pads of any patch of 8 x 8 have a bit each. */
         const uint64_t bit = (uint64_t)1 << (at.x + 8 * at.y) % 64;
-        may_repeat |= (seen & bit) != 0;
+        cluster.fired_channels += !(seen & bit);
         seen |= bit;
         cluster.size++;
         cluster.charge += member.charge;
         in_odd_rows += at.y % 2 * member.charge;
         x_sum += (uint64_t)member.charge * at.x;
         y_sum += (uint64_t)member.charge * at.y;
-        gem_few_lines_add(&columns, few, at.x, member.charge);
-        gem_few_lines_add(&rows, 4, at.y, member.charge);
+        gem_few_lines_add(&columns, at.x, member.charge);
+        gem_few_lines_add(&rows, at.y, member.charge);
         earliest = GEM_MIN(earliest, member.tick);
         latest = GEM_MAX(latest, member.tick);
         lowest = GEM_MIN(lowest, member.place);
@@ -109,19 +108,20 @@ GEM_INLINE gem_cluster gem_members_measure(const gem_member *members, uint32_t f
 
     const gem_place corner = gem_member_unpack(lowest, x_bits);
     cluster.channel = corner.y * readout->columns + corner.x;
-    cluster.fired_channels =
-        may_repeat ? gem_members_project(members, first, UINT32_MAX, lowest).size : cluster.size;
+    const uint32_t bottom = highest >> x_bits;
+    const bool is_narrow = right - left < GEM_FEW_LINES, is_low = bottom - corner.y < GEM_FEW_LINES;
+    if (cluster.fired_channels != cluster.size && !(is_narrow && is_low))
+        cluster.fired_channels = gem_members_project(members, first, UINT32_MAX, lowest).size;
     /* Nearly always the sums of the few lines are right, and have no line between them unfired. */
     const bool is_plain = readout->channel_gap == 1 && cluster.charge <= UINT16_MAX;
-    const uint32_t bottom = highest >> x_bits;
     if (right - left >= 2)
-        cluster.valley = is_plain && right - left < few
-                             ? gem_few_lines_valley(&columns, few, left, right)
+        cluster.valley = is_plain && is_narrow
+                             ? gem_few_lines_valley(&columns, left, right)
                              : gem_members_project(members, first, x_mask, left).valley;
     if (bottom - corner.y >= 2) {
         const uint32_t valley =
-            is_plain && bottom - corner.y < 4
-                ? gem_few_lines_valley(&rows, 4, corner.y, bottom)
+            is_plain && is_low
+                ? gem_few_lines_valley(&rows, corner.y, bottom)
                 : gem_members_project(members, first, ~x_mask, lowest & ~x_mask).valley;
         cluster.valley = GEM_MAX(cluster.valley, valley);
     }

@@ -3,7 +3,6 @@
 #include <immintrin.h>
 
 #include "base/util.h"
-#include "core/members.h" /* before `mask` is a type */
 #include "core/record.h"
 
 enum { LANES = 8 };

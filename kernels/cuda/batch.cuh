@@ -34,7 +34,7 @@ __device__ __forceinline__ gem_counter judge_and_bin(const Batch &batch,
 
 /* The pack rule has only rows. These forms of gem_axes_slice_bins, gem_rule_judge and judge_and_bin
  * spare its kernels the code for pads. */
-__device__ __forceinline__ uint64_t slice_bins_on_row(const gem_axes &axes) {
+__host__ __device__ __forceinline__ uint64_t slice_bins_on_row(const gem_axes &axes) {
     return uint64_t(axes.channels * axes.subdivisions) * axes.charge_bins;
 }
 
@@ -100,6 +100,17 @@ __device__ __forceinline__ gem_event read_record(const uint8_t *records, uint32_
 template <gem_record RECORD>
 __device__ __forceinline__ uint64_t read_time(const uint8_t *records, uint32_t index) {
     return read_record<RECORD>(records, index, 0).time;
+}
+
+/* The low 32 bits of the time of the record before this one. They lie two words before it. */
+template <gem_record RECORD>
+__device__ __forceinline__ uint32_t read_low_time_before(const uint8_t *records, uint32_t index) {
+    if constexpr (RECORD == GEM_NARROW) {
+        const RecordWords record(records, index);
+        return __funnelshift_r(__ldg(record.words - 2), __ldg(record.words - 1), record.shift);
+    } else {
+        return __ldg(reinterpret_cast<const uint32_t *>(records) + 3 * size_t(index) - 2);
+    }
 }
 
 /* For kernels that are compiled once for both records. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/carry.cuh"
+#include "kernels/cuda/slice_axes.cuh"
 #include "kernels/cuda/tile.cuh"
 
 namespace gem {
@@ -116,50 +117,6 @@ __device__ __forceinline__ gem_cluster measure(const gem_rule &rule, const Tile<
     return cluster;
 }
 
-/* A form of gem_axes_place_on_row for one slice, with no division and no branch. Differences that
- * wrap around land beyond the axes. */
-class SliceAxes {
-  public:
-    /* With narrow keys, positions are below 2^21, where floats come within 1 of the centroid. */
-    template <typename Key> __device__ static bool suit(const gem_rule &rule) {
-        return sizeof(Key) == 4 && slice_bins_on_row(rule.axes) <= UINT32_MAX &&
-               rule.axes.charge_min + uint64_t(rule.axes.charge_width) * rule.axes.charge_bins <=
-                   UINT32_MAX;
-    }
-
-    __device__ void set(const gem_rule &rule) {
-        subdivisions_ = rule.axes.subdivisions;
-        scale_ = float(rule.axes.subdivisions);
-        origin_ = rule.axes.first_channel * rule.axes.subdivisions;
-        positions_ = rule.axes.channels * rule.axes.subdivisions;
-        charge_min_ = rule.axes.charge_min;
-        width_ = rule.axes.charge_width;
-        reciprocal_ = UINT32_MAX / rule.axes.charge_width;
-        levels_ = rule.axes.charge_bins;
-    }
-
-    __device__ bool place(const gem_cluster &cluster, uint32_t &bin) const {
-        const float mean = fmaf(float(cluster.moment), reciprocal(float(cluster.charge)), 0.5f);
-        const uint32_t estimate = uint32_t(mean * scale_);
-        const int32_t divisor = 2 * cluster.charge;
-        // The remainder is small, so it is right even when computed modulo 2^32.
-        const int32_t remainder =
-            subdivisions_ * (2 * uint32_t(cluster.moment) + cluster.charge) - estimate * divisor;
-        const uint32_t position = subdivisions_ * cluster.channel - origin_ + estimate +
-                                  (remainder >> 31) + (remainder >= divisor);
-
-        const uint32_t excess = cluster.charge - charge_min_;
-        uint32_t level = __umulhi(excess, reciprocal_); // at most 1 too low
-        level += excess - level * width_ >= width_;
-        bin = position * levels_ + level;
-        return (position < positions_) & (level < levels_);
-    }
-
-  private:
-    uint32_t subdivisions_, origin_, positions_, charge_min_, width_, reciprocal_, levels_;
-    float scale_;
-};
-
 /* The rule is copied to shared memory, because values read from there stay in registers. Constants
  * would be fetched anew for each cluster. */
 struct alignas(16) Criteria {
@@ -180,11 +137,9 @@ judge_clusters(const Batch &batch, const Criteria criteria, const Tile<Key> &til
         gem_counter outcome;
         if constexpr (in_one_slice) {
             uint32_t bin;
-            const bool inside = criteria.axes.place(cluster, bin);
-            outcome = gem_cuts_apply(&criteria.rule.cuts, &cluster);
-            if (outcome == GEM_ACCEPTED && inside)
+            outcome = criteria.axes.judge(criteria.rule.cuts, cluster, bin);
+            if (outcome == GEM_ACCEPTED)
                 counts.add(slice, bin);
-            outcome = outcome == GEM_ACCEPTED && !inside ? GEM_OUT_OF_RANGE : outcome;
         } else {
             uint64_t bin;
             outcome = judge_on_row(batch.rule, cluster, bin);

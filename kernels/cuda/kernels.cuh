@@ -107,7 +107,7 @@ __device__ __forceinline__ void clean_segment(const Batch &batch, const Scratch 
         Chart &chart = chart_of(scratch, tile);
         uint32_t *slice = cleaner.prepare(chart.start, chart.last);
         if (lane() == 0)
-            chart.slice = SliceAxes::suit<Key>(batch.rule) ? slice : nullptr;
+            chart.slice = sizeof(Key) == 4 && SliceAxes::suit(batch.rule) ? slice : nullptr;
     }
     cleaner.finish();
 }

@@ -1,125 +1,130 @@
 /* The local rule on the GPU. A batch is divided into tiles by time, and a block sifts each
- * (sieve.cuh). What a tile leaves over lies near its ends. So the leftovers of eight tiles are
- * sifted together, as a wider tile, then those of eight of these, and so on. The little that the
- * widest leaves goes to the driver.
+ * (sieve.cuh). What a tile leaves over lies near its ends. So the leftovers of several tiles are
+ * sifted together, as a wider tile, then those of several of these, and so on. The little that the
+ * widest leaves goes to the driver. On a row with few events at a time, the tiles are only skimmed
+ * (skim.cuh), which leaves more over and is much cheaper.
  *
  * Leftovers stay in a pool with a place for every event. A tile's are at the rank of its first. */
 #include "kernels/cuda/local.cuh"
 
+#include "kernels/cuda/cleaner.cuh"
 #include "kernels/cuda/memory.cuh"
 #include "kernels/cuda/sieve.cuh"
+#include "kernels/cuda/skim.cuh"
 
 namespace gem {
 namespace {
 
-constexpr uint32_t TILE_EVENTS = SIEVE_EVENTS * 13 / 16; // leaves room for the rate to fluctuate
-constexpr uint32_t FAN_IN = 8, BLOCKS_EACH = 4;
+constexpr uint32_t FEW_PARTS = 8, MOST_PARTS = WARP; // that a wider tile is made of
+constexpr uint32_t BLOCKS_EACH = 4;
 
-struct Tiling {
-    uint32_t tiles;
-    uint32_t guide, smoothing; // the longest stream, and how many tiles share two of its times
-    uint64_t earliest, latest;
-    gem_surroundings around;
-    uint64_t *ticks;            // where each tile begins, and then `latest`
-    uint32_t *starts;           // the same as records, by tile and stream
-    uint32_t *offsets, *counts; // of each tile's leftovers in the pool
-    gem_event *pool;
-    uint32_t *disorder;
-    Outcomes outcomes;
+constexpr uint32_t SEARCHERS = 128, BINS_A_WARP = 2048;
 
-    /* What surrounds the tiles from `first` to before `end`. An inner edge stands for the events on
-     * its other side, since none of them is nearer. */
-    __device__ gem_surroundings surroundings(uint32_t first, uint32_t end) const {
-        return {first ? ticks[first] : around.before, end < tiles ? ticks[end] : around.after,
-                first || around.has_before, end < tiles || around.has_after};
-    }
-};
-
-/* The first record in [low, high] that is later than `tick`, or with `or_equal`, not earlier. */
-__device__ uint32_t search(const Batch &batch, uint32_t stream, uint32_t low, uint32_t high,
-                           uint64_t tick, bool or_equal) {
-    while (low < high) {
-        const uint32_t middle = low + (high - low) / 2;
-        const uint64_t time = read_event(batch, stream, middle).time;
-        if (time > tick || (or_equal && time == tick))
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
-}
-
-/* Tiles get equal shares of the longest stream, which mostly gives them equal shares of all. */
-__device__ uint64_t edge_tick(const Batch &batch, const Tiling &tiling, uint32_t edge) {
-    const uint32_t begin = batch.begin[tiling.guide], events = batch.end[tiling.guide] - begin;
-    const auto time_at = [&](uint32_t at) {
-        return at == 0 ? tiling.earliest
-               : at == tiling.tiles
-                   ? tiling.latest
-                   : read_event(batch, tiling.guide,
-                                begin + uint32_t(uint64_t(events) * at / tiling.tiles))
-                         .time;
-    };
-    const uint32_t past = edge % tiling.smoothing, from = edge - past;
-    const uint32_t steps = max(min(tiling.smoothing, tiling.tiles - from), 1);
-    const uint64_t start = time_at(from), length = time_at(min(from + steps, tiling.tiles)) - start;
-    return start + length / steps * past + length % steps * past / steps;
-}
-
+/* A row of blocks searches each stream, so that neighbouring threads mostly load the same. They
+ * spend their time waiting for memory, and further rows zero the bins meanwhile. */
 __global__ void find_edges(const __grid_constant__ Batch batch,
-                           const __grid_constant__ Tiling tiling) {
-    const uint32_t index = blockIdx.x * blockDim.x + threadIdx.x;
-    const uint32_t edge = index / batch.streams, s = index % batch.streams;
+                           const __grid_constant__ Tiling tiling, size_t clear_begin,
+                           size_t clear_end) {
+    const uint32_t edge = blockIdx.x * SEARCHERS + threadIdx.x, s = blockIdx.y;
+    if (s >= batch.streams) {
+        const size_t warp = (size_t(s - batch.streams) * gridDim.x * SEARCHERS + edge) / WARP;
+        const size_t begin = min(clear_begin + warp * BINS_A_WARP, clear_end);
+        return zero_bins(batch.bins, begin, min(begin + BINS_A_WARP, clear_end));
+    }
     if (edge > tiling.tiles)
         return;
     const uint64_t tick = edge_tick(batch, tiling, edge);
-    tiling.starts[index] = edge == 0 ? batch.begin[s]
-                           : edge == tiling.tiles
-                               ? batch.end[s]
+    tiling.starts[edge * batch.streams + s] =
+        edge == 0              ? batch.begin[s]
+        : edge == tiling.tiles ? batch.end[s]
                                : search(batch, s, batch.begin[s], batch.end[s], tick, true);
     if (s == 0)
         tiling.ticks[edge] = tick;
+    if (s == 0 && edge == 0)
+        *tiling.put_off = 0;
 }
 
-/* The records of a tile, or of a part of one that is too full: [from, until) of each stream. */
-struct Ranges {
-    uint32_t from[GEM_MAX_STREAMS], until[GEM_MAX_STREAMS];
-    uint32_t before[GEM_MAX_STREAMS + 1]; // the events of the streams before each
-    uint32_t rank;
-    unsigned long long earliest;
+/* A sieve's events lie in several runs: one in each stream, or one for each part's leftovers. */
+template <uint32_t MOST> struct Runs {
+    uint32_t from[MOST], until[MOST]; // indices of records, or into the pool
+    uint32_t before[MOST + 1];        // the events of the runs before each
 
-    /* By the whole block. Returns the number of events. */
-    __device__ uint32_t add_up(uint32_t streams) {
-        __syncthreads();
-        if (threadIdx.x < 32)
-            for (uint32_t first = 0, total = 0; first < streams; first += 32) {
-                const uint32_t s = first + threadIdx.x, own = s < streams ? until[s] - from[s] : 0;
-                uint32_t sum = own;
-                for (uint32_t step = 1; step < 32; step *= 2) {
-                    const uint32_t lower = __shfl_up_sync(~0u, sum, step);
-                    sum += threadIdx.x >= step ? lower : 0;
-                }
-                if (s < streams)
-                    before[s + 1] = total + sum;
-                total += __shfl_sync(~0u, sum, 31);
-                before[0] = 0;
-            }
-        __syncthreads();
-        return before[streams];
+    /* By one warp. The sums end early if a run goes backwards, with more than a sieve holds. */
+    __device__ void add_up(uint32_t count) {
+        if (lane() == 0)
+            before[0] = 0;
+        uint32_t total = 0;
+        bool backwards = false;
+        for (uint32_t r = lane(); r - lane() < count; r += WARP) {
+            const uint32_t sum = total + warp_prefix_sum(r < count ? until[r] - from[r] : 0);
+            backwards = __any_sync(ALL_LANES, backwards || (r < count && until[r] < from[r]));
+            if (r < count)
+                before[r + 1] = backwards ? UINT32_MAX : sum;
+            total = __shfl_sync(ALL_LANES, sum, WARP - 1);
+        }
     }
 
-    __device__ uint32_t stream_of(uint32_t streams, uint32_t event) const {
-        uint32_t low = 0;
-        for (uint32_t count = streams; count > 1; count -= count / 2)
-            low += before[low + count / 2] <= event ? count / 2 : 0;
-        return low;
+    /* The run that holds event i. A whole warp calls this, with its lanes' events in order. The
+     * lanes first probe for the lowest of those together. */
+    __device__ uint32_t find(uint32_t count, uint32_t i) const {
+        const uint32_t stride = (count - 1) / WARP + 1, lowest = __shfl_sync(ALL_LANES, i, 0);
+        const bool is_passed = before[min((lane() + 1) * stride, count)] <= lowest;
+        uint32_t run = stride * __popc(__ballot_sync(ALL_LANES, is_passed));
+        while (before[run + 1] <= i)
+            run++;
+        return run;
     }
 };
 
+/* The records of a tile, or of a part of one that is too full. */
+struct Ranges : Runs<GEM_MAX_STREAMS> {
+    uint32_t rank; // in the batch, of the first event
+    unsigned long long earliest;
+
+    /* By the whole block. Returns the number of events. */
+    __device__ uint32_t count(const Batch &batch) {
+        __syncthreads();
+        if (threadIdx.x < WARP) {
+            add_up(batch.streams);
+            uint32_t passed = 0;
+            for (uint32_t s = lane(); s < batch.streams; s += WARP)
+                passed += from[s] - batch.begin[s];
+            passed = warp_sum(passed);
+            if (lane() == 0)
+                rank = passed;
+        }
+        __syncthreads();
+        return before[batch.streams];
+    }
+
+    /* Event i of the ranges, which must lie from tick `first` to `span` ticks later. */
+    template <gem_record RECORD>
+    __device__ TileEvent load(const Batch &batch, const Tiling &tiling, uint32_t i, uint64_t first,
+                              uint32_t span) const {
+        const uint32_t stream = find(batch.streams, i), step = i - before[stream];
+        const uint32_t index = from[stream] + step;
+        const gem_event event =
+            read_record<RECORD>(batch.records, index, batch.first_channel[stream]);
+        const uint32_t tick = uint32_t(event.time - first);
+        const uint32_t previous =
+            step ? read_low_time_before<RECORD>(batch.records, index) - uint32_t(first) : 0;
+        if ((event.time - first > span) | (tick < previous))
+            *tiling.disorder = true;
+        return {tick, event.channel, event.charge};
+    }
+};
+
+/* A sieve needs its nodes only after loading. Sharing them fits a second block on some GPUs. */
+__device__ Ranges &shared_ranges() {
+    static_assert(sizeof(Ranges) <= sizeof(SieveMemory::nodes));
+    static_assert(offsetof(SieveMemory, nodes) % alignof(Ranges) == 0);
+    return *shared_at<Ranges>(offsetof(SieveMemory, nodes));
+}
+
 /* Halves the ticks from the earliest event to `last` until they fit a sieve, or are one. Returns
  * their events, or 0 on disorder. */
-__device__ __noinline__ uint32_t narrow(const Batch &batch, Ranges &ranges, uint32_t events,
-                                        uint64_t &first, uint64_t &last) {
+__device__ uint32_t narrow(const Batch &batch, Ranges &ranges, uint32_t events, uint64_t &first,
+                           uint64_t &last) {
     const uint32_t s = threadIdx.x;
     if (s == 0)
         ranges.earliest = UINT64_MAX;
@@ -134,68 +139,62 @@ __device__ __noinline__ uint32_t narrow(const Batch &batch, Ranges &ranges, uint
         last = first + min((last - first) / 2, SIEVE_TICKS);
         if (s < batch.streams)
             ranges.until[s] = search(batch, s, ranges.from[s], ranges.until[s], last, false);
-        events = ranges.add_up(batch.streams);
+        events = ranges.count(batch);
     }
     return events;
 }
 
+/* Sifts a tile in parts that fit. The events of a single tick that do not are all left over.
+ * This is not inlined, because the registers that it needs would slow the usual tiles too. */
 template <gem_readout_layout LAYOUT>
-__global__ void __launch_bounds__(SIEVE_THREADS, BLOCKS_EACH)
-    sift_tiles(const __grid_constant__ Batch batch, const __grid_constant__ Tiling tiling) {
-    SieveMemory &memory = sieve_memory();
-    __shared__ Ranges ranges;
-    const uint32_t tile = blockIdx.x, s = threadIdx.x, streams = batch.streams;
+__device__ __noinline__ void sift_in_parts(const Batch &batch, const Tiling &tiling,
+                                           uint32_t tile) {
+    Ranges &ranges = shared_ranges();
+    const uint32_t s = threadIdx.x, streams = batch.streams;
     const uint32_t *starts = tiling.starts + tile * streams, *ends = starts + streams;
     const uint64_t tile_last = tiling.ticks[tile + 1];
     uint64_t first = tiling.ticks[tile];
-    if (s == 0)
-        ranges.rank = 0;
     if (__syncthreads_or(first > tile_last || (s < streams && starts[s] > ends[s]))) {
         *tiling.disorder = true;
         return;
     }
-    if (s < streams) {
-        ranges.until[s] = starts[s];
-        atomicAdd(&ranges.rank, starts[s] - batch.begin[s]);
-    }
+    uint32_t reached = s < streams ? starts[s] : 0;
     const gem_surroundings whole = tiling.surroundings(tile, tile + 1);
     gem_surroundings around = whole;
-    uint32_t left_over = 0;
+    uint32_t offset = UINT32_MAX, left_over = 0;
     for (bool is_rest = false; !is_rest;) {
         if (s < streams) {
-            ranges.from[s] = ranges.until[s];
+            ranges.from[s] = reached;
             ranges.until[s] = ends[s];
         }
-        const uint32_t remaining = ranges.add_up(streams);
-        uint32_t events = remaining;
+        const uint32_t remaining = ranges.count(batch);
+        offset = min(offset, ranges.rank);
         uint64_t last = tile_last;
-        if (events && (events > SIEVE_EVENTS || last - first > SIEVE_TICKS))
-            events = narrow(batch, ranges, events, first, last);
+        const uint32_t events = remaining ? narrow(batch, ranges, remaining, first, last) : 0;
         if (!events) {
             if (remaining)
                 *tiling.disorder = true;
             break;
         }
         is_rest = events == remaining;
+        reached = s < streams ? ranges.until[s] : 0;
         around.has_after = whole.has_after || !is_rest;
         around.after = is_rest ? whole.after : last;
 
         const auto load = [&](uint32_t i) {
-            const uint32_t stream = ranges.stream_of(streams, i), step = i - ranges.before[stream];
-            const uint32_t index = ranges.from[stream] + step;
-            const gem_event event = read_event(batch, stream, index);
-            if (event.time > last ||
-                event.time < (step ? read_event(batch, stream, index - 1).time : first))
-                *tiling.disorder = true;
-            return event;
+            const uint32_t span = uint32_t(last - first);
+            return batch.record == GEM_WIDE
+                       ? ranges.load<GEM_WIDE>(batch, tiling, i, first, span)
+                       : ranges.load<GEM_NARROW>(batch, tiling, i, first, span);
         };
-        gem_event *leftovers = tiling.pool + ranges.rank + left_over;
+        gem_event *leftovers = tiling.pool + offset + left_over;
         if (events <= SIEVE_EVENTS) {
-            left_over += Sieve<LAYOUT>(batch, tiling.outcomes, memory)
-                             .sift(events, first, last, around, load, leftovers);
+            left_over +=
+                Sieve<LAYOUT>(batch, tiling).sift(events, first, last, around, load, leftovers);
         } else {
-            for (uint32_t i = s; i < events; i += SIEVE_THREADS)
-                leftovers[i] = load(i);
+            for (uint32_t i = s; i - lane() < events; i += SIEVE_THREADS)
+                if (const TileEvent event = load(min(i, events - 1)); i < events)
+                    leftovers[i] = {first, event.channel, event.charge};
             left_over += events;
             __syncthreads();
         }
@@ -203,9 +202,42 @@ __global__ void __launch_bounds__(SIEVE_THREADS, BLOCKS_EACH)
         around.before = first = last;
     }
     if (s == 0) {
-        tiling.offsets[tile] = ranges.rank;
+        tiling.offsets[tile] = offset;
         tiling.counts[tile] = left_over;
     }
+}
+
+template <gem_readout_layout LAYOUT, gem_record RECORD>
+__global__ void __launch_bounds__(SIEVE_THREADS, BLOCKS_EACH)
+    sift_tiles(const __grid_constant__ Batch batch, const __grid_constant__ Tiling tiling) {
+    Ranges &ranges = shared_ranges();
+    const uint32_t tile = blockIdx.x;
+    if (const uint32_t s = threadIdx.x; s < batch.streams) {
+        ranges.from[s] = tiling.starts[tile * batch.streams + s];
+        ranges.until[s] = tiling.starts[(tile + 1) * batch.streams + s];
+    }
+    const uint64_t first = tiling.ticks[tile], last = tiling.ticks[tile + 1];
+    const uint32_t events = ranges.count(batch), offset = ranges.rank;
+    if (!tiling.fits_sieve(tile, events))
+        return sift_in_parts<LAYOUT>(batch, tiling, tile);
+    const uint32_t left_over =
+        Sieve<LAYOUT>(batch, tiling)
+            .sift(
+                events, first, last, tiling.surroundings(tile, tile + 1),
+                [&](uint32_t i) {
+                    return ranges.load<RECORD>(batch, tiling, i, first, uint32_t(last - first));
+                },
+                tiling.pool + offset);
+    if (threadIdx.x == 0) {
+        tiling.offsets[tile] = offset;
+        tiling.counts[tile] = left_over;
+    }
+}
+
+__global__ void __launch_bounds__(SIEVE_THREADS, BLOCKS_EACH)
+    sift_put_off(const __grid_constant__ Batch batch, const __grid_constant__ Tiling tiling) {
+    for (uint32_t n = blockIdx.x; n < *tiling.put_off; n += gridDim.x)
+        sift_in_parts<GEM_ROW>(batch, tiling, tiling.put_off[1 + n]);
 }
 
 /* Moves events to an earlier place, which they may overlap. */
@@ -219,49 +251,52 @@ __device__ void move_down(gem_event *to, const gem_event *from, uint32_t count) 
     }
 }
 
-/* A block takes the leftovers of FAN_IN parts, each of `step` tiles, as many together as fit. */
+/* A block takes the leftovers of `parts` parts, each of `step` tiles, as many together as fit. */
 template <gem_readout_layout LAYOUT>
 __global__ void __launch_bounds__(SIEVE_THREADS, BLOCKS_EACH)
     sift_leftovers(const __grid_constant__ Batch batch, const __grid_constant__ Tiling tiling,
-                   uint32_t step) {
-    SieveMemory &memory = sieve_memory();
-    __shared__ uint32_t offsets[FAN_IN], counts[FAN_IN];
-    __shared__ uint64_t ticks[FAN_IN + 1];
-    if (*tiling.disorder)
-        return;
-    const uint32_t first_tile = blockIdx.x * FAN_IN * step;
+                   uint32_t step, uint32_t parts) {
+    __shared__ Runs<MOST_PARTS> runs;
+    __shared__ uint64_t ticks[MOST_PARTS + 1];
+    const uint32_t first_tile = blockIdx.x * parts * step;
     const auto tile_of = [&](uint32_t part) { return min(first_tile + part * step, tiling.tiles); };
-    if (const uint32_t part = threadIdx.x; part <= FAN_IN) {
-        ticks[part] = tiling.ticks[tile_of(part)];
-        if (part < FAN_IN) {
-            const bool exists = tile_of(part) < tiling.tiles;
-            offsets[part] = exists ? tiling.offsets[tile_of(part)] : 0;
-            counts[part] = exists ? tiling.counts[tile_of(part)] : 0;
-        }
+    if (threadIdx.x <= parts)
+        ticks[threadIdx.x] = tiling.ticks[tile_of(threadIdx.x)];
+    if (threadIdx.x < WARP) {
+        const uint32_t tile = tile_of(lane());
+        const bool exists = lane() < parts && tile < tiling.tiles;
+        runs.from[lane()] = exists ? tiling.offsets[tile] : 0;
+        runs.until[lane()] = runs.from[lane()] + (exists ? tiling.counts[tile] : 0);
+        runs.add_up(parts);
     }
-    __syncthreads();
+    if (__syncthreads_or(*tiling.disorder))
+        return;
     uint32_t left_over = 0;
-    for (uint32_t from = 0, end; from < FAN_IN; from = end) {
-        const auto fits = [&](uint32_t events, uint32_t until) {
-            return events <= SIEVE_EVENTS && ticks[until] - ticks[from] <= SIEVE_TICKS;
-        };
-        uint32_t events = counts[from];
-        for (end = from + 1; end < FAN_IN && fits(events + counts[end], end + 1); end++)
-            events += counts[end];
+    for (uint32_t from = 0, end; from < parts; from = end) {
+        const uint32_t passed = runs.before[from], until = min(lane() + 1, parts);
+        const uint64_t first = ticks[from];
+        const bool fits = lane() - from < parts - from &&
+                          runs.before[until] - passed <= SIEVE_EVENTS &&
+                          ticks[until] - first <= SIEVE_TICKS;
+        const uint32_t fitting = __popc(__ballot_sync(ALL_LANES, fits));
+        end = from + max(fitting, 1);
+        const uint32_t events = runs.before[end] - passed;
         const auto load = [&](uint32_t i) {
-            uint32_t part = from;
-            for (; i >= counts[part]; part++)
-                i -= counts[part];
-            return tiling.pool[offsets[part] + i];
+            const uint32_t part = runs.find(parts, passed + i);
+            const uint4 event = reinterpret_cast<const uint4 *>(
+                tiling.pool)[runs.from[part] + (passed + i - runs.before[part])];
+            return TileEvent{event.x - uint32_t(first), event.z, event.w};
         };
-        gem_event *leftovers = tiling.pool + offsets[0] + left_over;
-        if (!fits(events, end))
-            move_down(leftovers, tiling.pool + offsets[from], events);
-        else if (events)
-            events = Sieve<LAYOUT>(batch, tiling.outcomes, memory)
-                         .sift(events, ticks[from], ticks[end],
-                               tiling.surroundings(tile_of(from), tile_of(end)), load, leftovers);
-        left_over += events;
+        gem_event *leftovers = tiling.pool + runs.from[0] + left_over;
+        if (!fitting)
+            move_down(leftovers, tiling.pool + runs.from[from], events);
+        left_over +=
+            !fitting || !events
+                ? events
+                : Sieve<LAYOUT>(batch, tiling)
+                      .sift(events, first, ticks[end],
+                            tiling.surroundings(tile_of(from), tile_of(end)), load, leftovers);
+        __syncthreads();
     }
     if (threadIdx.x == 0)
         tiling.counts[first_tile] = left_over;
@@ -272,18 +307,62 @@ __global__ void write_report(const __grid_constant__ Tiling tiling, LocalPass::R
     *tiling.disorder = false;
 }
 
+/* Moves the counts to host memory, which takes less time than a copy and a clearing. */
+__global__ void take_counts(uint64_t *counts, size_t size, uint64_t *taken) {
+    if (const size_t i = size_t(blockIdx.x) * blockDim.x + threadIdx.x; i < size) {
+        taken[i] = counts[i];
+        counts[i] = 0;
+    }
+}
+
 struct Sieves {
-    void (*of_tiles)(Batch, Tiling);
-    void (*of_leftovers)(Batch, Tiling, uint32_t);
+    void (*of_tiles[2])(Batch, Tiling); // by gem_record
+    void (*of_leftovers)(Batch, Tiling, uint32_t, uint32_t);
 };
 
-/* By gem_readout_layout. */
-const Sieves sieves[] = {{sift_tiles<GEM_ROW>, sift_leftovers<GEM_ROW>},
-                         {sift_tiles<GEM_SQUARE>, sift_leftovers<GEM_SQUARE>},
-                         {sift_tiles<GEM_HEXAGONAL>, sift_leftovers<GEM_HEXAGONAL>}};
+template <gem_readout_layout LAYOUT>
+const Sieves sieves_on = {{sift_tiles<LAYOUT, GEM_NARROW>, sift_tiles<LAYOUT, GEM_WIDE>},
+                          sift_leftovers<LAYOUT>};
 
-uint32_t tiles_for(size_t events) {
-    return uint32_t(events / TILE_EVENTS + 1);
+const Sieves &sieves_for(const gem_readout &readout) {
+    return readout.layout == GEM_ROW      ? sieves_on<GEM_ROW>
+           : readout.layout == GEM_SQUARE ? sieves_on<GEM_SQUARE>
+                                          : sieves_on<GEM_HEXAGONAL>;
+}
+
+/* As many parts as a sieve is likely to hold the leftovers of. A cluster lasts about max_gap, so
+ * each end of a part leaves the events of about twice that. There is room for twice as many. */
+uint32_t parts_for(const Batch &batch, const Tiling &tiling) {
+    const double rate = batch.events / (double(tiling.latest - tiling.earliest) + 1);
+    const double left_over = 2 * 2 * (batch.rule.linking.max_gap + 1.0) * rate;
+    return uint32_t(std::clamp<double>(SIEVE_EVENTS / (2 * left_over), FEW_PARTS, MOST_PARTS));
+}
+
+/* Tiles leave room for the rate to fluctuate. An overfull one delays the skimmer more. */
+uint32_t tiles_for(size_t events, bool skims) {
+    return uint32_t(events / (SIEVE_EVENTS * (skims ? 6 : 7) / 8) + 1);
+}
+
+void launch_kernels(const Batch &batch, const Tiling &tiling, bool skims, LocalPass::Report *report,
+                    cudaStream_t stream) {
+    constexpr uint32_t PUT_OFF_BLOCKS = 384;
+    constexpr size_t bytes = sizeof(SieveMemory);
+    const Sieves &own = sieves_for(batch.rule.readout);
+    const uint32_t tiles = tiling.tiles;
+    if (skims) {
+        SliceAxes axes;
+        axes.set(batch.rule);
+        skim_tiles<<<(tiles - 1) / SKIMMERS + 1, SKIMMERS * WARP, 0, stream>>>(batch, tiling, axes);
+        sift_put_off<<<min(tiles, PUT_OFF_BLOCKS), SIEVE_THREADS, bytes, stream>>>(batch, tiling);
+    } else {
+        own.of_tiles[batch.record]<<<tiles, SIEVE_THREADS, bytes, stream>>>(batch, tiling);
+    }
+    const uint32_t parts = parts_for(batch, tiling);
+    for (uint32_t step = 1; step < tiles; step *= parts) {
+        own.of_leftovers<<<(tiles - 1) / (parts * step) + 1, SIEVE_THREADS, bytes, stream>>>(
+            batch, tiling, step, parts);
+    }
+    write_report<<<1, 1, 0, stream>>>(tiling, report);
 }
 
 } // namespace
@@ -294,35 +373,42 @@ size_t LocalPass::pool_events() const {
 }
 
 gem_status LocalPass::open() {
-    const Sieves &own = sieves[job_.rule.readout.layout];
-    CUDA_TRY(cudaFuncSetAttribute(own.of_tiles, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                  sizeof(SieveMemory)));
-    CUDA_TRY(cudaFuncSetAttribute(own.of_leftovers, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                  sizeof(SieveMemory)));
+    const Sieves &own = sieves_for(job_.rule.readout);
+    for (const void *kernel : {(const void *)own.of_tiles[job_.inflow.record],
+                               (const void *)sift_put_off, (const void *)own.of_leftovers})
+        CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                      sizeof(SieveMemory)));
+    if (const bool *flags = job_.inflow.is_border) {
+        CUDA_TRY(cudaMalloc(is_border_.out(), job_.inflow.channels));
+        CUDA_TRY(cudaMemcpy(is_border_, flags, job_.inflow.channels, cudaMemcpyHostToDevice));
+        CUDA_TRY(cudaStreamSynchronize(nullptr));
+    }
     CUDA_TRY(cudaMallocHost(reports_.out(), REPORTS * sizeof(Report)));
     return GEM_OK;
 }
 
 gem_status LocalPass::acquire(cudaStream_t stream) {
-    const size_t edges = tiles_for(batch_capacity(job_)) + 1;
+    const size_t edges = tiles_for(batch_capacity(job_), true) + 1;
     CUDA_TRY(cudaMalloc(pool_.out(), pool_events() * sizeof(gem_event)));
     CUDA_TRY(cudaMalloc(ticks_.out(), edges * sizeof(uint64_t)));
     CUDA_TRY(cudaMalloc(starts_.out(), edges * GEM_MAX(job_.inflow.streams, 1) * sizeof(uint32_t)));
     CUDA_TRY(cudaMalloc(offsets_.out(), edges * sizeof(uint32_t)));
     CUDA_TRY(cudaMalloc(counts_.out(), edges * sizeof(uint32_t)));
+    CUDA_TRY(cudaMalloc(put_off_.out(), edges * sizeof(uint32_t)));
     CUDA_TRY(cudaMalloc(disorder_.out(), sizeof(uint32_t)));
     CUDA_TRY(cudaMemsetAsync(disorder_, 0, sizeof(uint32_t), stream));
     return GEM_OK;
 }
 
 void LocalPass::release() {
-    for (DeviceArray<uint32_t> *array : {&starts_, &offsets_, &counts_, &disorder_})
+    for (DeviceArray<uint32_t> *array : {&starts_, &offsets_, &counts_, &put_off_, &disorder_})
         array->reset();
     pool_.reset();
     ticks_.reset();
 }
 
-gem_status LocalPass::add(const Batch &batch, const gem_batch &source, cudaStream_t stream) {
+gem_status LocalPass::add(const Batch &batch, const gem_batch &source, size_t clear_begin,
+                          cudaStream_t stream) {
     if (batches_ == REPORTS || pooled_at_[batches_] + batch.events > pool_events())
         GEM_TRY(finish_batches(stream));
     if (const size_t rows = source.by_slice ? job_.window_slices : 1; rows > row_count_) {
@@ -332,7 +418,7 @@ gem_status LocalPass::add(const Batch &batch, const gem_batch &source, cudaStrea
         row_count_ = rows;
     }
     Tiling tiling = {
-        tiles_for(batch.events),
+        0,
         0,
         0,
         gem_streams_earliest(&source.streams),
@@ -344,13 +430,18 @@ gem_status LocalPass::add(const Batch &batch, const gem_batch &source, cudaStrea
         counts_,
         pool_ + pooled_at_[batches_],
         disorder_,
+        put_off_,
         {reinterpret_cast<unsigned long long(*)[GEM_COUNTERS]>(static_cast<gem_counters *>(rows_)),
-         source.by_slice != nullptr}};
+         source.by_slice != nullptr},
+        is_border_,
+        UINT32_MAX / GEM_MAX(batch.rule.readout.columns, 1)};
     if (tiling.earliest > tiling.latest)
         return gem_fail_disorder();
     const auto length = [&](uint32_t s) { return batch.end[s] - batch.begin[s]; };
     for (uint32_t s = 0; s < batch.streams; s++)
         tiling.guide = length(s) > length(tiling.guide) ? s : tiling.guide;
+    const bool skims = skimming_suits(batch, tiling);
+    tiling.tiles = tiles_for(batch.events, skims);
     // Between times that are a few thousand of its events apart, chance has little say.
     tiling.smoothing = uint32_t(4096 * uint64_t(tiling.tiles) / length(tiling.guide) + 1);
 
@@ -362,15 +453,13 @@ gem_status LocalPass::add(const Batch &batch, const gem_batch &source, cudaStrea
                     ? GEM_MAX(gem_axes_nearest_slice(&batch.rule.axes, tiling.latest), first_row_)
                     : 0;
 
-    constexpr uint32_t THREADS = 128;
-    find_edges<<<(tiling.tiles + 1) * batch.streams / THREADS + 1, THREADS, 0, stream>>>(batch,
-                                                                                         tiling);
-    const Sieves &own = sieves[batch.rule.readout.layout];
-    own.of_tiles<<<tiling.tiles, SIEVE_THREADS, sizeof(SieveMemory), stream>>>(batch, tiling);
-    for (uint32_t step = 1; step < tiling.tiles; step *= FAN_IN)
-        own.of_leftovers<<<(tiling.tiles - 1) / (FAN_IN * step) + 1, SIEVE_THREADS,
-                           sizeof(SieveMemory), stream>>>(batch, tiling, step);
-    write_report<<<1, 1, 0, stream>>>(tiling, reports_ + batches_);
+    const uint32_t blocks = tiling.tiles / SEARCHERS + 1;
+    const size_t bins_a_row = size_t(blocks) * SEARCHERS / WARP * BINS_A_WARP;
+    const size_t rows =
+        batch.streams + (source.clear_end - clear_begin + bins_a_row - 1) / bins_a_row;
+    find_edges<<<dim3(blocks, uint32_t(rows)), SEARCHERS, 0, stream>>>(batch, tiling, clear_begin,
+                                                                       source.clear_end);
+    launch_kernels(batch, tiling, skims, reports_ + batches_, stream);
     pooled_at_[batches_ + 1] = pooled_at_[batches_] + batch.events;
     batches_++;
     CUDA_TRY(cudaGetLastError());
@@ -378,12 +467,14 @@ gem_status LocalPass::add(const Batch &batch, const gem_batch &source, cudaStrea
 }
 
 gem_status LocalPass::finish_batches(cudaStream_t stream) {
-    const size_t batches = batches_, bytes = (last_row_ - first_row_ + 1) * sizeof(gem_counters);
+    const size_t batches = batches_, counts = (last_row_ - first_row_ + 1) * GEM_COUNTERS;
     batches_ = 0;
     if (!batches)
         return GEM_OK;
-    CUDA_TRY(
-        cudaMemcpyAsync(rows_read_, rows_ + first_row_, bytes, cudaMemcpyDeviceToHost, stream));
+    constexpr uint32_t THREADS = 128;
+    take_counts<<<uint32_t(counts / THREADS + 1), THREADS, 0, stream>>>(rows_[first_row_], counts,
+                                                                        rows_read_[0]);
+    CUDA_TRY(cudaGetLastError());
     CUDA_TRY(cudaStreamSynchronize(stream));
     for (size_t b = 0; b < batches; b++)
         if (reports_[b].disorder) { // any row may have been counted in
@@ -405,7 +496,6 @@ gem_status LocalPass::finish_batches(cudaStream_t stream) {
         if (by_slice_)
             gem_counters_add(by_slice_[row], rows_read_[row - first_row_]);
     }
-    CUDA_TRY(cudaMemsetAsync(rows_ + first_row_, 0, bytes, stream));
     return GEM_OK;
 }
 

@@ -8,7 +8,7 @@ namespace gem {
 class LocalPass {
   public:
     /* Each event may be left over, which takes 16 bytes of device memory. */
-    static constexpr size_t MOST_EVENTS = 32 << 20;
+    static constexpr size_t MOST_EVENTS = 64 << 20;
 
     explicit LocalPass(const gem_job &job) : job_(job) {}
 
@@ -16,8 +16,9 @@ class LocalPass {
     gem_status acquire(cudaStream_t stream);
     void release();
 
-    /* Enqueues a batch that has events. */
-    gem_status add(const Batch &batch, const gem_batch &source, cudaStream_t stream);
+    /* Enqueues a batch that has events, and the zeroing of its bins from `clear_begin` on. */
+    gem_status add(const Batch &batch, const gem_batch &source, size_t clear_begin,
+                   cudaStream_t stream);
 
     /* Waits for the batches, and hands over their leftovers and their counts. */
     gem_status collect(uint64_t *counters, cudaStream_t stream);
@@ -37,7 +38,8 @@ class LocalPass {
     const gem_job &job_;
     DeviceArray<gem_event> pool_; // each batch has as many places as events
     DeviceArray<uint64_t> ticks_;
-    DeviceArray<uint32_t> starts_, offsets_, counts_, disorder_;
+    DeviceArray<uint32_t> starts_, offsets_, counts_, put_off_, disorder_;
+    DeviceArray<bool> is_border_;
     DeviceArray<gem_counters> rows_;
     PinnedArray<gem_counters> rows_read_;
     size_t row_count_ = 0;

@@ -72,15 +72,28 @@ size_t Input::placed_index(size_t s, const gem_span &span) const {
 }
 
 gem_status Input::upload(const gem_streams &streams, uint8_t *to, cudaStream_t stream) const {
+    void *targets[GEM_MAX_STREAMS];
+    const void *sources[GEM_MAX_STREAMS];
+    size_t sizes[GEM_MAX_STREAMS], count = 0;
     for (size_t s = 0; s < streams.count; s++) {
         const gem_span &span = streams.span[s];
-        const size_t bytes = gem_span_bytes(&span);
-        const uint8_t *from =
+        targets[count] = to;
+        sources[count] =
             pinned_ ? pinned_ + gem_job_bytes(&job_, placed_index(s, span)) : span.records;
-        if (bytes)
-            CUDA_TRY(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream));
-        to += bytes;
+        to += sizes[count] = gem_span_bytes(&span);
+        count += span.events > 0;
     }
+#if CUDART_VERSION >= 13000 // separate copies leave the link idle for microseconds between them
+    if (pinned_ && count) {
+        cudaMemcpyAttributes in_order = {cudaMemcpySrcAccessOrderStream};
+        size_t from_first = 0;
+        CUDA_TRY(cudaMemcpyBatchAsync(targets, sources, sizes, count, &in_order, &from_first, 1,
+                                      stream));
+        return GEM_OK;
+    }
+#endif
+    for (size_t i = 0; i < count; i++)
+        CUDA_TRY(cudaMemcpyAsync(targets[i], sources[i], sizes[i], cudaMemcpyHostToDevice, stream));
     return GEM_OK;
 }
 

@@ -1,4 +1,4 @@
-/* Sorting networks for a thread's twelve keys. */
+/* Sorting networks for the keys in a thread's registers. */
 #pragma once
 
 #include "kernels/cuda/chart.cuh"
@@ -18,6 +18,16 @@ template <typename Key> __device__ __forceinline__ void sort_three(Key &a, Key &
     b ^= a ^ c ^ low ^ high;
     a = low;
     c = high;
+}
+
+/* Two sorted threes, merged. */
+__device__ __forceinline__ void sort_six(uint32_t (&keys)[6]) {
+    sort_three(keys[0], keys[1], keys[2]);
+    sort_three(keys[3], keys[4], keys[5]);
+    constexpr uint8_t pairs[][2] = {{0, 3}, {1, 4}, {2, 5}, {2, 3}, {1, 2}, {3, 4}};
+#pragma unroll
+    for (uint32_t i = 0; i < GEM_COUNT(pairs); i++)
+        sort_two(keys[pairs[i][0]], keys[pairs[i][1]]);
 }
 
 /* 39 comparisons, the fewest possible. */

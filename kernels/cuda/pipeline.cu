@@ -55,7 +55,7 @@ class Pipeline {
         input_.describe(source.streams, slot.records, batch);
         // The kernel zeroes bins as it goes, which is fast only while there are few of them for
         // each event. Otherwise they are zeroed apart from it.
-        const bool clears_apart = is_local() || source.by_slice ||
+        const bool clears_apart = (source.by_slice && !is_local()) ||
                                   source.clear_end - source.clear_begin > 4 * size_t(batch.events);
         if (clears_apart) {
             GEM_TRY(launch_queued());
@@ -68,14 +68,14 @@ class Pipeline {
         batch.rule = source.rule;
         if (!input_.is_resident())
             GEM_TRY(upload(source.streams, slot));
+        const size_t clear_begin = clears_apart ? source.clear_end : source.clear_begin;
         if (is_local())
             GEM_TRY(timer_.run(GEM_PHASE_ANALYSE, compute_,
-                               [&] { return local_.add(batch, source, compute_); }));
+                               [&] { return local_.add(batch, source, clear_begin, compute_); }));
         else if (source.by_slice)
             GEM_TRY(queue_by_slice(source, batch));
         else
-            pass_.queue(batch, clears_apart ? source.clear_end : source.clear_begin,
-                        source.clear_end, nullptr);
+            pass_.queue(batch, clear_begin, source.clear_end, nullptr);
         if (input_.is_resident())
             return pass_.is_full() ? launch_queued() : GEM_OK;
         GEM_TRY(launch_queued());

@@ -120,6 +120,43 @@ static void local_extremes(void **state) {
     }
 }
 
+/* A row at a low rate, where `cuda` takes most clusters from one stream alone. Some photons meet,
+ * repeat a channel, straddle two cards or go on for long, and a card may name the next one's
+ * channels. */
+static void local_quiet_rows(void **state) {
+    const gem_options given = local_options(state);
+    for (uint64_t seed = 0; seed < rounds(200) / 10; seed++) {
+        seed_random(seed);
+        scene s = {0};
+        const uint32_t cards = random_of(1, 2, 3, 16), width = random_of(8, 20, 64, 256),
+                       overlap = GEM_MIN(random_of(0, 0, 3, 30), 256 - width);
+        for (uint32_t card = 0; card < cards; card++)
+            scene_add_stream(&s, card * width);
+        for (uint64_t photon = 0, time = 0; photon < 4000; photon++) {
+            time += random_below(80);
+            uint32_t channel = random_below(cards * width);
+            for (size_t left = random_below(500) ? 1 + random_below(7) : 300; left--;) {
+                const bool strays =
+                    channel >= width && channel % width < overlap && photon % 50 < 9;
+                time += random_of(0, 0, 0, 1, 1, 2, 3);
+                scene_add(&s, channel / width - strays, time, channel,
+                          random_of(0, 90, 200, 65535));
+                channel = (channel + cards * width + random_of(1, 1, 1, 1, 2, 0, -1, -2)) %
+                          (cards * width);
+            }
+        }
+        gem_settings settings = make_settings(
+            NULL, "clusters.rule=local clusters.max_valley=100 histogram.charge_bins=20 "
+                  "histogram.subdivisions=3");
+        set_number(&settings, "packs.max_gap", random_of(1, 3, 3, 5));
+        set_number(&settings, "clusters.channel_gap", random_of(1, 1, 2));
+        set_number(&settings, "histogram.time_width", random_of(9000, 100000));
+        const gem_options options = random_options(given, gem_streams_events(&s.streams));
+        assert_equals_staged(&s.streams, &settings, &options, UINT64_MAX, "a quiet row");
+        scene_free(&s);
+    }
+}
+
 static void local_disorder_is_noticed(void **state) {
     const gem_options given = local_options(state);
     for (uint64_t seed = 0; seed < rounds(200) / 2; seed++) {
@@ -250,7 +287,8 @@ static void local_slices_come_in_time(void **state) {
 TEST_GROUP(test_local, ORDINARY | GPU) {
     static const variant_test tests[] = {
         VARIANT_TEST(local_examples), VARIANT_TEST(local_random_cases),
-        VARIANT_TEST(local_extremes), VARIANT_TEST(local_disorder_is_noticed)};
+        VARIANT_TEST(local_extremes), VARIANT_TEST(local_quiet_rows),
+        VARIANT_TEST(local_disorder_is_noticed)};
     static const variant_test live_tests[] = {VARIANT_TEST(local_slices_come_in_time)};
     return run_on_variants(__func__, tests, GEM_COUNT(tests)) +
            run_on_live_variants(__func__, live_tests, GEM_COUNT(live_tests));
