@@ -25,8 +25,10 @@ class LocalPass {
 
     /* What a batch's last kernel writes to host memory. */
     struct Report {
+        static constexpr uint32_t ROOM = 512;
         uint32_t left_over;
         bool disorder;
+        gem_event leftovers[ROOM]; // if they fit; a copy would have to queue behind the uploads
     };
 
   private:
