@@ -4,6 +4,7 @@
  *
  * Under the pack rule, a piece is whole packs. Under the local rule, the pieces take turns to give
  * their leftovers to one linker, the seam, and each gains the rows of the clusters that end in it.
+ * While sifting would leave nearly all events over, the pieces leave them all over unsifted.
  */
 #include "kernels/cpu/list.h"
 
@@ -15,6 +16,7 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "core/clusters.h"
+#include "core/merge.h"
 #include "kernels/cpu/pass.h"
 
 enum {
@@ -32,7 +34,7 @@ typedef struct piece {
     gem_rows rows;
     uint8_t *bytes; /* the rows, encoded */
     size_t size, room;
-    bool is_ready;
+    bool skips_sifting, is_ready;
     gem_status status;
     char failure[GEM_MESSAGE_BYTES];
 } piece;
@@ -70,7 +72,7 @@ typedef struct lister {
     pthread_mutex_t lock; /* for all below, and for a piece's is_ready */
     pthread_cond_t may_begin, may_join, may_hand_over;
     size_t begun, joined, handed_over;
-    bool is_dividing, begins_no_more;
+    bool is_dividing, begins_no_more, sifting_is_vain;
 } lister;
 
 static bool is_local(const lister *self) {
@@ -149,12 +151,36 @@ static gem_status sift(const lister *self, worker *w, piece *p, gem_streams *str
     return w->own.status;
 }
 
+/* The seam notices any disorder. */
+static gem_status leave_all_over(worker *w, gem_streams *streams) {
+    w->leftovers.count = 0;
+    gem_event *next = gem_events_extend(&w->leftovers, gem_streams_events(streams));
+    if (!next)
+        return gem_fail_memory();
+    gem_merge merge;
+    for (gem_merge_start(&merge, streams); merge.heads;)
+        *next++ = gem_merge_take(&merge);
+    return GEM_OK;
+}
+
+/* Whether the finished piece has nearly all its events in clusters that outlast pieces. */
+static bool was_vain_to_sift(const piece *p, size_t left_over) {
+    size_t in_short_clusters = 0;
+    if (left_over < gem_streams_events(&p->streams) / 4)
+        return false;
+    for (size_t i = 0; i < p->rows.count; i++)
+        in_short_clusters += p->rows.of[i].size < left_over / 2 ? p->rows.of[i].size : 0;
+    return in_short_clusters < left_over / 4;
+}
+
 static gem_status find_rows(const lister *self, worker *w, piece *p) {
     const gem_calibration *calibration = self->input->calibration;
     gem_streams streams = p->streams;
     if (calibration && !gem_calibrate(calibration, &streams, w->calibrated, 1))
         return gem_fail_disorder();
-    return is_local(self) ? sift(self, w, p, &streams) : list_packs(self, w, p, &streams);
+    if (!is_local(self))
+        return list_packs(self, w, p, &streams);
+    return p->skips_sifting ? leave_all_over(w, &streams) : sift(self, w, p, &streams);
 }
 
 static gem_status link_leftovers(linked *seam, worker *w, const gem_surroundings *around) {
@@ -214,6 +240,7 @@ static void make_piece(lister *self, worker *w) {
     piece *p = &self->ring[self->begun % self->ring_size];
     p->number = self->begun++;
     p->rows.count = 0;
+    p->skips_sifting = self->sifting_is_vain;
     self->is_dividing = true;
     pthread_mutex_unlock(&self->lock);
     gem_status status = divide(self, p);
@@ -232,8 +259,10 @@ static void make_piece(lister *self, worker *w) {
     p->status = status == GEM_OK ? encode(self->sink, p) : status;
     if (p->status != GEM_OK)
         snprintf(p->failure, sizeof p->failure, "%s", gem_error_message());
+    const bool was_vain = is_local(self) && was_vain_to_sift(p, w->leftovers.count);
 
     pthread_mutex_lock(&self->lock);
+    self->sifting_is_vain = was_vain;
     p->is_ready = true;
     if (p->status != GEM_OK)
         begin_no_more(self);

@@ -82,24 +82,28 @@ static gem_isa best_isa(void) {
     return isa;
 }
 
+static void assert_equals_scalar(random_case *c, uint64_t seed) {
+    gem_rows expected = {0};
+    assert_ok(gem_clusters_list(&c->input, gem_rows_add, &expected));
+    for (c->options.isa = GEM_ISA_SCALAR; c->options.isa <= best_isa(); c->options.isa++) {
+        taken found = {0};
+        assert_ok(list_tuned(c, &found));
+        if (found.rows.count != expected.count ||
+            (expected.count && memcmp((void *)found.rows.of, (void *)expected.of,
+                                      expected.count * sizeof *expected.of) != 0))
+            fail_msg("seed %" PRIu64 " differs on %s", seed, gem_isa_names[c->options.isa]);
+        free(found.rows.of);
+    }
+    free(expected.of);
+}
+
 static void tuned_list_is_the_scalar_one(void **state) {
     for (uint64_t seed = 0; seed < rounds(120); seed++) {
         random_case c;
-        gem_rows expected = {0};
         seed_random(seed);
         open_case(seed, random_of(0, 1, 40, 700, 3000, 3000, 12000, 12000, 12000, 70000),
                   GEM_ISA_SCALAR, &c);
-        assert_ok(gem_clusters_list(&c.input, gem_rows_add, &expected));
-        for (; c.options.isa <= best_isa(); c.options.isa++) {
-            taken found = {0};
-            assert_ok(list_tuned(&c, &found));
-            if (found.rows.count != expected.count ||
-                (expected.count && memcmp((void *)found.rows.of, (void *)expected.of,
-                                          expected.count * sizeof *expected.of) != 0))
-                fail_msg("seed %" PRIu64 " differs on %s", seed, gem_isa_names[c.options.isa]);
-            free(found.rows.of);
-        }
-        free(expected.of);
+        assert_equals_scalar(&c, seed);
         close_case(&c);
     }
 }
@@ -133,6 +137,39 @@ static void tuned_list_refuses_disorder(void **state) {
     }
 }
 
+/* Photons, and three times a cluster of ten pieces, in which sifting stops. The second is masked
+ * in half of the cases. Disorder within the first has to be noticed all the same. */
+static void tuned_list_passes_through_long_clusters(void **state) {
+    const gem_settings settings = make_settings(NULL, "clusters.rule=local");
+    const gem_config config = resolve(&settings);
+    for (uint64_t seed = 0; seed < 6; seed++) {
+        random_case c = {.options = gem_options_default()};
+        taken found = {0};
+        seed_random(seed);
+        scene_add_stream(&c.scene, 0);
+        scene_add_stream(&c.scene, 32);
+        for (uint32_t i = 0; i < 24000; i++) {
+            const uint32_t stretch = i / 4000;
+            const bool is_hot = stretch % 2 && random_below(20);
+            const uint32_t channel = is_hot ? 28 + stretch + i % 2 : (uint32_t)random_below(64);
+            scene_add(&c.scene, channel / 32, i / 2, channel, (uint32_t)random_below(300));
+        }
+        assert_ok(gem_input_open(&c.scene.streams, &config, &c.input));
+        if (seed % 2) {
+            assert_ok(gem_calibration_new(&c.input.calibration));
+            c.input.calibration->masked[31] = c.input.calibration->masked[32] = true;
+        }
+        c.options.threads = 1 + (unsigned)seed / 2;
+        c.options.chunk = 4800;
+        assert_equals_scalar(&c, seed);
+        scene_set_time(&c.scene, 0, 5500, gem_span_time(&c.scene.streams.span[0], 5490));
+        c.options.isa = best_isa();
+        assert_fails(list_tuned(&c, &found), GEM_FAILED, "time goes backwards");
+        free(found.rows.of);
+        close_case(&c);
+    }
+}
+
 static void tuned_list_ends_with_its_sink(void **state) {
     for (uint64_t seed = 0; seed < 8; seed++) {
         random_case c;
@@ -150,6 +187,7 @@ static void tuned_list_ends_with_its_sink(void **state) {
 TEST_GROUP(test_tuned_list, ORDINARY) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(tuned_list_is_the_scalar_one),
                                        cmocka_unit_test(tuned_list_refuses_disorder),
+                                       cmocka_unit_test(tuned_list_passes_through_long_clusters),
                                        cmocka_unit_test(tuned_list_ends_with_its_sink)};
     return run_tests_of(tests);
 }
