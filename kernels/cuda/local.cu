@@ -161,6 +161,27 @@ void LocalPass::release() {
     ticks_.reset();
 }
 
+/* All but the division into tiles. */
+Tiling LocalPass::tiling_for(const gem_batch &source) const {
+    Tiling tiling = {};
+    tiling.earliest = gem_streams_earliest(&source.streams);
+    tiling.latest = gem_streams_latest(&source.streams);
+    tiling.around = source.around;
+    tiling.ticks = ticks_;
+    tiling.starts = starts_;
+    tiling.offsets = offsets_;
+    tiling.counts = counts_;
+    tiling.pool = pool_ + pooled_at_[batches_];
+    tiling.disorder = disorder_;
+    tiling.put_off = put_off_;
+    tiling.outcomes = {
+        reinterpret_cast<unsigned long long(*)[GEM_COUNTERS]>(static_cast<gem_counters *>(rows_)),
+        source.by_slice != nullptr};
+    tiling.is_border = is_border_;
+    tiling.per_column = UINT32_MAX / GEM_MAX(source.rule.readout.columns, 1);
+    return tiling;
+}
+
 gem_status LocalPass::add(const Batch &batch, const gem_batch &source, size_t clear_begin,
                           cudaStream_t stream) {
     if (batches_ == REPORTS || pooled_at_[batches_] + batch.events > pool_events())
@@ -171,24 +192,7 @@ gem_status LocalPass::add(const Batch &batch, const gem_batch &source, size_t cl
         CUDA_TRY(cudaMemsetAsync(rows_, 0, rows * sizeof(gem_counters), stream));
         row_count_ = rows;
     }
-    Tiling tiling = {
-        0,
-        0,
-        0,
-        gem_streams_earliest(&source.streams),
-        gem_streams_latest(&source.streams),
-        source.around,
-        ticks_,
-        starts_,
-        offsets_,
-        counts_,
-        pool_ + pooled_at_[batches_],
-        disorder_,
-        put_off_,
-        {reinterpret_cast<unsigned long long(*)[GEM_COUNTERS]>(static_cast<gem_counters *>(rows_)),
-         source.by_slice != nullptr},
-        is_border_,
-        UINT32_MAX / GEM_MAX(batch.rule.readout.columns, 1)};
+    Tiling tiling = tiling_for(source);
     if (tiling.earliest > tiling.latest)
         return gem_fail_disorder();
     const auto length = [&](uint32_t s) { return batch.end[s] - batch.begin[s]; };

@@ -5,6 +5,8 @@
 
 namespace gem {
 
+struct Tiling;
+
 class LocalPass {
   public:
     /* Each event may be left over, which takes 16 bytes of device memory. */
@@ -34,6 +36,7 @@ class LocalPass {
   private:
     static constexpr size_t REPORTS = 64;
 
+    Tiling tiling_for(const gem_batch &source) const;
     gem_status finish_batches(cudaStream_t stream);
     size_t pool_events() const;
 

@@ -125,20 +125,21 @@ static void local_extremes(void **state) {
  * channels. */
 static void local_quiet_rows(void **state) {
     const gem_options given = local_options(state);
-    for (uint64_t seed = 0; seed < rounds(200) / 10; seed++) {
+    for (uint64_t seed = 0; seed < rounds(200) / 5; seed++) {
         seed_random(seed);
         scene s = {0};
         const uint32_t cards = random_of(1, 2, 3, 16), width = random_of(8, 20, 64, 256),
                        overlap = GEM_MIN(random_of(0, 0, 3, 30), 256 - width);
+        const uint64_t gap = random_of(0, 1, 3, 3, 5, 21, 22); /* `cuda` skims up to 21 */
         for (uint32_t card = 0; card < cards; card++)
             scene_add_stream(&s, card * width);
         for (uint64_t photon = 0, time = 0; photon < 4000; photon++) {
-            time += random_below(80);
+            time += random_below(20 * (gap + 1));
             uint32_t channel = random_below(cards * width);
             for (size_t left = random_below(500) ? 1 + random_below(7) : 300; left--;) {
                 const bool strays =
                     channel >= width && channel % width < overlap && photon % 50 < 9;
-                time += random_of(0, 0, 0, 1, 1, 2, 3);
+                time += random_of(0, 0, 0, 1, gap / 2, gap, gap);
                 scene_add(&s, channel / width - strays, time, channel,
                           random_of(0, 90, 200, 65535));
                 channel = (channel + cards * width + random_of(1, 1, 1, 1, 2, 0, -1, -2)) %
@@ -148,7 +149,8 @@ static void local_quiet_rows(void **state) {
         gem_settings settings = make_settings(
             NULL, "clusters.rule=local clusters.max_valley=100 histogram.charge_bins=20 "
                   "histogram.subdivisions=3");
-        set_number(&settings, "packs.max_gap", random_of(1, 3, 3, 5));
+        set_number(&settings, "packs.max_gap", gap);
+        set_number(&settings, "clusters.max_span", 2 * gap);
         set_number(&settings, "clusters.channel_gap", random_of(1, 1, 2));
         set_number(&settings, "histogram.time_width", random_of(9000, 100000));
         const gem_options options = random_options(given, gem_streams_events(&s.streams));

@@ -7,10 +7,9 @@ typedef struct detector {
 
 static detector random_detector(scene *s) {
     detector d = {(const char *[]){"row", "square", "square", "hexagonal"}[random_below(4)],
-                  random_of(1, 3, 8, 16, 85, 128, 1000, 3000), 1};
-    d.rows = *d.layout == 'r'
-                 ? 1
-                 : random_of(1, 2, 8, 33, GEM_MIN(GEM_MAX_LOCAL_CHANNELS / d.columns, 300));
+                  random_of(1, 3, 8, 16, 85, 128, 1023, 1024, 3000, 65536), 1};
+    d.rows = *d.layout == 'r' ? 1 : random_of(1, 2, 8, 33, 300);
+    d.rows = GEM_MIN(d.rows, GEM_MAX_LOCAL_CHANNELS / d.columns);
     const uint32_t channels = d.columns * d.rows, cards = random_of(1, 2, 3, 8, 8, 40, 256);
     d.card_channels = GEM_MIN((channels - 1) / cards + 1, 65536);
     s->record = d.card_channels > GEM_CARD_CHANNELS || random_below(3) == 0 ? GEM_WIDE : GEM_NARROW;
@@ -67,7 +66,7 @@ gem_settings random_local_case(size_t events, scene *s) {
         gem_settings_set(&settings, "dataset.record", s->record == GEM_WIDE ? "wide" : "narrow"));
     if (*d.layout == 'r')
         return settings;
-    const uint64_t subdivisions = random_of(1, 1, 2, 7, 64),
+    const uint64_t subdivisions = d.columns > 3000 ? 4 : random_of(1, 1, 2, 7, 64),
                    side = GEM_MAX(d.columns, d.rows) * subdivisions;
     assert_ok(gem_settings_set(&settings, "readout.layout", d.layout));
     set_number(&settings, "readout.columns", d.columns);
