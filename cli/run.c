@@ -81,7 +81,7 @@ static gem_status fill_histogram(run *self, const gem_result **result) {
     gem_config fitted;
     GEM_TRY(gem_settings_resolve(gem_analyser_settings(self->analyser), &fitted));
     gem_rule rule = gem_config_rule(&fitted);
-    GEM_TRY(gem_rule_fit_pads(&rule));
+    GEM_TRY(gem_rule_fit_image(&rule));
     GEM_TRY(
         gem_data_explain(self->data, gem_histogram_writer_begin(&self->writer, &fitted, &rule)));
     gem_analyser_watch(self->analyser, show_progress, NULL);

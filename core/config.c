@@ -25,8 +25,21 @@ const gem_key gem_keys[] = {
 #include "core/keys.def"
 };
 
+/* The texts were checked when they were set. */
+static gem_matching matching_of(const gem_config *config) {
+    gem_matching matching = {.max_gap = config->match.max_gap,
+                             .max_ratio = config->match.max_ratio,
+                             .tolerance = gem_in_u_scale(config->match.tolerance, false)};
+    if (gem_layout_planes(config->readout.layout)) {
+        gem_parse_delays(config->match.delays, matching.delays);
+        gem_parse_relation(config->match.u, matching.u);
+    }
+    return matching;
+}
+
 gem_rule gem_config_rule(const gem_config *config) {
     return (gem_rule){.linking = config->packs,
+                      .matching = matching_of(config),
                       .readout = config->readout,
                       .cuts = config->clusters,
                       .axes = {.first_channel = (uint32_t)config->histogram.first_channel,
@@ -41,11 +54,14 @@ gem_rule gem_config_rule(const gem_config *config) {
                                .group = (uint32_t)config->histogram.group}};
 }
 
-gem_status gem_rule_fit_pads(gem_rule *rule) {
+gem_status gem_rule_fit_image(gem_rule *rule) {
     gem_axes *axes = &rule->axes;
     if (rule->readout.layout == GEM_ROW)
         return GEM_OK;
-    const uint32_t columns = rule->readout.columns, rows = (axes->channels + columns - 1) / columns;
+    const uint32_t columns = rule->readout.columns;
+    const uint32_t rows = gem_layout_planes(rule->readout.layout)
+                              ? columns
+                              : (axes->channels + columns - 1) / columns;
     axes->x_bins = (columns * axes->subdivisions + axes->group - 1) / axes->group;
     axes->y_bins = (rows * axes->subdivisions + axes->group - 1) / axes->group;
     if ((uint64_t)axes->x_bins * axes->y_bins > INT32_MAX)
@@ -192,6 +208,11 @@ static gem_status parse_text(const gem_key *key, const char *text, char *field) 
     gem_lines lines;
     if (key->kind == GEM_KEY_LINES)
         GEM_TRY(gem_parse_lines(text, &lines));
+    int32_t numbers[3];
+    if (key->kind == GEM_KEY_DELAYS)
+        GEM_TRY(gem_parse_delays(text, numbers));
+    if (key->kind == GEM_KEY_RELATION)
+        GEM_TRY(gem_parse_relation(text, numbers));
     if (key->kind == GEM_KEY_CHANNELS)
         GEM_TRY(gem_parse_channels(text, GEM_MAX_LOCAL_CHANNELS, NULL));
     for (const char *at = text; *at; at++) {

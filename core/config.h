@@ -26,6 +26,11 @@ typedef struct gem_config {
     gem_readout readout;
     gem_cuts clusters;
     struct {
+        char delays[GEM_VALUE_BYTES], u[GEM_VALUE_BYTES];
+        uint32_t max_gap, max_ratio;
+        gem_decimal tolerance;
+    } match;
+    struct {
         uint64_t first_channel, subdivisions, group, charge_min, charge_width, charge_bins,
             time_width;
         gem_optional channels, time_start, time_bins;
@@ -63,9 +68,11 @@ typedef enum gem_key_kind {
     GEM_KEY_ENERGY,   /* in keV, and may be written with a unit */
     GEM_KEY_CHOICE,   /* an enum, whose values' names are the words of `min` */
     GEM_KEY_FLAG,     /* bool */
-    GEM_KEY_TEXT,     /* char[GEM_VALUE_BYTES], like the next two */
+    GEM_KEY_TEXT,     /* char[GEM_VALUE_BYTES], like the next four */
     GEM_KEY_CHANNELS, /* for gem_parse_channels */
     GEM_KEY_LINES,    /* for gem_parse_lines */
+    GEM_KEY_DELAYS,   /* for gem_parse_delays */
+    GEM_KEY_RELATION, /* for gem_parse_relation */
     GEM_KEY_FILE      /* char[GEM_PATH_BYTES]; in an INI file, from that file's folder */
 } gem_key_kind;
 
@@ -98,8 +105,9 @@ extern const gem_key gem_keys[GEM_KEYS];
 /* The rule that the settings give. An `auto` axis has length 0, and an `auto` start is 0. */
 gem_rule gem_config_rule(const gem_config *config);
 
-/* Sets the pads' axes from the channels. Fails if a slice would have too many positions. */
-gem_status gem_rule_fit_pads(gem_rule *rule);
+/* In two dimensions, sets the x and y axes from the channels. Fails if a slice would have too many
+ * positions. */
+gem_status gem_rule_fit_image(gem_rule *rule);
 
 /* The record that holds the channels of the detector's cards. */
 gem_record gem_config_record(const gem_config *config);

@@ -318,6 +318,8 @@ static gem_status open_backend(gem_driver *driver) {
         return gem_fail(GEM_UNAVAILABLE,
                         "%s has only the pack rule; for clusters.rule=local, use cpu or cuda",
                         driver->backend->name);
+    if (gem_layout_planes(job->rule.readout.layout))
+        return gem_fail(GEM_UNAVAILABLE, "%s cannot match strip planes", driver->backend->name);
     if (is_local(driver))
         GEM_TRY(gem_linker_open(job->inflow.channels, false, &driver->linker));
     GEM_TRY(gem_histogram_allocate(&job->rule, job->window_slices, &job->window));

@@ -35,7 +35,7 @@ gem_status gem_histogram_fit_unmasked(const gem_config *config, const gem_stream
         rule->axes.channels =
             limit > rule->axes.first_channel ? (uint32_t)limit - rule->axes.first_channel : 1;
     }
-    GEM_TRY(gem_rule_fit_pads(rule));
+    GEM_TRY(gem_rule_fit_image(rule));
     if (!config->histogram.time_start.given && gem_streams_events(streams))
         rule->axes.time_start = gem_streams_earliest(streams);
     if (!config->histogram.time_bins.given) {

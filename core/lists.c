@@ -60,3 +60,55 @@ gem_status gem_parse_channels(const char *text, uint64_t channels, bool *listed)
     }
     return GEM_OK;
 }
+
+/* Takes the sign off an item, and says whether it was a minus. Word processors write U+2212. */
+static bool take_minus(const char **number) {
+    const size_t length = **number == '-' ? 1 : !strncmp(*number, "\u2212", 3) ? 3 : 0;
+    *number += length ? length : **number == '+';
+    return length;
+}
+
+gem_status gem_parse_delays(const char *text, int32_t delays[GEM_MOST_PLANES]) {
+    size_t count = 0;
+    delays[2] = 0;
+    item delay;
+    for (const char *rest = text; next_item(&rest, ' ', &delay) && count++ < GEM_MOST_PLANES;) {
+        const char *number = delay.first;
+        const bool is_negative = take_minus(&number);
+        uint64_t ticks;
+        if (gem_parse_whole(number, 0, GEM_MOST_DELAY, &ticks) != GEM_OK)
+            return gem_fail(GEM_INVALID, "'%s' is not a whole number of ticks from -%d to %d",
+                            delay.first, GEM_MOST_DELAY, GEM_MOST_DELAY);
+        delays[count - 1] = is_negative ? -(int32_t)ticks : (int32_t)ticks;
+    }
+    if (count < 2 || count > GEM_MOST_PLANES)
+        return gem_fail(GEM_INVALID, "'%s' needs a number for each plane, as in 0 0 7", text);
+    return GEM_OK;
+}
+
+int32_t gem_in_u_scale(gem_decimal magnitude, bool is_negative) {
+    uint64_t halves = 0;
+    bool is_exact = true;
+    gem_decimal_times(magnitude, 2 * GEM_U_SCALE, &halves, &is_exact);
+    return is_negative ? -(int32_t)((halves + !is_exact) / 2) : (int32_t)((halves + 1) / 2);
+}
+
+gem_status gem_parse_relation(const char *text, int32_t relation[3]) {
+    enum { MOST = 1 << 18 };
+    size_t count = 0;
+    item factor;
+    for (const char *rest = text; next_item(&rest, ' ', &factor) && count++ < 3;) {
+        const char *number = factor.first;
+        const bool is_negative = take_minus(&number);
+        gem_decimal magnitude;
+        if (gem_parse_decimal(number, &magnitude) != GEM_OK ||
+            gem_decimal_to_double(magnitude) > MOST)
+            return gem_fail(GEM_INVALID, "'%s' is not a number from -%d to %d", factor.first, MOST,
+                            MOST);
+        relation[count - 1] = gem_in_u_scale(magnitude, is_negative);
+    }
+    if (count != 3)
+        return gem_fail(GEM_INVALID,
+                        "'%s' needs three numbers with decimal points, as in -1 -1 509.5", text);
+    return GEM_OK;
+}

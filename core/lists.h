@@ -3,6 +3,7 @@
 #define GEM_CORE_LISTS_H
 
 #include "base/number.h"
+#include "core/matching.h"
 
 enum { GEM_MAX_LINES = 96 }; /* more than a setting has room for */
 
@@ -16,5 +17,14 @@ gem_status gem_parse_lines(const char *text, gem_lines *lines);
 
 /* "3 40-42", all below `channels`. Sets their flags in `listed`, unless that is NULL. */
 gem_status gem_parse_channels(const char *text, uint64_t channels, bool *listed);
+
+/* "0 0 -7": whole ticks for the planes X, Y and U. That of U is 0 unless given. */
+gem_status gem_parse_delays(const char *text, int32_t delays[GEM_MOST_PLANES]);
+
+/* "-1 -1 509.5": three numbers, each from -262144 to 262144, as gem_in_u_scale gives them. */
+gem_status gem_parse_relation(const char *text, int32_t relation[3]);
+
+/* The nearest multiple of 1 / GEM_U_SCALE, counted in those. Halves go towards +infinity. */
+int32_t gem_in_u_scale(gem_decimal magnitude, bool is_negative);
 
 #endif

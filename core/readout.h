@@ -7,13 +7,31 @@
 
 #include "base/util.h"
 
-/* Hexagonal pads in odd rows lie half a pad to the right of those in even ones. */
-typedef enum gem_readout_layout { GEM_ROW, GEM_SQUARE, GEM_HEXAGONAL } gem_readout_layout;
+/* Hexagonal pads in odd rows lie half a pad to the right of those in even ones. On the strip planes
+ * X, Y and U, a place's y is its plane and its x the strip. */
+typedef enum gem_readout_layout {
+    GEM_ROW,
+    GEM_SQUARE,
+    GEM_HEXAGONAL,
+    GEM_XY,
+    GEM_XYU
+} gem_readout_layout;
+
+enum { GEM_MOST_PLANES = 3 };
+
+GEM_INLINE bool gem_layout_has_pads(gem_readout_layout layout) {
+    return layout == GEM_SQUARE || layout == GEM_HEXAGONAL;
+}
+
+/* The number of strip planes that are matched; 0 on a row and on pads. */
+GEM_INLINE uint32_t gem_layout_planes(gem_readout_layout layout) {
+    return layout == GEM_XY ? 2 : layout == GEM_XYU ? 3 : 0;
+}
 
 typedef struct gem_readout {
     uint32_t channel_gap;
     gem_readout_layout layout;
-    uint32_t columns; /* of pads */
+    uint32_t columns; /* of pads, or the strips of each plane */
 } gem_readout;
 
 /* On a row: whether a cluster that has the lower channel reaches the higher one. */
@@ -41,7 +59,8 @@ GEM_INLINE bool gem_readout_are_neighbours(const gem_readout *readout, gem_place
     const uint32_t across = readout->layout == GEM_HEXAGONAL
                                 ? (gem_difference(2 * a.x + a.y % 2, 2 * b.x + b.y % 2) + down) / 2
                                 : gem_difference(a.x, b.x);
-    return GEM_MAX(down, across) <= readout->channel_gap;
+    return across <= readout->channel_gap &&
+           down <= (gem_layout_planes(readout->layout) ? 0 : readout->channel_gap);
 }
 
 #endif

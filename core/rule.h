@@ -6,13 +6,14 @@
 #include "core/axes.h"
 #include "core/cuts.h"
 #include "core/linking.h"
-#include "core/readout.h"
+#include "core/matching.h"
 
 typedef struct gem_rule {
     gem_linking linking;
     gem_readout readout;
     gem_cuts cuts;
     gem_axes axes;
+    gem_matching matching;
 } gem_rule;
 
 /* The counter that the cluster adds to; with GEM_ACCEPTED, also its bin. */

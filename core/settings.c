@@ -140,13 +140,15 @@ static gem_status check_readout(const gem_settings *settings, const gem_config *
     if (config->readout.layout == GEM_ROW)
         return config->histogram.group == 1
                    ? GEM_OK
-                   : REFUSE(histogram.group, "histogram.group is for pads; see readout.layout");
+                   : REFUSE(histogram.group,
+                            "histogram.group is for pads and strip planes; see readout.layout");
+    const char *kind = gem_layout_has_pads(config->readout.layout) ? "pads" : "strip planes";
     if (!is_local)
-        return REFUSE(readout.layout, "readout.layout: pads need clusters.rule=local");
+        return REFUSE(readout.layout, "readout.layout: %s need clusters.rule=local", kind);
     if (!config->readout.columns)
-        return REFUSE(readout.layout, "readout.layout: pads need readout.columns");
+        return REFUSE(readout.layout, "readout.layout: %s need readout.columns", kind);
     if (config->histogram.first_channel)
-        return REFUSE(histogram.first_channel, "histogram.first_channel must be 0 on pads");
+        return REFUSE(histogram.first_channel, "histogram.first_channel must be 0 on %s", kind);
     return GEM_OK;
 }
 

@@ -9,9 +9,10 @@ gem_shape gem_shape_of(const gem_config *config, const gem_axes *axes) {
     if (!axes->x_bins)
         return shape;
     const double width = (double)axes->group / axes->subdivisions;
+    const char *unit = gem_layout_has_pads(config->readout.layout) ? "pad" : "strip";
     return (gem_shape){GEM_MOST_AXES,
                        {shape.of[GEM_TIME],
-                        {"y", "pad", -0.5, width, axes->y_bins},
-                        {"x", "pad", -0.5, width, axes->x_bins},
+                        {"y", unit, -0.5, width, axes->y_bins},
+                        {"x", unit, -0.5, width, axes->x_bins},
                         shape.of[GEM_CHARGE]}};
 }

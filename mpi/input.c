@@ -121,7 +121,7 @@ static gem_status fit(gem_team team, gem_config config, gem_input *some) {
     gem_team_max(team, lengths, 2);
     axes->channels = (uint32_t)lengths[0];
     axes->time_bins = (uint32_t)lengths[1];
-    return gem_rule_fit_pads(&some->rule);
+    return gem_rule_fit_image(&some->rule);
 }
 
 gem_status gem_team_input_open(gem_team team, gem_split split, const gem_data *data,

@@ -49,7 +49,7 @@ static gem_status apply_units(const gem_histogram_file *file, const gem_config *
     gem_rule rule = gem_config_rule(config);
     if (!config->histogram.channels.given && top > first)
         rule.axes.channels = (uint32_t)(top - first);
-    GEM_TRY(gem_rule_fit_pads(&rule));
+    GEM_TRY(gem_rule_fit_image(&rule));
     const gem_shape shape = gem_shape_of(config, &rule.axes);
     const gem_scale scales[AXES] = {shape.of[0], shape.of[shape.axes - 2],
                                     shape.of[shape.axes - 1]};

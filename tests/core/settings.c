@@ -115,6 +115,36 @@ static void keys_are_checked_together(void **state) {
                  "one line");
 }
 
+static gem_matching matching_from(const char *changes) {
+    gem_settings settings = make_settings(NULL, "clusters.rule=local readout.layout=xyu "
+                                                "readout.columns=8");
+    const char *equals = strchr(changes, '=');
+    char key[32];
+    snprintf(key, sizeof key, "%.*s", (int)(equals - changes), changes);
+    assert_ok(gem_settings_set(&settings, key, equals + 1));
+    gem_config config;
+    assert_ok(gem_settings_resolve(&settings, &config));
+    return gem_config_rule(&config).matching;
+}
+
+static void the_matching_is_read_exactly(void **state) {
+    assert_memory_equal(matching_from("match.delays=+1, \u22122 7").delays, ((int32_t[]){1, -2, 7}),
+                        12);
+    assert_memory_equal(matching_from("match.delays=0 3").delays, ((int32_t[]){0, 3, 0}), 12);
+    assert_memory_equal(matching_from("match.u=-1 0.5 509.5").u,
+                        ((int32_t[]){-4096, 2048, 2086912}), 12);
+    /* Half a 4096th, and a little more. */
+    assert_memory_equal(matching_from("match.u=0.0001220703125 -0.0001220703125 -0.000122071").u,
+                        ((int32_t[]){1, 0, -1}), 12);
+    assert_int_equal(matching_from("match.tolerance=0.3").tolerance, 1229);
+    gem_settings settings = make_settings(NULL, "");
+    assert_fails(gem_settings_set(&settings, "match.delays", "7"), GEM_INVALID, "each plane");
+    assert_fails(gem_settings_set(&settings, "match.delays", "0 0 0 1"), GEM_INVALID, "each plane");
+    assert_fails(gem_settings_set(&settings, "match.delays", "0 0.5"), GEM_INVALID, "whole");
+    assert_fails(gem_settings_set(&settings, "match.u", "-1 -1 509,5"), GEM_INVALID, "points");
+    assert_fails(gem_settings_set(&settings, "match.u", "1 1 1e6"), GEM_INVALID, "262144");
+}
+
 static void every_limit_survives_writing_back(void **state) {
     for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++)
         for (int end = 0; end < 2 && *key->max; end++) {
@@ -137,6 +167,7 @@ TEST_GROUP(test_settings, ORDINARY) {
                                        scratch_test(units_go_to_the_nearest_tick_or_count),
                                        scratch_test(a_rounded_value_is_told_once),
                                        cmocka_unit_test(keys_are_checked_together),
+                                       cmocka_unit_test(the_matching_is_read_exactly),
                                        cmocka_unit_test(every_limit_survives_writing_back)};
     return run_tests_of(tests);
 }
