@@ -43,6 +43,8 @@ typedef struct gem_config {
         uint64_t seed, dead_time, spark_width;
         gem_decimal gain_spread, hot_rate, noise_rate, noise_charge, spark_rate;
         char dead_channels[GEM_VALUE_BYTES], hot_channels[GEM_VALUE_BYTES];
+        gem_decimal share_spread;
+        char plane_delays[GEM_VALUE_BYTES];
     } detector;
     struct {
         uint64_t events, seed;

@@ -35,8 +35,8 @@ gem_status gem_model_open(const gem_config *config, bool keeps_truth, gem_model 
             GEM_INVALID,
             "readout.layout: the truth has one coordinate, so it is kept only for a row");
     gsl_set_error_handler_off(); /* it would abort; results are checked instead */
-    GEM_TRY(gem_photon_source_open(config, &model->source));
     GEM_TRY(gem_detector_open(config, &model->detector));
+    GEM_TRY(gem_photon_source_open(config, &model->source));
     GEM_TRY(gem_faults_open(config, &model->faults));
     const double photons =
         PHOTONS_A_BLOCK *
@@ -65,8 +65,10 @@ double gem_model_block_bytes(const gem_model *model) {
 gem_status gem_model_count_fitting(const gem_model *model, double *blocks) {
     *blocks = BLOCK_MEMORY / gem_model_block_bytes(model);
     if (*blocks < 1)
-        return gem_fail(GEM_INVALID, "too many photons within the jitter of one event; lower "
-                                     "source.photon_rate or detector.jitter");
+        return gem_fail(GEM_INVALID,
+                        "too many photons within the jitter of one event; lower "
+                        "source.photon_rate or detector.jitter%s",
+                        model->detector.planes.count ? " or plane_delays" : "");
     return GEM_OK;
 }
 

@@ -22,12 +22,17 @@ static double gaussian(gem_random *random, gem_effect effect, double sigma) {
     return gsl_ran_gaussian_ziggurat(&random->effect[effect], sigma);
 }
 
-uint32_t gem_detector_max_delay(const gem_config *config) {
+uint32_t gem_detector_max_jitter(const gem_config *config) {
     return 2 * (uint32_t)ceil(TAIL_SIGMAS * gem_decimal_to_double(config->detector.jitter));
 }
 
+uint32_t gem_detector_max_delay(const gem_config *config) {
+    uint32_t delays[GEM_MOST_PLANES];
+    return gem_detector_max_jitter(config) + gem_planes_delays(config, delays);
+}
+
 static gem_status open_strips(const gem_config *config, gem_detector *detector) {
-    const double spread = gem_decimal_to_double(config->detector.gain_spread), most_sigmas = 3;
+    const double spread = gem_decimal_to_double(config->detector.gain_spread);
     detector->responses = calloc(detector->strips, sizeof *detector->responses);
     detector->is_dead = calloc(detector->strips, sizeof *detector->is_dead);
     if (!detector->responses || !detector->is_dead)
@@ -37,8 +42,7 @@ static gem_status open_strips(const gem_config *config, gem_detector *detector) 
     double sum = 0;
     for (uint32_t strip = 0; strip < detector->strips; strip++)
         sum += detector->responses[strip] =
-            (float)(1 + spread * fmax(fmin(gaussian(&random, GEM_EFFECT_GAIN, 1), most_sigmas),
-                                      -most_sigmas));
+            (float)gem_random_factor(&random, GEM_EFFECT_GAIN, spread);
     for (uint32_t strip = 0; strip < detector->strips; strip++)
         detector->responses[strip] /= (float)(sum / detector->strips);
     if (gem_parse_channels(config->detector.dead_channels, detector->strips, detector->is_dead) !=
@@ -51,6 +55,7 @@ gem_status gem_detector_open(const gem_config *config, gem_detector *detector) {
     *detector = (gem_detector){
         .strips = (uint32_t)config->detector.channels.value,
         .grid = gem_grid_of(config),
+        .max_jitter = gem_detector_max_jitter(config),
         .max_delay = gem_detector_max_delay(config),
         .opacity = opacity_a_micrometre * gem_decimal_to_double(config->detector.window),
         .escape = gem_decimal_to_double(config->detector.escape),
@@ -62,13 +67,18 @@ gem_status gem_detector_open(const gem_config *config, gem_detector *detector) {
         .adc_max = (double)config->detector.adc_max,
         .jitter = gem_decimal_to_double(config->detector.jitter),
     };
-    GEM_TRY(gem_cloud_open(config->readout.layout,
-                           gem_decimal_to_double(config->detector.cloud_width), &detector->cloud));
+    if (gem_layout_planes(config->readout.layout))
+        GEM_TRY(gem_planes_open(config, &detector->planes));
+    else
+        GEM_TRY(gem_cloud_open(config->readout.layout,
+                               gem_decimal_to_double(config->detector.cloud_width),
+                               &detector->cloud));
     return open_strips(config, detector);
 }
 
 void gem_detector_close(gem_detector *detector) {
     gem_cloud_close(&detector->cloud);
+    gem_planes_close(&detector->planes);
     free(detector->responses);
     free(detector->is_dead);
 }
@@ -83,7 +93,7 @@ bool gem_detector_admits(const gem_detector *detector, gem_random *random,
 
 static uint64_t event_time(const gem_detector *detector, gem_random *random,
                            const gem_photon *photon) {
-    const double longest = detector->max_delay;
+    const double longest = detector->max_jitter;
     double delay = longest / 2 + gaussian(random, GEM_EFFECT_JITTER, detector->jitter);
     delay = GEM_MAX(delay, 0);
     delay = GEM_MIN(delay, longest);
@@ -92,7 +102,9 @@ static uint64_t event_time(const gem_detector *detector, gem_random *random,
 
 bool gem_detector_fire(const gem_detector *detector, gem_random *random, const gem_photon *photon,
                        uint32_t strip, double charge, gem_tagged_event *event) {
-    const uint64_t time = event_time(detector, random, photon);
+    const gem_planes *planes = &detector->planes;
+    const uint64_t time = event_time(detector, random, photon) +
+                          (planes->count ? planes->delays[strip / planes->strips] : 0);
     *event = gem_tagged((gem_event){time, strip, (uint16_t)GEM_MIN(charge, detector->adc_max)},
                         GEM_NO_PHOTON);
     return !detector->is_dead[strip];
@@ -108,33 +120,14 @@ static double cloud_charge(const gem_detector *detector, gem_random *random, dou
            (1 + gaussian(random, GEM_EFFECT_GAIN, detector->gain_sigma * scale));
 }
 
-double gem_detector_mean_charge(const gem_detector *detector, const gem_photon *photon,
-                                uint32_t strip) {
-    return photon->energy * detector->gain * detector->responses[strip] *
-           gem_cloud_shares(&detector->cloud,
-                            photon)[strip + detector->cloud.reach - photon->strip];
-}
-
-/* `signal` is the charge that the cloud puts on the strip. */
-static bool read_out(const gem_detector *detector, gem_random *random, const gem_photon *photon,
-                     uint32_t strip, double signal, gem_tagged_event *event) {
-    signal = signal * detector->responses[strip] + 0.5; /* the ADC rounds */
-    if (signal + NOISE_SIGMAS * detector->noise < detector->threshold)
-        return false;
-    const double charge = signal + gaussian(random, GEM_EFFECT_NOISE, detector->noise);
-    return charge >= detector->threshold &&
-           gem_detector_fire(detector, random, photon, strip, charge, event);
-}
-
-size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
-                            const gem_photon *photon, gem_tagged_event *events) {
+/* These two are inlined, and the handler with them. */
+GEM_INLINE void spread_on_cells(const gem_detector *detector, const gem_photon *photon,
+                                double charge, gem_signal_handler *handle, void *context) {
     const gem_grid *grid = &detector->grid;
     const gem_cloud *cloud = &detector->cloud;
     const float *shares = gem_cloud_shares(cloud, photon);
-    const double charge = cloud_charge(detector, random, photon->energy);
     const gem_place own = {photon->strip % grid->columns, photon->strip / grid->columns};
     const uint32_t width = 2 * cloud->reach + 1;
-    size_t count = 0;
     for (uint32_t row = 0; row <= 2 * cloud->reach_y; row++, shares += width) {
         const uint32_t y = own.y + row - cloud->reach_y; /* wraps below 0, as x does */
         if (y >= grid->rows)
@@ -144,8 +137,65 @@ size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
         const uint32_t columns = GEM_MIN(grid->columns, detector->strips - first);
         for (uint32_t i = 0; i < width; i++)
             if (left + i < columns)
-                count += read_out(detector, random, photon, first + left + i, charge * shares[i],
-                                  events + count);
+                handle(context, first + left + i, charge * shares[i]);
     }
-    return count;
+}
+
+GEM_INLINE void spread_on_plane(const gem_detector *detector, const gem_photon *photon,
+                                uint32_t plane, double charge, gem_signal_handler *handle,
+                                void *context) {
+    const gem_planes *planes = &detector->planes;
+    const gem_cloud *cloud = &planes->clouds[plane];
+    const double place =
+        gem_planes_project(planes, plane, gem_photon_spot(&detector->grid, photon)) + 0.5;
+    /* Just below 0, the difference from the floor would round up to 1. */
+    const gem_photon on_plane = {.within_strip = fmin(place - floor(place), 1 - 0x1p-53)};
+    const float *shares = gem_cloud_shares(cloud, &on_plane);
+    const int64_t left = (int64_t)floor(place) - cloud->reach;
+    for (uint32_t i = 0; i <= 2 * cloud->reach; i++)
+        if (left + i >= 0 && left + i < planes->strips)
+            handle(context, plane * planes->strips + (uint32_t)(left + i), charge * shares[i]);
+}
+
+void gem_detector_mean_signals(const gem_detector *detector, const gem_photon *photon,
+                               gem_signal_handler *handle, void *context) {
+    const uint32_t planes = detector->planes.count;
+    const double charge = photon->energy * detector->gain;
+    if (!planes)
+        spread_on_cells(detector, photon, charge, handle, context);
+    for (uint32_t plane = 0; plane < planes; plane++)
+        spread_on_plane(detector, photon, plane, charge / planes, handle, context);
+}
+
+typedef struct response {
+    const gem_detector *detector;
+    gem_random *random;
+    const gem_photon *photon;
+    gem_tagged_event *next;
+} response;
+
+static inline void read_out(void *context, uint32_t strip, double signal) {
+    response *self = context;
+    const gem_detector *detector = self->detector;
+    signal = signal * detector->responses[strip] + 0.5; /* the ADC rounds */
+    if (signal + NOISE_SIGMAS * detector->noise < detector->threshold)
+        return;
+    const double charge = signal + gaussian(self->random, GEM_EFFECT_NOISE, detector->noise);
+    if (charge >= detector->threshold)
+        self->next +=
+            gem_detector_fire(detector, self->random, self->photon, strip, charge, self->next);
+}
+
+size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
+                            const gem_photon *photon, gem_tagged_event *events) {
+    response self = {detector, random, photon, events};
+    const double charge = cloud_charge(detector, random, photon->energy);
+    double shares[GEM_MOST_PLANES] = {0};
+    if (detector->planes.count)
+        gem_planes_share(&detector->planes, random, shares);
+    else
+        spread_on_cells(detector, photon, charge, read_out, &self);
+    for (uint32_t plane = 0; plane < detector->planes.count; plane++)
+        spread_on_plane(detector, photon, plane, charge * shares[plane], read_out, &self);
+    return (size_t)(self.next - events);
 }

@@ -4,15 +4,16 @@
 #define GEM_GEN_DETECTOR_H
 
 #include "core/sort.h"
-#include "gen/cloud.h"
+#include "gen/planes.h"
 
 #define GEM_NO_PHOTON GEM_MAX_TAG /* as an event's tag */
 
 typedef struct gem_detector {
     uint32_t strips;
     gem_grid grid;
-    gem_cloud cloud;
-    uint32_t max_delay;
+    gem_cloud cloud; /* each of the planes has its own instead */
+    gem_planes planes;
+    uint32_t max_jitter, max_delay;
     double opacity; /* the window passes exp(-opacity / keV^3) */
     double escape, gain, gain_sigma, resolution_at, noise, threshold, adc_max, jitter;
     float *responses; /* of the strips; their mean is 1 */
@@ -27,18 +28,26 @@ void gem_detector_close(gem_detector *detector);
  * tick. */
 uint32_t gem_detector_max_delay(const gem_config *config);
 
+/* The same without the delay of a plane. */
+uint32_t gem_detector_max_jitter(const gem_config *config);
+
 static inline size_t gem_detector_max_events(const gem_detector *detector) {
-    return gem_cloud_channels(&detector->cloud);
+    size_t events = detector->planes.count ? 0 : gem_cloud_channels(&detector->cloud);
+    for (uint32_t plane = 0; plane < detector->planes.count; plane++)
+        events += gem_cloud_channels(&detector->planes.clouds[plane]);
+    return events;
 }
 
 /* Whether the photon passes the window. */
 bool gem_detector_admits(const gem_detector *detector, gem_random *random,
                          const gem_photon *photon);
 
-/* On a row: the charge that a photon leaves on a strip within its reach, with no escape and no
- * fluctuation. */
-double gem_detector_mean_charge(const gem_detector *detector, const gem_photon *photon,
-                                uint32_t strip);
+/* Gets a channel under a photon's cloud, and the charge on it before that channel's own gain. */
+typedef void gem_signal_handler(void *context, uint32_t strip, double signal);
+
+/* Hands over the signals that a photon leaves with no escape and no fluctuation. */
+void gem_detector_mean_signals(const gem_detector *detector, const gem_photon *photon,
+                               gem_signal_handler *handle, void *context);
 
 /* Writes the photon's events by rising channel, and returns their number. */
 size_t gem_detector_respond(const gem_detector *detector, gem_random *random,

@@ -1,5 +1,6 @@
 #include "gen/faults.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -32,6 +33,8 @@ gem_status gem_faults_open(const gem_config *config, gem_faults *faults) {
     faults->noise_charge = gem_decimal_to_double(config->detector.noise_charge);
     faults->spark_width = (uint32_t)GEM_MIN(config->detector.spark_width, grid.columns);
     faults->spark_height = (uint32_t)GEM_MIN(config->detector.spark_width, grid.rows);
+    const uint32_t planes = gem_layout_planes(grid.layout);
+    faults->spark_events = faults->spark_width * (planes ? planes : faults->spark_height);
     return GEM_OK;
 }
 
@@ -39,34 +42,54 @@ void gem_faults_close(gem_faults *faults) {
     free(faults->hot);
 }
 
+/* Saturates the channels from `first` to before `end`, and returns the number of events. */
+static size_t saturate(const gem_detector *detector, gem_random *random, const gem_photon *moment,
+                       int64_t first, int64_t end, gem_tagged_event *events) {
+    size_t count = 0;
+    for (int64_t strip = first; strip < end; strip++)
+        count += gem_detector_fire(detector, random, moment, (uint32_t)strip, detector->adc_max,
+                                   events + count);
+    return count;
+}
+
+/* A spark covers a square of the area. Each plane has as many strips saturated as that is wide,
+ * about the square's centre. */
+static size_t draw_spark(const gem_faults *faults, const gem_detector *detector, gem_random *random,
+                         const gem_photon *moment, gem_tagged_event *events) {
+    const gem_planes *planes = &detector->planes;
+    const int64_t columns = detector->grid.columns, width = faults->spark_width,
+                  height = faults->spark_height, corners_a_row = columns - width + 1;
+    const int64_t corner =
+        (int64_t)gsl_rng_uniform_int(&random->effect[GEM_EFFECT_POSITION],
+                                     (size_t)(corners_a_row * (detector->grid.rows - height + 1)));
+    const int64_t x = corner % corners_a_row, y = corner / corners_a_row;
+    size_t count = 0;
+    for (int64_t row = y; !planes->count && row < y + height; row++)
+        count += saturate(detector, random, moment, row * columns + x,
+                          GEM_MIN(row * columns + x + width, detector->strips), events + count);
+    const double half = (double)(width - 1) / 2;
+    const gem_spot centre = {(double)x + half, (double)y + half};
+    for (uint32_t plane = 0; plane < planes->count; plane++) {
+        const int64_t left = (int64_t)floor(gem_planes_project(planes, plane, centre) - half + 0.5);
+        count += saturate(detector, random, moment, plane * columns + GEM_MAX(left, 0),
+                          plane * columns + GEM_MIN(left + width, columns), events + count);
+    }
+    return count;
+}
+
 size_t gem_fault_draw(const gem_faults *faults, gem_fault fault, const gem_detector *detector,
                       gem_random *random, uint64_t start, uint64_t ticks,
                       gem_tagged_event *events) {
     const gsl_rng *position = &random->effect[GEM_EFFECT_POSITION];
-    const size_t columns = detector->grid.columns;
-    const size_t width = fault == GEM_SPARK ? faults->spark_width : 1;
-    const size_t height = fault == GEM_SPARK ? faults->spark_height : 1;
     gem_photon moment;
     moment.tick = start + gem_random_tick(random, ticks, &moment.within_tick);
-    size_t first;
-    if (fault == GEM_SPARK) {
-        const size_t corners_a_row = columns - width + 1;
-        const size_t corner =
-            gsl_rng_uniform_int(position, corners_a_row * (detector->grid.rows - height + 1));
-        first = corner / corners_a_row * columns + corner % corners_a_row;
-    } else if (fault == GEM_HOT_CHANNEL)
-        first = faults->hot[gsl_rng_uniform_int(position, faults->hot_count)];
-    else
-        first = gsl_rng_uniform_int(position, detector->strips);
+    if (fault == GEM_SPARK)
+        return draw_spark(faults, detector, random, &moment, events);
+    const uint32_t strip = fault == GEM_HOT_CHANNEL
+                               ? faults->hot[gsl_rng_uniform_int(position, faults->hot_count)]
+                               : (uint32_t)gsl_rng_uniform_int(position, detector->strips);
     const double charge =
-        fault == GEM_SPARK
-            ? detector->adc_max
-            : detector->threshold + 0.5 +
-                  gsl_ran_exponential(&random->effect[GEM_EFFECT_ENERGY], faults->noise_charge);
-    size_t count = 0;
-    for (size_t row = 0; row < height; row++, first += columns)
-        for (size_t strip = first; strip < GEM_MIN(first + width, detector->strips); strip++)
-            count += gem_detector_fire(detector, random, &moment, (uint32_t)strip, charge,
-                                       events + count);
-    return count;
+        detector->threshold + 0.5 +
+        gsl_ran_exponential(&random->effect[GEM_EFFECT_ENERGY], faults->noise_charge);
+    return gem_detector_fire(detector, random, &moment, strip, charge, events);
 }

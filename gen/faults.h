@@ -11,6 +11,7 @@ typedef struct gem_faults {
     double per_tick[GEM_FAULTS]; /* on the whole detector */
     double noise_charge;
     uint32_t spark_width, spark_height, hot_count;
+    uint32_t spark_events; /* at most */
     uint32_t *hot;
 } gem_faults;
 
@@ -19,7 +20,7 @@ gem_status gem_faults_open(const gem_config *config, gem_faults *faults);
 void gem_faults_close(gem_faults *faults);
 
 static inline size_t gem_fault_max_events(const gem_faults *faults, gem_fault fault) {
-    return fault == GEM_SPARK ? (size_t)faults->spark_width * faults->spark_height : 1;
+    return fault == GEM_SPARK ? faults->spark_events : 1;
 }
 
 /* Writes the events of one fault, somewhere in these ticks, and returns their number. */

@@ -13,6 +13,10 @@ typedef struct inquiry {
     gem_detector detector;
     uint64_t dead_time;
     size_t next[GEM_MAX_STREAMS]; /* the first event that can still keep a channel dead */
+
+    /* Of the photon in question. */
+    uint64_t time;
+    gem_silence cause;
 } inquiry;
 
 /* Whether an event can have kept the strip dead when the photon's own was due. Photons are asked
@@ -21,7 +25,8 @@ static bool was_busy(inquiry *self, uint32_t strip, uint64_t time) {
     const uint64_t from = time - GEM_MIN(time, self->dead_time);
     for (size_t s = 0; s < self->streams->count && self->dead_time; s++) {
         const gem_span *span = &self->streams->span[s];
-        if (!self->truth->origins[s] || strip - span->first_channel >= GEM_CARD_CHANNELS)
+        if (!self->truth->origins[s] ||
+            strip - span->first_channel >= gem_record_channels(span->record))
             continue;
         while (self->next[s] < span->events && gem_span_time(span, self->next[s]) < from)
             self->next[s]++;
@@ -38,25 +43,25 @@ static bool was_busy(inquiry *self, uint32_t strip, uint64_t time) {
 
 /* A strip is considered only if a photon of this energy and place leaves, on average, enough charge
  * on it to fire. */
-static gem_silence explain(inquiry *self, gem_true_photon photon) {
+static void examine(void *context, uint32_t strip, double signal) {
+    inquiry *self = context;
     const gem_detector *detector = &self->detector;
-    const double place = photon.position + 0.5;
-    if (!(place >= 0 && place < detector->strips))
-        return GEM_LOW_CHARGE;
-    const gem_photon landed = {
-        .strip = (uint32_t)place, .within_strip = place - floor(place), .energy = photon.energy};
-    gem_silence cause = GEM_LOW_CHARGE;
-    for (uint32_t i = 0; i < gem_detector_max_events(detector); i++) {
-        const uint32_t strip = landed.strip + i - detector->cloud.reach; /* wraps below strip 0 */
-        if (strip >= detector->strips ||
-            gem_detector_mean_charge(detector, &landed, strip) < detector->threshold)
-            continue;
-        if (detector->is_dead[strip])
-            cause = GEM_DEAD_CHANNEL;
-        else if (was_busy(self, strip, photon.time))
-            return GEM_DEAD_TIME;
-    }
-    return cause;
+    if (self->cause == GEM_DEAD_TIME || signal * detector->responses[strip] < detector->threshold)
+        return;
+    if (detector->is_dead[strip])
+        self->cause = GEM_DEAD_CHANNEL;
+    else if (was_busy(self, strip, self->time))
+        self->cause = GEM_DEAD_TIME;
+}
+
+static gem_silence explain(inquiry *self, gem_true_photon photon) {
+    gem_photon landed = {.energy = photon.energy};
+    self->time = photon.time;
+    self->cause = GEM_LOW_CHARGE;
+    if (self->detector.strips &&
+        gem_photon_land(&self->detector.grid, (gem_spot){photon.position, 0}, &landed))
+        gem_detector_mean_signals(&self->detector, &landed, examine, self);
+    return self->cause;
 }
 
 gem_status gem_silences_count(const gem_streams *streams, const gem_truth *truth,

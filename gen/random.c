@@ -1,5 +1,7 @@
 #include "gen/random.h"
 
+#include <math.h>
+
 #include "base/error.h"
 #include "base/util.h"
 
@@ -39,6 +41,11 @@ void gem_random_start(gem_random *random, uint64_t seed, unsigned process, uint6
             mix(key + ((uint64_t)process * EFFECTS_A_PROCESS + effect + 1) * step);
         random->effect[effect] = (gsl_rng){&counter_type, &random->counter[effect]};
     }
+}
+
+double gem_random_factor(gem_random *random, gem_effect effect, double sigma) {
+    const double most_sigmas = 3, drawn = gsl_ran_gaussian_ziggurat(&random->effect[effect], 1);
+    return 1 + sigma * fmax(fmin(drawn, most_sigmas), -most_sigmas);
 }
 
 uint64_t gem_random_tick(gem_random *random, uint64_t ticks, double *within_tick) {

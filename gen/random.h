@@ -21,6 +21,7 @@ typedef enum gem_effect {
     GEM_EFFECT_THINNING,
     GEM_EFFECT_WINDOW,
     GEM_EFFECT_ESCAPE,
+    GEM_EFFECT_SHARING,
     GEM_EFFECTS
 } gem_effect;
 
@@ -40,6 +41,9 @@ void gem_random_start(gem_random *random, uint64_t seed, unsigned process, uint6
 static inline bool gem_random_chance(gem_random *random, gem_effect effect, double chance) {
     return chance >= 1 || (chance > 0 && gsl_rng_uniform(&random->effect[effect]) < chance);
 }
+
+/* A Gaussian about 1, cut at 3 sigma. */
+double gem_random_factor(gem_random *random, gem_effect effect, double sigma);
 
 /* A uniform moment of arrival: its tick, and how far into that it is. */
 uint64_t gem_random_tick(gem_random *random, uint64_t ticks, double *within_tick);

@@ -9,15 +9,38 @@
 
 gem_grid gem_grid_of(const gem_config *config) {
     const uint32_t channels = (uint32_t)config->detector.channels.value;
-    const uint32_t columns =
-        config->readout.layout == GEM_ROW ? channels : GEM_MIN(config->readout.columns, channels);
-    return (gem_grid){config->readout.layout, columns, (channels + columns - 1) / columns};
+    const uint32_t side = config->readout.columns;
+    if (gem_layout_planes(config->readout.layout))
+        return (gem_grid){config->readout.layout, side, side, side * side};
+    const uint32_t columns = config->readout.layout == GEM_ROW ? channels : GEM_MIN(side, channels);
+    return (gem_grid){config->readout.layout, columns, (channels + columns - 1) / columns,
+                      channels};
 }
 
 /* Where a channel begins in its row, in pitches. */
 static double left_edge(gem_grid grid, size_t channel) {
     const double shift = channel / grid.columns % 2 ? 0.25 : -0.25;
     return (double)(channel % grid.columns) + (grid.layout == GEM_HEXAGONAL ? shift : 0);
+}
+
+gem_spot gem_photon_spot(const gem_grid *grid, const gem_photon *photon) {
+    const uint32_t row = photon->strip / grid->columns;
+    return (gem_spot){left_edge(*grid, photon->strip) + photon->within_strip - 0.5,
+                      grid->layout == GEM_ROW ? 0 : row + photon->within_row - 0.5};
+}
+
+bool gem_photon_land(const gem_grid *grid, gem_spot at, gem_photon *photon) {
+    const double down = grid->layout == GEM_ROW ? 0 : at.y + 0.5;
+    if (!(down >= 0 && down < grid->rows))
+        return false;
+    const uint32_t first = (uint32_t)down * grid->columns;
+    const double across = at.x + 0.5 - left_edge(*grid, first);
+    if (!(across >= 0 && across < GEM_MIN(grid->columns, grid->cells - first)))
+        return false;
+    photon->strip = first + (uint32_t)across;
+    photon->within_strip = across - floor(across);
+    photon->within_row = down - floor(down);
+    return true;
 }
 
 /* A Gaussian along one side of the detector. `inside` is the share of it that hits the detector. */
@@ -39,8 +62,8 @@ static double share_of_pitch(peak self, double from) {
 
 static gem_status tabulate_strips(const gem_config *config, gem_decimal width, double background,
                                   gsl_ran_discrete_t **chances) {
-    const size_t strips = config->detector.channels.value;
     const gem_grid grid = gem_grid_of(config);
+    const size_t strips = grid.cells;
     const peak across = peak_along(grid.columns, config->source.centre, width);
     const peak down = peak_along(grid.rows, config->source.centre, width);
     double *weights = malloc(strips * sizeof *weights);
@@ -62,7 +85,7 @@ static gem_status tabulate_strips(const gem_config *config, gem_decimal width, d
 }
 
 static gem_status open_sawtooth(const gem_config *config, gem_photon_source *source) {
-    const size_t strips = config->detector.channels.value;
+    const size_t strips = source->grid.cells;
     const double centre = gem_decimal_to_double(config->source.centre);
     const double radius = gem_decimal_to_double(config->source.sawtooth_radius);
     source->sawtooth.period = config->source.sawtooth_period;

@@ -5,10 +5,11 @@
 
 #include "gen/spectrum.h"
 
-/* The channels as rows and columns. Strips make one row, and the last row of pads may be short. */
+/* The area on which photons land, as rows and columns of cells. A cell is a strip of a row, a pad,
+ * or the crossing of an X and a Y strip. The last row of pads may be short. */
 typedef struct gem_grid {
     gem_readout_layout layout;
-    uint32_t columns, rows;
+    uint32_t columns, rows, cells;
 } gem_grid;
 
 gem_grid gem_grid_of(const gem_config *config);
@@ -18,11 +19,22 @@ gem_grid gem_grid_of(const gem_config *config);
 typedef struct gem_photon {
     uint64_t tick;
     double within_tick;  /* 0 to 1 */
-    uint32_t strip;      /* or pad */
+    uint32_t strip;      /* or other cell */
     double within_strip; /* 0 to 1 */
-    double within_row;   /* 0 to 1 on pads, and 0 on strips */
+    double within_row;   /* 0 to 1, but 0 on a row */
     double energy;       /* keV */
 } gem_photon;
+
+/* A point of the area, in the units of the cluster list: a strip's or square pad's centre is its
+ * number. */
+typedef struct gem_spot {
+    double x, y;
+} gem_spot;
+
+gem_spot gem_photon_spot(const gem_grid *grid, const gem_photon *photon);
+
+/* The reverse. Returns false for a point that is off the area. */
+bool gem_photon_land(const gem_grid *grid, gem_spot at, gem_photon *photon);
 
 /* The values select random streams, so changing them changes the data. */
 typedef enum gem_emitter { GEM_PLASMA, GEM_IMPURITY, GEM_EMITTERS } gem_emitter;
