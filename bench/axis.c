@@ -31,9 +31,10 @@ static gem_status identify(const char *name, gem_axis *axis) {
         gem_error_set("unknown axis; the axes are");
         for (const gem_option *option = gem_known_options; option->name; option++)
             gem_error_set("%s %s,", gem_error_message(), option->name);
-        return gem_fail(GEM_INVALID,
-                        "%s link, batch, speed, gbits, fraction, profile and any section.key",
-                        gem_error_message());
+        return gem_fail(
+            GEM_INVALID,
+            "%s link, batch, speed, gbits, outputs, fraction, profile and any section.key",
+            gem_error_message());
     }
     return GEM_OK;
 }

@@ -103,6 +103,8 @@ static gem_status find_feeding(const gem_experiment *experiment, const gem_point
             snprintf(value.text, sizeof value.text, "%s", point->value[a]);
             GEM_TRY(gem_feeding_set(feeding, experiment->axes[a].name, &value));
         }
+    if (feeding->outputs.given && feeding->link != GEM_LINK_TCP)
+        return gem_fail(GEM_INVALID, "the axis outputs needs link=tcp");
     return GEM_OK;
 }
 

@@ -4,8 +4,9 @@
 
 #include "base/error.h"
 
-enum { LINK, BATCH, SPEED, GBITS };
-const char *const gem_feeding_axes[] = {"link", "batch", "speed", "gbits", NULL};
+enum { LINK, BATCH, SPEED, GBITS, OUTPUTS };
+const char *const gem_feeding_axes[] = {"link", "batch", "speed", "gbits", "outputs", NULL};
+const char *const gem_outputs_names[] = {"none", "publish", "record", "both", NULL};
 
 static gem_status set_link(gem_feeding *feeding, gem_short_text *value) {
     static const char *const names[] = {"memory", "tcp", NULL};
@@ -13,6 +14,14 @@ static gem_status set_link(gem_feeding *feeding, gem_short_text *value) {
     GEM_TRY(gem_parse_choice(value->text, names, &index));
     feeding->link = index ? GEM_LINK_TCP : GEM_LINK_MEMORY;
     snprintf(value->text, sizeof value->text, "%s", names[index]);
+    return GEM_OK;
+}
+
+static gem_status set_outputs(gem_feeding *feeding, gem_short_text *value) {
+    unsigned bits;
+    GEM_TRY(gem_parse_choice(value->text, gem_outputs_names, &bits));
+    feeding->outputs = (gem_optional){true, bits};
+    snprintf(value->text, sizeof value->text, "%s", gem_outputs_names[bits]);
     return GEM_OK;
 }
 
@@ -38,10 +47,11 @@ gem_status gem_feeding_set(gem_feeding *feeding, const char *axis, gem_short_tex
     unsigned index;
     GEM_TRY(gem_parse_choice(axis, gem_feeding_axes, &index));
     feeding->link = GEM_MAX(feeding->link, GEM_LINK_MEMORY);
-    GEM_TRY(index == LINK    ? set_link(feeding, value)
-            : index == BATCH ? set_batch(feeding, value)
-            : index == SPEED ? set_rate(&feeding->pace.speed, 1, value)
-                             : set_rate(&feeding->pace.bits_per_second, 1e9, value));
+    GEM_TRY(index == LINK      ? set_link(feeding, value)
+            : index == BATCH   ? set_batch(feeding, value)
+            : index == OUTPUTS ? set_outputs(feeding, value)
+            : index == SPEED   ? set_rate(&feeding->pace.speed, 1, value)
+                               : set_rate(&feeding->pace.bits_per_second, 1e9, value));
     if (feeding->pace.speed > 0 && feeding->pace.bits_per_second > 0)
         return gem_fail(GEM_INVALID, "the axes speed and gbits exclude each other");
     return GEM_OK;

@@ -1,8 +1,11 @@
 #include "bench/live_run.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "live/sender.h"
 #include "live/server.h"
@@ -14,10 +17,12 @@ typedef struct playback {
     const gem_configuration *configuration;
     gem_live_run *run;
     gem_settings settings;
-    double clock_hz;
     uint64_t due_ns, began_ns, cpu_began_ns;
 
     /* Over TCP, where a thread sends and another subscribes. */
+    gem_outputs outputs;
+    char folder[PATH_MAX - 16], recording[PATH_MAX];
+    uint64_t received_ns; /* when the subscriber last took something */
     gem_server *server;
     gem_sender *sender;
     void *network, *subscriber;
@@ -61,7 +66,7 @@ static gem_status push_batches(playback *self, gem_live *live) {
     gem_batcher batcher;
     gem_streams batch;
     gem_piece pieces[GEM_MAX_STREAMS];
-    gem_batcher_start(&batcher, &self->workload->streams, self->clock_hz, pace);
+    gem_batcher_start(&batcher, &self->workload->streams, self->workload->clock_hz, pace);
     start_clocks(self);
     while (gem_batcher_next(&batcher, &batch)) {
         for (size_t s = 0; s < batch.count; s++)
@@ -97,7 +102,9 @@ static void *subscribe(void *context) {
     playback *self = context;
     while (!self->is_over) {
         zmq_msg_t frame;
-        if (!gem_socket_receive(self->subscriber, &frame, 1))
+        if (gem_socket_receive(self->subscriber, &frame, 1))
+            self->received_ns = gem_now_ns();
+        else
             gem_socket_wait(self->subscriber, 10);
         gem_frames_close(&frame, 1);
     }
@@ -137,6 +144,10 @@ static gem_status open_ends(playback *self) {
     options.queue_bytes = GEM_MAX(options.queue_bytes, 4 * streams->count * pace->batch_bytes);
     options.patience =
         (gem_patience){.quiet_ns = patience_ns, .hold_ns = UINT64_MAX, .leap_slices = UINT32_MAX};
+    /* These queues drop what they cannot hold. With room for all, a slow output costs time. */
+    options.publish_queue_bytes = options.disk_queue_bytes =
+        GEM_MAX(options.disk_queue_bytes, 2 * gem_workload_histogram_bytes(self->workload));
+    options.recording = *self->recording ? self->recording : NULL;
     options.until_end = true;
     options.on_slice = note_published;
     options.context = self;
@@ -145,14 +156,15 @@ static gem_status open_ends(playback *self) {
     GEM_TRY(gem_network_open(1, &self->network));
     GEM_TRY(gem_socket_open(self->network, ZMQ_SUB, 0, &self->subscriber));
     const char *topic = gem_form_names[GEM_DENSE];
-    if (zmq_setsockopt(self->subscriber, ZMQ_SUBSCRIBE, topic, strlen(topic)) != 0)
+    if (self->outputs & GEM_PUBLISHED &&
+        zmq_setsockopt(self->subscriber, ZMQ_SUBSCRIBE, topic, strlen(topic)) != 0)
         return gem_fail(GEM_FAILED, "cannot subscribe: %s", zmq_strerror(errno));
     GEM_TRY(gem_socket_connect(self->subscriber, gem_server_address(self->server, GEM_PUBLISH)));
     return gem_sender_open(
         streams,
         &(gem_sender_options){.address = gem_server_address(self->server, GEM_LISTEN),
                               .pace = *pace,
-                              .clock_hz = self->clock_hz,
+                              .clock_hz = self->workload->clock_hz,
                               .timeout_ns = patience_ns},
         &self->sender);
 }
@@ -168,11 +180,15 @@ static gem_status serve_beside_threads(playback *self) {
     const gem_status status = started < GEM_COUNT(work)
                                   ? gem_fail(GEM_FAILED, "cannot start a thread: %m")
                                   : gem_server_run(self->server, &totals);
+    if (self->outputs & GEM_RECORDED)
+        stop_clocks(self); /* only now is the file whole */
     self->is_over = true;
     if (status != GEM_OK)
         gem_sender_stop(self->sender);
     while (started)
         pthread_join(threads[--started], NULL);
+    if (self->received_ns > self->began_ns + self->run->real_ns)
+        self->run->real_ns = self->received_ns - self->began_ns;
     for (int kind = 0; kind < GEM_INCIDENTS; kind++)
         self->run->incidents += totals.losses.incidents[kind];
     GEM_TRY(status);
@@ -180,7 +196,21 @@ static gem_status serve_beside_threads(playback *self) {
                                        : gem_fail(self->send_status, "%s", self->send_error);
 }
 
+static gem_status make_folder(playback *self) {
+    const char *parent = getenv("TMPDIR");
+    parent = parent && *parent ? parent : "/tmp";
+    snprintf(self->folder, sizeof self->folder, "%s/gemsxr-XXXXXX", parent);
+    if (!mkdtemp(self->folder))
+        return gem_fail(GEM_FAILED, "cannot record in %s, which TMPDIR can change: %m", parent);
+    snprintf(self->recording, sizeof self->recording, "%s/slices.h5", self->folder);
+    return GEM_OK;
+}
+
 static gem_status run_over_tcp(playback *self) {
+    const gem_optional outputs = self->configuration->feeding.outputs;
+    self->outputs = outputs.given ? (gem_outputs)outputs.value : GEM_PUBLISHED;
+    if (self->outputs & GEM_RECORDED)
+        GEM_TRY(make_folder(self));
     gem_status status = open_ends(self);
     if (status == GEM_OK)
         status = serve_beside_threads(self);
@@ -188,22 +218,22 @@ static gem_status run_over_tcp(playback *self) {
     gem_server_close(self->server);
     gem_socket_close(self->subscriber);
     gem_network_close(self->network);
+    if (*self->recording) {
+        unlink(self->recording);
+        rmdir(self->folder);
+    }
     return status;
 }
 
 /* The workload's streams are calibrated already, and its axes fitted. */
 static gem_status settle(playback *self) {
     const gem_rule *rule = &self->workload->rule;
-    gem_config config;
     self->settings = self->workload->settings;
     GEM_TRY(gem_settings_set(&self->settings, "dataset.calibration", ""));
     GEM_TRY(gem_settings_set(&self->settings, "dataset.record",
                              gem_record_name(self->workload->data->record)));
     GEM_TRY(gem_settings_set_whole(&self->settings, "histogram.channels", rule->axes.channels));
-    GEM_TRY(gem_settings_set_whole(&self->settings, "histogram.time_start", rule->axes.time_start));
-    GEM_TRY(gem_settings_resolve(&self->settings, &config));
-    self->clock_hz = gem_decimal_to_double(config.dataset.clock_hz);
-    return GEM_OK;
+    return gem_settings_set_whole(&self->settings, "histogram.time_start", rule->axes.time_start);
 }
 
 gem_status gem_live_run_once(const gem_workload *workload, const gem_configuration *configuration,

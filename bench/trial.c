@@ -264,6 +264,22 @@ static json_t *describe_phases(const uint64_t ns[GEM_PHASES]) {
     return object;
 }
 
+/* From the first event to the last, both included. */
+static double input_seconds(const gem_workload *workload) {
+    const gem_streams *streams = &workload->streams;
+    return gem_streams_events(streams)
+               ? ((double)(gem_streams_latest(streams) - gem_streams_earliest(streams)) + 1) /
+                     workload->clock_hz
+               : 0;
+}
+
+static size_t busiest_bytes(const gem_streams *streams) {
+    size_t most = 0;
+    for (size_t s = 0; s < streams->count; s++)
+        most = GEM_MAX(most, gem_span_bytes(&streams->span[s]));
+    return most;
+}
+
 json_t *gem_trial_row(const gem_trial *trial, size_t family, size_t index) {
     const gem_workload *workload = trial->workload;
     const gem_sample *sample = &trial->samples[index];
@@ -285,6 +301,9 @@ json_t *gem_trial_row(const gem_trial *trial, size_t family, size_t index) {
     gem_json_put(&row, "cpu_time", json_real((double)sample->cpu_ns));
     gem_json_put(&row, "time_unit", json_string("ns"));
     gem_json_put(&row, "input_bytes", json_integer((json_int_t)bytes));
+    gem_json_put(&row, "busiest_stream_bytes",
+                 json_integer((json_int_t)busiest_bytes(&workload->streams)));
+    gem_json_put(&row, "input_seconds", json_real(input_seconds(workload)));
     gem_json_put(&row, "bytes_per_second", json_real(bytes / seconds));
     gem_json_put(&row, "items_per_second",
                  json_real((double)gem_streams_events(&trial->workload->streams) / seconds));

@@ -54,6 +54,7 @@ static gem_status find_answer(gem_workload *workload) {
 static gem_status prepare(const gem_experiment *experiment, gem_workload *workload) {
     gem_config config;
     GEM_TRY(gem_settings_resolve(&workload->settings, &config));
+    workload->clock_hz = gem_decimal_to_double(config.dataset.clock_hz);
     gem_input *input = &workload->input;
     GEM_TRY(gem_input_open_unfitted(&workload->data->streams, &config, input));
     GEM_TRY(gem_input_calibrate_all(input, gem_options_default().threads));

@@ -21,6 +21,7 @@ typedef struct gem_workload {
     gem_input input;
     gem_streams streams; /* the fraction of the calibrated data that is used */
     uint64_t input_digest;
+    double clock_hz;
     gem_rule rule;
     gem_answer expected;
     gem_warning warning;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/system.h"
 #include "base/trace.h"
 #include "base/util.h"
 #include "core/record.h"
@@ -22,7 +23,7 @@ static gem_status set_up(rig *self) {
         return gem_fail_memory();
     memset(self->bytes, 1, self->messages * GEM_MIB);
     for (int side = 0; side < 2; side++)
-        GEM_TRY(gem_network_open(gem_network_default_threads(self->connections),
+        GEM_TRY(gem_network_open(gem_network_default_threads(gem_host_cores(), self->connections),
                                  &self->networks[side]));
     GEM_TRY(gem_socket_open(self->networks[0], ZMQ_PULL, 0, &self->receiver));
     GEM_TRY(gem_socket_bind(self->receiver, "*", &address));

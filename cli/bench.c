@@ -33,7 +33,8 @@ static const struct argp_option options[] = {
     {"backend", BACKEND, "A,B", 0, "Default: all that this host can run", 0},
     {"axis", AXIS, "NAME=VALUES", 0,
      "Vary threads, isa, transfer, buffers, launch, block, events_per_thread, chunk, fraction, "
-     "profile, any section.key, or a live run's link, batch, speed or gbits over a list (1,2,4) or "
+     "profile, any section.key, or a live run's link, batch, speed, gbits or outputs over a list "
+     "(1,2,4) or "
      "a range (0.1:1:0.1, 1:1024:x2); several axes make their "
      "product",
      0},

@@ -9,7 +9,7 @@ static uint64_t saturate(double value) {
 void gem_batcher_start(gem_batcher *batcher, const gem_streams *streams, double clock_hz,
                        const gem_pace *pace) {
     const size_t cards = GEM_MAX(streams->count, 1);
-    size_t bytes = pace->batch_bytes ? pace->batch_bytes : 16 * GEM_MIB / GEM_MAX(cards, 16);
+    size_t bytes = gem_pace_batch_bytes(pace, cards);
     if (pace->bits_per_second > 0 && pace->interval_ns) {
         const uint64_t filled =
             saturate(pace->bits_per_second / 8 * (double)pace->interval_ns * 1e-9) / cards;

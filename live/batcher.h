@@ -12,6 +12,10 @@ typedef struct gem_pace {
     uint64_t interval_ns;   /* the longest that a paced batch may take to fill; 0 for no limit */
 } gem_pace;
 
+static inline size_t gem_pace_batch_bytes(const gem_pace *pace, size_t cards) {
+    return pace->batch_bytes ? pace->batch_bytes : 16 * GEM_MIB / GEM_MAX(cards, 16);
+}
+
 typedef struct gem_batcher {
     gem_streams rest;
     gem_pace pace;

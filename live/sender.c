@@ -9,6 +9,7 @@
 #include <sys/random.h>
 #include <time.h>
 
+#include "base/system.h"
 #include "base/trace.h"
 #include "live/socket.h"
 #include "live/wire.h"
@@ -55,8 +56,9 @@ gem_status gem_sender_open(const gem_streams *streams, const gem_sender_options 
     uint64_t epoch;
     if (getrandom(&epoch, sizeof epoch, 0) != sizeof epoch)
         return gem_fail(GEM_FAILED, "cannot draw a random number: %m");
-    GEM_TRY(gem_network_open(options->io_threads ? options->io_threads
-                                                 : gem_network_default_threads(streams->count),
+    GEM_TRY(gem_network_open(options->io_threads
+                                 ? options->io_threads
+                                 : gem_network_default_threads(gem_host_cores(), streams->count),
                              &self->network));
     for (uint32_t card = 0; card < streams->count; card++)
         if (!options->only || options->only[card])

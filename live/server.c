@@ -70,10 +70,10 @@ static gem_status take_slice(void *server, const gem_slice *slice) {
 
 /* OpenMP's threads spin, so ZeroMQ's need cores of their own, and as many are left for a sender on
  * this host. */
-static void choose_threads(gem_server_options *options) {
+void gem_server_choose_threads(unsigned cores, gem_server_options *options) {
     if (!options->io_threads)
-        options->io_threads = gem_network_default_threads(options->cards);
-    const int spare = (int)gem_host_cores() - 2 * (int)options->io_threads - 2;
+        options->io_threads = gem_network_default_threads(cores, options->cards);
+    const int spare = (int)cores - 2 * (int)options->io_threads - 2;
     if (!options->analysis.threads)
         options->analysis.threads = (unsigned)GEM_MAX(spare, 1);
 }
@@ -154,7 +154,7 @@ gem_status gem_server_open(const gem_settings *settings, const gem_server_option
         return gem_fail_memory();
     self->options = *options;
     self->settings = *settings;
-    choose_threads(&self->options);
+    gem_server_choose_threads(gem_host_cores(), &self->options);
     gem_queue_init(&self->inbox.queue, options->queue_bytes);
     gem_queue_init(&self->recorder.queue, options->disk_queue_bytes);
     GEM_TRY(open_analysis(self));

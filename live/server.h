@@ -35,6 +35,9 @@ typedef struct gem_server_options {
 
 gem_server_options gem_server_options_default(void);
 
+/* Fills in the numbers of threads that are 0, as the server does on a host with so many cores. */
+void gem_server_choose_threads(unsigned cores, gem_server_options *options);
+
 /* Binds the addresses, and begins to receive. The settings are as for gem_live_open. Close the
  * server even after a failure. */
 gem_status gem_server_open(const gem_settings *settings, const gem_server_options *options,

@@ -20,8 +20,8 @@ static gem_status check(bool succeeded) {
     return succeeded ? GEM_OK : gem_fail(GEM_FAILED, "ZeroMQ: %s", zmq_strerror(errno));
 }
 
-unsigned gem_network_default_threads(size_t connections) {
-    const size_t quarter = gem_host_cores() / 4;
+unsigned gem_network_default_threads(unsigned cores, size_t connections) {
+    const size_t quarter = cores / 4;
     return (unsigned)GEM_MAX(GEM_MIN(quarter, connections), 1);
 }
 

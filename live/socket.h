@@ -17,7 +17,7 @@ typedef struct gem_address {
 } gem_address;
 
 /* A quarter of the cores, and no more than there are connections. */
-unsigned gem_network_default_threads(size_t connections);
+unsigned gem_network_default_threads(unsigned cores, size_t connections);
 
 /* From then on, the process keeps the memory that it frees. */
 gem_status gem_network_open(unsigned io_threads, void **network);
