@@ -9,12 +9,16 @@
 #include "plots/validation.h"
 
 enum { FROM = CLI_OWN_KEYS, CHECK, AXIS, QUANTITY, JSON, ASSUMPTION };
-enum { MAX_CHECKS = 64 };
+
+typedef struct result_paths {
+    size_t count;
+    const char *of[GEM_MAX_RESULTS];
+} result_paths;
 
 typedef struct planner {
     cli_layers layers;
-    const char *from, *path, *checked[MAX_CHECKS];
-    size_t check_count;
+    const char *path;
+    result_paths from, checked, *last_named;
     bool json, has_plan_options;
     gem_quantity_id quantity; /* 0 until one is named */
     gem_assumptions assumptions;
@@ -31,8 +35,8 @@ typedef struct planner {
 } planner;
 
 static const struct argp_option options[] = {
-    {"from", FROM, "RESULT.json", 0,
-     "Plan for the host of this result of `gemsxr bench`, best of --sweep capacity; default: "
+    {"from", FROM, "RESULT.json...", 0,
+     "Plan for the host of these results of `gemsxr bench`, best of the sweeps capacity*; default: "
      "measure here for a few seconds",
      0},
     {"axis", AXIS, "NAME=VALUES", 0,
@@ -105,20 +109,29 @@ static void check_usage(const planner *self, struct argp_state *state) {
     const gem_experiment *experiment = &self->experiment;
     const bool has_line = experiment->axis_count == 1 && experiment->axes->count > 1 &&
                           experiment->axes->kind != GEM_AXIS_PROFILE;
-    if (self->check_count && !self->from)
+    if (self->checked.count && !self->from.count)
         argp_error(state, "--check needs --from, the result to fit");
-    if (self->check_count && (self->has_plan_options || experiment->axis_count ||
-                              self->layers.profile_count || self->layers.set_count))
+    if (self->checked.count && (self->has_plan_options || experiment->axis_count ||
+                                self->layers.profile_count || self->layers.set_count))
         argp_error(state, "--check takes its settings from the result, and no axis or assumption");
     if (self->quantity && !experiment->axis_count)
         argp_error(state, "--quantity needs an --axis");
-    if (self->path && !self->check_count && !has_line)
+    if (self->path && !self->checked.count && !has_line)
         argp_error(state, "a figure needs --check, or one --axis with several numbers");
     for (size_t a = 0; a < experiment->axis_count; a++)
         for (size_t i = 0; i < self->layers.set_count; i++)
             if (!strcasecmp(self->layers.keys[i], experiment->axes[a].name))
                 argp_error(state, "%s is an axis here, so leave out its --set",
                            self->layers.keys[i]);
+}
+
+static void add_result(result_paths *paths, const char *path, struct argp_state *state) {
+    if (!paths)
+        argp_error(state, "'%s': a plan takes no DATA; give --profile or --from", path);
+    else if (paths->count == GEM_MAX_RESULTS)
+        argp_error(state, "--from and --check take at most %d results each", GEM_MAX_RESULTS);
+    else
+        paths->of[paths->count++] = path;
 }
 
 static error_t parse(int key, char *argument, struct argp_state *state) {
@@ -136,18 +149,12 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         state->child_inputs[0] = &self->layers;
         break;
     case FROM:
-        if (self->from)
-            argp_error(state, "--from takes one result");
-        self->from = argument;
-        break;
-    case ARGP_KEY_ARG: /* a shell pattern after --check gives further files */
     case CHECK:
-        if (key != CHECK && !self->check_count)
-            argp_error(state, "'%s': a plan takes no DATA; give --profile or --from", argument);
-        if (self->check_count == MAX_CHECKS)
-            argp_error(state, "--check takes at most %d results", MAX_CHECKS);
-        else
-            self->checked[self->check_count++] = argument;
+        self->last_named = key == FROM ? &self->from : &self->checked;
+        add_result(self->last_named, argument, state);
+        break;
+    case ARGP_KEY_ARG: /* a shell pattern after either gives further files */
+        add_result(self->last_named, argument, state);
         break;
     case AXIS:
         parse_axis(self, argument, state);
@@ -171,17 +178,22 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
 }
 
 static gem_status fit(planner *self) {
-    const gem_summary *summary = &self->timings.summary;
+    const gem_summary *summary = self->timings.summaries;
     self->host = gem_summary_host(summary);
     if (strcmp(gem_json_string_at(summary->context, "library_build_type"), "release") != 0)
         cli_warn("the times are those of a debug build, so they say little");
     return gem_speed_fit(&self->timings, &self->speed);
 }
 
+static void warn_of_other_host(const planner *self, const char *path, const gem_summary *summary) {
+    const gem_label host = gem_summary_host(summary);
+    if (strcmp(host.text, gem_summary_host(self->timings.summaries).text) != 0)
+        cli_warn("%s is from another host: %s", path, host.text);
+}
+
 static gem_status check_file(planner *self, const char *path, gem_timings *other) {
     GEM_TRY(gem_timings_read(path, other));
-    if (strcmp(gem_summary_host(&other->summary).text, self->host.text) != 0)
-        cli_warn("%s is from another host: %s", path, gem_summary_host(&other->summary).text);
+    warn_of_other_host(self, path, other->summaries);
     const gem_status status =
         gem_check_add(&self->check, self->speed, other, basename(path), cli_progress);
     cli_progress_end();
@@ -190,9 +202,9 @@ static gem_status check_file(planner *self, const char *path, gem_timings *other
 
 static gem_status check(planner *self) {
     GEM_TRY(fit(self));
-    for (size_t i = 0; i < self->check_count; i++) {
+    for (size_t i = 0; i < self->checked.count; i++) {
         gem_timings other = {0};
-        const gem_status status = check_file(self, self->checked[i], &other);
+        const gem_status status = check_file(self, self->checked.of[i], &other);
         gem_timings_release(&other);
         GEM_TRY(status);
     }
@@ -228,7 +240,7 @@ static gem_status plan(planner *self) {
     if (self->experiment.axis_count)
         GEM_TRY(gem_series_open(&self->experiment, &self->series));
     GEM_TRY(gem_capacity_of_detector(self->settings, &self->assumptions, &self->plan));
-    if (!self->from)
+    if (!self->from.count)
         GEM_TRY(gem_survey(self->settings, &self->plan.demand, cli_progress, &self->timings));
     cli_progress_end();
     GEM_TRY(fit(self));
@@ -241,9 +253,11 @@ static gem_status plan(planner *self) {
 static gem_status run(planner *self) {
     if (self->path)
         GEM_TRY(gem_figure_open(self->path, false, &self->figure));
-    if (self->from)
-        GEM_TRY(gem_timings_read(self->from, &self->timings));
-    return self->check_count ? check(self) : plan(self);
+    for (size_t i = 0; i < self->from.count; i++) {
+        GEM_TRY(gem_timings_read(self->from.of[i], &self->timings));
+        warn_of_other_host(self, self->from.of[i], &self->timings.summaries[i]);
+    }
+    return self->checked.count ? check(self) : plan(self);
 }
 
 gem_status cli_plan(int argc, char **argv) {
@@ -257,8 +271,9 @@ gem_status cli_plan(int argc, char **argv) {
             "source.photon_rate and the bins with --set.",
         .children = children};
     static planner self;
-    const gem_status status =
-        argp_parse(&argp, argc, argv, 0, NULL, &self) == 0 ? run(&self) : gem_fail_memory();
+    const gem_status status = argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &self) == 0
+                                  ? run(&self)
+                                  : gem_fail_memory();
     free(self.check.findings);
     free(self.series.plans);
     gem_speed_free(self.speed);

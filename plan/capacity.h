@@ -39,7 +39,13 @@ typedef struct gem_capacity {
 gem_status gem_capacity_of_detector(const gem_settings *settings,
                                     const gem_assumptions *assumptions, gem_capacity *plan);
 
-/* The other half, after that: the host and the designs. */
+/* The same without the losses, in a small part of the time. */
+gem_status gem_capacity_of_flows(const gem_settings *settings, const gem_assumptions *assumptions,
+                                 gem_capacity *plan);
+
+/* The other half, after either: the host and the designs. A design whose back end was not measured
+ * under the detector's rule is `missing`. If only the layout was not, the nearest one stands in,
+ * and the design's estimates have GEM_BEYOND_LAYOUT. */
 void gem_capacity_of_servers(const gem_speed *speed, gem_capacity *plan);
 
 /* A batch of so many events, from a detector with these rates. */

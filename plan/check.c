@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "plan/capacity.h"
 
-/* A row tells its duration only in whole slices; with fewer, that is over 1 % uncertain. */
+/* An older row tells its duration only in whole slices; with fewer, that is over 1 % uncertain. */
 enum { LEAST_SLICES = 50 };
 
 static bool have_same(const gem_timing *a, const gem_timing *b, const char *key) {
@@ -39,7 +39,7 @@ static gem_label name_workload(const char *name, const gem_timing *row, const ge
         demand->cards == 1 ? "" : "s",
         gem_format_in(GEM_UNIT_PHOTON_RATE, gem_decimal_to_double(config->source.photon_rate)).text,
         gem_format_in(GEM_UNIT_SECONDS, demand->slice_seconds).text,
-        gem_format_in(GEM_UNIT_BYTES, row->work.events * GEM_NARROW_BYTES).text);
+        gem_format_in(GEM_UNIT_BYTES, gem_work_input_bytes(&row->work)).text);
     return label;
 }
 
@@ -50,13 +50,12 @@ static gem_status add_workload(gem_check *check, const gem_speed *speed, const g
     gem_settings settings;
     gem_config config;
     gem_demand demand;
-    GEM_TRY(gem_timings_settings(other, first->entry, &settings));
+    GEM_TRY(gem_timing_settings(first, &settings));
     GEM_TRY(gem_settings_resolve(&settings, &config));
     const double slices =
         json_number_value(json_array_get(json_object_get(first->entry->typical, "shape"), 0));
-    const double seconds = (slices - 0.5) * (double)config.histogram.time_width /
-                           gem_decimal_to_double(config.dataset.clock_hz);
-    GEM_TRY(gem_demand_find(&settings, seconds, &demand));
+    const double seconds = gem_timing_input_seconds(first, &config);
+    GEM_TRY(gem_demand_find(&settings, seconds, false, &demand));
 
     const size_t before = check->count;
     gem_finding finding = {check->workloads,
@@ -67,8 +66,9 @@ static gem_status add_workload(gem_check *check, const gem_speed *speed, const g
                            GEM_RATE_BOUND,
                            false};
     const gem_optional start = config.histogram.time_start;
-    if (slices >= LEAST_SLICES && !config.histogram.time_bins.given &&
-        (!start.given || start.value == config.source.start))
+    if (json_object_get(first->entry->typical, "input_seconds") ||
+        (slices >= LEAST_SLICES && !config.histogram.time_bins.given &&
+         (!start.given || start.value == config.source.start)))
         check->findings[check->count++] = finding;
     for (const gem_timing *row = first; row < other->rows + other->count; row++) {
         if (!share_workload(row, first))

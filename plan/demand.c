@@ -1,6 +1,7 @@
 #include "plan/demand.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/error.h"
 #include "core/clusters.h"
@@ -15,7 +16,9 @@ enum { FINE = 250000, MEDIUM = 50000, COARSE = 10000 };
 /* With fewer events, or fewer dead times, a sample's event rate may be over 1 % off. */
 enum { LEAST_EVENTS = 30000, LEAST_DEAD_TIMES = 50 };
 
+/* Only `with_losses` is set before it is taken. */
 typedef struct sample {
+    bool with_losses;
     gem_rates rates;
     double seconds;
     bool is_short, is_within_dead_time;
@@ -26,7 +29,9 @@ typedef struct sample {
 static gem_status guess_events(const gem_config *config, double photons, double *events) {
     gem_model model = {0};
     gem_block block = {0};
-    double per_channel[GEM_MAX_CHANNELS] = {0};
+    double *per_channel = calloc(config->detector.channels.value + 1, sizeof *per_channel);
+    if (!per_channel)
+        return gem_fail_memory();
     gem_status status = gem_model_open(config, false, &model);
     if (status == GEM_OK && gem_model_block_bytes(&model) > (double)GEM_GIB)
         status = gem_fail(GEM_INVALID, "too many photons within the jitter of one event; lower "
@@ -42,6 +47,7 @@ static gem_status guess_events(const gem_config *config, double photons, double 
             *events +=
                 per_channel[c] / (1 + per_channel[c] * dead_share) * photons / (double)block.drawn;
     }
+    free(per_channel);
     gem_block_release(&block);
     gem_model_close(&model);
     return status;
@@ -57,15 +63,17 @@ static gem_status count_cluster(void *context, const gem_found_cluster *cluster)
 static gem_status examine(const gem_config *config, const gem_data *data, const gem_truth *truth,
                           sample *self) {
     gem_rates *rates = &self->rates;
-    gem_score score;
+    gem_score score = {0};
     gem_rule rule;
     const double ticks = (double)gem_streams_latest(&data->streams) + 1;
     const uint64_t settling = config->detector.dead_time + gem_detector_max_delay(config);
     self->seconds = ticks / gem_decimal_to_double(config->dataset.clock_hz);
     self->is_short = ticks < LEAST_DEAD_TIMES * (double)settling;
     self->is_within_dead_time = ticks < (double)config->detector.dead_time;
-    GEM_TRY(gem_score_make(data, truth, config,
-                           &(gem_scoring){.position_window = GEM_USUAL_POSITION_WINDOW}, &score));
+    if (self->with_losses)
+        GEM_TRY(gem_score_make(data, truth, config,
+                               &(gem_scoring){.position_window = GEM_USUAL_POSITION_WINDOW},
+                               &score));
     rates->photons = (double)score.photons / self->seconds;
     for (int loss = 0; loss < GEM_LOSSES; loss++)
         rates->lost[loss] = (double)score.lost[loss] / self->seconds;
@@ -73,8 +81,11 @@ static gem_status examine(const gem_config *config, const gem_data *data, const 
     for (size_t card = 0; card < data->streams.count; card++)
         rates->card_events[card] = (double)data->streams.span[card].events / self->seconds;
     GEM_TRY(gem_histogram_fit(config, &data->streams, &rule));
-    return gem_clusters_find(&(gem_input){.streams = data->streams, .rule = rule}, false,
-                             count_cluster, self);
+    GEM_TRY(gem_clusters_find(&(gem_input){.streams = data->streams, .rule = rule}, false,
+                              count_cluster, self));
+    if (config->packs.kind == GEM_LOCAL_RULE)
+        rates->packs = gem_local_packs(config, rates->clusters, 1);
+    return GEM_OK;
 }
 
 static gem_status take_sample(const gem_settings *given, const gem_stage *stage, double photons,
@@ -82,7 +93,7 @@ static gem_status take_sample(const gem_settings *given, const gem_stage *stage,
     gem_settings settings = *given;
     gem_config config;
     double events;
-    *self = (sample){0};
+    *self = (sample){.with_losses = self->with_losses};
     GEM_TRY(gem_stage_freeze(stage, &settings));
     /* A live analysis has no end in time, so no photon is lost to one. */
     GEM_TRY(gem_settings_set(&settings, "histogram.time_start", "0"));
@@ -96,7 +107,8 @@ static gem_status take_sample(const gem_settings *given, const gem_stage *stage,
     gem_data *data;
     gem_truth truth = {0};
     /* A sample is a few blocks, for which threads would mostly wait on each other. */
-    gem_status status = gem_generate_with_truth(&settings, 1, &data, &truth);
+    gem_status status =
+        gem_generate_with_truth(&settings, 1, &data, self->with_losses ? &truth : NULL);
     if (status == GEM_OK)
         status = examine(&config, data, &truth, self);
     gem_data_free(data);
@@ -130,14 +142,14 @@ static void add_rates(gem_rates *sum, const gem_rates *rates, double share) {
 
 /* Each stage gets its part of the photons, and a seed of its own, so that their errors average. */
 static gem_status find_mean(const gem_settings *given, uint64_t seed, const gem_pulse *pulse,
-                            gem_demand *demand) {
+                            bool with_losses, gem_demand *demand) {
     gem_settings settings = *given;
     double mean_rate = 0, sampled_events = 0;
     for (const gem_stage *stage = pulse->stages; stage < pulse->stages + pulse->count; stage++)
         mean_rate += stage->share * gem_stage_rate(stage);
     for (const gem_stage *stage = pulse->stages; stage < pulse->stages + pulse->count; stage++) {
         const double part = mean_rate > 0 ? stage->share * gem_stage_rate(stage) / mean_rate : 1;
-        sample taken;
+        sample taken = {.with_losses = with_losses};
         GEM_TRY(gem_settings_set_whole(&settings, "source.seed", seed++));
         GEM_TRY(take_rate(&settings, stage, fmax(part * FINE, COARSE), &taken));
         add_rates(&demand->mean, &taken.rates, stage->share);
@@ -148,24 +160,18 @@ static gem_status find_mean(const gem_settings *given, uint64_t seed, const gem_
     return GEM_OK;
 }
 
-gem_status gem_demand_check(const gem_config *config) {
-    if (config->packs.kind != GEM_PACK_RULE || config->dataset.record != GEM_NARROW)
-        return gem_fail(GEM_INVALID,
-                        "the planner has a model only of clusters.rule=pack with narrow records; "
-                        "`gemsxr score` and `gemsxr bench` measure other detectors");
-    return GEM_OK;
-}
-
-gem_status gem_demand_find(const gem_settings *settings, double pulse_seconds, gem_demand *demand) {
+gem_status gem_demand_find(const gem_settings *settings, double pulse_seconds, bool with_losses,
+                           gem_demand *demand) {
     gem_config config;
     gem_pulse pulse;
     gem_rule rule;
     GEM_TRY(gem_settings_resolve(settings, &config));
-    GEM_TRY(gem_demand_check(&config));
     GEM_TRY(gem_pulse_divide(&config, pulse_seconds, &pulse));
-    *demand = (gem_demand){.peak_stage = pulse.peak, .max_size = (double)config.clusters.max_size};
+    *demand = (gem_demand){.kind = gem_work_kind_of(&config),
+                           .peak_stage = pulse.peak,
+                           .max_size = (double)config.clusters.max_size};
     GEM_TRY(gem_generate_count_cards(&config, &demand->cards));
-    GEM_TRY(find_mean(settings, config.source.seed, &pulse, demand));
+    GEM_TRY(find_mean(settings, config.source.seed, &pulse, with_losses, demand));
     if (demand->mean.events == 0)
         return gem_fail(GEM_INVALID, "the detector gives no events within the pulse; see the "
                                      "source's rate and detector.threshold");
@@ -173,7 +179,7 @@ gem_status gem_demand_find(const gem_settings *settings, double pulse_seconds, g
     demand->slice_bytes = (double)gem_axes_slice_bins(&rule.axes) * sizeof(uint32_t);
     demand->slice_seconds =
         (double)rule.axes.time_width / gem_decimal_to_double(config.dataset.clock_hz);
-    sample peak = {0};
+    sample peak = {.with_losses = with_losses};
     if (!pulse.is_steady)
         GEM_TRY(take_rate(settings, &pulse.peak, FINE, &peak));
     demand->peak = peak.rates.events > demand->mean.events ? peak.rates : demand->mean;
@@ -201,7 +207,7 @@ typedef struct loss_point {
 
 static gem_status find_loss(const gem_settings *settings, double rate, double photons,
                             loss_point *point) {
-    sample taken;
+    sample taken = {.with_losses = true};
     GEM_TRY(take_sample(settings, &(gem_stage){.plasma = rate}, photons, &taken));
     *point = (loss_point){rate, gem_rates_lost_to_pileup_and_cuts(&taken.rates)};
     return GEM_OK;
@@ -214,12 +220,13 @@ gem_status gem_loss_curve_find(const gem_settings *settings, double share, gem_l
     gem_config config;
     GEM_TRY(gem_settings_resolve(settings, &config));
     const double clock_hz = gem_decimal_to_double(config.dataset.clock_hz);
-    const double highest = fmin(10 * clock_hz, 1e12 / STEP);
+    const double photons_a_tick = config.packs.kind == GEM_LOCAL_RULE ? 50 : 10;
+    const double highest = fmin(photons_a_tick * clock_hz, 1e12 / STEP);
     const uint64_t reach =
         config.packs.max_gap + config.detector.dead_time + gem_detector_max_delay(&config) + 1;
     loss_point low = {.rate = fmin(clock_hz / QUIET_SPACING / (double)reach, highest)}, high,
                middle;
-    sample quiet;
+    sample quiet = {.with_losses = true};
     GEM_TRY(take_sample(settings, &(gem_stage){.plasma = low.rate}, MEDIUM, &quiet));
     *curve = (gem_loss_curve){.quiet = quiet.rates};
     low.lost = gem_rates_lost_to_pileup_and_cuts(&quiet.rates);

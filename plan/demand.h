@@ -4,6 +4,7 @@
 
 #include "gen/score.h"
 #include "plan/pulse.h"
+#include "plan/work.h"
 
 /* Each is a number a second. */
 typedef struct gem_rates {
@@ -13,6 +14,7 @@ typedef struct gem_rates {
 } gem_rates;
 
 typedef struct gem_demand {
+    gem_work_kind kind;
     size_t cards;
     double slice_seconds, slice_bytes; /* of the histogram */
     gem_rates mean, peak;              /* over the pulse */
@@ -21,7 +23,13 @@ typedef struct gem_demand {
     bool is_rough;   /* a sample had few events, or was short beside the dead time */
 } gem_demand;
 
-gem_status gem_demand_find(const gem_settings *settings, double pulse_seconds, gem_demand *demand);
+/* Without the losses, which take most of the time, the rates of photons are 0. */
+gem_status gem_demand_find(const gem_settings *settings, double pulse_seconds, bool with_losses,
+                           gem_demand *demand);
+
+static inline double gem_demand_event_bytes(const gem_demand *demand) {
+    return (double)gem_record_bytes(demand->kind.record);
+}
 
 /* Its events a second. */
 double gem_rates_busiest_card(const gem_rates *rates);
@@ -41,8 +49,5 @@ typedef struct gem_loss_curve {
 } gem_loss_curve;
 
 gem_status gem_loss_curve_find(const gem_settings *settings, double share, gem_loss_curve *curve);
-
-/* Refuses the local rule and wide records, which the planner has no model of. */
-gem_status gem_demand_check(const gem_config *config);
 
 #endif

@@ -21,7 +21,7 @@ static void describe_flows(const gem_demand *demand, gem_estimates of) {
         {GEM_Q_BUSIEST_EVENTS, GEM_Q_BUSIEST_BYTES, gem_rates_busiest_card(&demand->peak)}};
     for (size_t i = 0; i < GEM_COUNT(flows); i++) {
         of[flows[i].events] = (gem_estimate){flows[i].rate, rough};
-        of[flows[i].bytes] = (gem_estimate){flows[i].rate * GEM_NARROW_BYTES, rough};
+        of[flows[i].bytes] = (gem_estimate){flows[i].rate * gem_demand_event_bytes(demand), rough};
     }
     of[GEM_Q_CARDS].value = cards;
     of[GEM_Q_STORAGE] = (gem_estimate){of[GEM_Q_BYTES].value * pulse, rough};
@@ -55,22 +55,37 @@ static void describe_losses(const gem_demand *demand, const gem_loss_curve *curv
         of[q].beyond = of[GEM_Q_EVENTS].beyond;
 }
 
-gem_status gem_capacity_of_detector(const gem_settings *settings,
-                                    const gem_assumptions *assumptions, gem_capacity *plan) {
-    gem_loss_curve curve;
+static gem_status find_flows(const gem_settings *settings, const gem_assumptions *assumptions,
+                             bool with_losses, gem_capacity *plan) {
     *plan = (gem_capacity){.assumptions = *assumptions};
     for (int q = 0; q < GEM_ASSUMPTIONS; q++)
         plan->of[q].value = assumptions->given[q] > 0 ? assumptions->given[q] : assumed[q];
-    GEM_TRY(gem_demand_find(settings, plan->of[GEM_Q_PULSE].value, &plan->demand));
-    GEM_TRY(gem_loss_curve_find(settings, GEM_LOSS_LIMIT, &curve));
+    GEM_TRY(gem_demand_find(settings, plan->of[GEM_Q_PULSE].value, with_losses, &plan->demand));
     describe_flows(&plan->demand, plan->of);
+    return GEM_OK;
+}
+
+gem_status gem_capacity_of_flows(const gem_settings *settings, const gem_assumptions *assumptions,
+                                 gem_capacity *plan) {
+    GEM_TRY(find_flows(settings, assumptions, false, plan));
+    for (int q = GEM_Q_LOST; q < GEM_Q_OF_DESIGNS; q++)
+        plan->of[q].value = NAN;
+    return GEM_OK;
+}
+
+gem_status gem_capacity_of_detector(const gem_settings *settings,
+                                    const gem_assumptions *assumptions, gem_capacity *plan) {
+    gem_loss_curve curve;
+    GEM_TRY(find_flows(settings, assumptions, true, plan));
+    GEM_TRY(gem_loss_curve_find(settings, GEM_LOSS_LIMIT, &curve));
     describe_losses(&plan->demand, &curve, plan->of);
     return GEM_OK;
 }
 
 gem_work gem_demand_work(const gem_demand *demand, const gem_rates *rates, double events) {
     const double slices = events / rates->events / demand->slice_seconds;
-    return (gem_work){.events = events,
+    return (gem_work){.kind = demand->kind,
+                      .events = events,
                       .histogram_bytes = slices * demand->slice_bytes,
                       .cards = (double)demand->cards,
                       .slice_bytes = demand->slice_bytes,

@@ -6,8 +6,9 @@
 #include "bench/summary.h"
 
 const char *const gem_beyond_names[] = {
-    "cards",    "pile-up",        "batch size",      "histogram size", "cuts", "threads",
-    "transfer", "cached ceiling", "several servers", "short sample",   NULL};
+    "cards",    "pile-up",        "batch size",      "histogram size", "cuts",   "threads",
+    "transfer", "cached ceiling", "several servers", "short sample",   "layout", "record",
+    NULL};
 
 const char *const gem_unit_names[] = {"count", "factor", "share",    "s",
                                       "B",     "B/s",    "events/s", "photons/s"};

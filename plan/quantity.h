@@ -16,7 +16,9 @@ typedef enum gem_beyond {
     GEM_BEYOND_TRANSFER = 1 << 6,
     GEM_BEYOND_CACHE = 1 << 7,
     GEM_BEYOND_SERVERS = 1 << 8,
-    GEM_BEYOND_SAMPLE = 1 << 9
+    GEM_BEYOND_SAMPLE = 1 << 9,
+    GEM_BEYOND_LAYOUT = 1 << 10,
+    GEM_BEYOND_RECORD = 1 << 11
 } gem_beyond;
 
 /* By the number of the bit; NULL ends the list. */

@@ -123,7 +123,7 @@ static json_t *describe_cards(const gem_capacity *plan) {
     json_t *cards = json_array();
     for (size_t card = 0; card < plan->demand.cards; card++) {
         const gem_estimate events = {plan->demand.mean.card_events[card], beyond};
-        const gem_estimate bytes = {events.value * GEM_NARROW_BYTES, beyond};
+        const gem_estimate bytes = {events.value * gem_demand_event_bytes(&plan->demand), beyond};
         gem_json_append(&cards,
                         json_pack("{so so}", "events_per_second",
                                   gem_estimate_json(events, GEM_UNIT_EVENT_RATE, "modelled"),

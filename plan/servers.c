@@ -51,7 +51,7 @@ static gem_estimate batch_time(const sizing *self, gem_engine engine, const gem_
     time = gem_speed_predict(self->speed, engine, work);
     time.beyond |= GEM_BEYOND_TRANSFER;
     if (wants_pinned) {
-        const gem_estimate input = {work->events * GEM_NARROW_BYTES, 0};
+        const gem_estimate input = {gem_work_input_bytes(work), 0};
         time = add(time, divide(input, self->common[GEM_Q_UPLOAD]));
         time = add(time,
                    divide((gem_estimate){work->histogram_bytes, 0}, self->common[GEM_Q_DOWNLOAD]));
@@ -208,10 +208,22 @@ static void find_latency(const sizing *self) {
     }
 }
 
-static void describe_host(const json_t *context, gem_estimates of) {
+/* Of the results that have it, the one that timed the most bytes is the least likely to be cached.
+ */
+static const json_t *find_ceiling(const gem_timings *timings, const char *name) {
+    const json_t *best = NULL;
+    for (size_t i = 0; i < timings->results; i++) {
+        const json_t *own =
+            json_object_get(json_object_get(timings->summaries[i].context, "ceilings"), name);
+        best = gem_json_number_at(own, "bytes") > gem_json_number_at(best, "bytes") ? own : best;
+    }
+    return best;
+}
+
+static void describe_host(const gem_timings *timings, gem_estimates of) {
+    const json_t *context = timings->summaries->context;
     for (int q = GEM_Q_HOST_READ; q <= GEM_Q_DEVICE_READ; q++) {
-        const json_t *ceiling =
-            json_object_get(json_object_get(context, "ceilings"), gem_quantities[q].key);
+        const json_t *ceiling = find_ceiling(timings, gem_quantities[q].key);
         const double bytes = gem_json_number_at(ceiling, "bytes");
         const double seconds = gem_json_number_at(ceiling, "real_time") * 1e-9;
         const bool is_memory = q == GEM_Q_HOST_READ || q == GEM_Q_DEVICE_READ;
@@ -230,13 +242,10 @@ void gem_capacity_of_servers(const gem_speed *speed, gem_capacity *plan) {
         {"CPU", "cards -> CPU -> storage"},
         {"GPU", "cards -> CPU -> GPU -> CPU, over PCIe"},
         {"GPUDirect", "cards -> GPU -> network, by RDMA"}};
-    const gem_timings *timings = gem_speed_timings(speed);
     const gem_demand *demand = &plan->demand;
-    double most_events = 0;
-    for (size_t i = 0; i < timings->count; i++)
-        most_events = fmax(most_events, timings->rows[i].work.events);
-    most_events = fmin(most_events, largest_batch_bytes / GEM_NARROW_BYTES);
-    describe_host(timings->summary.context, plan->of);
+    const double most_events = fmin(gem_speed_largest_batch(speed, demand->kind),
+                                    largest_batch_bytes / gem_demand_event_bytes(demand));
+    describe_host(gem_speed_timings(speed), plan->of);
     for (gem_route route = 0; route <= GEM_ROUTE_RESIDENT; route++) {
         gem_design *design = &plan->designs[route];
         const sizing self = {
@@ -250,9 +259,10 @@ void gem_capacity_of_servers(const gem_speed *speed, gem_capacity *plan) {
         for (int q = 0; q < GEM_QUANTITIES; q++)
             design->of[q].value = NAN;
         if (isnan(throughput(&self, (gem_engine){route, route == GEM_ROUTE_CPU}).value)) {
-            design->missing = route == GEM_ROUTE_CPU
-                                  ? "it needs a measurement of cpu, and there is none"
-                                  : "it needs a GPU, and there is no measurement of one";
+            design->missing =
+                route == GEM_ROUTE_CPU
+                    ? "it needs a measurement of cpu under this rule, and there is none"
+                    : "it needs a GPU, and there is no measurement of one under this rule";
             continue;
         }
         find_headroom(&self);

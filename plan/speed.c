@@ -9,7 +9,6 @@
 
 #include "base/error.h"
 #include "base/util.h"
-#include "core/record.h"
 
 enum {
     BATCH,
@@ -39,6 +38,7 @@ typedef struct anchor {
 
 typedef struct model {
     gem_engine engine;
+    gem_work_kind kind;
     size_t count;
     anchor *anchors;
     double seconds[COSTS]; /* for one of each */
@@ -59,6 +59,9 @@ static const double usual_costs[][COSTS] = {
     [GEM_ROUTE_PINNED] = {1.5e5, 1e4, 1, 1e-3, 1e-5, 1e-3, 3e-3, 1e-5, 5e-3, 1e-3, 0.09},
     [GEM_ROUTE_RESIDENT] = {3e6, 1e4, 1, 0.2, 0.01, 0.2, 1, 0.015, 0.05, 1e-3, 1e-3}};
 
+/* What the local rule pays of those costs: it merges nothing, and sorts no packs. */
+static const double local_shares[COSTS] = {1, 1, 1, 0.1, 0.1, 0.1, 0.1, 0.5, 0.2, 0.2, 1};
+
 static void count_costs(gem_engine engine, const gem_work *work, double amounts[COSTS]) {
     const double pack = work->events_per_pack, unsorted_pack = 500, pieces_a_thread = 6;
     amounts[BATCH] = 1;
@@ -77,7 +80,7 @@ static void count_costs(gem_engine engine, const gem_work *work, double amounts[
     amounts[SHARING] =
         fmin(work->histogram_bytes, work->slice_bytes * pieces_a_thread * engine.threads);
     /* The link carries both directions at once, so only the excess takes longer. */
-    amounts[DOWNLOAD] = fmax(work->histogram_bytes - work->events * GEM_NARROW_BYTES, 0);
+    amounts[DOWNLOAD] = fmax(work->histogram_bytes - gem_work_input_bytes(work), 0);
 }
 
 static double sum_costs(const model *self, const gem_work *work) {
@@ -96,6 +99,8 @@ static void fit_costs(model *self) {
     double usual[COSTS];
     memcpy(usual, usual_costs[self->engine.route], sizeof usual);
     usual[BATCH] *= GEM_MAX(self->engine.threads, 1);
+    for (int c = 0; c < COSTS && self->kind.rule == GEM_LOCAL_RULE; c++)
+        usual[c] *= local_shares[c];
     memcpy(self->seconds, usual, sizeof usual); /* the first round sets their scale */
     for (int round = 0; round < ROUNDS; round++) {
         double shares[COSTS] = {0}, rates[COSTS] = {0}, amounts[COSTS];
@@ -114,7 +119,7 @@ static void fit_costs(model *self) {
 }
 
 static place place_of(const gem_work *work) {
-    const double input_bytes = work->events * GEM_NARROW_BYTES;
+    const double input_bytes = gem_work_input_bytes(work);
     return (place){{[CARDS] = log2(work->cards) / 3,
                     [PILEUP] = log2(work->events_per_pack) / 2,
                     [SIZE] = log2(work->events) / 6,
@@ -160,11 +165,26 @@ static gem_status fit_correction(model *self) {
                : GEM_OK;
 }
 
-static const model *model_of(const gem_speed *speed, gem_engine engine) {
+/* How badly one kind of work stands in for another; 0 if they are the same. The rules differ in
+ * speed many times over, so neither stands in for the other. */
+static double unlikeness(gem_work_kind a, gem_work_kind b) {
+    const bool pads_differ = gem_layout_has_pads(a.layout) != gem_layout_has_pads(b.layout);
+    const bool planes_differ = !gem_layout_planes(a.layout) != !gem_layout_planes(b.layout);
+    return a.rule != b.rule ? INFINITY
+                            : 4.0 * (pads_differ + planes_differ) + 2 * (a.layout != b.layout) +
+                                  (a.record != b.record);
+}
+
+static bool is_model_of(const model *self, const gem_timing *row) {
+    return gem_engines_agree(self->engine, row->engine) &&
+           unlikeness(self->kind, row->work.kind) == 0;
+}
+
+static bool has_model_of(const gem_speed *speed, const gem_timing *row) {
     for (const model *at = speed->models; at < speed->models + speed->count; at++)
-        if (gem_engines_agree(at->engine, engine))
-            return at;
-    return NULL;
+        if (is_model_of(at, row))
+            return true;
+    return false;
 }
 
 gem_status gem_speed_fit(const gem_timings *timings, gem_speed **speed) {
@@ -175,12 +195,12 @@ gem_status gem_speed_fit(const gem_timings *timings, gem_speed **speed) {
     self->timings = timings;
     anchor *next = self->anchors;
     for (const gem_timing *first = timings->rows; first < end; first++) {
-        if (model_of(self, first->engine))
+        if (has_model_of(self, first))
             continue;
         model *own = &self->models[self->count++];
-        *own = (model){.engine = first->engine, .anchors = next};
+        *own = (model){.engine = first->engine, .kind = first->work.kind, .anchors = next};
         for (const gem_timing *row = first; row < end; row++)
-            if (gem_engines_agree(row->engine, first->engine))
+            if (is_model_of(own, row))
                 own->anchors[own->count++] = (anchor){row, place_of(&row->work), 0};
         next += own->count;
         fit_costs(own);
@@ -221,18 +241,42 @@ static gem_estimate predict(const model *self, const gem_work *work) {
     double correction = 0;
     for (const anchor *at = self->anchors; at < self->anchors + self->count; at++)
         correction += at->weight * likeness(&at->place, &own);
-    return (gem_estimate){sum_costs(self, work) * exp(correction), find_beyond(self, &own)};
+    return (gem_estimate){sum_costs(self, work) * exp(correction),
+                          find_beyond(self, &own) |
+                              (self->kind.layout != work->kind.layout ? GEM_BEYOND_LAYOUT : 0) |
+                              (self->kind.record != work->kind.record ? GEM_BEYOND_RECORD : 0)};
 }
 
 typedef struct neighbours {
     const model *below, *above; /* by threads; both are the engine's own if it was measured */
 } neighbours;
 
-static neighbours find_neighbours(const gem_speed *speed, gem_engine engine) {
+/* A model of the kind that is most like this one, on the route if that is not NULL; or NULL. */
+static const model *most_alike(const gem_speed *speed, const gem_route *route, gem_work_kind kind) {
+    const model *best = NULL;
+    for (const model *at = speed->models; at < speed->models + speed->count; at++)
+        if ((!route || at->engine.route == *route) &&
+            unlikeness(at->kind, kind) < (best ? unlikeness(best->kind, kind) : INFINITY))
+            best = at;
+    return best;
+}
+
+double gem_speed_largest_batch(const gem_speed *speed, gem_work_kind kind) {
+    const model *alike = most_alike(speed, NULL, kind);
+    double most = 0;
+    for (const gem_timing *row = speed->timings->rows;
+         alike && row < speed->timings->rows + speed->timings->count; row++)
+        if (unlikeness(row->work.kind, alike->kind) == 0)
+            most = fmax(most, row->work.events);
+    return most;
+}
+
+static neighbours find_neighbours(const gem_speed *speed, gem_engine engine, gem_work_kind kind) {
+    const model *alike = most_alike(speed, &engine.route, kind);
     neighbours found = {NULL, NULL};
-    for (const model *at = speed->models; at < speed->models + speed->count; at++) {
+    for (const model *at = speed->models; alike && at < speed->models + speed->count; at++) {
         const unsigned threads = at->engine.threads;
-        if (at->engine.route != engine.route)
+        if (at->engine.route != engine.route || unlikeness(at->kind, alike->kind) > 0)
             continue;
         if (threads <= engine.threads && (!found.below || threads > found.below->engine.threads))
             found.below = at;
@@ -245,7 +289,7 @@ static neighbours find_neighbours(const gem_speed *speed, gem_engine engine) {
 /* Between two measured numbers of threads, time follows a power of them. Beyond, the fixed costs
  * stay and the others are shared evenly. */
 gem_estimate gem_speed_predict(const gem_speed *speed, gem_engine engine, const gem_work *work) {
-    const neighbours near = find_neighbours(speed, engine);
+    const neighbours near = find_neighbours(speed, engine, work->kind);
     const model *nearest = near.below ? near.below : near.above;
     if (!nearest)
         return (gem_estimate){NAN, 0};
@@ -268,7 +312,7 @@ gem_estimate gem_speed_predict(const gem_speed *speed, gem_engine engine, const 
 
 const gem_timing *gem_speed_nearest(const gem_speed *speed, gem_engine engine,
                                     const gem_work *work) {
-    const neighbours near = find_neighbours(speed, engine);
+    const neighbours near = find_neighbours(speed, engine, work->kind);
     const model *own = near.above ? near.above : near.below;
     if (!own)
         return NULL;

@@ -13,8 +13,12 @@ void gem_speed_free(gem_speed *speed);
 
 const gem_timings *gem_speed_timings(const gem_speed *speed);
 
-/* In seconds; NaN if nothing was measured on the engine's route. */
+/* In seconds; NaN if the work's rule was not measured on the engine's route. If only its layout or
+ * its record was not, the nearest kind of work stands in, and the estimate says so. */
 gem_estimate gem_speed_predict(const gem_speed *speed, gem_engine engine, const gem_work *work);
+
+/* The most events in a measured batch of that kind, or of the one that stands in for it. */
+double gem_speed_largest_batch(const gem_speed *speed, gem_work_kind kind);
 
 /* The timing on that route that is most like this one, or NULL. */
 const gem_timing *gem_speed_nearest(const gem_speed *speed, gem_engine engine,

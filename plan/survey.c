@@ -35,7 +35,6 @@ static gem_status design(const gem_demand *demand, gem_experiment *experiment) {
 
 gem_status gem_survey(const gem_settings *settings, const gem_demand *demand,
                       gem_progress *progress, gem_timings *timings) {
-    static const char name[] = "the measurement";
     gem_experiment *experiment = calloc(1, sizeof *experiment);
     if (!experiment)
         return gem_fail_memory();
@@ -50,9 +49,9 @@ gem_status gem_survey(const gem_settings *settings, const gem_demand *demand,
     if (status == GEM_OK)
         status = gem_measure(experiment, &schedule, (char *const[]){NULL}, &result);
     if (status == GEM_OK)
-        status = gem_summary_make(result, name, &timings->summary);
+        status = gem_timings_add(timings, result, "the measurement");
     json_decref(result);
     gem_schedule_release(&schedule);
     free(experiment);
-    return status == GEM_OK ? gem_timings_pick(timings, name) : status;
+    return status;
 }

@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "gen/generate.h"
 #include "kernels/backends.h"
-#include "plan/demand.h"
 
 gem_short_text gem_engine_name(gem_engine engine) {
     gem_short_text name;
@@ -30,17 +29,25 @@ static gem_status apply_all(const json_t *values, gem_settings *settings) {
     return GEM_OK;
 }
 
-gem_status gem_timings_settings(const gem_timings *timings, const gem_entry *entry,
-                                gem_settings *settings) {
-    const json_t *context = timings->summary.context;
+gem_status gem_timing_settings(const gem_timing *row, gem_settings *settings) {
+    const gem_entry *entry = row->entry;
     const char *profile = gem_json_string_at(entry->axes, "profile");
     gem_settings_init(settings);
-    GEM_TRY(apply_all(json_object_get(context, "settings"), settings));
+    GEM_TRY(apply_all(json_object_get(row->context, "settings"), settings));
     if (*profile && !gem_embedded_find(gem_profiles, profile))
         return gem_fail(GEM_FAILED, "its profiles are not built into this gemsxr");
     if (*profile)
         GEM_TRY(gem_settings_load(settings, profile));
     return apply_all(entry->axes, settings);
+}
+
+double gem_timing_input_seconds(const gem_timing *row, const gem_config *config) {
+    const json_t *typical = row->entry->typical;
+    const double seconds = gem_json_number_at(typical, "input_seconds");
+    const double slices = json_number_value(json_array_get(json_object_get(typical, "shape"), 0));
+    return seconds > 0 ? seconds
+                       : (slices - 0.5) * (double)config->histogram.time_width /
+                             gem_decimal_to_double(config->dataset.clock_hz);
 }
 
 static bool has_other(const gem_entry *entry, const char *axis, const char *usual) {
@@ -75,27 +82,31 @@ static bool find_engine(const gem_entry *entry, unsigned best_isa, gem_engine *e
 }
 
 /* If a row was analysed in chunks, its work is that of one chunk. */
-static gem_status describe_work(const gem_timings *timings, gem_timing *row) {
+static gem_status describe_work(gem_timing *row) {
     const gem_entry *entry = row->entry;
-    const json_t *input = json_object_get(timings->summary.context, "input");
+    const json_t *input = json_object_get(row->context, "input");
     double packs, clusters, shape[3];
     gem_settings settings;
     gem_config config;
     size_t cards = (size_t)json_integer_value(json_object_get(input, "streams"));
-    GEM_TRY(gem_timings_settings(timings, entry, &settings));
+    GEM_TRY(gem_timing_settings(row, &settings));
     GEM_TRY(gem_settings_resolve(&settings, &config));
-    GEM_TRY(gem_demand_check(&config));
     if (json_is_true(json_object_get(input, "generated")))
         GEM_TRY(gem_generate_count_cards(&config, &cards));
-    if (json_unpack((json_t *)entry->typical, "{s{sF sF} s[FFF]}", "counters", "packs", &packs,
-                    "clusters", &clusters, "shape", shape, shape + 1, shape + 2) != 0 ||
-        packs < 1 || clusters < packs || fmin(shape[0], fmin(shape[1], shape[2])) < 1 || cards < 1)
+    const bool is_whole =
+        json_unpack((json_t *)entry->typical, "{s{sF sF} s[FFF]}", "counters", "packs", &packs,
+                    "clusters", &clusters, "shape", shape, shape + 1, shape + 2) == 0;
+    if (is_whole && config.packs.kind == GEM_LOCAL_RULE)
+        packs = gem_local_packs(&config, clusters, gem_timing_input_seconds(row, &config));
+    if (!is_whole || !(packs > 0) || clusters < packs ||
+        fmin(shape[0], fmin(shape[1], shape[2])) < 1 || cards < 1)
         return gem_fail(GEM_FAILED, "it lacks its streams, packs, clusters or shape");
     const double chunk = gem_json_number_at(entry->axes, "chunk");
     const double batches = chunk >= 1 ? ceil(entry->bytes / chunk) : 1;
     const double slice_bytes = shape[1] * shape[2] * sizeof(uint32_t);
     row->seconds = entry->time.median * 1e-9 / batches;
-    row->work = (gem_work){.events = entry->events / batches,
+    row->work = (gem_work){.kind = gem_work_kind_of(&config),
+                           .events = entry->events / batches,
                            .histogram_bytes = shape[0] * slice_bytes / batches,
                            .cards = (double)cards,
                            .slice_bytes = slice_bytes,
@@ -105,11 +116,13 @@ static gem_status describe_work(const gem_timings *timings, gem_timing *row) {
     return GEM_OK;
 }
 
-gem_status gem_timings_pick(gem_timings *timings, const char *name) {
-    const gem_entry *entries = timings->summary.entries, *end = entries + timings->summary.count;
-    timings->rows = calloc(timings->summary.count, sizeof *timings->rows);
-    if (!timings->rows)
+static gem_status pick_rows(gem_timings *timings, const gem_summary *summary, const char *name) {
+    const gem_entry *entries = summary->entries, *end = entries + summary->count;
+    const size_t before = timings->count;
+    gem_timing *grown = reallocarray(timings->rows, before + summary->count, sizeof *grown);
+    if (!grown)
         return gem_fail_memory();
+    timings->rows = grown;
     unsigned best_isa = 0;
     gem_engine engine;
     for (const gem_entry *entry = entries; entry < end; entry++)
@@ -119,12 +132,12 @@ gem_status gem_timings_pick(gem_timings *timings, const char *name) {
         if (!find_engine(entry, best_isa, &engine))
             continue;
         gem_timing *row = &timings->rows[timings->count++];
-        *row = (gem_timing){.entry = entry, .engine = engine};
-        if (describe_work(timings, row) != GEM_OK)
+        *row = (gem_timing){.entry = entry, .engine = engine, .context = summary->context};
+        if (describe_work(row) != GEM_OK)
             return gem_fail(GEM_FAILED, "%s: %s: %s", name, gem_entry_label(entry, NULL).text,
                             gem_error_message());
     }
-    if (!timings->count)
+    if (timings->count == before)
         return gem_fail(GEM_FAILED,
                         "%s has no offline rows of cpu, or of cuda with pinned or resident input; "
                         "`gemsxr bench --sweep capacity` measures them",
@@ -132,12 +145,29 @@ gem_status gem_timings_pick(gem_timings *timings, const char *name) {
     return GEM_OK;
 }
 
+static gem_status next_summary(gem_timings *timings, gem_summary **summary) {
+    if (timings->results == GEM_MAX_RESULTS)
+        return gem_fail(GEM_INVALID, "a plan takes at most %d results", GEM_MAX_RESULTS);
+    *summary = &timings->summaries[timings->results++];
+    return GEM_OK;
+}
+
+gem_status gem_timings_add(gem_timings *timings, json_t *result, const char *name) {
+    gem_summary *summary;
+    GEM_TRY(next_summary(timings, &summary));
+    GEM_TRY(gem_summary_make(result, name, summary));
+    return pick_rows(timings, summary, name);
+}
+
 gem_status gem_timings_read(const char *path, gem_timings *timings) {
-    GEM_TRY(gem_summary_read(path, &timings->summary));
-    return gem_timings_pick(timings, path);
+    gem_summary *summary;
+    GEM_TRY(next_summary(timings, &summary));
+    GEM_TRY(gem_summary_read(path, summary));
+    return pick_rows(timings, summary, path);
 }
 
 void gem_timings_release(gem_timings *timings) {
-    gem_summary_release(&timings->summary);
+    for (size_t i = 0; i < timings->results; i++)
+        gem_summary_release(&timings->summaries[i]);
     free(timings->rows);
 }

@@ -1,9 +1,10 @@
-/* The rows of a result file that say how fast the tuned back ends are, and on what work. */
+/* The rows of result files that say how fast the tuned back ends are, and on what work. */
 #ifndef GEM_PLAN_TIMINGS_H
 #define GEM_PLAN_TIMINGS_H
 
 #include "bench/summary.h"
 #include "core/settings.h"
+#include "plan/work.h"
 
 /* `cpu`; `cuda` from pinned memory and back; `cuda` with the data on the GPU. */
 typedef enum gem_route { GEM_ROUTE_CPU, GEM_ROUTE_PINNED, GEM_ROUTE_RESIDENT } gem_route;
@@ -20,37 +21,35 @@ static inline bool gem_engines_agree(gem_engine a, gem_engine b) {
 /* "cpu, 16 threads" or "cuda pinned" */
 gem_short_text gem_engine_name(gem_engine engine);
 
-/* A batch, described by everything that its time is taken to depend on. */
-typedef struct gem_work {
-    double events, histogram_bytes;
-    double cards, slice_bytes;
-    double events_per_pack, clusters_per_pack;
-    double max_size; /* clusters.max_size */
-} gem_work;
-
 typedef struct gem_timing {
     const gem_entry *entry;
     gem_engine engine;
     gem_work work;
-    double seconds; /* the median */
+    double seconds;        /* the median */
+    const json_t *context; /* of its result */
 } gem_timing;
 
-/* It starts zeroed, and is released even after a failure. */
+enum { GEM_MAX_RESULTS = 64 };
+
+/* Of one host. It starts zeroed, and is released even after a failure. */
 typedef struct gem_timings {
-    gem_summary summary;
-    size_t count;
+    size_t results, count;
+    gem_summary summaries[GEM_MAX_RESULTS];
     gem_timing *rows;
 } gem_timings;
 
-/* Picks from `timings->summary` the rows with the options that a server would use, and fails if
- * there are none. `name` is for messages. */
-gem_status gem_timings_pick(gem_timings *timings, const char *name);
+/* Adds the rows of a result that have the options that a server would use, and fails if there are
+ * none. `name` is for messages. */
+gem_status gem_timings_add(gem_timings *timings, json_t *result, const char *name);
 
+/* The same for a file. */
 gem_status gem_timings_read(const char *path, gem_timings *timings);
 void gem_timings_release(gem_timings *timings);
 
-/* The settings that an entry was measured with. */
-gem_status gem_timings_settings(const gem_timings *timings, const gem_entry *entry,
-                                gem_settings *settings);
+/* The settings that a row was measured with. */
+gem_status gem_timing_settings(const gem_timing *row, gem_settings *settings);
+
+/* How long the row's input lasted. An older result tells that only to within a slice. */
+double gem_timing_input_seconds(const gem_timing *row, const gem_config *config);
 
 #endif

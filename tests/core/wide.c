@@ -104,7 +104,6 @@ static void results_count_the_bytes_of_wide_records(void **state) {
     assert_true(summary.entries[0].bytes == 24);
     assert_true(gem_json_number_at(summary.context, "format") == 2);
     gem_summary_release(&summary);
-    assert_exits(2, "only of clusters.rule=pack", "plan", "--set", "clusters.rule=local");
 }
 
 static gem_status take_nothing(void *context, const gem_slice *slice) {

@@ -164,8 +164,6 @@ static void plan_refuses_what_it_cannot_use(void **state) {
     assert_exits(2, "outlasts a sample", "plan", "--set", "detector.dead_time=50s");
     assert_exits(2, "256 is the limit", "plan", "--set", "detector.channels=65536");
     assert_exits(2, "takes 65536 channels", "plan", "--set", "detector.channels=1048576");
-    assert_exits(2, "a model only of", "plan", "--set", "detector.channels=1048576", "--set",
-                 "clusters.rule=local");
     assert_exits(2, "not a rate", "plan", "--card-link", "10Gb/s");
     assert_exits(2, "not a duration", "plan", "--pulse", "60");
     assert_exits(2, "is 0", "plan", "--budget", "0ms");

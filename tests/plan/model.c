@@ -28,7 +28,7 @@ static void plan_event_rates_are_those_of_the_generator(void **state) {
         const gem_streams *streams = &data->streams;
         const double seconds =
             (double)(gem_streams_latest(streams) - resolve(&settings).source.start) / 80e6;
-        assert_ok(gem_demand_find(&settings, seconds, &demand));
+        assert_ok(gem_demand_find(&settings, seconds, false, &demand));
         assert_false(demand.is_rough);
         assert_int_equal(demand.cards, streams->count);
         assert_near(demand.mean.events, 6e5 / seconds, 0.015);
@@ -42,10 +42,37 @@ static void plan_event_rates_are_those_of_the_generator(void **state) {
     }
 }
 
+/* The planner's sample has another seed than the set, and is shorter. */
+static void plan_knows_the_rates_of_every_layout(void **state) {
+    static const struct {
+        const char *profile, *changes;
+        double event_bytes;
+    } cases[] = {{"pads", "source.photon_rate=1e9 detector.dead_time=100ns", 12},
+                 {"hexagons", "detector.cloud_width=0.3 detector.noise_rate=500", 12},
+                 {"xy", "source.photon_rate=3e7 detector.threshold=90", 11},
+                 {"xyu", "detector.channels_per_card=384 detector.dead_time=1us", 12},
+                 {"wide", "clusters.rule=local source.photon_rate=2e8", 11}};
+    for (size_t i = 0; i < GEM_COUNT(cases); i++) {
+        gem_settings settings =
+            make_settings(cases[i].profile, "%s source.events=3e5", cases[i].changes);
+        gem_data *data;
+        gem_capacity plan;
+        assert_ok(gem_capacity_of_flows(&settings, &(gem_assumptions){0}, &plan));
+        assert_ok(gem_settings_set(&settings, "source.seed", "77"));
+        assert_ok(gem_generate_data(&settings, 1, &data));
+        const double seconds = (double)gem_streams_latest(&data->streams) / 80e6;
+        assert_near(plan.of[GEM_Q_EVENTS].value, 3e5 / seconds, 0.03);
+        assert_near(plan.of[GEM_Q_BYTES].value, plan.of[GEM_Q_EVENTS].value * cases[i].event_bytes,
+                    1e-9);
+        assert_int_equal(plan.demand.cards, data->streams.count);
+        gem_data_free(data);
+    }
+}
+
 static void plan_flags_a_sample_that_is_short_beside_the_dead_time(void **state) {
     const gem_settings settings = make_settings("reference", "detector.dead_time=20ms");
     gem_demand demand;
-    assert_ok(gem_demand_find(&settings, 1, &demand));
+    assert_ok(gem_demand_find(&settings, 1, false, &demand));
     assert_true(demand.is_rough);
     assert_near(demand.mean.events, 85 / 0.02, 0.15);
 }
@@ -97,7 +124,7 @@ static void plan_model_interpolates_and_flags_what_lies_beyond(void **state) {
         const unsigned threads = i % 2 ? 16 : 1;
         const gem_work work = work_of(i / 2 % 2 ? 2e7 : 2e5, pow(4, (double)(i / 4 % 4)),
                                       pow(3, (double)(i / 16 % 3)), i / 48 ? 20 : 1);
-        rows[i] = (gem_timing){NULL, {GEM_ROUTE_CPU, threads}, work, law(&work, threads)};
+        rows[i] = (gem_timing){NULL, {GEM_ROUTE_CPU, threads}, work, law(&work, threads), NULL};
     }
     gem_speed *speed;
     const gem_timings timings = {.count = GEM_COUNT(rows), .rows = rows};
@@ -156,12 +183,12 @@ static gem_capacity size_servers(gem_quantity_id changed, double value, size_t m
                [GEM_Q_OUTPUT] = {1e8}}};
     plan.of[changed].value = value;
     const gem_work work = work_of(1e6, 4, 1, 1);
-    gem_timing rows[] = {{NULL, {GEM_ROUTE_CPU, 1}, work, 5e-3},
-                         {NULL, {GEM_ROUTE_CPU, 4}, work, 1.25e-3},
-                         {NULL, {GEM_ROUTE_RESIDENT, 0}, work, 1e-4},
-                         {NULL, {GEM_ROUTE_PINNED, 0}, work, 2e-3}};
-    gem_timings timings = {.count = measured_rows, .rows = rows};
-    timings.summary.context =
+    gem_timing rows[] = {{NULL, {GEM_ROUTE_CPU, 1}, work, 5e-3, NULL},
+                         {NULL, {GEM_ROUTE_CPU, 4}, work, 1.25e-3, NULL},
+                         {NULL, {GEM_ROUTE_RESIDENT, 0}, work, 1e-4, NULL},
+                         {NULL, {GEM_ROUTE_PINNED, 0}, work, 2e-3, NULL}};
+    gem_timings timings = {.results = 1, .count = measured_rows, .rows = rows};
+    timings.summaries->context =
         json_loads("{\"num_cpus\": 4, \"ceilings\": {"
                    "\"host_read\": {\"bytes\": 48e9, \"real_time\": 1e9},"
                    "\"upload\": {\"bytes\": 6.6e9, \"real_time\": 1e9},"
@@ -172,7 +199,7 @@ static gem_capacity size_servers(gem_quantity_id changed, double value, size_t m
     assert_ok(gem_speed_fit(&timings, &speed));
     gem_capacity_of_servers(speed, &plan);
     gem_speed_free(speed);
-    json_decref(timings.summary.context);
+    json_decref(timings.summaries->context);
     return plan;
 }
 
@@ -242,12 +269,44 @@ static void plan_says_what_was_not_measured(void **state) {
     assert_int_equal(analysis.beyond, GEM_BEYOND_TRANSFER);
 }
 
+static void plan_lets_a_layout_stand_in_but_never_a_rule(void **state) {
+    const gem_engine engine = {GEM_ROUTE_CPU, 1};
+    const gem_work_kind pads = {GEM_LOCAL_RULE, GEM_SQUARE, GEM_WIDE},
+                        row = {GEM_LOCAL_RULE, GEM_ROW, GEM_NARROW};
+    gem_work work = work_of(1e6, 4, 1, 1);
+    gem_timing rows[] = {{NULL, engine, work, 0.02, NULL}, {NULL, engine, work, 0.01, NULL}};
+    rows[0].work.kind = pads;
+    rows[1].work.kind = row;
+    gem_speed *speed;
+    const gem_timings timings = {.count = GEM_COUNT(rows), .rows = rows};
+    assert_ok(gem_speed_fit(&timings, &speed));
+    assert_true(isnan(gem_speed_predict(speed, engine, &work).value));
+    const struct {
+        gem_work_kind kind;
+        double seconds;
+        unsigned beyond;
+    } cases[] = {{pads, 0.02, 0},
+                 {row, 0.01, 0},
+                 {{GEM_LOCAL_RULE, GEM_HEXAGONAL, GEM_WIDE}, 0.02, GEM_BEYOND_LAYOUT},
+                 {{GEM_LOCAL_RULE, GEM_SQUARE, GEM_NARROW}, 0.02, GEM_BEYOND_RECORD},
+                 {{GEM_LOCAL_RULE, GEM_XY, GEM_NARROW}, 0.01, GEM_BEYOND_LAYOUT}};
+    for (size_t i = 0; i < GEM_COUNT(cases); i++) {
+        work.kind = cases[i].kind;
+        const gem_estimate time = gem_speed_predict(speed, engine, &work);
+        assert_near(time.value, cases[i].seconds, 1e-3);
+        assert_int_equal(time.beyond, cases[i].beyond);
+    }
+    gem_speed_free(speed);
+}
+
 TEST_GROUP(test_capacity, ORDINARY) {
     const struct CMUnitTest tests[] = {
         scratch_test(plan_event_rates_are_those_of_the_generator),
+        cmocka_unit_test(plan_knows_the_rates_of_every_layout),
         cmocka_unit_test(plan_flags_a_sample_that_is_short_beside_the_dead_time),
         cmocka_unit_test(plan_finds_the_rate_at_which_a_tenth_is_lost),
         cmocka_unit_test(plan_model_interpolates_and_flags_what_lies_beyond),
+        cmocka_unit_test(plan_lets_a_layout_stand_in_but_never_a_rule),
         cmocka_unit_test(plan_designs_match_sums_by_hand),
         cmocka_unit_test(plan_buys_more_of_what_binds),
         cmocka_unit_test(plan_says_what_was_not_measured)};
