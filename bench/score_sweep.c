@@ -13,9 +13,13 @@ static json_t *share_of(uint64_t part, uint64_t whole) {
     return whole ? json_real((double)part / (double)whole) : json_null();
 }
 
+static json_t *count_or_null(gem_optional count) {
+    return count.given ? json_integer((json_int_t)count.value) : json_null();
+}
+
 static json_t *describe(const gem_experiment *experiment, const gem_point *point,
                         const gem_score *score) {
-    const gem_optional fakes = score->fakes;
+    const uint64_t judged = score->fakes.given ? score->accepted : 0;
     json_t *axes = json_object(), *losses = json_object(), *silent = json_object();
     for (size_t a = 0; a < experiment->axis_count; a++)
         gem_json_put(&axes, experiment->axes[a].name, gem_json_text(point->value[a]));
@@ -24,18 +28,20 @@ static json_t *describe(const gem_experiment *experiment, const gem_point *point
     for (int cause = 0; cause < GEM_SILENCES; cause++)
         gem_json_put(&silent, gem_silence_names[cause],
                      json_integer((json_int_t)score->silent[cause]));
-    return json_pack(
-        "{so sI sI so sI so sI so so so so so so so so}", "axes", axes, "photons",
-        (json_int_t)score->photons, "found", (json_int_t)score->found, "efficiency",
-        share_of(score->found, score->photons), "found_by_chance",
-        (json_int_t)score->found_by_chance, "chance_efficiency",
-        share_of(score->found_by_chance, score->photons), "accepted", (json_int_t)score->accepted,
-        "fakes", fakes.given ? json_integer((json_int_t)fakes.value) : json_null(), "fake_share",
-        share_of(fakes.value, fakes.given ? score->accepted : 0), "losses", losses,
-        "threshold_causes", silent, "position_bias", real_or_null(score->position_bias),
-        "position_resolution", real_or_null(score->position_resolution), "energy_bias",
-        real_or_null(score->energy_bias), "energy_resolution",
-        real_or_null(score->energy_resolution));
+    return json_pack("{so sI sI so sb sI so sI so so so so so so so so so so so so}", "axes", axes,
+                     "photons", (json_int_t)score->photons, "found", (json_int_t)score->found,
+                     "efficiency", share_of(score->found, score->photons), "by_origin",
+                     score->is_by_origin, "found_by_chance", (json_int_t)score->found_by_chance,
+                     "chance_efficiency", share_of(score->found_by_chance, score->photons),
+                     "accepted", (json_int_t)score->accepted, "fakes", count_or_null(score->fakes),
+                     "fake_share", share_of(score->fakes.value, judged), "ghosts",
+                     count_or_null(score->ghosts), "ghost_share",
+                     share_of(score->ghosts.value, judged), "losses", losses, "threshold_causes",
+                     silent, "position_bias", real_or_null(score->position_bias),
+                     "position_resolution", real_or_null(score->position_resolution), "y_bias",
+                     real_or_null(score->y_bias), "y_resolution", real_or_null(score->y_resolution),
+                     "energy_bias", real_or_null(score->energy_bias), "energy_resolution",
+                     real_or_null(score->energy_resolution));
 }
 
 typedef struct sweep {

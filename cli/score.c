@@ -3,7 +3,7 @@
 #include "cli/cli.h"
 #include "core/units.h"
 
-enum { CLUSTERS = CLI_OWN_KEYS, TIME_WINDOW, POSITION_WINDOW, AXIS, JSON };
+enum { CLUSTERS = CLI_OWN_KEYS, TIME_WINDOW, POSITION_WINDOW, BY_ORIGIN, AXIS, JSON };
 
 typedef struct score {
     cli_layers layers;
@@ -21,13 +21,15 @@ typedef struct score {
 
 static const struct argp_option options[] = {
     {"clusters", CLUSTERS, "FILE", 0,
-     "Score this list, with the columns time, position, and charge or energy, and not our own "
-     "clusters",
+     "Score this list, with the columns time, position, in two dimensions y, and charge or energy, "
+     "and not our own clusters",
      0},
     {"time-window", TIME_WINDOW, "TICKS", 0,
      "How far a cluster may be from its photon in time; default: 1 more than the jitter's reach",
      0},
     {"position-window", POSITION_WINDOW, "CHANNELS", 0, "The same in position; default 1.5", 0},
+    {"by-origin", BY_ORIGIN, 0, 0,
+     "On a row too, let a cluster find only a photon that made it, and not any that is near", 0},
     {"axis", AXIS, "NAME=VALUES", 0, "Vary any section.key, or profile, as bench does", 0},
     {"output", 'o', "FIGURE", 0, "Draw efficiency and fakes against an axis: .svg, .png or .pdf",
      0},
@@ -65,6 +67,9 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         cli_require(state, "--position-window", gem_parse_decimal(argument, &window));
         self->scoring.position_window = gem_decimal_to_double(window);
         break;
+    case BY_ORIGIN:
+        self->scoring.by_origin = true;
+        break;
     case AXIS:
         parse_axis(self, argument, state);
         break;
@@ -77,6 +82,10 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case ARGP_KEY_END:
         if (self->scoring.clusters && !self->named.count)
             argp_error(state, "--clusters needs the DATA that they were found in");
+        if (self->scoring.clusters && self->scoring.by_origin)
+            argp_error(
+                state,
+                "--by-origin needs each cluster's events, which the list of --clusters lacks");
         if (self->path && !has_line(&self->experiment))
             argp_error(state, "a figure needs an --axis with several values");
         break;
@@ -102,8 +111,9 @@ static void print_point(const json_t *point) {
     printf("%-20s %10.0f\n", "photons", photons);
     printf("%-20s %10.0f  %7.3f %%  (the efficiency)\n", "found",
            gem_json_number_at(point, "found"), scale * gem_json_number_at(point, "found"));
-    printf("%-20s %10.0f  %7.3f %%  (what the same clusters find at the wrong times)\n",
-           "chance level", by_chance, scale * by_chance);
+    if (!json_is_true(json_object_get(point, "by_origin")))
+        printf("%-20s %10.0f  %7.3f %%  (what the same clusters find at the wrong times)\n",
+               "chance level", by_chance, scale * by_chance);
     for (int loss = 0; loss < GEM_LOSSES; loss++) {
         const double lost =
             gem_json_number_at(json_object_get(point, "losses"), gem_loss_names[loss]);
@@ -117,10 +127,14 @@ static void print_point(const json_t *point) {
     if (json_is_null(json_object_get(point, "fakes")))
         printf("%-20s %10s  (some streams have no truth)\n\n", "fakes", "unknown");
     else
-        printf("%-20s %10.0f  %7.3f %%\n\n", "fakes", gem_json_number_at(point, "fakes"),
-               100 * gem_json_number_at(point, "fake_share"));
+        printf("%-20s %10.0f  %7.3f %%\n        %-12s %10.0f  %7.3f %%  (part of fakes)\n\n",
+               "fakes", gem_json_number_at(point, "fakes"),
+               100 * gem_json_number_at(point, "fake_share"), "ghosts",
+               gem_json_number_at(point, "ghosts"), 100 * gem_json_number_at(point, "ghost_share"));
     print_measure(point, "position_bias", 1, "channels");
     print_measure(point, "position_resolution", 1, "channels (sigma)");
+    print_measure(point, "y_bias", 1, "channels");
+    print_measure(point, "y_resolution", 1, "channels (sigma)");
     print_measure(point, "energy_bias", 100, "%");
     print_measure(point, "energy_resolution", 100, "% (FWHM)");
 }
@@ -138,7 +152,7 @@ static void print_table(const gem_experiment *experiment, const json_t *points) 
     printf("   photons  found %%");
     for (int loss = 0; loss < GEM_LOSSES; loss++)
         printf(" %7s", gem_loss_names[loss]);
-    printf("  fakes %%  position  energy %%  chance %% dead_time\n");
+    printf("  fakes %%  position  energy %%  chance %% dead_time  ghosts %%      y\n");
     for (size_t i = 0; i < json_array_size(points); i++) {
         const json_t *point = json_array_get(points, i);
         const double photons = gem_json_number_at(point, "photons"),
@@ -156,11 +170,15 @@ static void print_table(const gem_experiment *experiment, const json_t *points) 
         print_cell(point, "position_resolution", 1, 9, 3);
         print_cell(point, "energy_resolution", 100, 9, 1);
         print_cell(point, "chance_efficiency", 100, 9, 2);
-        printf(" %9.2f\n", scale * silent(point, GEM_DEAD_TIME));
+        printf(" %9.2f", scale * silent(point, GEM_DEAD_TIME));
+        print_cell(point, "ghost_share", 100, 9, 2);
+        print_cell(point, "y_resolution", 1, 6, 3);
+        putchar('\n');
     }
-    printf("\nLosses are per cent of the photons. Position is a sigma in channels, and energy a "
+    printf("\nLosses are per cent of the photons. Position and y are a sigma in channels, and "
+           "energy a "
            "FWHM.\nChance is what the same clusters find at the wrong times. Dead time is a part "
-           "of threshold.\n");
+           "of threshold, and ghosts of fakes.\n");
 }
 
 static void warn_of_chance(const json_t *points) {
@@ -226,7 +244,8 @@ gem_status cli_score(int argc, char **argv) {
         .options = options,
         .parser = parse,
         .args_doc = "[DATA]",
-        .doc = "Match clusters with the true photons: efficiency and its chance level, fakes, "
+        .doc = "Match clusters with the true photons: efficiency and its chance level, fakes and "
+               "ghosts, "
                "losses and resolution. "
                "With no DATA, a million events are generated in memory, starting from the profile "
                "`reference`.",

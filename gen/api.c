@@ -71,8 +71,15 @@ int gem_generator_photon(const gem_generator *generator, size_t number,
                          gem_generated_photon *photon) {
     if (number >= generator->truth.count)
         return 0;
-    const gem_true_photon row = generator->truth.photons[number];
+    const gem_true_photon row = gem_truth_photon(&generator->truth, number);
     *photon = (gem_generated_photon){row.time, row.position, row.energy, row.events};
+    return 1;
+}
+
+int gem_generator_photon_y(const gem_generator *generator, size_t number, double *y) {
+    if (number >= generator->truth.count)
+        return 0;
+    *y = gem_truth_photon(&generator->truth, number).y;
     return 1;
 }
 

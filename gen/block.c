@@ -30,10 +30,6 @@ gem_status gem_model_open(const gem_config *config, bool keeps_truth, gem_model 
         return gem_fail(GEM_INVALID, "the generator needs a number for detector.channels");
     if (!config->dataset.counts_per_kev.digits)
         return gem_fail(GEM_INVALID, "the generator needs dataset.counts_per_kev, its gain");
-    if (keeps_truth && config->readout.layout != GEM_ROW)
-        return gem_fail(
-            GEM_INVALID,
-            "readout.layout: the truth has one coordinate, so it is kept only for a row");
     gsl_set_error_handler_off(); /* it would abort; results are checked instead */
     GEM_TRY(gem_detector_open(config, &model->detector));
     GEM_TRY(gem_photon_source_open(config, &model->source));
@@ -110,10 +106,11 @@ typedef struct cell {
 } cell;
 
 /* Until the photons are sorted, a photon's `events` holds the index that it had before the sort. */
-static void keep_photon(gem_block *block, const gem_photon *photon, size_t events) {
+static void keep_photon(gem_block *block, const gem_grid *grid, const gem_photon *photon,
+                        size_t events) {
     const uint32_t tag = (uint32_t)block->photon_count++;
-    block->photons[tag] = (gem_true_photon){
-        photon->tick, photon->strip + photon->within_strip - 0.5, photon->energy, tag};
+    const gem_spot at = gem_photon_spot(grid, photon);
+    block->photons[tag] = (gem_true_photon){photon->tick, at.x, photon->energy, tag, at.y};
     for (size_t i = 0; i < events; i++)
         block->events[block->count + i].tag = tag & GEM_MAX_TAG;
 }
@@ -140,7 +137,7 @@ static bool add_photons(gem_block *block, const gem_model *model, gem_emitter em
         const size_t events =
             gem_detector_respond(&model->detector, &random, &photon, block->events + block->count);
         if (model->keeps_truth)
-            keep_photon(block, &photon, events);
+            keep_photon(block, &model->source.grid, &photon, events);
         block->count += events;
     }
     return true;

@@ -35,6 +35,10 @@ typedef struct gem_block {
 gem_status gem_model_open(const gem_config *config, bool keeps_truth, gem_model *model);
 void gem_model_close(gem_model *model);
 
+static inline bool gem_model_has_y(const gem_model *model) {
+    return model->source.grid.layout != GEM_ROW;
+}
+
 /* The bytes of a gem_block at the highest rate, if every photon fires every strip that it can. */
 double gem_model_block_bytes(const gem_model *model);
 

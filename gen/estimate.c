@@ -38,8 +38,9 @@ static gem_status sample(const gem_model *model, uint64_t ticks, uint64_t dead_t
     bool has_memory = per_strip != NULL;
     for (int i = 0; i < samples && has_memory; i++) {
         has_memory = gem_block_fill(&block, model, (uint64_t)(blocks * (i + 0.5) / samples));
-        const double own = events_kept(model, &block, dead_time, per_strip) * (double)event_bytes +
-                           (double)(block.photon_count * sizeof(gem_true_photon));
+        const double own =
+            events_kept(model, &block, dead_time, per_strip) * (double)event_bytes +
+            (double)(block.photon_count * gem_truth_row_bytes(gem_model_has_y(model)));
         sum += own;
         most = fmax(most, own);
     }

@@ -59,7 +59,7 @@ static gem_silence explain(inquiry *self, gem_true_photon photon) {
     self->time = photon.time;
     self->cause = GEM_LOW_CHARGE;
     if (self->detector.strips &&
-        gem_photon_land(&self->detector.grid, (gem_spot){photon.position, 0}, &landed))
+        gem_photon_land(&self->detector.grid, (gem_spot){photon.position, photon.y}, &landed))
         gem_detector_mean_signals(&self->detector, &landed, examine, self);
     return self->cause;
 }
@@ -71,8 +71,8 @@ gem_status gem_silences_count(const gem_streams *streams, const gem_truth *truth
     const gem_status status =
         config->detector.channels.given ? gem_detector_open(config, &self.detector) : GEM_OK;
     for (size_t p = 0; p < truth->count && status == GEM_OK; p++)
-        if (!truth->photons[p].events)
-            counts[explain(&self, truth->photons[p])]++;
+        if (!gem_truth_photon(truth, p).events)
+            counts[explain(&self, gem_truth_photon(truth, p))]++;
     gem_detector_close(&self.detector);
     return status;
 }

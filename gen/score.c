@@ -1,12 +1,13 @@
-/* Clusters and photons are matched by time and position alone, so that any program's are scored
- * alike. Why a photon was lost is told by what became of its events. */
+/* A cluster is matched with the nearest photon of those that made it, or of all. The second way
+ * needs only times and places, so it scores any program's list. Why a photon was lost is told by
+ * what became of its events. */
 #include "gen/score.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/clusters.h"
 #include "gen/detector.h"
+#include "gen/origins.h"
 #include "io/cluster_list.h"
 
 const char *const gem_loss_names[] = {"threshold", "mask",  "pileup",       "size", "repeat",
@@ -20,10 +21,28 @@ enum { DISPLACED_WINDOWS = 10 };
 typedef enum trial { IN_TIME, DISPLACED, TRIALS } trial;
 
 typedef struct fate {
-    bool is_found[TRIALS], has_events;
-    uint32_t shared_events; /* those that no cluster has shown to be free of pile-up */
-    uint8_t cut;            /* a gem_loss, or 0 for none */
+    bool is_found[TRIALS];
+    uint8_t cut; /* a gem_loss, or 0 for none */
 } fate;
+
+/* Sums of the measured place less the true one, along one axis. */
+typedef struct offsets {
+    double sum, squares;
+} offsets;
+
+/* What a cluster says of a photon. */
+typedef struct sighting {
+    uint64_t time;
+    gem_spot at;
+    double energy;
+} sighting;
+
+/* The nearest photon so far. */
+typedef struct choice {
+    int64_t photon;
+    double distance;
+    bool has_seen_taken; /* a photon within the windows has its cluster already */
+} choice;
 
 typedef struct scorer {
     const gem_data *data;
@@ -31,25 +50,27 @@ typedef struct scorer {
     const gem_scoring *scoring;
     gem_score *score;
     gem_input input;
+    gem_origins origins;
     uint64_t time_window, displacement;
     double counts_per_kev;
     fate *fates;
     size_t near[TRIALS]; /* the photon at which the last search ended */
 
-    double offsets, squared_offsets;
+    offsets in_x, in_y;
     uint64_t ratio_count, ratios[RATIO_BINS]; /* of the measured energy to the true */
 } scorer;
 
 /* Clusters come nearly in time order, so the search widens from where the last one ended. */
 static size_t first_photon_from(const gem_truth *truth, uint64_t time, size_t near) {
     size_t low = near, high = near;
-    for (size_t step = 1; low && truth->photons[low - 1].time >= time; step *= 2)
+    for (size_t step = 1; low && gem_truth_photon(truth, low - 1).time >= time; step *= 2)
         low -= GEM_MIN(step, low);
-    for (size_t step = 1; high < truth->count && truth->photons[high].time < time; step *= 2)
+    for (size_t step = 1; high < truth->count && gem_truth_photon(truth, high).time < time;
+         step *= 2)
         high += GEM_MIN(step, truth->count - high);
     while (low < high) {
         const size_t middle = (low + high) / 2;
-        if (truth->photons[middle].time < time)
+        if (gem_truth_photon(truth, middle).time < time)
             low = middle + 1;
         else
             high = middle;
@@ -57,22 +78,29 @@ static size_t first_photon_from(const gem_truth *truth, uint64_t time, size_t ne
     return low;
 }
 
-/* The nearest photon in the windows that has events and no cluster yet, or SIZE_MAX. */
-static size_t nearest_photon(scorer *self, trial which, uint64_t time, double position) {
+/* A photon can be chosen if it is within the windows, and has events and no cluster yet. */
+GEM_INLINE void consider(const scorer *self, trial which, sighting seen, size_t p, choice *best) {
+    const gem_true_photon photon = gem_truth_photon(self->truth, p);
+    const double x = seen.at.x - photon.position, y = seen.at.y - photon.y;
+    const double distance = sqrt(x * x + y * y);
+    if (!(distance <= best->distance) || !photon.events ||
+        GEM_MAX(seen.time, photon.time) - GEM_MIN(seen.time, photon.time) > self->time_window)
+        return;
+    if (self->fates[p].is_found[which])
+        best->has_seen_taken = true;
+    else
+        *best = (choice){(int64_t)p, distance, false};
+}
+
+static choice choose_among_all(scorer *self, trial which, sighting seen) {
     const gem_truth *truth = self->truth;
-    const uint64_t last = time + GEM_MIN(self->time_window, UINT64_MAX - time);
-    size_t nearest = SIZE_MAX;
-    double least = self->scoring->position_window;
+    const uint64_t last = seen.time + GEM_MIN(self->time_window, UINT64_MAX - seen.time);
+    choice best = {GEM_NOBODY, self->scoring->position_window, false};
     size_t *first = &self->near[which];
-    *first = first_photon_from(truth, time - GEM_MIN(time, self->time_window), *first);
-    for (size_t p = *first; p < truth->count && truth->photons[p].time <= last; p++) {
-        const double distance = fabs(position - truth->photons[p].position);
-        if (truth->photons[p].events && !self->fates[p].is_found[which] && distance <= least) {
-            least = distance;
-            nearest = p;
-        }
-    }
-    return nearest;
+    *first = first_photon_from(truth, seen.time - GEM_MIN(seen.time, self->time_window), *first);
+    for (size_t p = *first; p < truth->count && gem_truth_photon(truth, p).time <= last; p++)
+        consider(self, which, seen, p, &best);
+    return best;
 }
 
 /* Later by far more than the windows and the jitter, yet by so little that the rate is the same.
@@ -81,7 +109,8 @@ static uint64_t displace(const scorer *self, uint64_t time) {
     const gem_truth *truth = self->truth;
     if (!truth->count)
         return time;
-    const uint64_t first = truth->photons[0].time, last = truth->photons[truth->count - 1].time;
+    const uint64_t first = gem_truth_photon(truth, 0).time,
+                   last = gem_truth_photon(truth, truth->count - 1).time;
     if (time > last + GEM_MIN(self->time_window, UINT64_MAX - last) ||
         time < first - GEM_MIN(self->time_window, first))
         return time; /* it is near no photon as it is */
@@ -90,118 +119,113 @@ static uint64_t displace(const scorer *self, uint64_t time) {
     return first + (uint64_t)((since + GEM_MIN(self->displacement, length / 2)) % length);
 }
 
-static void match_by_chance(scorer *self, uint64_t time, double position) {
-    const size_t p = nearest_photon(self, DISPLACED, displace(self, time), position);
-    if (p != SIZE_MAX) {
-        self->fates[p].is_found[DISPLACED] = true;
-        self->score->found_by_chance++;
-    }
+static void add_offset(offsets *to, double offset) {
+    to->sum += offset;
+    to->squares += offset * offset;
 }
 
-static void match(scorer *self, uint64_t time, double position, double energy) {
-    const size_t p = nearest_photon(self, IN_TIME, time, position);
-    match_by_chance(self, time, position);
+/* Counts an accepted cluster. If it finds no photon, it may still be a piece of one. */
+static void count_accepted(scorer *self, sighting seen, int64_t p, bool is_piece) {
     self->score->accepted++;
-    if (p == SIZE_MAX) {
+    if (p == GEM_NOBODY) {
         self->score->fakes.value++;
+        self->score->ghosts.value += !is_piece;
         return;
     }
-    const gem_true_photon photon = self->truth->photons[p];
+    const gem_true_photon photon = gem_truth_photon(self->truth, (size_t)p);
     self->fates[p].is_found[IN_TIME] = true;
-    self->offsets += position - photon.position;
-    self->squared_offsets += pow(position - photon.position, 2);
-    if (!isnan(energy) && photon.energy > 0) {
-        self->ratios[(size_t)fmin(energy / photon.energy * RATIO_BINS / MOST_RATIO,
+    add_offset(&self->in_x, seen.at.x - photon.position);
+    add_offset(&self->in_y, seen.at.y - photon.y);
+    if (!isnan(seen.energy) && photon.energy > 0) {
+        self->ratios[(size_t)fmin(seen.energy / photon.energy * RATIO_BINS / MOST_RATIO,
                                   RATIO_BINS - 1)]++;
         self->ratio_count++;
     }
 }
 
-static uint8_t loss_of(gem_counter outcome) {
-    return (uint8_t)GEM_MIN(GEM_LOST_SIZE + (outcome - GEM_REJECTED_SIZE), GEM_LOST_OTHERWISE);
-}
-
-/* The photon that made an event of the input, or a negative number if none did. */
-static int64_t origin_at(const scorer *self, size_t stream, size_t index) {
-    const size_t first =
-        gem_span_index_of(&self->data->streams.span[stream], &self->input.streams.span[stream]);
-    return self->truth->origins[stream] ? self->truth->origins[stream][first + index] : -1;
-}
-
-static void count_events(scorer *self) {
-    const gem_streams *streams = &self->input.streams;
-    for (size_t s = 0; s < streams->count; s++)
-        for (size_t i = 0; self->truth->origins[s] && i < streams->span[s].events; i++) {
-            const int64_t origin = origin_at(self, s, i);
-            const uint32_t channel = gem_span_event(&streams->span[s], i).channel;
-            if (origin >= 0 && !gem_is_masked(self->input.calibration, channel)) {
-                self->fates[origin].has_events = true;
-                self->fates[origin].shared_events++;
-            }
-        }
-}
-
-/* The photon that made all of a cluster's events, or a negative number. No photon makes so many
- * that they are not listed. */
-static int64_t sole_origin(const scorer *self, const gem_found_cluster *cluster) {
-    int64_t sole = -1;
-    for (size_t i = 0; cluster->events && i < cluster->row.size; i++) {
-        const gem_labelled_event *event = &cluster->events[i];
-        const int64_t origin = origin_at(self, gem_found_stream(event), gem_found_index(event));
-        if (i && origin != sole)
-            return -1;
-        sole = origin;
+static void match_with_any(scorer *self, sighting seen) {
+    const choice best = choose_among_all(self, IN_TIME, seen);
+    count_accepted(self, seen, best.photon, best.has_seen_taken);
+    seen.time = displace(self, seen.time);
+    const int64_t by_chance = choose_among_all(self, DISPLACED, seen).photon;
+    if (by_chance != GEM_NOBODY) {
+        self->fates[by_chance].is_found[DISPLACED] = true;
+        self->score->found_by_chance++;
     }
-    return sole;
+}
+
+static void match_by_origin(scorer *self, sighting seen, gem_lineage lineage) {
+    choice best = {GEM_NOBODY, self->scoring->position_window, false};
+    for (int64_t p = lineage.first; p != GEM_NOBODY; p = self->origins.peaks[p].next)
+        consider(self, IN_TIME, seen, (size_t)p, &best);
+    count_accepted(self, seen, best.photon, lineage.sole != GEM_NOBODY);
+}
+
+static void note_loss(scorer *self, int64_t photon, gem_counter outcome) {
+    if (photon != GEM_NOBODY && !self->fates[photon].cut)
+        self->fates[photon].cut =
+            (uint8_t)GEM_MIN(GEM_LOST_SIZE + (outcome - GEM_REJECTED_SIZE), GEM_LOST_OTHERWISE);
 }
 
 static gem_status score_cluster(void *context, const gem_found_cluster *cluster) {
     scorer *self = context;
     const gem_listed_cluster *row = &cluster->row;
-    const int64_t origin = sole_origin(self, cluster);
-    if (origin >= 0)
-        self->fates[origin].shared_events -= (uint32_t)row->size;
+    const gem_lineage lineage = gem_origins_trace(&self->origins, cluster);
+    const sighting seen = {
+        row->time, {row->position, row->y}, (double)row->charge / self->counts_per_kev};
     if (self->scoring->clusters)
         return GEM_OK;
-    if (row->outcome == GEM_ACCEPTED)
-        match(self, row->time, row->position, (double)row->charge / self->counts_per_kev);
-    else if (origin >= 0 && !self->fates[origin].cut)
-        self->fates[origin].cut = loss_of(row->outcome);
+    if (row->outcome != GEM_ACCEPTED)
+        note_loss(self, lineage.sole, row->outcome);
+    else if (self->score->is_by_origin)
+        match_by_origin(self, seen, lineage);
+    else
+        match_with_any(self, seen);
     return GEM_OK;
 }
 
-enum { TIME, POSITION, CHARGE, ENERGY, OUTCOME };
+enum { TIME, POSITION, CHARGE, ENERGY, OUTCOME, Y };
 
 static gem_status score_row(void *context, const gem_cell *cells) {
     scorer *self = context;
     gem_counter outcome;
     gem_decimal exact_time;
-    uint64_t time;
-    double position, energy = NAN;
+    sighting seen = {.energy = NAN};
     bool is_whole;
     GEM_TRY(gem_cluster_list_outcome(&cells[OUTCOME], &outcome));
     if (outcome != GEM_ACCEPTED &&
         (gem_cell_is_empty(&cells[POSITION]) || gem_cell_equals(&cells[POSITION], "nan")))
         return GEM_OK;
     GEM_TRY(gem_cell_decimal(&cells[TIME], 0x1p64, &exact_time));
-    gem_decimal_times(exact_time, 1, &time, &is_whole);
+    gem_decimal_times(exact_time, 1, &seen.time, &is_whole);
     if (is_whole)
-        GEM_TRY(gem_cell_whole(&cells[TIME], UINT64_MAX, &time));
-    GEM_TRY(gem_cell_signed(&cells[POSITION], GEM_MAX_LOCAL_CHANNELS, &position));
+        GEM_TRY(gem_cell_whole(&cells[TIME], UINT64_MAX, &seen.time));
+    GEM_TRY(gem_cell_signed(&cells[POSITION], GEM_MAX_LOCAL_CHANNELS, &seen.at.x));
+    if (self->truth->has_y)
+        GEM_TRY(gem_cell_signed(&cells[Y], GEM_MAX_LOCAL_CHANNELS, &seen.at.y));
     if (cells[ENERGY].column) {
-        GEM_TRY(gem_cell_real(&cells[ENERGY], 1e12, &energy));
+        GEM_TRY(gem_cell_real(&cells[ENERGY], 1e12, &seen.energy));
     } else if (cells[CHARGE].column) {
-        GEM_TRY(gem_cell_real(&cells[CHARGE], 0x1p64, &energy));
-        energy /= self->counts_per_kev;
+        GEM_TRY(gem_cell_real(&cells[CHARGE], 0x1p64, &seen.energy));
+        seen.energy /= self->counts_per_kev;
     }
-    if (outcome == GEM_ACCEPTED) {
-        match(self, time, position, energy);
-        return GEM_OK;
-    }
-    const size_t p = nearest_photon(self, IN_TIME, time, position);
-    if (p != SIZE_MAX && !self->fates[p].cut)
-        self->fates[p].cut = loss_of(outcome);
+    if (outcome == GEM_ACCEPTED)
+        match_with_any(self, seen);
+    else
+        note_loss(self, choose_among_all(self, IN_TIME, seen).photon, outcome);
     return GEM_OK;
+}
+
+static gem_status score_list(scorer *self) {
+    static const char *const plain_names[][5] = {{"time", "position", "charge"},
+                                                 {"time", "position", "y", "charge"}};
+    const gem_query query = {.count = Y + self->truth->has_y,
+                             .names = {"time", "position", "charge", "energy", "outcome", "y"},
+                             .optional = 1u << CHARGE | 1u << ENERGY | 1u << OUTCOME,
+                             .handle = score_row,
+                             .context = self};
+    return gem_table_file_read(self->scoring->clusters, "clusters", plain_names[self->truth->has_y],
+                               &query);
 }
 
 static double ratio_quantile(const scorer *self, double share) {
@@ -215,28 +239,35 @@ static double ratio_quantile(const scorer *self, double share) {
     return NAN;
 }
 
+static void sum_up_offsets(offsets of, double count, double *bias, double *resolution) {
+    *bias = of.sum / count;
+    *resolution = sqrt(fabs(of.squares / count - *bias * *bias));
+}
+
 static void sum_up(const scorer *self, gem_score *score) {
     const double fwhm_per_quartile_range = 1.74564; /* of a Gaussian; quartiles ignore the tails */
     score->photons = self->truth->count;
     score->fakes.given = true;
     for (size_t s = 0; s < self->data->streams.count; s++)
         score->fakes.given &= self->truth->origins[s] != NULL;
+    score->ghosts.given = score->fakes.given;
     for (size_t p = 0; p < self->truth->count; p++) {
         const fate own = self->fates[p];
+        const gem_offspring events = self->origins.offspring[p];
         if (own.is_found[IN_TIME])
             score->found++;
         else
-            score->lost[!self->truth->photons[p].events ? GEM_LOST_THRESHOLD
-                        : !own.has_events               ? GEM_LOST_MASK
-                        : own.shared_events             ? GEM_LOST_PILEUP
-                        : own.cut                       ? own.cut
-                                                        : GEM_LOST_OTHERWISE]++;
+            score->lost[!gem_truth_photon(self->truth, p).events ? GEM_LOST_THRESHOLD
+                        : !events.has_events                     ? GEM_LOST_MASK
+                        : events.shared_events                   ? GEM_LOST_PILEUP
+                        : own.cut                                ? own.cut
+                                                                 : GEM_LOST_OTHERWISE]++;
     }
     const double found = score->found ? (double)score->found : NAN,
                  median = ratio_quantile(self, 0.5);
-    score->position_bias = self->offsets / found;
-    score->position_resolution =
-        sqrt(fabs(self->squared_offsets / found - pow(score->position_bias, 2)));
+    sum_up_offsets(self->in_x, found, &score->position_bias, &score->position_resolution);
+    sum_up_offsets(self->in_y, self->truth->has_y ? found : NAN, &score->y_bias,
+                   &score->y_resolution);
     score->energy_bias = median - 1;
     score->energy_resolution = fwhm_per_quartile_range *
                                (ratio_quantile(self, 0.75) - ratio_quantile(self, 0.25)) / median;
@@ -252,15 +283,11 @@ static gem_status score_all(scorer *self, const gem_config *config) {
                                ? gem_decimal_to_double(config->dataset.counts_per_kev)
                                : NAN;
     GEM_TRY(gem_input_open(&self->data->streams, config, &self->input));
-    const gem_query query = {.count = 5,
-                             .names = {"time", "position", "charge", "energy", "outcome"},
-                             .optional = 1u << CHARGE | 1u << ENERGY | 1u << OUTCOME,
-                             .handle = score_row,
-                             .context = self};
     if (scoring->clusters)
-        GEM_TRY(gem_table_file_read(scoring->clusters, "clusters",
-                                    (const char *[]){"time", "position", "charge", NULL}, &query));
-    count_events(self);
+        GEM_TRY(score_list(self));
+    self->origins =
+        (gem_origins){.streams = &self->data->streams, .input = &self->input, .truth = self->truth};
+    GEM_TRY(gem_origins_open(&self->origins, self->score->is_by_origin));
     GEM_TRY(gem_clusters_find(&self->input, true, score_cluster, self));
     sum_up(self, self->score);
     gem_config as_generated; /* the detector that made the data, whatever is set to analyse them */
@@ -271,19 +298,23 @@ static gem_status score_all(scorer *self, const gem_config *config) {
 
 gem_status gem_score_make(const gem_data *data, const gem_truth *truth, const gem_config *config,
                           const gem_scoring *scoring, gem_score *score) {
-    if (config->readout.layout != GEM_ROW)
-        return gem_fail(GEM_INVALID,
-                        "clusters can be scored only for readout.layout=row, not for pads");
+    if (truth->has_y != (config->readout.layout != GEM_ROW))
+        return gem_fail(GEM_INVALID, "readout.layout does not fit the truth, which has %s",
+                        truth->has_y ? "two dimensions" : "one dimension");
+    if (gem_layout_planes(config->readout.layout))
+        return gem_fail(GEM_INVALID, "readout.layout: strip planes cannot be scored");
     scorer *self = calloc(1, sizeof *self);
     if (!self)
         return gem_fail_memory();
-    *score = (gem_score){0};
+    *score =
+        (gem_score){.is_by_origin = !scoring->clusters && (scoring->by_origin || truth->has_y)};
     self->data = data;
     self->truth = truth;
     self->scoring = scoring;
     self->score = score;
     self->fates = calloc(truth->count + 1, sizeof *self->fates);
     const gem_status status = self->fates ? score_all(self, config) : gem_fail_memory();
+    gem_origins_close(&self->origins);
     gem_input_close(&self->input);
     free(self->fates);
     free(self);

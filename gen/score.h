@@ -25,6 +25,9 @@ typedef struct gem_scoring {
     const char *clusters;     /* another program's list; NULL for ours */
     gem_optional time_window; /* in ticks; by default, the longest delay of an event and one more */
     double position_window;   /* in channels */
+    /* A cluster finds only a photon that made it (gen/origins.h), and not any that is near. Our own
+     * clusters in two dimensions are always matched so, and another program's never can be. */
+    bool by_origin;
 } gem_scoring;
 
 /* What cannot be known, for want of a match or of a charge, is NaN. */
@@ -33,8 +36,12 @@ typedef struct gem_score {
     uint64_t silent[GEM_SILENCES]; /* the parts of lost[GEM_LOST_THRESHOLD] */
     uint64_t found_by_chance;      /* by the same clusters at the wrong times */
     uint64_t accepted;
-    gem_optional fakes; /* not known in an overlay, whose other streams have photons of their own */
+    /* The accepted that find no photon, and those of them that are not even a piece of one. Neither
+     * is known in an overlay, whose other streams have photons of their own. */
+    gem_optional fakes, ghosts;
+    bool is_by_origin;                         /* then nothing is found by chance */
     double position_bias, position_resolution; /* mean and sigma, in channels */
+    double y_bias, y_resolution;               /* the same in rows of pads, or in strips of Y */
     double energy_bias, energy_resolution;     /* median and FWHM, as shares of the true energy */
 } gem_score;
 

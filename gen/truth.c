@@ -28,13 +28,15 @@ gem_status gem_truth_adopt_photons(gem_truth *truth, gem_mapping file, const cha
     gem_layout layout;
     truth->mappings[truth->mapped++] = file;
     GEM_TRY(gem_npy_parse(file, name, &npy));
-    GEM_TRY(gem_layout_parse(GEM_TRUTH_LAYOUT, &layout));
+    truth->has_y = gem_layout_find(&npy.item, "y") != NULL;
+    GEM_TRY(gem_layout_parse(gem_truth_layout(truth->has_y), &layout));
     if (npy.axes != 1 || !has_layout(&npy.item, &layout))
-        return gem_fail(GEM_FAILED, "%s is not a list of photons, as " GEM_TRUTH_LAYOUT, name);
-    truth->photons = (const gem_true_photon *)npy.data;
+        return gem_fail(GEM_FAILED, "%s is not a list of photons, as %s", name,
+                        gem_truth_layout(truth->has_y));
+    truth->rows = npy.data;
     truth->count = npy.shape[0];
     for (size_t p = 1; p < truth->count; p++)
-        if (truth->photons[p].time < truth->photons[p - 1].time)
+        if (gem_truth_photon(truth, p).time < gem_truth_photon(truth, p - 1).time)
             return gem_fail(GEM_FAILED, "%s: time goes backwards at photon %zu", name, p);
     return GEM_OK;
 }

@@ -10,7 +10,7 @@
 static gem_status write_headers(const gem_truth_writer *self) {
     const gem_layout origin = {.count = 1, .fields = {{.kind = GEM_SIGNED, .bits = 64}}};
     gem_layout photon;
-    GEM_TRY(gem_layout_parse(GEM_TRUTH_LAYOUT, &photon));
+    GEM_TRY(gem_layout_parse(gem_truth_layout(gem_model_has_y(self->model)), &photon));
     for (size_t card = 0; card <= self->cards; card++) {
         FILE *file = card < self->cards ? self->files->origins[card] : self->files->photons;
         if (fseek(file, 0, SEEK_SET) != 0)
@@ -62,11 +62,12 @@ gem_status gem_truth_writer_add(gem_truth_writer *writer, gem_block *block, cons
         block->photons[p].events = writer->waiting[p];
     write_origins(writer, block, kept);
     size_t done = 0;
-    for (; done < block->photon_count && block->photons[done].time < until; done++)
+    const size_t row_bytes = gem_truth_row_bytes(gem_model_has_y(writer->model));
+    for (; done < block->photon_count && block->photons[done].time < until; done++) {
         block->photons[done].time += writer->start;
-    if (done &&
-        fwrite(block->photons, sizeof *block->photons, done, writer->files->photons) != done)
-        return gem_fail(GEM_FAILED, "cannot write the truth: %m");
+        if (fwrite_unlocked(&block->photons[done], row_bytes, 1, writer->files->photons) != 1)
+            return gem_fail(GEM_FAILED, "cannot write the truth: %m");
+    }
     writer->rows += done;
     free(writer->waiting);
     writer->waiting_count = block->photon_count - done;

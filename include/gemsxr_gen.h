@@ -24,8 +24,7 @@ gem_status gem_generator_open(const char *profile, gem_generator **generator);
 /* Sets one key, for instance "source.events" to "1e6". On failure nothing changes. */
 gem_status gem_generator_set(gem_generator *generator, const char *key, const char *value);
 
-/* A flag of gem_generator_run: keep the photons, and which of them made each event. Not for pads.
- */
+/* A flag of gem_generator_run: keep the photons, and which of them made each event. */
 #define GEM_WITH_TRUTH 1u
 
 /* Makes in memory the same bytes as `gemsxr gen`. `threads` is at most 1024, or 0 for every core.
@@ -48,13 +47,16 @@ int gem_generator_stream(const gem_generator *generator, size_t number,
 
 typedef struct gem_generated_photon {
     uint64_t time;   /* ticks */
-    double position; /* channels */
+    double position; /* channels; in two dimensions, x */
     double energy;   /* keV */
     uint32_t events;
 } gem_generated_photon;
 
 int gem_generator_photon(const gem_generator *generator, size_t number,
                          gem_generated_photon *photon);
+
+/* The same photon's row of pads, or its strip on the plane Y. It is 0 on a row of strips. */
+int gem_generator_photon_y(const gem_generator *generator, size_t number, double *y);
 
 /* Accepts NULL. */
 void gem_generator_free(gem_generator *generator);

@@ -26,7 +26,7 @@ static trial try_out(const char *profile, const char *pairs) {
                                 run.counters));
     double photons = 0;
     for (size_t i = 0; i < truth.count; i++)
-        photons += truth.photons[i].events > 0;
+        photons += gem_truth_photon(&truth, i).events > 0;
     free(run.bins);
     gem_truth_close(&truth);
     gem_data_free(data);

@@ -5,12 +5,7 @@
 
 #include "core/edge.h"
 #include "gen/in_memory.h"
-#include "tests/support/support.h"
-
-#define assert_near(value, expected, tolerance)                                                    \
-    (fabs((value) - (expected)) <= (tolerance)                                                     \
-         ? (void)0                                                                                 \
-         : stop_test("%s is %g, not %g", #value, (double)(value), (double)(expected)))
+#include "tests/gen/near.h"
 
 enum { PHOTONS = 100000 };
 

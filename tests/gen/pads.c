@@ -235,12 +235,11 @@ static void the_bytes_repeat_with_any_threads(void **state) {
         }
 }
 
-static void gen_writes_pads_and_refuses_what_they_lack(void **state) {
+static void gen_writes_pads_and_refuses_a_vast_cloud(void **state) {
     assert_runs("gen", "--profile", "pads", "--size", "12000", "-o", "set");
     assert_contains(printed, "1000 events");
     assert_contains(read_text("set/dataset.ini"), "record = wide");
     assert_runs("run", "set");
-    assert_exits(2, "only for a row", "gen", "--profile", "pads", "--truth", "-o", "no");
     assert_exits(2, "cloud_width is at most 4", "gen", "--profile", "pads", "--set",
                  "detector.cloud_width=5", "-o", "no");
     assert_runs("gen", "--profile", "pads", "--events", "1e4", "--set", "detector.cloud_width=4",
@@ -258,6 +257,6 @@ TEST_GROUP(test_pad_generator, ORDINARY) {
         cmocka_unit_test(faults_reach_the_last_of_a_million_pads),
         cmocka_unit_test(the_profile_has_five_events_a_photon_and_accepts_them),
         cmocka_unit_test(the_bytes_repeat_with_any_threads),
-        scratch_test(gen_writes_pads_and_refuses_what_they_lack)};
+        scratch_test(gen_writes_pads_and_refuses_a_vast_cloud)};
     return run_tests_of(tests);
 }

@@ -4,13 +4,7 @@
 #include <math.h>
 
 #include "gen/in_memory.h"
-#include "tests/support/support.h"
-
-#define assert_near(value, expected, tolerance)                                                    \
-    (fabs((value) - (expected)) <= (tolerance)                                                     \
-         ? (void)0                                                                                 \
-         : stop_test("%s is %g, not %g", #value, (double)(value), (double)(expected)))
-#define assert_count(count, expected) assert_near((double)(count), expected, 5 * sqrt(expected))
+#include "tests/gen/near.h"
 
 enum { CHANNELS = 200, MOST = 1 << 18, BINS = 20 };
 
@@ -43,9 +37,9 @@ static void observe(const char *pairs) {
     const gem_span *span = &data->streams.span[0];
     require(truth.count <= MOST && span->events <= MOST);
     for (size_t p = 0; p < truth.count; p++) {
-        seen.time[p] = (double)truth.photons[p].time / clock_hz;
-        seen.position[p] = truth.photons[p].position;
-        seen.energy[p] = truth.photons[p].energy;
+        seen.time[p] = (double)gem_truth_photon(&truth, p).time / clock_hz;
+        seen.position[p] = gem_truth_photon(&truth, p).position;
+        seen.energy[p] = gem_truth_photon(&truth, p).energy;
         seen.charge[p] = 0;
     }
     for (size_t i = 0; i < span->events; i++) {

@@ -3,12 +3,7 @@
 #include <math.h>
 
 #include "gen/score.h"
-#include "tests/support/support.h"
-
-#define assert_near(value, expected, tolerance)                                                    \
-    (fabs((value) - (expected)) <= (tolerance)                                                     \
-         ? (void)0                                                                                 \
-         : stop_test("%s is %g, not %g", #value, (double)(value), (double)(expected)))
+#include "tests/gen/near.h"
 
 /* Photons far apart and far from the ends, with no noise and no jitter. */
 #define CLEAN                                                                                      \
@@ -57,13 +52,13 @@ static size_t count_events_of_photons(const data_set *set) {
             if (origin < 0)
                 continue;
             const gem_event event = gem_span_event(&streams->span[s], i);
-            const gem_true_photon photon = set->truth.photons[origin];
+            const gem_true_photon photon = gem_truth_photon(&set->truth, origin);
             require(event.time - photon.time <= 8 && fabs(event.channel - photon.position) <= 3.5);
             counts[origin]++;
             total++;
         }
     for (size_t p = 0; p < set->truth.count; p++)
-        assert_int_equal(counts[p], set->truth.photons[p].events);
+        assert_int_equal(counts[p], gem_truth_photon(&set->truth, p).events);
     free(counts);
     return total;
 }
@@ -143,8 +138,9 @@ static void truth_of_an_overlay_covers_the_new_streams(void **state) {
     assert_int_equal(count_events_of_photons(&set), gem_streams_events(streams) - 100000);
     assert_near((double)set.truth.count, 1e5 / 300, 5 * sqrt(1e5 / 300));
     const uint64_t start = gem_streams_earliest(streams), end = gem_streams_latest(streams);
-    assert_in_range(set.truth.photons[0].time, 80000000, start + (end - start) / 20);
-    assert_in_range(set.truth.photons[set.truth.count - 1].time, end - (end - start) / 20, end);
+    assert_in_range(gem_truth_photon(&set.truth, 0).time, 80000000, start + (end - start) / 20);
+    assert_in_range(gem_truth_photon(&set.truth, set.truth.count - 1).time,
+                    end - (end - start) / 20, end);
     close_set(&set);
 
     assert_runs("score", "set", "--json");
@@ -256,7 +252,7 @@ static void truth_matches_by_time_and_position(void **state) {
     require(list);
     fputs("Energy,Position,Time\n", list);
     for (size_t i = 0; i < GEM_COUNT(rows); i++) {
-        const gem_true_photon photon = set.truth.photons[rows[i].photon];
+        const gem_true_photon photon = gem_truth_photon(&set.truth, rows[i].photon);
         fprintf(list, "5.5,%.6f,%" PRIu64 "\n", photon.position + rows[i].shift,
                 photon.time + rows[i].delay);
     }
@@ -310,7 +306,7 @@ static void truth_score_of_random_times_is_its_chance_level(void **state) {
     seed_random(1);
     for (size_t p = 0; p < set.truth.count; p++)
         fprintf(list, "%" PRIu64 ",%.3f\n", random_below(gem_streams_latest(&set.data->streams)),
-                set.truth.photons[p].position);
+                gem_truth_photon(&set.truth, p).position);
     fclose(list);
     close_set(&set);
     assert_exits(0, "the chance level is over half", "score", "set", "--clusters", "random.csv",
