@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "core/clusters.h"
 #include "core/data.h"
+#include "core/match_list.h"
 #include "core/pileup.h"
 #include "core/shape.h"
 #include "kernels/backends.h"
@@ -19,7 +20,7 @@ struct gem_result {
     const uint32_t *bins; /* NULL if they went to a handler */
     size_t bin_count;
     uint64_t masked;
-    gem_warning out_of_range, piled_up;
+    gem_warning out_of_range, unmatched, piled_up;
 };
 
 struct gem_analyser {
@@ -180,6 +181,7 @@ static gem_status find_warnings(gem_analyser *self) {
     GEM_TRY(gem_histogram_warn(&self->input, result->counters, &result->out_of_range));
     if (!self->counts_by_slice)
         GEM_TRY(gem_pileup_sample(&self->pileup, &self->input, result->counters));
+    result->unmatched = gem_unmatched_warning(result->counters);
     result->piled_up = gem_pileup_warning(&self->pileup);
     self->has_warnings = true;
     return GEM_OK;
@@ -220,13 +222,39 @@ static gem_status sink_row(void *context, const gem_listed_cluster *row) {
 }
 
 /* The rows are bound for the host, so its cores make them for `cuda` too. */
-gem_status gem_analyser_list_into(const gem_analyser *analyser, const gem_row_sink *sink) {
+static gem_status list_unmatched(const gem_analyser *analyser, const gem_row_sink *sink) {
     const gem_options *options = gem_driver_options(analyser->driver);
     const bool is_tuned =
         options->backend == &gem_backend_cpu || options->backend == &gem_backend_cuda;
     return gem_data_explain(analyser->data,
                             is_tuned ? gem_cpu_list(&analyser->input, options, sink)
                                      : gem_clusters_list(&analyser->input, sink_row, (void *)sink));
+}
+
+static gem_status sink_matched(void *sink, const gem_matched_row *matched) {
+    return sink_row(sink, &matched->row);
+}
+
+static gem_status match_rows(void *list, const void *bytes, size_t size, size_t count) {
+    const gem_listed_cluster *rows = bytes;
+    (void)size;
+    for (size_t i = 0; i < count; i++)
+        GEM_TRY(gem_match_list_add(list, &rows[i], 0));
+    return GEM_OK;
+}
+
+gem_status gem_analyser_list_into(const gem_analyser *analyser, const gem_row_sink *sink) {
+    if (!gem_layout_planes(analyser->input.rule.readout.layout))
+        return list_unmatched(analyser, sink);
+    gem_match_list *list;
+    gem_status status =
+        gem_match_list_open(&analyser->input.rule, sink_matched, (void *)sink, &list);
+    if (status == GEM_OK)
+        status = list_unmatched(analyser, &(gem_row_sink){.take = match_rows, .context = list});
+    if (status == GEM_OK)
+        status = gem_match_list_finish(list);
+    gem_match_list_close(list);
+    return status;
 }
 
 typedef struct row_handler {
@@ -276,7 +304,8 @@ uint64_t gem_result_digest(const gem_result *result) {
 }
 
 const char *gem_result_warning(const gem_result *result, size_t index) {
-    const char *const texts[] = {result->out_of_range.text, result->piled_up.text};
+    const char *const texts[] = {result->out_of_range.text, result->unmatched.text,
+                                 result->piled_up.text};
     for (size_t i = 0; i < GEM_COUNT(texts); i++)
         if (*texts[i] && index-- == 0)
             return texts[i];

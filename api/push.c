@@ -266,11 +266,15 @@ void gem_live_number_versions_from(gem_live *live, uint64_t version) {
 }
 
 static gem_status check_change(const gem_rule *running, const gem_config *config) {
+    const gem_matching matching = gem_config_rule(config).matching;
     const bool has_columns = running->readout.layout != GEM_ROW;
     const char *key = config->packs.kind != running->linking.kind         ? "clusters.rule"
                       : config->readout.layout != running->readout.layout ? "readout.layout"
                       : has_columns && config->readout.columns != running->readout.columns
                           ? "readout.columns"
+                      : gem_layout_planes(running->readout.layout) &&
+                              memcmp(&matching, &running->matching, sizeof matching)
+                          ? "[match]"
                           : NULL;
     return key ? gem_fail(GEM_INVALID, "%s cannot change while the analysis runs", key) : GEM_OK;
 }

@@ -56,7 +56,7 @@ static void write_line(const gem_summary *summary, json_t *axes, const json_t *r
         snprintf(column, sizeof column, "latency_%s_ns", keys[i]);
         write_cell(&out, column, json_object_get(json_object_get(row, "latency"), keys[i]));
     }
-    for (gem_counter c = 0; gem_counter_name(c); c++)
+    for (gem_counter c = 0; c < (gem_counter)GEM_COMMON_COUNTERS; c++)
         write_cell(&out, gem_counter_name(c),
                    json_object_get(json_object_get(row, "counters"), gem_counter_name(c)));
     write_keys(&out, row, (const char *const[]){"digest", "input_digest", "verified", NULL});

@@ -146,6 +146,8 @@ static gem_status resolve_point(const gem_experiment *experiment, const gem_poin
 static const char *lack_of(const gem_backend *backend, const gem_config *config) {
     if (config->packs.kind == GEM_LOCAL_RULE && !backend->runs_local)
         return "it has only the pack rule";
+    if (gem_layout_planes(config->readout.layout) && !backend->runs_planes)
+        return "it cannot match strip planes";
     return backend == &gem_backend_octave && gem_config_record(config) == GEM_WIDE
                ? "it reads only narrow records"
                : NULL;

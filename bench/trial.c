@@ -310,7 +310,8 @@ json_t *gem_trial_row(const gem_trial *trial, size_t family, size_t index) {
     gem_json_put(&row, "backend", json_string(trial->configuration->options.backend->name));
     gem_json_put(&row, "axes", json_incref(trial->axes));
     gem_json_put(&row, "phases", describe_phases(sample->phase_ns));
-    gem_json_put(&row, "counters", gem_json_counters(workload->expected.counters));
+    gem_json_put(&row, "counters",
+                 gem_json_counters(workload->expected.counters, workload->rule.readout.layout));
     gem_json_put(
         &row, "shape",
         json_pack("[III]", (json_int_t)shape[0], (json_int_t)shape[1], (json_int_t)shape[2]));

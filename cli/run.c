@@ -55,7 +55,8 @@ static gem_status take_counters(run *self, const gem_slice *slice) {
     gem_slice_row row = {.start = slice->start};
     memcpy(row.counters, slice->counters, sizeof row.counters);
     if (!self->slices.file)
-        GEM_TRY(gem_slice_table_create(&self->slices, &self->writer.hdf5));
+        GEM_TRY(gem_slice_table_create(&self->slices, &self->writer.hdf5,
+                                       self->writer.config.readout.layout));
     return gem_slice_table_add(&self->slices, &row);
 }
 

@@ -161,7 +161,7 @@ static json_t *json_by_incident(const uint64_t *counts) {
 }
 
 static gem_status print_json(const serve *self, const gem_server_totals *totals) {
-    json_t *counters = gem_json_counters(totals->counters);
+    json_t *counters = gem_json_counters(totals->counters, totals->layout);
     gem_json_put(&counters, "masked", json_integer((json_int_t)totals->masked));
     json_t *object = json_pack(
         "{ss sI sI so so so sI}", "backend", self->options.analysis.backend->name, "slices",
@@ -194,7 +194,7 @@ static void print_text(const serve *self, const gem_server_totals *totals) {
             printf("  %s", gem_json_string_at(file, "path"));
         putchar('\n');
     }
-    for (gem_counter c = 0; gem_counter_name(c); c++)
+    for (gem_counter c = 0; c < gem_counters_shown(totals->layout); c++)
         printf("%-16s %" PRIu64 "\n", gem_counter_name(c), totals->counters[c]);
     if (totals->masked)
         printf("%-16s %" PRIu64 "\n", "masked", totals->masked);
@@ -206,8 +206,12 @@ static void print_text(const serve *self, const gem_server_totals *totals) {
         printf("%-16s %" PRIu64 "\n", "missing_messages", losses->missing_messages);
 }
 
-static void warn_of_range(const gem_server_totals *totals) {
-    if (totals->counters[GEM_OUT_OF_RANGE] > totals->counters[GEM_CLUSTERS] / 100)
+static void warn_of_totals(const gem_server_totals *totals) {
+    const gem_warning unmatched = gem_unmatched_warning(totals->counters);
+    if (*unmatched.text)
+        cli_warn("%s", unmatched.text);
+    if (gem_clusters_a_photon(totals->layout) * totals->counters[GEM_OUT_OF_RANGE] >
+        totals->counters[GEM_CLUSTERS] / 100)
         cli_warn("over 1 %% of the clusters were out of range; see histogram.channels, "
                  "histogram.charge_bins, histogram.time_start and histogram.time_bins");
 }
@@ -220,7 +224,7 @@ static gem_status run_server(serve *self) {
     announce(self->server);
     gem_server_totals totals;
     const gem_status status = gem_server_run(self->server, &totals);
-    warn_of_range(&totals);
+    warn_of_totals(&totals);
     if (self->given.json)
         GEM_TRY(print_json(self, &totals));
     else

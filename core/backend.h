@@ -5,6 +5,7 @@
 #include "base/trace.h"
 #include "core/edge.h"
 #include "core/linker.h"
+#include "core/matcher.h"
 
 typedef enum gem_isa { GEM_ISA_SCALAR, GEM_ISA_AVX2, GEM_ISA_AVX512, GEM_ISA_BEST } gem_isa;
 typedef enum gem_transfer { GEM_PAGEABLE, GEM_PINNED, GEM_RESIDENT } gem_transfer;
@@ -86,6 +87,11 @@ typedef struct gem_batch {
      */
     gem_surroundings around;
     gem_events *leftovers;
+
+    /* On strip planes, a back end counts only the clusters that the cuts take. It gives the others
+     * to the matcher by the end of the next `wait`, and leaves the window alone. Else it is NULL.
+     */
+    gem_matcher *matcher;
 } gem_batch;
 
 struct gem_backend {
@@ -94,6 +100,7 @@ struct gem_backend {
     bool times_itself; /* a benchmark takes the sum of its phases for its time */
     bool runs_live;    /* it needs no `input`, and can count by slice */
     bool runs_local;   /* it has the local rule too */
+    bool runs_planes;  /* and can feed a matcher */
 
     /* Fails with GEM_UNAVAILABLE and the reason if it cannot run here. NULL: it always can. */
     gem_status (*probe)(const gem_options *options);
@@ -136,8 +143,21 @@ static inline size_t gem_job_chunk_events(const gem_job *job) {
     return job->options.chunk / gem_job_bytes(job, 1);
 }
 
-/* A batch of the local rule may be left over whole, which takes memory. */
+static inline bool gem_job_has_planes(const gem_job *job) {
+    return gem_layout_planes(job->rule.readout.layout);
+}
+
+/* The threads that the host may work with for this back end. */
+static inline unsigned gem_job_threads(const gem_job *job) {
+    return job->options.backend->uses & (GEM_USES_THREADS | GEM_USES_GPU) ? job->options.threads
+                                                                          : 1;
+}
+
+/* A batch of the local rule may be left over whole, which takes memory. On strip planes, its
+ * clusters should still be in the cache when they are matched. */
 static inline size_t gem_job_largest_chunk(const gem_job *job) {
+    if (gem_job_has_planes(job))
+        return 4 * GEM_MIB * GEM_MIN(gem_job_threads(job), 64);
     return job->rule.linking.kind == GEM_LOCAL_RULE ? 256 * GEM_MIB : SIZE_MAX;
 }
 

@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "core/carry.h"
+#include "core/match.h"
 #include "core/merge.h"
 
 enum { RELEASED_EVENTS = 1 << 20 };
@@ -304,18 +305,40 @@ gem_status gem_clusters_list_packs(const gem_input *input, gem_streams *streams,
 typedef struct sampling {
     const gem_rule *rule;
     gem_sample *sample;
+    gem_strips strips;
 } sampling;
 
+static void count_placed(gem_sample *sample, gem_placement placement) {
+    sample->placed[placement]++;
+    sample->counters[placement == GEM_INSIDE ? GEM_ACCEPTED : GEM_OUT_OF_RANGE]++;
+}
+
 static void count_cluster(void *context, const gem_cluster *cluster) {
-    const sampling *self = context;
+    sampling *self = context;
     uint64_t bin;
-    gem_counter outcome = gem_cuts_apply(&self->rule->cuts, cluster);
-    if (outcome == GEM_ACCEPTED) {
-        const gem_placement placement = gem_axes_place(&self->rule->axes, cluster, &bin);
-        self->sample->placed[placement]++;
-        outcome = placement == GEM_INSIDE ? GEM_ACCEPTED : GEM_OUT_OF_RANGE;
-    }
-    self->sample->counters[outcome]++;
+    const gem_counter outcome = gem_cuts_apply(&self->rule->cuts, cluster);
+    if (outcome != GEM_ACCEPTED)
+        self->sample->counters[outcome]++;
+    else if (gem_layout_planes(self->rule->readout.layout))
+        gem_strips_judge(&self->strips, self->rule, cluster);
+    else
+        count_placed(self->sample, gem_axes_place(&self->rule->axes, cluster, &bin));
+}
+
+static gem_status count_matched(sampling *self) {
+    gem_match match = {0};
+    GEM_TRY(gem_strips_sort(&self->strips));
+    GEM_TRY(gem_match_clusters(&match, self->rule, self->strips.of, self->strips.count));
+    uint64_t bin;
+    for (size_t plane = 0; plane < GEM_COUNT(match.planes); plane++)
+        for (const gem_entrant *own = match.planes[plane]; own->time < INT64_MAX; own++)
+            if (own->outcome != GEM_ACCEPTED)
+                self->sample->counters[own->outcome]++;
+            else if (plane == 0)
+                count_placed(self->sample,
+                             gem_match_place(&match, self->rule, self->strips.of, own, &bin));
+    free(match.memory);
+    return GEM_OK;
 }
 
 static void count_linked(void *context, const gem_cluster *cluster, const gem_cluster_sums *sums) {
@@ -334,17 +357,21 @@ static void count_packs(finder *self, size_t *most_events, sampling *counted) {
 
 /* Analyses the first unmasked events of self->rest. The analysis proper has checked their order. */
 static gem_status take_sample(finder *self, size_t events, gem_sample *sample) {
-    sampling counted = {&self->input->rule, sample};
+    sampling counted = {.rule = &self->input->rule, .sample = sample};
+    gem_status status = GEM_OK;
     size_t left = events;
     *sample = (gem_sample){.time = gem_streams_earliest(&self->rest)};
     self->unreleased = self->rest;
     if (self->linker)
-        GEM_TRY(link_events(self, &left, count_linked, &counted));
+        status = link_events(self, &left, count_linked, &counted);
     else
         count_packs(self, &left, &counted);
+    if (status == GEM_OK && gem_layout_planes(counted.rule->readout.layout))
+        status = count_matched(&counted);
+    free(counted.strips.of);
     sample->counters[GEM_EVENTS] = events - left;
-    gem_counters_sum_clusters(sample->counters);
-    return GEM_OK;
+    gem_counters_sum_clusters(sample->counters, counted.rule->readout.layout);
+    return status;
 }
 
 static void take_events(gem_streams *streams, size_t events, gem_streams *front) {

@@ -26,7 +26,8 @@ static inline size_t gem_found_index(const gem_labelled_event *event) {
 typedef gem_status gem_found_handler(void *context, const gem_found_cluster *cluster);
 
 /* Hands over the clusters, up to the handler's first failure. Under the pack rule they come pack by
- * pack, and under the local rule by their last tick; then by their lowest channel. */
+ * pack, and under the local rule by their last tick; then by their lowest channel. On strip
+ * planes their outcomes are those of the cuts alone; see core/match_list.h. */
 gem_status gem_clusters_find(const gem_input *input, bool with_events, gem_found_handler *handle,
                              void *context);
 

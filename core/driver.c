@@ -49,6 +49,20 @@ uint64_t gem_driver_passed_slices(const gem_driver *driver) {
     return next < window->first ? 0 : GEM_MIN(next - window->first, window->slices);
 }
 
+/* The matcher counts in host memory, whichever back end feeds it. */
+static bool window_is_remote(const gem_driver *driver) {
+    return driver->backend->fetch && !driver->batch.matcher;
+}
+
+static void clear_for_matcher(gem_driver *driver) {
+    enum { PAGE_BINS = 1 << 16 };
+    const size_t begin = driver->batch.clear_begin, end = driver->batch.clear_end;
+#pragma omp parallel for num_threads(gem_job_threads(&driver->job)) if (end - begin > 2 * PAGE_BINS)
+    for (size_t bin = begin; bin < end; bin += PAGE_BINS)
+        memset(driver->job.window + bin, 0, GEM_MIN(end - bin, PAGE_BINS) * sizeof(uint32_t));
+    driver->batch.clear_begin = driver->batch.clear_end = 0;
+}
+
 static gem_status add_batch(gem_driver *driver) {
     window_state *window = &driver->window;
     const uint64_t complete = gem_driver_passed_slices(driver);
@@ -56,11 +70,12 @@ static gem_status add_batch(gem_driver *driver) {
     driver->batch.clear_begin = bins_of(driver, window->cleared);
     window->cleared = GEM_MAX(window->cleared, reached);
     driver->batch.clear_end = bins_of(driver, window->cleared);
+    if (driver->batch.matcher)
+        clear_for_matcher(driver);
     return driver->backend->add(driver->state, &driver->batch, driver->counters);
 }
 
-/* Has the back end zero the slices that the pass has reached, by adding an empty batch. */
-static gem_status clear_ahead(gem_driver *driver) {
+gem_status gem_driver_clear_ahead(gem_driver *driver) {
     const uint64_t cleared = driver->window.cleared;
     if (cleared == driver->window.slices || cleared > gem_driver_passed_slices(driver))
         return GEM_OK;
@@ -70,7 +85,7 @@ static gem_status clear_ahead(gem_driver *driver) {
 
 static gem_status fetch_up_to(gem_driver *driver, uint64_t slices) {
     const uint64_t fetched = driver->window.fetched;
-    if (!driver->backend->fetch || slices <= fetched)
+    if (!window_is_remote(driver) || slices <= fetched)
         return GEM_OK;
     driver->window.fetched = slices;
     return driver->backend->fetch(driver->state, bins_of(driver, fetched), bins_of(driver, slices));
@@ -95,11 +110,17 @@ size_t gem_driver_step_events(const gem_driver *driver) {
     return driver->sink && driver->sink->passed ? GEM_MIN(events, GEM_STRIDE_EVENTS) : events;
 }
 
-void gem_driver_furthest_edge(const gem_driver *driver, gem_edge *edge) {
+gem_u128 gem_driver_window_end(const gem_driver *driver) {
     const window_state *window = &driver->window;
-    const gem_u128 end = gem_axes_slice_start(&driver->rule.axes, window->first + window->slices);
+    return window_is_last(driver)
+               ? GEM_AFTER_ALL_TICKS
+               : gem_axes_slice_start(&driver->rule.axes, window->first + window->slices);
+}
+
+void gem_driver_furthest_edge(const gem_driver *driver, gem_edge *edge) {
+    const gem_u128 end = gem_driver_window_end(driver);
     gem_edge_at_rank(&driver->rest, gem_driver_step_events(driver), edge);
-    if (!window_is_last(driver) && end <= UINT64_MAX)
+    if (end <= UINT64_MAX)
         gem_edge_limit_time(&driver->rest, (uint64_t)end, edge);
 }
 
@@ -115,7 +136,7 @@ gem_status gem_driver_step(gem_driver *driver, gem_status (*advance)(gem_driver 
 gem_status gem_driver_count(gem_driver *driver, const uint64_t *bins, size_t count) {
     if (!count)
         return GEM_OK;
-    GEM_TRY(clear_ahead(driver));
+    GEM_TRY(gem_driver_clear_ahead(driver));
     driver->counters[GEM_ACCEPTED] += count;
     const size_t in_host_memory =
         driver->backend->count ? bins_of(driver, driver->window.fetched) : SIZE_MAX;
@@ -131,7 +152,7 @@ static bool is_local(const gem_driver *driver) {
 
 static gem_status fill_window(gem_driver *driver) {
     GEM_TRY(is_local(driver) ? gem_driver_take_linked(driver) : gem_driver_take_packs(driver));
-    GEM_TRY(clear_ahead(driver));
+    GEM_TRY(gem_driver_clear_ahead(driver));
     return fetch_finished(driver);
 }
 
@@ -139,7 +160,7 @@ gem_status gem_driver_window(gem_driver *driver, const uint32_t **bins) {
     window_state *window = &driver->window;
     const uint64_t fetched = window->fetched;
     *bins = driver->job.window;
-    if (!driver->backend->fetch || fetched == window->cleared)
+    if (!window_is_remote(driver) || fetched == window->cleared)
         return GEM_OK;
     GEM_TRY(fetch_up_to(driver, window->cleared));
     window->fetched = GEM_MAX(fetched, window->handed); /* open slices are fetched again later */
@@ -177,7 +198,7 @@ static gem_status hand_over(gem_driver *driver) {
     window->handed = end;
     GEM_TRY(check_for_wrap(driver));
     for (uint64_t row = begin; driver->batch.by_slice && row < end; row++)
-        gem_counters_sum_clusters(driver->batch.by_slice[row]);
+        gem_counters_sum_clusters(driver->batch.by_slice[row], driver->rule.readout.layout);
     const gem_sink *sink = driver->sink;
     return sink ? sink->take(sink->context, window->first + begin, end - begin,
                              driver->job.window + bins_of(driver, begin))
@@ -268,7 +289,7 @@ gem_status gem_driver_finish(gem_driver *driver, const gem_streams *events,
     if (status == GEM_OK && (driver->rule.axes.time_bins || close_axis(driver)))
         status = fill_windows(driver);
     release_fresh_buffers(driver);
-    gem_counters_sum_clusters(driver->counters);
+    gem_counters_sum_clusters(driver->counters, driver->rule.readout.layout);
     memcpy(counters, driver->counters, sizeof driver->counters);
     return status;
 }
@@ -318,8 +339,12 @@ static gem_status open_backend(gem_driver *driver) {
         return gem_fail(GEM_UNAVAILABLE,
                         "%s has only the pack rule; for clusters.rule=local, use cpu or cuda",
                         driver->backend->name);
-    if (gem_layout_planes(job->rule.readout.layout))
-        return gem_fail(GEM_UNAVAILABLE, "%s cannot match strip planes", driver->backend->name);
+    if (gem_job_has_planes(job) && !driver->backend->runs_planes)
+        return gem_fail(GEM_UNAVAILABLE,
+                        "%s cannot match strip planes; for this readout.layout, use cpu or cuda",
+                        driver->backend->name);
+    if (gem_job_has_planes(job))
+        GEM_TRY(gem_matcher_open(gem_job_threads(job), &driver->batch.matcher));
     if (is_local(driver))
         GEM_TRY(gem_linker_open(job->inflow.channels, false, &driver->linker));
     GEM_TRY(gem_histogram_allocate(&job->rule, job->window_slices, &job->window));
@@ -428,6 +453,7 @@ void gem_driver_close(gem_driver *driver) {
         driver->backend->close(driver->state);
     gem_histogram_release(&driver->job.rule, driver->job.window_slices, driver->job.window);
     gem_linker_close(driver->linker);
+    gem_matcher_close(driver->batch.matcher);
     free(driver->leftovers.of);
     free(driver->deferred.of);
     free(driver->batch.by_slice);

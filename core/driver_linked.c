@@ -1,6 +1,6 @@
 /* The driver under the local rule. Batches end anywhere, and the back end leaves over the clusters
  * that may cross their ends. Those go to the driver's linker, which sees the leftovers of all
- * batches. */
+ * batches. On strip planes, each batch is followed by the matching that it makes possible. */
 #include <stdlib.h>
 
 #include "base/array.h"
@@ -31,7 +31,11 @@ static void judge_cluster(void *context, const gem_cluster *cluster, const gem_c
     (void)sums;
     gem_deferred entry = {gem_driver_slice_of(driver, gem_rule_counting_time(rule, cluster)), 1,
                           GEM_ACCEPTED};
-    entry.counter = gem_rule_judge_in_slice(rule, cluster, entry.slice, &entry.value);
+    gem_matcher *matcher = driver->batch.matcher;
+    entry.counter = matcher ? gem_strips_judge(gem_matcher_list(matcher), rule, cluster)
+                            : gem_rule_judge_in_slice(rule, cluster, entry.slice, &entry.value);
+    if (matcher && entry.counter == GEM_ACCEPTED)
+        return;
     if (entry.counter != GEM_ACCEPTED) /* an accepted one counts when its bin does */
         driver->counters[entry.counter]++;
     if (entry.counter == GEM_ACCEPTED || driver->batch.by_slice)
@@ -44,6 +48,8 @@ static void begin_within(gem_driver *driver, gem_surroundings around) {
     driver->leftovers.count = driver->deferred.count = 0;
     driver->deferred.lacks_memory = false;
     gem_linker_begin(driver->linker, &driver->rule, &driver->batch.around, judge_cluster, driver);
+    if (driver->batch.matcher)
+        gem_matcher_begin(driver->batch.matcher);
 }
 
 void gem_driver_begin_linking(gem_driver *driver) {
@@ -136,33 +142,48 @@ static gem_status link_leftovers(gem_driver *driver) {
     return gem_linker_add(driver->linker, driver->leftovers.of, count);
 }
 
-static gem_status advance(gem_driver *driver) {
-    gem_edge edge;
-    gem_driver_furthest_edge(driver, &edge);
-    GEM_TRY(take_batch(driver, &edge));
-    GEM_TRY(gem_driver_add_batch(driver));
-    pass_batch(&driver->batch);
-    GEM_TRY(link_leftovers(driver));
-    if (driver->deferred.count < MOST_DEFERRED)
-        return GEM_OK;
-    GEM_TRY(gem_driver_wait(driver));
-    return count_deferred(driver);
+static bool has_ended(const gem_driver *driver) {
+    return driver->is_finishing && !gem_streams_events(&driver->rest);
 }
 
+/* No event that has not been taken yet is earlier. */
+static uint64_t next_tick(const gem_driver *driver) {
+    return gem_streams_events(&driver->rest) ? gem_streams_earliest(&driver->rest) : driver->clock;
+}
+
+/* Counts the window's clusters whose outcome no later one can change. */
+static gem_status match(gem_driver *driver) {
+    gem_u128 until = GEM_AFTER_ALL_TICKS;
+    if (!has_ended(driver)) {
+        uint64_t known;
+        known = gem_linker_holds(driver->linker, &known) ? known : next_tick(driver);
+        until = known - GEM_MIN(known, gem_rule_match_reach(&driver->rule));
+    }
+    const gem_match_target target = {&driver->batch.rule, driver->job.window, driver->counters,
+                                     driver->batch.by_slice};
+    gem_range_push("match");
+    const gem_status status = gem_matcher_decide(
+        driver->batch.matcher, GEM_MIN(until, gem_driver_window_end(driver)), &target);
+    gem_range_pop();
+    return status;
+}
+
+/* The back end must have been waited for, and its leftovers linked. */
 static gem_status settle(gem_driver *driver) {
-    if (gem_streams_events(&driver->rest))
-        return gem_linker_settle(driver->linker, gem_streams_earliest(&driver->rest));
-    return driver->is_finishing ? gem_linker_leave(driver->linker, &driver->leftovers)
-                                : gem_linker_settle(driver->linker, driver->clock);
+    GEM_TRY(has_ended(driver) ? gem_linker_leave(driver->linker, &driver->leftovers)
+                              : gem_linker_settle(driver->linker, next_tick(driver)));
+    return driver->batch.matcher ? match(driver) : GEM_OK;
 }
 
 uint64_t gem_driver_settled_slices(const gem_driver *driver) {
     const uint64_t passed = gem_driver_passed_slices(driver);
-    uint64_t time;
-    const bool has_ended = driver->is_finishing && !gem_streams_events(&driver->rest);
-    if (has_ended || !gem_linker_holds(driver->linker, &time))
+    uint64_t linked = UINT64_MAX, unmatched = UINT64_MAX;
+    const bool links = gem_linker_holds(driver->linker, &linked);
+    const bool matches =
+        driver->batch.matcher && gem_matcher_holds(driver->batch.matcher, &unmatched);
+    if (has_ended(driver) || !(links || matches))
         return passed;
-    const uint64_t slice = gem_driver_slice_of(driver, time);
+    const uint64_t slice = gem_driver_slice_of(driver, GEM_MIN(linked, unmatched));
     return GEM_MIN(passed, slice - GEM_MIN(slice, driver->window.first));
 }
 
@@ -183,15 +204,36 @@ static gem_status link_beyond_window(gem_driver *driver) {
     return GEM_OK;
 }
 
-gem_status gem_driver_take_linked(gem_driver *driver) {
-    while (gem_streams_events(&driver->rest) &&
-           gem_driver_passed_slices(driver) < driver->window.slices)
-        GEM_TRY(gem_driver_step(driver, advance));
+/* Waits for the back end, and then takes this step on the host. */
+static gem_status catch_up(gem_driver *driver, gem_status (*step)(gem_driver *)) {
     GEM_TRY(gem_driver_wait(driver));
     gem_phase_begin(GEM_PHASE_ANALYSE);
     gem_status status = link_leftovers(driver);
     if (status == GEM_OK)
-        status = link_beyond_window(driver);
+        status = step(driver);
     gem_phase_end(GEM_PHASE_ANALYSE, driver->job.times);
-    return status == GEM_OK ? count_deferred(driver) : status;
+    return status;
+}
+
+static gem_status advance(gem_driver *driver) {
+    gem_edge edge;
+    gem_driver_furthest_edge(driver, &edge);
+    GEM_TRY(take_batch(driver, &edge));
+    GEM_TRY(gem_driver_add_batch(driver));
+    pass_batch(&driver->batch);
+    GEM_TRY(driver->batch.matcher ? catch_up(driver, settle) : link_leftovers(driver));
+    if (driver->deferred.count < MOST_DEFERRED)
+        return GEM_OK;
+    GEM_TRY(gem_driver_wait(driver));
+    return count_deferred(driver);
+}
+
+gem_status gem_driver_take_linked(gem_driver *driver) {
+    while (gem_streams_events(&driver->rest) &&
+           gem_driver_passed_slices(driver) < driver->window.slices)
+        GEM_TRY(gem_driver_step(driver, advance));
+    if (driver->batch.matcher)
+        GEM_TRY(gem_driver_clear_ahead(driver));
+    GEM_TRY(catch_up(driver, link_beyond_window));
+    return count_deferred(driver);
 }

@@ -61,6 +61,12 @@ uint64_t gem_driver_slice_of(const gem_driver *driver, uint64_t time);
 /* How many of the window's slices no later batch can touch. */
 uint64_t gem_driver_passed_slices(const gem_driver *driver);
 
+/* The first tick that belongs to a later window. */
+gem_u128 gem_driver_window_end(const gem_driver *driver);
+
+/* Has the slices zeroed that the pass has reached, by adding an empty batch. */
+gem_status gem_driver_clear_ahead(gem_driver *driver);
+
 /* The most events for one step, and the end of the largest batch that the window takes. */
 size_t gem_driver_step_events(const gem_driver *driver);
 void gem_driver_furthest_edge(const gem_driver *driver, gem_edge *edge);
@@ -83,7 +89,7 @@ gem_status gem_driver_take_linked(gem_driver *driver);
 gem_status gem_driver_close_carry(gem_driver *driver);
 void gem_driver_begin_linking(gem_driver *driver);
 
-/* How many of the window's slices nothing that the linker holds can count in. */
+/* How many of the window's slices nothing that the linker or the matcher holds can count in. */
 uint64_t gem_driver_settled_slices(const gem_driver *driver);
 
 #endif

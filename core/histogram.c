@@ -134,7 +134,9 @@ static gem_status advise(const gem_input *input, const char **advice) {
 
 gem_status gem_histogram_warn(const gem_input *input, const uint64_t counters[GEM_COUNTERS],
                               gem_warning *warning) {
-    const uint64_t missed = counters[GEM_OUT_OF_RANGE], clusters = counters[GEM_CLUSTERS];
+    const uint64_t missed =
+        gem_clusters_a_photon(input->rule.readout.layout) * counters[GEM_OUT_OF_RANGE];
+    const uint64_t clusters = counters[GEM_CLUSTERS];
     warning->text[0] = '\0';
     if (missed <= clusters / 100)
         return GEM_OK;
@@ -144,4 +146,17 @@ gem_status gem_histogram_warn(const gem_input *input, const uint64_t counters[GE
              "%" PRIu64 " of %" PRIu64 " clusters (%.1f %%) are out_of_range; %s", missed, clusters,
              100.0 * (double)missed / (double)clusters, advice);
     return GEM_OK;
+}
+
+/* Pile-up leaves clusters unmatched too, but then many fail the cuts or are ambiguous. */
+gem_warning gem_unmatched_warning(const uint64_t counters[GEM_COUNTERS]) {
+    const uint64_t unmatched = counters[GEM_UNMATCHED], clusters = counters[GEM_CLUSTERS];
+    gem_warning warning = {""};
+    if (unmatched > clusters / 2)
+        snprintf(warning.text, sizeof warning.text,
+                 "%" PRIu64 " of %" PRIu64
+                 " clusters (%.0f %%) are unmatched; check [match], which "
+                 "`gemsxr calibrate --match` can find",
+                 unmatched, clusters, 100.0 * (double)unmatched / (double)clusters);
+    return warning;
 }

@@ -38,4 +38,7 @@ typedef struct gem_warning {
 gem_status gem_histogram_warn(const gem_input *input, const uint64_t counters[GEM_COUNTERS],
                               gem_warning *warning);
 
+/* Empty, unless most clusters of the strip planes found no partner. */
+gem_warning gem_unmatched_warning(const uint64_t counters[GEM_COUNTERS]);
+
 #endif

@@ -132,6 +132,11 @@ GEM_INLINE void link_by_place(const gem_linker *self, uint32_t own, gem_place at
         return;
     }
     const uint32_t channel = at.y * readout->columns + at.x;
+    if (gem_layout_planes(readout->layout)) {
+        link_channels(self, own, channel - GEM_MIN(at.x, gap),
+                      channel + GEM_MIN(readout->columns - 1 - at.x, gap));
+        return;
+    }
     if (gap == 1 && at.x && at.x + 1 < readout->columns && at.y &&
         channel + readout->columns + 1 < self->channels) {
         link_inner_pad(self, own, at, channel);
@@ -176,7 +181,7 @@ GEM_INLINE gem_status add_event(gem_linker *self, gem_event event) {
     const gem_place at = gem_readout_place(readout, event.channel);
     self->nodes[own] = (node){event, own, none};
     /* With a wide gap, the recent events are often fewer than the neighbouring channels. */
-    if (gap > 1 && own - self->live < (readout->layout == GEM_ROW ? gap : gap * gap))
+    if (gap > 1 && own - self->live < (gem_layout_has_pads(readout->layout) ? gap * gap : gap))
         link_by_time(self, own, at);
     else
         link_by_place(self, own, at);

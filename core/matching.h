@@ -1,4 +1,8 @@
-/* Which clusters of the strip planes belong to one photon (docs/strip-planes.md). */
+/* Which clusters of the strip planes belong to one photon (docs/strip-planes.md).
+ *
+ * A cluster's outcome depends on its candidates, and on the other candidates of their clusters, but
+ * on nothing further. So matching may be divided anywhere, if each part sees a little of the next.
+ */
 #ifndef GEM_CORE_MATCHING_H
 #define GEM_CORE_MATCHING_H
 
@@ -12,5 +16,15 @@ typedef struct gem_matching {
     uint32_t max_gap, max_ratio;
     int32_t u[3], tolerance;
 } gem_matching;
+
+/* The most ticks between a cluster and another on which its outcome depends. */
+GEM_INLINE uint32_t gem_matching_reach(const gem_matching *matching, uint32_t planes) {
+    int32_t least = matching->delays[0], most = least;
+    for (uint32_t plane = 1; plane < planes; plane++) {
+        least = GEM_MIN(least, matching->delays[plane]);
+        most = GEM_MAX(most, matching->delays[plane]);
+    }
+    return 2 * matching->max_gap + (uint32_t)(most - least);
+}
 
 #endif

@@ -126,7 +126,7 @@ GEM_INLINE gem_cluster gem_members_measure(const gem_member *members, uint32_t f
         cluster.valley = GEM_MAX(cluster.valley, valley);
     }
     const uint64_t charge = cluster.charge;
-    if (readout->layout == GEM_ROW) {
+    if (!gem_layout_has_pads(readout->layout)) {
         cluster.moment = x_sum - charge * left;
     } else {
         cluster.moment =

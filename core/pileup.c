@@ -16,11 +16,14 @@ gem_pileup gem_pileup_start(const gem_config *config) {
     return (gem_pileup){.clock_hz = gem_decimal_to_double(config->dataset.clock_hz),
                         .max_size = config->clusters.max_size,
                         .is_local = config->packs.kind == GEM_LOCAL_RULE,
-                        .has_pads = config->readout.layout != GEM_ROW};
+                        .layout = config->readout.layout};
 }
 
 static double passed_of(const uint64_t *counters) {
-    return (double)counters[GEM_ACCEPTED] + (double)counters[GEM_OUT_OF_RANGE];
+    double passed = (double)counters[GEM_CLUSTERS];
+    for (int cut = GEM_REJECTED_SIZE; cut <= GEM_REJECTED_SHAPE; cut++)
+        passed -= (double)counters[cut];
+    return passed;
 }
 
 /* The share of the clusters that hold several photons. Those fail the cuts, but so do single
@@ -53,7 +56,8 @@ static double fewest_photons(const gem_pileup *pileup, const uint64_t *counters)
         return 0;
     /* A tight max_size cuts single photons too, so it is trusted only where it is wide. On pads
      * where most clusters fail, a photon may be large along both x and y. */
-    const double largest = pileup->has_pads && passed < 0.5 * clusters ? 16 * 16 : 16;
+    const double largest =
+        gem_layout_has_pads(pileup->layout) && passed < 0.5 * clusters ? 16 * 16 : 16;
     return (double)counters[GEM_EVENTS] / fmax(pileup->max_size, largest);
 }
 
@@ -68,8 +72,11 @@ static double loss_of(const gem_pileup *pileup, const uint64_t *counters, double
         pileup->is_local ? merged_share_of_local(counters) : merged_share(counters);
     const double apart = 1 - fmax(merged - sigmas * sqrt(merged / clusters), 0);
     const double photons = fewest_photons(pileup, counters);
-    return 1 -
-           fmin(apart * apart, photons > 0 ? (clusters + sigmas * sqrt(clusters)) / photons : 1);
+    /* On strip planes it has to survive on each, and then to be matched beyond doubt. */
+    const double doubtful = (double)counters[GEM_AMBIGUOUS] / fmax(passed_of(counters), 1);
+    const double survives = pow(apart, 2 * gem_clusters_a_photon(pileup->layout)) *
+                            (1 - fmax(doubtful - sigmas * sqrt(4 * doubtful / clusters), 0));
+    return 1 - fmin(survives, photons > 0 ? (clusters + sigmas * sqrt(clusters)) / photons : 1);
 }
 
 /* Events do not pile up, so they measure a pool's share of the photons. */
@@ -121,11 +128,12 @@ gem_warning gem_pileup_warning(const gem_pileup *pileup) {
     if (estimate.worst_loss > 0)
         snprintf(warning.text, sizeof warning.text,
                  "pile-up lost about %.0f %% of the photons%s; %s; lower the photon rate or "
-                 "packs.max_gap",
+                 "%s",
                  100 * estimate.loss, worst,
                  pileup->accepted
                      ? "the brightest channels lose more, so rates and profiles are distorted"
-                     : "no cluster was accepted");
+                     : "no cluster was accepted",
+                 gem_layout_planes(pileup->layout) ? "match.max_gap" : "packs.max_gap");
     return warning;
 }
 

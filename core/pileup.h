@@ -14,7 +14,8 @@ typedef struct gem_pileup_pool {
 /* It is a plain value, which owns no memory. */
 typedef struct gem_pileup {
     double clock_hz, max_size;
-    bool is_local, has_pads;
+    bool is_local;
+    gem_readout_layout layout;
     gem_pileup_pool pool;
     uint64_t accepted;
     double events, lost_events, worst_loss; /* of the pools that have been judged */

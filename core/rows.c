@@ -8,10 +8,10 @@ gem_listed_cluster gem_row_of_linked(const gem_rule *rule, const gem_cluster *cl
     gem_listed_cluster row = gem_row_begin(rule, cluster);
     row.size = sums->size;
     row.charge = sums->charge;
-    const gem_u128 moment =
-        rule->readout.layout == GEM_ROW
-            ? (sums->moment - (gem_u128)sums->charge * (4 * cluster->channel + 2)) / 4
-            : sums->moment;
+    const uint32_t first = gem_readout_place(&rule->readout, cluster->channel).x;
+    const gem_u128 moment = gem_layout_has_pads(rule->readout.layout)
+                                ? sums->moment
+                                : (sums->moment - (gem_u128)sums->charge * (4 * first + 2)) / 4;
     gem_row_locate(&row, rule, (double)moment, (double)sums->moment_y);
     return row;
 }

@@ -6,24 +6,30 @@
 
 #include "core/linker.h"
 
-/* All but the size, the charge and the centroid, which a large gem_cluster does not hold. */
+/* All but the size, the charge and the centroid, which a large gem_cluster does not hold. On strip
+ * planes the outcome is that of the cuts, until core/match_list.h has seen the row. */
 GEM_INLINE gem_listed_cluster gem_row_begin(const gem_rule *rule, const gem_cluster *cluster) {
     uint64_t bin;
+    const gem_counter outcome = gem_layout_planes(rule->readout.layout)
+                                    ? gem_cuts_apply(&rule->cuts, cluster)
+                                    : gem_rule_judge(rule, cluster, &bin);
     return (gem_listed_cluster){.time = cluster->time,
                                 .span = cluster->span,
                                 .first_channel = cluster->channel,
                                 .channels = cluster->fired_channels,
                                 .valley =
                                     cluster->size > GEM_MAX_CLUSTER_SIZE ? 0 : cluster->valley,
-                                .outcome = gem_rule_judge(rule, cluster, &bin)};
+                                .outcome = outcome};
 }
 
 /* Gives a row that has its charge the centroid. The moments are those of core/cluster.h. */
 GEM_INLINE void gem_row_locate(gem_listed_cluster *row, const gem_rule *rule, double moment,
                                double moment_y) {
     const double charge = (double)row->charge;
-    if (rule->readout.layout == GEM_ROW) {
-        row->position = row->charge ? row->first_channel + moment / charge : NAN;
+    if (!gem_layout_has_pads(rule->readout.layout)) {
+        const gem_place first = gem_readout_place(&rule->readout, row->first_channel);
+        row->position = row->charge ? first.x + moment / charge : NAN;
+        row->y = first.y;
     } else {
         row->position = row->charge ? 0.25 * moment / charge - 0.5 : NAN;
         row->y = row->charge ? 0.25 * moment_y / charge - 0.5 : NAN;

@@ -16,7 +16,12 @@ typedef struct gem_rule {
     gem_matching matching;
 } gem_rule;
 
-/* The counter that the cluster adds to; with GEM_ACCEPTED, also its bin. */
+GEM_INLINE uint32_t gem_rule_match_reach(const gem_rule *rule) {
+    return gem_matching_reach(&rule->matching, gem_layout_planes(rule->readout.layout));
+}
+
+/* The counter that the cluster adds to; with GEM_ACCEPTED, also its bin. Strip planes have
+ * core/strips.h instead. */
 GEM_INLINE gem_counter gem_rule_judge(const gem_rule *rule, const gem_cluster *cluster,
                                       uint64_t *bin) {
     const gem_counter outcome = gem_cuts_apply(&rule->cuts, cluster);

@@ -130,7 +130,9 @@ void gem_analyser_free(gem_analyser *analyser);
 
 /* ---- Results ---- */
 
-/* Every cluster counts in just one of the counters from GEM_ACCEPTED on. */
+/* Every cluster counts in just one of the counters from GEM_ACCEPTED on. The last two are 0 except
+ * on strip planes. There, GEM_ACCEPTED and GEM_OUT_OF_RANGE count photons, each of which has a
+ * cluster on every plane. */
 typedef enum gem_counter {
     GEM_EVENTS,
     GEM_PACKS,
@@ -140,7 +142,9 @@ typedef enum gem_counter {
     GEM_REJECTED_REPEAT,
     GEM_REJECTED_SPAN,
     GEM_REJECTED_SHAPE,
-    GEM_OUT_OF_RANGE
+    GEM_OUT_OF_RANGE,
+    GEM_UNMATCHED,
+    GEM_AMBIGUOUS
 } gem_counter;
 
 /* "events", "packs" and so on; NULL past the last counter, so that a loop can list them all. */
@@ -262,7 +266,9 @@ typedef struct gem_listed_cluster {
     uint32_t first_channel, channels; /* the lowest that fired, and how many did */
     uint32_t valley;                  /* 0 if the cluster has over 1024 events */
     gem_counter outcome;              /* GEM_ACCEPTED, or the reason why not */
-    double y; /* 0 on a row. On pads it is the centroid in rows, and `position` is in columns. */
+    /* 0 on a row. On pads it is the centroid in rows, and `position` is in columns. On strip planes
+     * it is the plane, and `position` is in strips. */
+    double y;
 } gem_listed_cluster;
 
 /* The cluster is valid during the call. Anything but GEM_OK ends the list, and is returned. */

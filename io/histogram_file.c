@@ -113,7 +113,7 @@ gem_status gem_histogram_file_visit_slices(const gem_histogram_file *file,
                        .context = &(slice_visit){visit, context, 0}};
     for (gem_counter c = 0; gem_counter_name(c); c++)
         query.names[c] = gem_counter_name(c);
-    /* Older files lack the counters that come after this one, which then count as 0. */
+    /* Only strip planes have the counters after this one, which otherwise count as 0. */
     query.optional = (1u << GEM_COUNTERS) - (2u << GEM_OUT_OF_RANGE);
     return file->has_slices ? gem_hdf5_table_read(file->hdf5.name, "slices", &query) : GEM_OK;
 }

@@ -197,7 +197,7 @@ static gem_status describe(gem_histogram_writer *writer, const gem_run_facts *fa
     GEM_TRY(gem_hdf5_hold(file,
                           H5Gcreate2(file->file, "counters", H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT),
                           &counters));
-    for (gem_counter c = 0; gem_counter_name(c); c++)
+    for (gem_counter c = 0; c < gem_counters_shown(writer->config.readout.layout); c++)
         GEM_TRY(gem_hdf5_put_number(file, counters, gem_counter_name(c), facts->counters[c]));
     GEM_TRY(gem_hdf5_put_number(file, counters, "masked", facts->masked));
     const gem_shape shape = gem_histogram_writer_shape(writer);

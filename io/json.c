@@ -32,9 +32,9 @@ json_t *gem_json_shape(gem_shape shape) {
     return extents;
 }
 
-json_t *gem_json_counters(const uint64_t counters[GEM_COUNTERS]) {
+json_t *gem_json_counters(const uint64_t counters[GEM_COUNTERS], gem_readout_layout layout) {
     json_t *object = json_object();
-    for (gem_counter c = 0; gem_counter_name(c); c++)
+    for (gem_counter c = 0; c < gem_counters_shown(layout); c++)
         gem_json_put(&object, gem_counter_name(c), json_integer((json_int_t)counters[c]));
     return object;
 }

@@ -17,7 +17,7 @@ json_t *gem_json_text(const char *text);
 
 json_t *gem_json_digest(uint64_t digest);
 json_t *gem_json_shape(gem_shape shape);
-json_t *gem_json_counters(const uint64_t counters[GEM_COUNTERS]);
+json_t *gem_json_counters(const uint64_t counters[GEM_COUNTERS], gem_readout_layout layout);
 
 /* "section.key": "value" for every key that has one. */
 json_t *gem_json_settings(const gem_config *config);

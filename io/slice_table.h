@@ -19,7 +19,8 @@ typedef struct gem_slice_table {
     gem_slice_row rows[512];
 } gem_slice_table;
 
-gem_status gem_slice_table_create(gem_slice_table *table, gem_hdf5 *file);
+gem_status gem_slice_table_create(gem_slice_table *table, gem_hdf5 *file,
+                                  gem_readout_layout layout);
 gem_status gem_slice_table_add(gem_slice_table *table, const gem_slice_row *row);
 
 /* Hands the held rows to the file. Call it before the file is closed. */

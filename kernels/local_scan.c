@@ -4,8 +4,12 @@ static void count_cluster(void *context, const gem_cluster *cluster, const gem_c
     const gem_local_scan *local = context;
     gem_scan *scan = local->scan;
     (void)sums;
-    uint64_t bin;
-    const gem_counter outcome = gem_rule_judge(&scan->rule, cluster, &bin);
+    uint64_t bin = 0;
+    const gem_counter outcome = local->strips
+                                    ? gem_strips_judge(local->strips, &scan->rule, cluster)
+                                    : gem_rule_judge(&scan->rule, cluster, &bin);
+    if (local->strips && outcome == GEM_ACCEPTED)
+        return;
     scan->counters[outcome]++;
     if (outcome == GEM_ACCEPTED)
         gem_scan_count(scan, bin);

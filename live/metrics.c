@@ -105,7 +105,7 @@ static void write_page(page *out, const gem_metrics *self) {
     single(out, "flagged_slices_total", (double)totals->flagged_slices, "Those with any flag.");
     single(out, "version", (double)totals->version, "Of the last slice's cuts and calibration.");
     family(out, "analysed_total", "The counters of the finished slices, and masked events.");
-    for (gem_counter c = 0; gem_counter_name(c); c++)
+    for (gem_counter c = 0; c < gem_counters_shown(totals->layout); c++)
         labelled(out, "counter", gem_counter_name(c), totals->counters[c]);
     labelled(out, "counter", "masked", totals->masked);
     family(out, "queue_bytes", "What waits for the analysis, and for the disk.");

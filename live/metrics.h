@@ -14,6 +14,7 @@ typedef struct gem_server_totals {
     uint64_t pulses;          /* that are finished */
     uint64_t slices, flagged_slices, version;
     uint64_t counters[GEM_COUNTERS], masked;
+    gem_readout_layout layout; /* which decides what counters there are */
     gem_losses losses;
     uint64_t latencies[GEM_LATENCY_BUCKETS], latency_sum_ns, latency_max_ns;
 } gem_server_totals;

@@ -44,6 +44,7 @@ gem_status gem_publisher_open(gem_publisher *publisher, void *network, const cha
     if (gem_axes_slice_bins(&rule->axes) > UINT32_MAX)
         return gem_fail(GEM_INVALID, "a slice of 2^32 bins or more cannot be published");
     GEM_TRY(place_bands(publisher, config, bands));
+    publisher->layout = rule->readout.layout;
     publisher->y_bins = rule->axes.y_bins;
     publisher->x_bins = rule->axes.x_bins;
     const uint64_t slices =
@@ -85,7 +86,7 @@ static char *describe(const gem_publisher *self, const gem_slice *slice, uint32_
                   json_sprintf("%" PRIu64, slice->start), "version", (json_int_t)slice->version,
                   "flags", names, "shape", (json_int_t)slice->positions,
                   (json_int_t)(form == GEM_BANDS ? self->bands : slice->charge_bins), "counters",
-                  gem_json_counters(slice->counters));
+                  gem_json_counters(slice->counters, self->layout));
     if (self->x_bins) {
         gem_json_put(&header, "y_bins", json_integer(self->y_bins));
         gem_json_put(&header, "x_bins", json_integer(self->x_bins));

@@ -26,7 +26,8 @@ typedef struct gem_bands {
 typedef struct gem_publisher {
     size_t queue_bytes; /* for a subscriber, if every slice were dense */
     void *socket;
-    uint32_t y_bins, x_bins; /* of pads; 0 on a row */
+    gem_readout_layout layout;
+    uint32_t y_bins, x_bins; /* 0 on a row */
     size_t bands;
     uint32_t band_start[GEM_MAX_BANDS + 1]; /* charge bins */
     size_t subscriptions[GEM_FORMS];

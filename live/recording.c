@@ -15,8 +15,9 @@ gem_status gem_recording_open(gem_recording *recording, const char *path, const 
     GEM_TRY(gem_histogram_writer_begin(writer, config, rule));
     recording->bins =
         calloc(writer->chunk_slices, gem_axes_slice_bins(&rule->axes) * sizeof(uint32_t));
-    return recording->bins ? gem_slice_table_create(&recording->table, &writer->hdf5)
-                           : gem_fail_memory();
+    return recording->bins
+               ? gem_slice_table_create(&recording->table, &writer->hdf5, rule->readout.layout)
+               : gem_fail_memory();
 }
 
 static gem_status write_held(gem_recording *self) {

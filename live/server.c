@@ -137,6 +137,7 @@ static gem_status open_ports(gem_server *self) {
         GEM_TRY(gem_publisher_open(&self->publisher, self->network, wanted[GEM_PUBLISH],
                                    &self->config, gem_live_rule(self->live), &self->options.bands,
                                    &bound[GEM_PUBLISH]));
+    self->totals.layout = self->config.readout.layout;
     self->metrics = (gem_metrics){.totals = &self->totals,
                                   .intake = &self->intake,
                                   .publisher = &self->publisher,

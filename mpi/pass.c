@@ -53,6 +53,9 @@ gem_status gem_team_pass_allocate_reports(gem_team_pass *pass, size_t count) {
 }
 
 static gem_status open_here(gem_team_pass *self, const gem_options *options) {
+    if (gem_layout_planes(self->input->rule.readout.layout))
+        return gem_fail(GEM_UNAVAILABLE,
+                        "readout.layout: ranks cannot match strip planes; use `gemsxr run`");
     GEM_TRY(self->splitter->open(self, options));
     self->reporter.calibration = self->input->calibration;
     if (self->reporter.calibration &&

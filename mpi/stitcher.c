@@ -161,7 +161,7 @@ void gem_stitcher_begin(gem_stitcher *stitcher, const gem_sink *sink, bool ranks
 }
 
 gem_status gem_stitcher_finish(gem_stitcher *stitcher, uint64_t counters[GEM_COUNTERS]) {
-    gem_counters_sum_clusters(stitcher->counters);
+    gem_counters_sum_clusters(stitcher->counters, stitcher->rule->readout.layout);
     memcpy(counters, stitcher->counters, sizeof stitcher->counters);
     return move_to(stitcher, stitcher->rule->axes.time_bins);
 }

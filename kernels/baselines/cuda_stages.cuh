@@ -14,7 +14,7 @@ namespace gem {
  * one address. */
 struct Totals {
     static constexpr uint32_t STRIPES = 32;
-    unsigned long long counters[STRIPES][GEM_COUNTERS];
+    unsigned long long counters[STRIPES][GEM_COMMON_COUNTERS];
 
     __device__ void add(gem_counter counter, uint32_t count) {
         atomicAdd(&counters[blockIdx.x % STRIPES][counter], count);
@@ -64,16 +64,16 @@ __device__ inline bool starts_pack(const gem_rule &rule, const Decoded *events, 
 
 /* A block counts in shared memory, and adds to the global counters once. */
 struct BlockCounters {
-    uint32_t of[GEM_COUNTERS];
+    uint32_t of[GEM_COMMON_COUNTERS];
 
     __device__ void clear() {
-        for (uint32_t c = threadIdx.x; c < GEM_COUNTERS; c += blockDim.x)
+        for (uint32_t c = threadIdx.x; c < GEM_COMMON_COUNTERS; c += blockDim.x)
             of[c] = 0;
         __syncthreads();
     }
     __device__ void flush(Totals *totals) {
         __syncthreads();
-        for (uint32_t c = threadIdx.x; c < GEM_COUNTERS; c += blockDim.x)
+        for (uint32_t c = threadIdx.x; c < GEM_COMMON_COUNTERS; c += blockDim.x)
             if (of[c])
                 totals->add(gem_counter(c), of[c]);
     }
@@ -197,7 +197,7 @@ template <typename Kernels> class Baseline {
                 cudaMemcpyAsync(totals, totals_, sizeof *totals, cudaMemcpyDeviceToHost, stream_));
         CUDA_TRY(cudaStreamSynchronize(stream_));
         for (const auto &stripe : totals->counters)
-            for (int c = 0; c < GEM_COUNTERS; c++)
+            for (int c = 0; c < GEM_COMMON_COUNTERS; c++)
                 counters[c] += stripe[c];
         return timer_.collect();
     }

@@ -30,7 +30,7 @@ typedef struct octave {
 } octave;
 
 typedef struct answer {
-    uint64_t counters[GEM_COUNTERS];
+    uint64_t counters[GEM_COMMON_COUNTERS];
     uint64_t ns[3], cpu_ns;
 } answer;
 
@@ -191,7 +191,7 @@ static gem_status octave_add(void *state, const gem_batch *batch, uint64_t count
     GEM_TRY(ask(self));
     GEM_TRY(read_answer(self, batch, &found));
     counters[GEM_PACKS] += found.counters[GEM_PACKS];
-    for (int c = GEM_ACCEPTED; c < GEM_COUNTERS; c++)
+    for (int c = GEM_ACCEPTED; c < GEM_COMMON_COUNTERS; c++)
         counters[c] += found.counters[c];
     for (unsigned i = 0; i < GEM_COUNT(found.ns); at += found.ns[i++])
         gem_phase_record((gem_interval){GEM_PHASE_MERGE + i, at, at + found.ns[i]}, "Octave",

@@ -34,6 +34,7 @@ static gem_status scan_batch(seq *self, const gem_batch *batch) {
     gem_streams streams = batch->streams;
     if (!self->local.linker)
         return gem_scan_streams(&self->scan, &streams, SIZE_MAX) ? GEM_OK : gem_fail_disorder();
+    self->local.strips = batch->matcher ? gem_matcher_list(batch->matcher) : NULL;
     gem_local_scan_start(&self->local, batch, batch->around);
     GEM_TRY(gem_linker_add_streams(self->local.linker, &streams, SIZE_MAX));
     return gem_linker_leave(self->local.linker, batch->leftovers);
@@ -56,6 +57,7 @@ const gem_backend gem_backend_seq = {
     .summary = "the paper's sequential program: one thread, all stages fused",
     .uses = GEM_USES_CHUNK,
     .runs_local = true,
+    .runs_planes = true,
     .open = seq_open,
     .add = seq_add,
     .close = seq_close};

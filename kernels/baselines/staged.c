@@ -118,8 +118,9 @@ static gem_cluster measure(staged *self, const gem_readout *readout, const gem_e
         const uint64_t charge = events[i].charge;
         const int shift = readout->layout != GEM_HEXAGONAL ? 0 : at.y % 2 ? 1 : -1;
         cluster.charge += events[i].charge;
-        cluster.moment += charge * (readout->layout == GEM_ROW ? at.x - cluster.channel
-                                                               : 4 * at.x + (uint32_t)(2 + shift));
+        cluster.moment +=
+            charge * (gem_layout_has_pads(readout->layout) ? 4 * at.x + (uint32_t)(2 + shift)
+                                                           : events[i].channel - cluster.channel);
         cluster.moment_y += charge * (4 * at.y + 2);
         earliest = GEM_MIN(earliest, events[i].time);
         latest = GEM_MAX(latest, events[i].time);
@@ -141,10 +142,16 @@ static gem_cluster measure(staged *self, const gem_readout *readout, const gem_e
     return cluster;
 }
 
-static void count_cluster(const staged *self, const gem_rule *rule, const gem_cluster *cluster,
+static void count_cluster(const staged *self, const gem_batch *batch, const gem_cluster *cluster,
                           uint64_t *counters) {
+    if (batch->matcher) {
+        const gem_counter cut =
+            gem_strips_judge(gem_matcher_list(batch->matcher), &batch->rule, cluster);
+        counters[cut] += cut != GEM_ACCEPTED;
+        return;
+    }
     uint64_t bin;
-    const gem_counter outcome = gem_rule_judge(rule, cluster, &bin);
+    const gem_counter outcome = gem_rule_judge(&batch->rule, cluster, &bin);
     counters[outcome]++;
     if (outcome == GEM_ACCEPTED)
         self->job->window[bin]++;
@@ -169,7 +176,7 @@ static void count_packs(staged *self, const gem_batch *batch, size_t events, uin
         const size_t begin = self->cluster_starts[c], end = self->cluster_starts[c + 1];
         const gem_cluster cluster =
             measure(self, &rule->readout, self->events + begin, end - begin);
-        count_cluster(self, rule, &cluster, counters);
+        count_cluster(self, batch, &cluster, counters);
     }
     counters[GEM_PACKS] += packs;
     gem_phase_end(GEM_PHASE_ANALYSE, self->job->times);
@@ -180,6 +187,8 @@ static void count_packs(staged *self, const gem_batch *batch, size_t events, uin
 static uint32_t distance(const gem_readout *readout, uint32_t one, uint32_t other) {
     const gem_place a = place_of(readout, one), b = place_of(readout, other);
     const int64_t right = (int64_t)b.x - a.x, down = llabs((int64_t)b.y - a.y);
+    if (gem_layout_planes(readout->layout) && down)
+        return UINT32_MAX;
     if (readout->layout != GEM_HEXAGONAL)
         return (uint32_t)GEM_MAX(llabs(right), down);
     const int64_t across = llabs(2 * right + b.y % 2 - a.y % 2);
@@ -237,7 +246,7 @@ static gem_status count_linked(staged *self, const gem_batch *batch, size_t coun
                                     cluster.time + cluster.span))
             GEM_TRY(gem_events_add(batch->leftovers, events, size));
         else
-            count_cluster(self, rule, &cluster, counters);
+            count_cluster(self, batch, &cluster, counters);
     }
     gem_events_sort(batch->leftovers, known);
     return GEM_OK;
@@ -300,6 +309,7 @@ const gem_backend gem_backend_staged = {
     .summary = "sorts, then fills one array for each stage; the reference for tests",
     .uses = GEM_USES_CHUNK,
     .runs_local = true,
+    .runs_planes = true,
     .open = staged_open,
     .add = staged_add,
     .close = staged_close};

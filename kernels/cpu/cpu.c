@@ -25,8 +25,9 @@ enum {
 typedef struct piece {
     gem_edge end;
     gem_streams streams;
-    gem_surroundings around; /* this and the next are for the local rule */
+    gem_surroundings around; /* this and the next two are for the local rule */
     gem_events leftovers;
+    gem_strips strips;
     size_t first_bin; /* of the slice in which it starts */
 } piece;
 
@@ -201,8 +202,10 @@ static void cpu_close(void *state) {
         gem_linker_close(self->workers[i]->local.linker);
         free(self->workers[i]);
     }
-    for (size_t p = 0; p < self->most_pieces; p++)
+    for (size_t p = 0; p < self->most_pieces; p++) {
         free(self->pieces[p].leftovers.of);
+        free(self->pieces[p].strips.of);
+    }
     free(self->workers);
     free(self->pieces);
     free(self);
@@ -343,11 +346,13 @@ static bool run_local_pieces(cpu *self, const gem_batch *batch, size_t count, ui
     for (size_t p = 0; p < count; p++) {
         piece *own = &self->pieces[p];
         worker *w = start_piece(self, batch, p, count);
-        own->leftovers.count = 0;
+        own->leftovers.count = own->strips.count = 0;
+        w->local.strips = batch->matcher ? &own->strips : NULL;
         w->local.leftovers = &own->leftovers;
         gem_local_scan_start(&w->local, batch, own->around);
         if (self->pass->run_local(scratch_of(w), &w->local, &own->streams) != GEM_OK ||
-            gem_linker_leave(w->local.linker, &own->leftovers) != GEM_OK) {
+            gem_linker_leave(w->local.linker, &own->leftovers) != GEM_OK ||
+            gem_strips_sort(&own->strips) != GEM_OK) {
             has_failed = true;
 #pragma omp critical
             snprintf(self->failure, sizeof self->failure, "%s", gem_error_message());
@@ -358,8 +363,11 @@ static bool run_local_pieces(cpu *self, const gem_batch *batch, size_t count, ui
 }
 
 static gem_status gather_leftovers(const cpu *self, const gem_batch *batch, size_t count) {
-    for (const piece *own = self->pieces; own < self->pieces + count; own++)
+    for (const piece *own = self->pieces; own < self->pieces + count; own++) {
         GEM_TRY(gem_events_add(batch->leftovers, own->leftovers.of, own->leftovers.count));
+        if (own->strips.count)
+            GEM_TRY(gem_matcher_lend(batch->matcher, own->strips.of, own->strips.count));
+    }
     return GEM_OK;
 }
 
@@ -445,6 +453,7 @@ const gem_backend gem_backend_cpu = {.name = "cpu",
                                      .uses = GEM_USES_CHUNK | GEM_USES_THREADS | GEM_USES_ISA,
                                      .runs_live = true,
                                      .runs_local = true,
+                                     .runs_planes = true,
                                      .probe = cpu_probe,
                                      .open = cpu_open,
                                      .add = cpu_add,

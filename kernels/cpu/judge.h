@@ -27,7 +27,7 @@ typedef struct vector_rule {
 
 /* Counters that a loop can keep in registers. */
 typedef struct tally {
-    int32_t of[GEM_COUNTERS];
+    int32_t of[GEM_COMMON_COUNTERS];
 } tally;
 
 GEM_INLINE int32_t near(uint64_t limit) {
@@ -149,23 +149,30 @@ GEM_INLINE void cut_on_size(const clusters *c, const vector_rule *rule, unsigned
               &sum->of[GEM_REJECTED_SIZE]);
 }
 
-/* Applies the cuts that follow those on size and repeats, and lists the accepted in t->bins. */
-GEM_INLINE void cut_and_place(tile *t, const clusters *c, vec position, const vector_rule *rule,
-                              unsigned alive, tally *sum) {
-    vec bin;
-    const unsigned inside = place_clusters(t, c, position, rule, &bin);
+/* Applies the cuts that follow those on size and repeats. Returns the lanes that pass. */
+GEM_INLINE unsigned cut_on_shape(const clusters *c, const vector_rule *rule, unsigned alive,
+                                 tally *sum) {
     const vec span = v_sub(ticks_of(c->last_key), ticks_of(c->first_key));
     cut_lanes(&alive, m_bits(v_within(span, rule->max_span)), &sum->of[GEM_REJECTED_SPAN]);
     cut_lanes(&alive,
               m_bits(m_and(v_greater(c->charge, v_all(0)), v_within(c->valley, rule->max_valley))),
               &sum->of[GEM_REJECTED_SHAPE]);
+    return alive;
+}
+
+/* The same, and lists the accepted in t->bins. */
+GEM_INLINE void cut_and_place(tile *t, const clusters *c, vec position, const vector_rule *rule,
+                              unsigned alive, tally *sum) {
+    vec bin;
+    const unsigned inside = place_clusters(t, c, position, rule, &bin);
+    alive = cut_on_shape(c, rule, alive, sum);
     cut_lanes(&alive, inside, &sum->of[GEM_OUT_OF_RANGE]);
     sum->of[GEM_ACCEPTED] += v_compress(t->bins + t->accepted + sum->of[GEM_ACCEPTED], bin, alive);
 }
 
 GEM_INLINE void add_tally(tile *t, gem_scan *scan, const tally *sum) {
 #pragma GCC unroll 8
-    for (int c = GEM_ACCEPTED; c < GEM_COUNTERS; c++)
+    for (int c = GEM_ACCEPTED; c < GEM_COMMON_COUNTERS; c++)
         scan->counters[c] += (uint64_t)sum->of[c];
     t->accepted += sum->of[GEM_ACCEPTED];
 }

@@ -3,7 +3,9 @@
  * A grid has a cell for each channel, with empty cells around the detector, so that a neighbour is
  * always the same number of cells away. Each event reads the cells around its own, and leaves its
  * stamp, (tick + max_gap + 1) << SLOT_BITS | index. Which of those stamps make links is then
- * decided for a vector of events at a time. */
+ * decided for a vector of events at a time.
+ *
+ * Each layout has an instance of its own, and that of GEM_XY serves any number of planes. */
 #ifndef GEM_KERNELS_CPU_LINKS_H
 #define GEM_KERNELS_CPU_LINKS_H
 
@@ -28,11 +30,11 @@ typedef struct links {
 } links;
 
 GEM_INLINE int neighbours_on(gem_readout_layout layout) {
-    return layout == GEM_ROW ? 2 : layout == GEM_SQUARE ? 8 : 6;
+    return layout == GEM_SQUARE ? 8 : layout == GEM_HEXAGONAL ? 6 : 2;
 }
 
 GEM_INLINE int32_t pitch_of(const gem_readout *readout) {
-    return readout->layout == GEM_ROW ? 0 : (int32_t)readout->columns + 2;
+    return gem_layout_has_pads(readout->layout) ? (int32_t)readout->columns + 2 : 0;
 }
 
 static size_t grid_cells(const gem_readout *readout, uint32_t channels) {
@@ -83,6 +85,7 @@ GEM_INLINE void look_around(links *restrict l, int32_t *restrict grid, int32_t e
                             ptrdiff_t pitch, gem_readout_layout layout) {
     const ptrdiff_t rings[][MOST_NEIGHBOURS] = {
         [GEM_ROW] = {-1, 1},
+        [GEM_XY] = {-1, 1},
         [GEM_SQUARE] = {-pitch, 1 - pitch, 1, pitch + 1, pitch, pitch - 1, -1, -pitch - 1},
         [GEM_HEXAGONAL] = {-pitch, 1 - pitch, 1, pitch, pitch - 1, -1}};
     const int neighbours = neighbours_on(layout);
@@ -119,7 +122,7 @@ GEM_INLINE void choose_links(tile *t, links *l, const gem_rule *rule, gem_readou
 #pragma GCC unroll 8
         for (int n = 0; n < neighbours; n++) {
             vec stands_in = recent[neighbours];
-            if (layout != GEM_ROW && n > 0)
+            if (gem_layout_has_pads(layout) && n > 0)
                 stands_in = v_or(stands_in, recent[n - 1]);
             if (layout == GEM_SQUARE && n > 0 && n % 2 == 0)
                 stands_in = v_or(stands_in, recent[n - 2]);

@@ -77,9 +77,10 @@ GEM_INLINE gem_status list_on(sieve *self, gem_local_scan *local, const gem_surr
 static gem_status list_linked_tile(sieve *self, gem_local_scan *local,
                                    const gem_surroundings *around, void *rows) {
     const gem_readout_layout layout = local->scan->rule.readout.layout;
-    return layout == GEM_ROW      ? list_on(self, local, around, rows, GEM_ROW)
-           : layout == GEM_SQUARE ? list_on(self, local, around, rows, GEM_SQUARE)
-                                  : list_on(self, local, around, rows, GEM_HEXAGONAL);
+    return layout == GEM_ROW         ? list_on(self, local, around, rows, GEM_ROW)
+           : layout == GEM_SQUARE    ? list_on(self, local, around, rows, GEM_SQUARE)
+           : layout == GEM_HEXAGONAL ? list_on(self, local, around, rows, GEM_HEXAGONAL)
+                                     : list_on(self, local, around, rows, GEM_XY);
 }
 
 static gem_status list_local(void *scratch, gem_local_scan *local, gem_streams *streams,

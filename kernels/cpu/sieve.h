@@ -30,6 +30,13 @@ typedef struct sums {
 enum { SUM_WORDS = sizeof(sums) / sizeof(int32_t) };
 enum { SIZE_WORD, OUTSIDE_WORD, FIRST_WORD, LAST_WORD, FIRED_WORD = 6, BORDER_WORD };
 
+/* On strip planes, the clusters that pass the cuts. `low` and `high` are the halves of the fields
+ * that follow the time in a gem_strip_cluster. */
+typedef struct tile_strips {
+    int32_t ticks[TILE_SPACE], low[TILE_SPACE], high[TILE_SPACE];
+    int32_t count;
+} tile_strips;
+
 typedef struct sieve {
     tile tile;
     links links;
@@ -39,6 +46,7 @@ typedef struct sieve {
     _Alignas(vec) int32_t listed[TILE_SPACE]; /* some of the events */
     bool is_awkward[TILE_SPACE];              /* by cluster; false between tiles */
     gem_event passed[TILE_EVENTS];
+    tile_strips strips;
     int32_t clusters, awkward_count;
     int32_t grid[]; /* zero between tiles */
 } sieve;
@@ -64,7 +72,7 @@ GEM_INLINE void number_clusters(sieve *self, gem_readout_layout layout) {
         count += v_compress(self->firsts + count, indices_from(i),
                             m_bits(v_equal(v_load(l->parents + i), indices_from(i))) &
                                 first_lanes(events - i));
-    const int32_t to_origin = FIRST_LINE + (layout == GEM_ROW ? 0 : FIRST_LINE << 16);
+    const int32_t to_origin = FIRST_LINE + (gem_layout_has_pads(layout) ? FIRST_LINE << 16 : 0);
     for (int32_t c = 0; c < count; c++) {
         const int32_t first = self->firsts[c];
         self->numbers[first] = c;
@@ -84,10 +92,10 @@ GEM_INLINE void add_events(sieve *restrict self, gem_readout_layout layout) {
         const int32_t number = self->numbers[i], charge = l->charges[i];
         const uint32_t offset = (uint32_t)(l->places[i] - self->origins[number]);
         const uint32_t column = offset % LINES,
-                       row = layout == GEM_ROW ? 0 : (offset >> 16) % LINES;
+                       row = gem_layout_has_pads(layout) ? (offset >> 16) % LINES : 0;
         sums *own = &self->sums[number];
         own->by_column[column] += charge;
-        if (layout != GEM_ROW)
+        if (gem_layout_has_pads(layout))
             own->by_row[row] += charge;
         own->counts += 1 + ((uint64_t)(offset != (row << 16 | column)) << 32);
         own->fired += UINT64_C(1) << (LINES * row + column);
@@ -156,6 +164,34 @@ GEM_INLINE vec measure_rows(clusters *c, const vec *rows, vec origin, const gem_
     return v_add(v_mul(y, v_all((int32_t)axes->x_bins)), x);
 }
 
+/* The vector form of gem_strip_cluster_of, for the lanes that are `alive`. */
+GEM_INLINE void list_strips(const clusters *c, const gem_axes *axes, unsigned alive,
+                            tile_strips *list) {
+    const vec first = v_add(c->channel, v_all(FIRST_LINE));
+    const vec origin = v_sub(low_half(first), v_all(FIRST_LINE));
+    const vec twice = v_add(c->charge, c->charge);
+    const vec sixteenths = v_add(
+        v_shl(origin, 4), scaled_ratio(v_add(v_shl(c->moment, 5), c->charge), v_all(1), twice));
+    const vec bin = pad_bin(origin, v_add(v_shl(c->moment, 2), twice), c->charge, axes);
+    const vec plane = v_min(high_half(first), v_all(GEM_MOST_PLANES));
+    v_compress(list->ticks + list->count, ticks_of(c->first_key), alive);
+    v_compress(list->low + list->count,
+               v_or(v_or(c->charge, v_shl(plane, 26)), v_shl(sixteenths, 28)), alive);
+    list->count +=
+        v_compress(list->high + list->count, v_or(v_shr(sixteenths, 4), v_shl(bin, 16)), alive);
+}
+
+static void hand_over_strips(tile_strips *list, uint64_t start, gem_strips *strips) {
+    const ptrdiff_t count = list->count;
+    gem_strip_cluster *room = gem_strips_extend(strips, (size_t)count);
+    for (ptrdiff_t i = 0; room && i < count; i++) {
+        const uint64_t words[] = {start + (uint32_t)list->ticks[i],
+                                  (uint64_t)(uint32_t)list->high[i] << 32 | (uint32_t)list->low[i]};
+        memcpy(room + i, words, sizeof words);
+    }
+    list->count = 0;
+}
+
 /* A cluster that begins at or before the first of these stamps, or ends at or after the second, may
  * go on beyond the tile. */
 typedef struct reach {
@@ -181,11 +217,12 @@ GEM_INLINE void judge_sums(sieve *self, gem_scan *scan, reach out, gem_readout_l
                       .channel = v_load(self->origins + i)};
         v_load_columns(words, starts, lines);
         measure_lines(lines, &c.charge, &c.moment, &c.valley);
-        if (layout != GEM_ROW)
+        if (gem_layout_has_pads(layout))
             v_load_columns(words + LINES, starts, lines);
-        const vec position = layout == GEM_ROW
-                                 ? position_on_row(&c, &rule)
-                                 : measure_rows(&c, lines, c.channel, &scan->rule.axes, layout);
+        const vec position = gem_layout_has_pads(layout)
+                                 ? measure_rows(&c, lines, c.channel, &scan->rule.axes, layout)
+                             : layout == GEM_ROW ? position_on_row(&c, &rule)
+                                                 : c.channel;
 
         const unsigned lanes = first_lanes(self->clusters - i);
         unsigned alive = lanes & m_bits(m_and(v_greater(c.first_key, v_all(out.first)),
@@ -198,7 +235,10 @@ GEM_INLINE void judge_sums(sieve *self, gem_scan *scan, reach out, gem_readout_l
         alive &= ~unfit;
         cut_lanes(&alive, m_bits(v_equal(facts[FIRED_WORD], c.size)) | repeats_allowed,
                   &sum.of[GEM_REJECTED_REPEAT]);
-        cut_and_place(t, &c, position, &rule, alive, &sum);
+        if (layout == GEM_XY)
+            list_strips(&c, &scan->rule.axes, cut_on_shape(&c, &rule, alive, &sum), &self->strips);
+        else
+            cut_and_place(t, &c, position, &rule, alive, &sum);
         self->awkward_count +=
             v_compress(self->awkward + self->awkward_count, indices_from(i), open | unfit);
         fetch_ahead(&t->ahead, LANES / 4);
@@ -290,10 +330,14 @@ static gem_status sift_tile(sieve *self, gem_local_scan *local, const gem_surrou
         sift_on(self, local, out, GEM_ROW);
     else if (scan->rule.readout.layout == GEM_SQUARE)
         sift_on(self, local, out, GEM_SQUARE);
-    else
+    else if (scan->rule.readout.layout == GEM_HEXAGONAL)
         sift_on(self, local, out, GEM_HEXAGONAL);
+    else
+        sift_on(self, local, out, GEM_XY);
+    if (local->strips)
+        hand_over_strips(&self->strips, t->start, local->strips);
     count_accepted(t, scan);
-    for (int c = GEM_ACCEPTED; local->by_slice && c < GEM_COUNTERS; c++) {
+    for (int c = GEM_ACCEPTED; local->by_slice && c < GEM_COMMON_COUNTERS; c++) {
 #pragma omp atomic
         local->by_slice[gem_axes_nearest_slice(&scan->rule.axes, t->start)][c] +=
             scan->counters[c] - before[c];

@@ -44,10 +44,11 @@ template <typename T> struct Methods {
 
 template <typename T>
 constexpr gem_backend backend_of(const char *name, const char *summary, unsigned uses,
-                                 bool runs_live = false, bool runs_local = false) {
+                                 bool runs_live = false, bool runs_local = false,
+                                 bool runs_planes = false) {
     using M = Methods<T>;
-    return {name,   summary,  uses,     false,   runs_live,  runs_local, M::probe, M::open,
-            M::add, M::count, M::fetch, M::wait, M::acquire, M::release, M::close};
+    return {name,    summary, uses,     false,    runs_live, runs_local, runs_planes, M::probe,
+            M::open, M::add,  M::count, M::fetch, M::wait,   M::acquire, M::release,  M::close};
 }
 
 } // namespace gem

@@ -9,10 +9,10 @@ namespace gem {
 
 /* Outcomes are counted in shared memory, in a column for each lane so that lanes never collide. */
 struct Tally {
-    uint32_t of[GEM_COUNTERS][WARP];
+    uint32_t of[GEM_COMMON_COUNTERS][WARP];
 
     __device__ void clear() {
-        for (uint32_t i = threadIdx.x; i < GEM_COUNTERS * WARP; i += blockDim.x)
+        for (uint32_t i = threadIdx.x; i < GEM_COMMON_COUNTERS * WARP; i += blockDim.x)
             of[i / WARP][i % WARP] = 0;
     }
     __device__ void add(gem_counter counter, uint32_t count) {
@@ -22,7 +22,7 @@ struct Tally {
         add(judge_and_bin_on_row(batch, cluster), 1);
     }
     __device__ void flush(Ledger *ledger) {
-        if (threadIdx.x >= GEM_COUNTERS)
+        if (threadIdx.x >= GEM_COMMON_COUNTERS)
             return;
         uint32_t sum = 0;
         for (uint32_t lane = 0; lane < WARP; lane++)

@@ -102,7 +102,7 @@ gem_status FusedPass::launch(cudaStream_t stream) {
 void FusedPass::read_reports() {
     for (size_t i = 0; i < rows_due_ && !last_read_.launch_error; i++) {
         const Ledger report = reports_[i];
-        for (int c = 0; c < GEM_COUNTERS; c++)
+        for (int c = 0; c < GEM_COMMON_COUNTERS; c++)
             row_of_report_[i][c] += report.counters[c] - last_read_.counters[c];
         last_read_ = report;
     }
@@ -120,7 +120,7 @@ gem_status FusedPass::collect(uint64_t *counters, cudaStream_t stream) {
         GEM_TRY(check(report.launch_error, "launching from the GPU"));
         return gem_fail_disorder();
     }
-    for (int c = 0; c < GEM_COUNTERS; c++)
+    for (int c = 0; c < GEM_COMMON_COUNTERS; c++)
         counters[c] += report.counters[c] - collected_.counters[c];
     collected_ = report;
     return GEM_OK;

@@ -361,7 +361,7 @@ __global__ void __launch_bounds__(FINISHERS)
                                  atomicInc(&ledger.finished, gridDim.x - 1) == gridDim.x - 1);
         fence();
     }
-    if (reports && threadIdx.x < GEM_COUNTERS)
+    if (reports && threadIdx.x < GEM_COMMON_COUNTERS)
         scratch.report->counters[threadIdx.x] = __ldcg(&ledger.counters[threadIdx.x]);
     if (reports && threadIdx.x == 0)
         scratch.report->disorder = disorder;

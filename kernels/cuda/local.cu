@@ -71,9 +71,10 @@ const Sieves sieves_on = {{sift_tiles<LAYOUT, GEM_NARROW>, sift_tiles<LAYOUT, GE
                           sift_leftovers<LAYOUT>};
 
 const Sieves &sieves_for(const gem_readout &readout) {
-    return readout.layout == GEM_ROW      ? sieves_on<GEM_ROW>
-           : readout.layout == GEM_SQUARE ? sieves_on<GEM_SQUARE>
-                                          : sieves_on<GEM_HEXAGONAL>;
+    return readout.layout == GEM_ROW         ? sieves_on<GEM_ROW>
+           : readout.layout == GEM_SQUARE    ? sieves_on<GEM_SQUARE>
+           : readout.layout == GEM_HEXAGONAL ? sieves_on<GEM_HEXAGONAL>
+                                             : sieves_on<GEM_XY>;
 }
 
 /* As many parts as a sieve is likely to hold the leftovers of. A cluster lasts about max_gap, so
@@ -121,9 +122,12 @@ void launch_sifting(const Batch &batch, const Tiling &tiling, bool skims, LocalP
 
 } // namespace
 
-/* Room for a few batches, so that the host seldom has to wait for one. */
+/* Room for a few batches, so that the host seldom has to wait for one. To match, it always does. */
 size_t LocalPass::pool_events() const {
-    return GEM_MIN(gem_job_most_events(&job_), GEM_MIN(8 * batch_capacity(job_), MOST_EVENTS)) + 1;
+    const size_t batches = gem_job_has_planes(&job_) ? 1 : 8;
+    return GEM_MIN(gem_job_most_events(&job_),
+                   GEM_MIN(batches * batch_capacity(job_), MOST_EVENTS)) +
+           1;
 }
 
 gem_status LocalPass::open() {
@@ -138,7 +142,7 @@ gem_status LocalPass::open() {
         CUDA_TRY(cudaStreamSynchronize(nullptr));
     }
     CUDA_TRY(cudaMallocHost(reports_.out(), REPORTS * sizeof(Report)));
-    return GEM_OK;
+    return gem_job_has_planes(&job_) ? strips_.open(batch_capacity(job_)) : GEM_OK;
 }
 
 gem_status LocalPass::acquire(cudaStream_t stream) {
@@ -151,7 +155,7 @@ gem_status LocalPass::acquire(cudaStream_t stream) {
     CUDA_TRY(cudaMalloc(put_off_.out(), edges * sizeof(uint32_t)));
     CUDA_TRY(cudaMalloc(disorder_.out(), sizeof(uint32_t)));
     CUDA_TRY(cudaMemsetAsync(disorder_, 0, sizeof(uint32_t), stream));
-    return GEM_OK;
+    return gem_job_has_planes(&job_) ? strips_.acquire(stream) : GEM_OK;
 }
 
 void LocalPass::release() {
@@ -159,6 +163,7 @@ void LocalPass::release() {
         array->reset();
     pool_.reset();
     ticks_.reset();
+    strips_.release();
 }
 
 /* All but the division into tiles. */
@@ -177,6 +182,7 @@ Tiling LocalPass::tiling_for(const gem_batch &source) const {
     tiling.outcomes = {
         reinterpret_cast<unsigned long long(*)[GEM_COUNTERS]>(static_cast<gem_counters *>(rows_)),
         source.by_slice != nullptr};
+    tiling.strips = strips_.list();
     tiling.is_border = is_border_;
     tiling.per_column = UINT32_MAX / GEM_MAX(source.rule.readout.columns, 1);
     return tiling;
@@ -204,6 +210,7 @@ gem_status LocalPass::add(const Batch &batch, const gem_batch &source, size_t cl
     tiling.smoothing = uint32_t(4096 * uint64_t(tiling.tiles) / length(tiling.guide) + 1);
 
     leftovers_ = source.leftovers;
+    matcher_ = source.matcher;
     by_slice_ = source.by_slice;
     if (!batches_)
         first_row_ = by_slice_ ? gem_axes_nearest_slice(&batch.rule.axes, tiling.earliest) : 0;
@@ -256,7 +263,11 @@ gem_status LocalPass::finish_batches(cudaStream_t stream) {
 }
 
 gem_status LocalPass::collect(uint64_t *counters, cudaStream_t stream) {
-    GEM_TRY(finish_batches(stream));
+    const bool has_strips = matcher_ && batches_;
+    const gem_status finished = finish_batches(stream);
+    if (has_strips)
+        GEM_TRY(strips_.hand_over(finished == GEM_OK ? matcher_ : nullptr, stream));
+    GEM_TRY(finished);
     gem_counters_add(counters, totals_);
     memset(totals_, 0, sizeof totals_);
     return GEM_OK;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/batch.cuh"
+#include "kernels/cuda/strips.cuh"
 
 namespace gem {
 
@@ -22,7 +23,7 @@ class LocalPass {
     gem_status add(const Batch &batch, const gem_batch &source, size_t clear_begin,
                    cudaStream_t stream);
 
-    /* Waits for the batches, and hands over their leftovers and their counts. */
+    /* Waits for the batches, and hands over their leftovers, their counts and any strips. */
     gem_status collect(uint64_t *counters, cudaStream_t stream);
 
     /* What a batch's last kernel writes to host memory. */
@@ -49,10 +50,12 @@ class LocalPass {
     PinnedArray<gem_counters> rows_read_;
     size_t row_count_ = 0;
     PinnedArray<Report> reports_;
+    Strips strips_;
     size_t pooled_at_[REPORTS + 1] = {}, batches_ = 0;
 
     // Where the batches since the last collection count.
     gem_events *leftovers_ = nullptr;
+    gem_matcher *matcher_ = nullptr;
     gem_counters *by_slice_ = nullptr;
     uint64_t first_row_ = 0, last_row_ = 0;
     gem_counters totals_ = {};

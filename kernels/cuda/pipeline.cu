@@ -20,9 +20,10 @@ class Pipeline {
         GEM_TRY(compute_.open("GPU compute"));
         GEM_TRY(download_.open("GPU download"));
         CUDA_TRY(cudaEventCreateWithFlags(computed_.out(), cudaEventDisableTiming));
-        GEM_TRY(window_.open(true));
-        GEM_TRY(is_local() ? local_.open() : pass_.open());
+        if (!gem_job_has_planes(&job_))
+            GEM_TRY(window_.open(true));
         settle_chunk();
+        GEM_TRY(is_local() ? local_.open() : pass_.open());
         for (Slot &slot : slots_) {
             if (job_.options.transfer == GEM_PAGEABLE)
                 CUDA_TRY(cudaMallocHost(slot.staging.out(), slot_bytes()));
@@ -33,7 +34,8 @@ class Pipeline {
     }
 
     gem_status acquire() {
-        GEM_TRY(window_.acquire());
+        if (!gem_job_has_planes(&job_))
+            GEM_TRY(window_.acquire());
         for (Slot &slot : slots_)
             if (!input_.is_resident() &&
                 check(cudaMalloc(slot.records.out(), slot_bytes()), "allocating chunks") != GEM_OK)
@@ -159,6 +161,8 @@ class Pipeline {
                 input_.is_resident() ? SIZE_MAX : 32 * GEM_MIB + job_.inflow.streams * GEM_MIB / 2;
         chunk =
             GEM_MIN(chunk, gem_job_bytes(&job_, is_local() ? LocalPass::MOST_EVENTS : MAX_RECORDS));
+        if (gem_job_has_planes(&job_)) // each event may be a cluster, in pinned memory
+            chunk = GEM_MIN(chunk, 64 * GEM_MIB);
     }
 
     size_t slot_bytes() const {
@@ -200,4 +204,4 @@ class Pipeline {
 } // namespace gem
 
 extern "C" const gem_backend gem_backend_cuda =
-    gem::backend_of<gem::Pipeline>(GEM_CUDA, true, true);
+    gem::backend_of<gem::Pipeline>(GEM_CUDA, true, true, true);

@@ -9,7 +9,7 @@ constexpr uint32_t LEAST_SEGMENT = 2048; // events
 
 /* The counters, which run on from one batch to the next. */
 struct Ledger {
-    unsigned long long counters[GEM_COUNTERS];
+    unsigned long long counters[GEM_COMMON_COUNTERS];
     /* The last epoch in which a pack crossed from a segment to the next. */
     unsigned long long open_epoch;
     uint32_t disorder;

@@ -29,7 +29,7 @@ struct SieveMemory {
         uint32_t both;
     };
     alignas(uint4) Node nodes[SIEVE_EVENTS];
-    uint32_t tally[GEM_COUNTERS];
+    uint32_t tally[GEM_COMMON_COUNTERS];
     uint32_t tangled, clusters, left_over;
     uint16_t tangles[192]; // the first of the events whose links are not all made yet
     /* Each begins a chain of members. Later, they list the roots. */
@@ -42,6 +42,7 @@ struct TileEvent {
     uint32_t tick, channel, charge;
 };
 
+/* The instance for GEM_XY serves any number of planes. */
 template <gem_readout_layout LAYOUT> class Sieve {
     static_assert(SIEVE_THREADS >= GEM_MAX_STREAMS, "a thread looks after each stream");
 
@@ -86,8 +87,8 @@ template <gem_readout_layout LAYOUT> class Sieve {
 
   private:
     static constexpr uint32_t TURNS = (SIEVE_EVENTS - 1) / SIEVE_THREADS + 1;
-    static constexpr uint32_t AHEAD = LAYOUT == GEM_ROW ? 1 : LAYOUT == GEM_SQUARE ? 4 : 3;
-    static constexpr uint32_t CELLS = LAYOUT == GEM_ROW ? 2 : 5; // its own, and those ahead
+    static constexpr uint32_t AHEAD = LAYOUT == GEM_SQUARE ? 4 : LAYOUT == GEM_HEXAGONAL ? 3 : 1;
+    static constexpr uint32_t CELLS = AHEAD == 1 ? 2 : 5; // its own, and those ahead
     /* The hash table's chains end in a member that lies nowhere, and is its own next. */
     static constexpr uint32_t END = SIEVE_EVENTS, FAR_OFF = 3 << 29;
     /* How far a slot is from that of the row before, and of the stretch before. */
@@ -112,7 +113,7 @@ template <gem_readout_layout LAYOUT> class Sieve {
             reinterpret_cast<uint4 *>(
                 memory_.slots)[(done + threadIdx.x) % (SieveMemory::SLOTS / 4)] = {END, END, END,
                                                                                    END};
-        if (threadIdx.x < GEM_COUNTERS)
+        if (threadIdx.x < GEM_COMMON_COUNTERS)
             memory_.tally[threadIdx.x] = 0;
         if (threadIdx.x == 0) {
             memory_.members[END] = {0, UINT32_MAX, 0, END};
@@ -134,7 +135,8 @@ template <gem_readout_layout LAYOUT> class Sieve {
     /* Places fall into cells of channel_gap a side, so that neighbours are in adjacent cells. */
     __device__ uint32_t cell_of(gem_place at) const {
         const uint32_t side = readout_.channel_gap;
-        return side == 1 ? at.x + DOWN * at.y : at.x / side + DOWN * (at.y / side);
+        return side == 1 ? at.x + DOWN * at.y
+                         : at.x / side + DOWN * (LAYOUT == GEM_XY ? at.y : at.y / side);
     }
 
     __device__ uint32_t &slot(uint32_t cell, uint32_t stretch) const {
@@ -379,8 +381,13 @@ template <gem_readout_layout LAYOUT> class Sieve {
             gem_event *to = leftovers + atomicAdd(&memory_.left_over, cluster.size);
             for (uint32_t i = first; i != GEM_NO_MEMBER; i = memory_.members[i].next)
                 *to++ = event_of(memory_.members[i]);
-        } else {
+        } else if constexpr (LAYOUT != GEM_XY) {
             tiling_.outcomes.judge(batch_, cluster, tallied_row, memory_.tally);
+        } else if (const gem_counter cut = gem_cuts_apply(&rule.cuts, &cluster);
+                   cut != GEM_ACCEPTED) {
+            tiling_.outcomes.count(batch_, cluster, cut, tallied_row, memory_.tally);
+        } else {
+            tiling_.strips.add(gem_strip_cluster_of(&rule, &cluster));
         }
     }
 

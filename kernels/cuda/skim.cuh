@@ -53,7 +53,7 @@ class Skimmer {
             uint32_t sorted[LONGEST_BURST][WARP]; // the keys of a waiting burst for each lane
         };
         Burst waiting[2 * WARP];
-        uint32_t tally[GEM_COUNTERS];
+        uint32_t tally[GEM_COMMON_COUNTERS];
     };
 
     __device__ Skimmer(const Batch &batch, const Tiling &tiling, const SliceAxes &axes,
@@ -99,7 +99,7 @@ class Skimmer {
         const bool is_in_slice = start_ >= slice_start && last - slice_start < axes.time_width;
         slice_ = is_in_slice ? batch_.bins + slice * slice_bins_on_row(axes) : nullptr;
         row_ = tiling_.outcomes.by_slice ? uint32_t(slice) : 0;
-        if (lane() < GEM_COUNTERS)
+        if (lane() < GEM_COMMON_COUNTERS)
             memory_.tally[lane()] = 0;
     }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/batch.cuh"
+#include "kernels/cuda/strips.cuh"
 
 namespace gem {
 
@@ -21,7 +22,11 @@ struct Outcomes {
 
     __device__ void judge(const Batch &batch, const gem_cluster &cluster, uint64_t tallied_row,
                           uint32_t *tally) const {
-        const gem_counter outcome = judge_and_bin(batch, cluster);
+        count(batch, cluster, judge_and_bin(batch, cluster), tallied_row, tally);
+    }
+
+    __device__ void count(const Batch &batch, const gem_cluster &cluster, gem_counter outcome,
+                          uint64_t tallied_row, uint32_t *tally) const {
         const uint64_t row = row_at(batch.rule, gem_rule_counting_time(&batch.rule, &cluster));
         if (row == tallied_row)
             atomicAdd(&tally[outcome], 1);
@@ -30,7 +35,7 @@ struct Outcomes {
     }
 
     __device__ void add_tally(uint64_t row, const uint32_t *tally, uint32_t counter) const {
-        if (counter < GEM_COUNTERS && tally[counter])
+        if (counter < GEM_COMMON_COUNTERS && tally[counter])
             atomicAdd(&rows[row][counter], tally[counter]);
     }
 };
@@ -47,6 +52,7 @@ struct Tiling {
     uint32_t *disorder;
     uint32_t *put_off; // by the skimmer: the number of tiles, and then which
     Outcomes outcomes;
+    StripList strips;
     const bool *is_border; // as in gem_inflow
     uint32_t per_column;   // UINT32_MAX / columns
 

@@ -137,7 +137,7 @@ static void the_matching_is_read_exactly(void **state) {
     assert_memory_equal(matching_from("match.u=0.0001220703125 -0.0001220703125 -0.000122071").u,
                         ((int32_t[]){1, 0, -1}), 12);
     assert_int_equal(matching_from("match.tolerance=0.3").tolerance, 1229);
-    gem_settings settings = make_settings(NULL, "");
+    gem_settings settings = make_settings(NULL, "%s", "");
     assert_fails(gem_settings_set(&settings, "match.delays", "7"), GEM_INVALID, "each plane");
     assert_fails(gem_settings_set(&settings, "match.delays", "0 0 0 1"), GEM_INVALID, "each plane");
     assert_fails(gem_settings_set(&settings, "match.delays", "0 0.5"), GEM_INVALID, "whole");

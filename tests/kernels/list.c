@@ -57,7 +57,9 @@ static void random_calibration(gem_input *input) {
 static void open_case(uint64_t seed, size_t events, gem_isa isa, random_case *c) {
     gem_settings settings;
     *c = (random_case){.scene.record = seed % 8 == 0 ? GEM_WIDE : GEM_NARROW};
-    if (seed % 2) {
+    if (seed % 10 == 9) {
+        settings = random_planes_case(events, &c->scene);
+    } else if (seed % 2) {
         settings = random_local_case(events, &c->scene);
     } else {
         const layout l = random_scene(events, &c->scene);

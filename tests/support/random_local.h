@@ -7,4 +7,7 @@
 /* Fills an empty scene with events on a row or on pads, in either record, and gives settings. */
 gem_settings random_local_case(size_t events, scene *s);
 
+/* The same with photons on strip planes, and at times more planes than the layout has. */
+gem_settings random_planes_case(size_t events, scene *s);
+
 #endif
