@@ -12,6 +12,13 @@
 
 const char *const gem_import_column_names[] = {"channel", "charge", "time", "card", "x", "y", NULL};
 
+/* A stream's records wait here, since a call to write each of them would be slow. */
+typedef struct stream {
+    FILE *file;
+    size_t held;
+    uint8_t bytes[64 * GEM_KIB];
+} stream;
+
 typedef struct importer {
     const gem_import *given;
     gem_import_counts *counts;
@@ -33,7 +40,7 @@ typedef struct importer {
 
     gem_record record;
     uint32_t channels_per_card;
-    FILE *streams[GEM_MAX_STREAMS]; /* by card of the data set */
+    stream streams[GEM_MAX_STREAMS]; /* by card of the data set */
 } importer;
 
 /* Cards that each count their channels from 0 would pile up on the same strips. */
@@ -89,6 +96,15 @@ static gem_status read_channel(const importer *self, const gem_cell *cells, uint
     return GEM_OK;
 }
 
+static gem_status keep_event(void *context, gem_event event) {
+    importer *self = context;
+    if (event.channel >= self->most_channels)
+        return refuse_channel(self, event.channel);
+    self->fired[event.channel] = true;
+    self->counts->events++;
+    return gem_sorter_add(self->sorter, event);
+}
+
 static gem_status read_hit(void *context, const gem_cell *cells) {
     importer *self = context;
     const gem_import *given = self->given;
@@ -125,14 +141,21 @@ static gem_status read_hit(void *context, const gem_cell *cells) {
     if (has_card && !given->cabling &&
         gem_cell_whole(&cells[GEM_CARD_COLUMN], UINT32_MAX, &card) == GEM_OK)
         check_card(self, channel, (uint32_t)card);
-    self->fired[channel] = true;
-    self->counts->events++;
-    return gem_sorter_add(self->sorter, (gem_event){time, (uint32_t)channel, (uint32_t)charge});
+    return keep_event(self, (gem_event){time, (uint32_t)channel, (uint32_t)charge});
 }
 
 bool gem_import_is_timepix(const gem_import *import, size_t file) {
     return !import->layout && !import->files[file].is_stream &&
            gem_path_is_timepix(import->files[file].path);
+}
+
+/* Whether no option leaves out a hit, or moves it in space or time. */
+static bool takes_hits_as_they_are(const gem_import *given) {
+    for (const gem_import_file *file = given->files; file < given->files + given->file_count;
+         file++)
+        if (file->first_channel || file->timebase.denominator || file->timebase.offset)
+            return false;
+    return !given->filter_count && !given->cabling;
 }
 
 /* A file continues the one before it, unless another first channel shows it to be another camera's.
@@ -147,7 +170,8 @@ static gem_status read_timepix(importer *self, const gem_query *query) {
                         file->path);
     if (self->file && file[-1].first_channel != file->first_channel)
         self->timepix.clock = (gem_rollover){0};
-    GEM_TRY(gem_timepix_read(file->path, &self->timepix, query));
+    GEM_TRY(gem_timepix_read(file->path, &self->timepix, query,
+                             takes_hits_as_they_are(self->given) ? keep_event : NULL));
     self->counts->other_words = self->timepix.other_words;
     return GEM_OK;
 }
@@ -206,21 +230,27 @@ static gem_status add_streams(importer *self, gem_config *config, gem_dataset_wr
     self->fired[0] |= !self->counts->events;
     for (uint32_t channel = 0; channel < channels; channel++) {
         const uint32_t card = channel / self->channels_per_card;
-        if (self->fired[channel] && !self->streams[card])
+        if (self->fired[channel] && !self->streams[card].file)
             GEM_TRY(gem_dataset_writer_add_stream(writer, card * self->channels_per_card,
-                                                  &self->streams[card]));
+                                                  &self->streams[card].file));
     }
     return GEM_OK;
 }
 
-static gem_status write_event(void *context, gem_event event) {
-    const importer *self = context;
-    const uint32_t card = event.channel / self->channels_per_card;
-    uint8_t bytes[GEM_MOST_RECORD_BYTES];
-    gem_record_write(self->record, bytes, event, card * self->channels_per_card);
-    if (fwrite_unlocked(bytes, gem_record_bytes(self->record), 1, self->streams[card]) != 1)
+static gem_status flush(stream *self) {
+    if (self->held && fwrite(self->bytes, self->held, 1, self->file) != 1)
         return gem_fail(GEM_FAILED, "cannot write the data set: %m");
+    self->held = 0;
     return GEM_OK;
+}
+
+static gem_status write_event(void *context, gem_event event) {
+    importer *self = context;
+    const uint32_t card = event.channel / self->channels_per_card;
+    stream *to = &self->streams[card];
+    gem_record_write(self->record, to->bytes + to->held, event, card * self->channels_per_card);
+    to->held += gem_record_bytes(self->record);
+    return to->held + GEM_MOST_RECORD_BYTES > sizeof to->bytes ? flush(to) : GEM_OK;
 }
 
 static gem_status take_readout(importer *self, const gem_config *config) {
@@ -257,6 +287,8 @@ static gem_status run(importer *self, gem_config *config, gem_dataset_writer *wr
                         self->counts->filtered);
     GEM_TRY(add_streams(self, config, writer));
     GEM_TRY(gem_sorter_drain(self->sorter, write_event, self));
+    for (size_t card = 0; card < GEM_MAX_STREAMS; card++)
+        GEM_TRY(flush(&self->streams[card]));
     for (size_t s = 0; s < writer->streams; s++)
         GEM_TRY(gem_dataset_writer_take_stock(writer, s));
     return GEM_OK;

@@ -3,6 +3,7 @@
 #include "io/sorter.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -19,6 +20,16 @@ struct gem_sorter {
     size_t spilled; /* in runs of `capacity`, but for the last */
 };
 
+/* In small pages, getting the memory would take longer than sorting in it. */
+static gem_tagged_event *allocate_events(size_t count) {
+    const size_t huge_page = 2 * GEM_MIB, bytes = count * sizeof(gem_tagged_event);
+    void *events;
+    if (posix_memalign(&events, huge_page, bytes) != 0)
+        return NULL;
+    madvise(events, bytes, MADV_HUGEPAGE); /* only a hint */
+    return events;
+}
+
 gem_status gem_sorter_open(size_t memory, const char *folder, gem_sorter **sorter) {
     gem_sorter *self = *sorter = calloc(1, sizeof *self);
     if (!self)
@@ -26,16 +37,35 @@ gem_status gem_sorter_open(size_t memory, const char *folder, gem_sorter **sorte
     self->folder = folder;
     self->scratch = -1;
     self->capacity = GEM_MAX(memory / (2 * sizeof(gem_tagged_event)), 1024);
-    self->events = calloc(self->capacity, sizeof(gem_tagged_event));
-    self->spare = calloc(self->capacity, sizeof(gem_tagged_event));
+    self->events = allocate_events(self->capacity);
+    self->spare = allocate_events(self->capacity);
     return self->events && self->spare ? GEM_OK
                                        : gem_fail(GEM_FAILED, "out of memory; lower --memory");
+}
+
+/* Hits mostly arrive nearly in order, and moving each back to its place is then quickest. If they
+ * have far to go, the radix sort takes over. */
+static void sort_held(gem_sorter *self) {
+    enum { MOVES_AN_EVENT = 24, SPARE_MOVES = 1 << 16 };
+    gem_tagged_event *events = self->events;
+    for (size_t i = 1, moves = 0; i < self->count; i++) {
+        const gem_tagged_event event = events[i];
+        size_t place = i;
+        for (; place && events[place - 1].time > event.time; place--)
+            events[place] = events[place - 1];
+        events[place] = event;
+        moves += i - place;
+        if (moves > MOVES_AN_EVENT * i + SPARE_MOVES) {
+            gem_sort_by_time(&self->events, &self->spare, self->count);
+            return;
+        }
+    }
 }
 
 static gem_status spill(gem_sorter *self) {
     if (self->scratch < 0)
         GEM_TRY(gem_scratch_open(self->folder, &self->scratch));
-    gem_sort_by_time(&self->events, &self->spare, self->count);
+    sort_held(self);
     GEM_TRY(gem_write_at(self->scratch, scratch_name, self->events,
                          self->count * sizeof(gem_tagged_event),
                          self->spilled * sizeof(gem_tagged_event)));
@@ -94,8 +124,10 @@ static gem_status merge(const gem_tagged_event *events, size_t total, size_t run
 
 gem_status gem_sorter_drain(gem_sorter *sorter, gem_event_handler *handle, void *context) {
     if (!sorter->spilled) {
-        gem_sort_by_time(&sorter->events, &sorter->spare, sorter->count);
-        return merge(sorter->events, sorter->count, sorter->capacity, handle, context);
+        sort_held(sorter);
+        for (size_t i = 0; i < sorter->count; i++)
+            GEM_TRY(handle(context, gem_untagged(sorter->events[i])));
+        return GEM_OK;
     }
     gem_mapping runs;
     GEM_TRY(spill(sorter));

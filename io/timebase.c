@@ -60,16 +60,6 @@ gem_status gem_timebase_set_offset(gem_timebase *base, const char *text, gem_dec
     return GEM_OK;
 }
 
-/* A time lies up to a quarter of a period before the latest one, or else after it. */
-gem_i128 gem_rollover_unwrap(const gem_rollover *counter, gem_i128 period, uint64_t reading) {
-    if (!counter->has_begun)
-        return reading;
-    const gem_i128 earliest = counter->latest - period / 4, step = (gem_i128)reading - earliest;
-    const bool is_binary = !(period & (period - 1)); /* and so needs no slow division */
-    const gem_i128 rest = is_binary ? step & (period - 1) : step % period;
-    return earliest + rest + (rest < 0 ? period : 0);
-}
-
 static gem_status refuse_size(const gem_cell *cell) {
     return gem_fail(GEM_FAILED, "%s passes 2^64 - 1 ticks", cell->column);
 }

@@ -19,8 +19,17 @@ typedef struct gem_rollover {
     gem_i128 latest;
 } gem_rollover;
 
-/* The time, in the input's units, that a reading means on this counter. */
-gem_i128 gem_rollover_unwrap(const gem_rollover *counter, gem_i128 period, uint64_t reading);
+/* The time, in the input's units, that a reading means on this counter. It lies up to a quarter of
+ * a period before the latest one, or else after it. */
+static inline gem_i128 gem_rollover_unwrap(const gem_rollover *counter, gem_i128 period,
+                                           uint64_t reading) {
+    if (!counter->has_begun)
+        return reading;
+    const gem_i128 earliest = counter->latest - period / 4, step = (gem_i128)reading - earliest;
+    const bool is_binary = !(period & (period - 1)); /* and so needs no slow division */
+    const gem_i128 rest = is_binary ? step & (period - 1) : step % period;
+    return earliest + rest + (rest < 0 ? period : 0);
+}
 
 /* "0.25", "1/4000", or the duration of a unit, as "1ps". */
 gem_status gem_timebase_set_scale(gem_timebase *base, const char *text, gem_decimal clock_hz);

@@ -58,7 +58,7 @@ static bool heads_chunk(const uint8_t *word) {
     return !memcmp(word, "TPX3", 4);
 }
 
-static bool next_hit(walk *self, uint64_t *word) {
+GEM_INLINE bool next_hit(walk *self, uint64_t *word) {
     while (self->at + WORD <= self->file.size) {
         const uint8_t *bytes = self->file.bytes + self->at;
         memcpy(word, bytes, WORD);
@@ -76,62 +76,89 @@ static bool next_hit(walk *self, uint64_t *word) {
     return false;
 }
 
-static gem_i128 advance(gem_rollover *clock, uint64_t hit) {
+static uint64_t reading_of(uint64_t hit) {
     const uint64_t coarse = bits(hit, 0, 16) << 14 | bits(hit, 30, 14);
-    const uint64_t reading = (FINE_TICKS * coarse - bits(hit, 16, 4)) % PERIOD;
-    const gem_i128 time = gem_rollover_unwrap(clock, PERIOD, reading);
-    *clock = (gem_rollover){true, GEM_MAX(clock->latest, time)};
+    return (FINE_TICKS * coarse - bits(hit, 16, 4)) % PERIOD;
+}
+
+static gem_i128 advance(gem_rollover *clock, uint64_t hit) {
+    const gem_i128 time = gem_rollover_unwrap(clock, PERIOD, reading_of(hit));
+    clock->has_begun = true;
+    clock->latest = GEM_MAX(clock->latest, time);
     return time;
 }
 
 /* A file may begin just after a rollover, and go on with late hits from before it. Its first hit
  * then belongs to the second period. */
 static gem_rollover start_clock(walk ahead) {
-    gem_rollover clock = {0};
-    for (uint64_t hit; clock.latest < PERIOD / 4 && next_hit(&ahead, &hit);)
-        if (advance(&clock, hit) < 0)
+    uint64_t hit, latest = next_hit(&ahead, &hit) ? reading_of(hit) : 0;
+    while (latest < PERIOD / 4 && next_hit(&ahead, &hit)) {
+        const uint64_t reading = reading_of(hit);
+        if (reading >= latest + PERIOD / 4 * 3)
             return (gem_rollover){true, PERIOD};
+        latest = GEM_MAX(latest, reading);
+    }
     return (gem_rollover){0};
 }
 
-static gem_status find_columns(const char *path, const gem_query *query, gem_cell *cells,
-                               size_t *sources) {
+/* A query's cells, and the column that fills each. */
+typedef struct row {
+    gem_cell cells[GEM_MAX_COLUMNS];
+    size_t sources[GEM_MAX_COLUMNS];
+} row;
+
+static gem_status find_columns(const char *path, const gem_query *query, row *self) {
     for (size_t i = 0; i < query->count; i++) {
-        sources[i] = 0;
-        while (sources[i] < COLUMNS && strcasecmp(query->names[i], column_names[sources[i]]) != 0)
-            sources[i]++;
-        if (sources[i] == COLUMNS)
+        size_t source = 0;
+        while (source < COLUMNS && strcasecmp(query->names[i], column_names[source]) != 0)
+            source++;
+        if (source == COLUMNS)
             return gem_fail(GEM_FAILED,
                             "%s has no column '%s'; it has channel, charge, time, card, x and y",
                             path, query->names[i]);
-        cells[i] = (gem_cell){.column = query->names[i]};
+        self->sources[i] = source;
+        self->cells[i] = (gem_cell){.column = query->names[i]};
     }
     return GEM_OK;
 }
 
+static gem_status handle_as_row(const gem_query *query, row *self, gem_event event) {
+    const uint64_t pad = event.channel % GEM_TIMEPIX_PADS;
+    const uint64_t values[COLUMNS] = {pad,
+                                      event.charge,
+                                      event.time,
+                                      event.channel / GEM_TIMEPIX_PADS,
+                                      pad % GEM_TIMEPIX_SIDE,
+                                      pad / GEM_TIMEPIX_SIDE};
+    for (size_t i = 0; i < query->count; i++)
+        self->cells[i].whole = values[self->sources[i]];
+    return query->handle(query->context, self->cells);
+}
+
+static gem_event event_of(uint64_t hit, uint64_t chip, uint64_t time) {
+    const uint64_t address = bits(hit, 44, 16), x = 2 * bits(address, 9, 7) + bits(address, 2, 1),
+                   y = 4 * bits(address, 3, 6) + bits(address, 0, 2);
+    return (gem_event){time, (uint32_t)(chip * GEM_TIMEPIX_PADS + y * GEM_TIMEPIX_SIDE + x),
+                       (uint32_t)bits(hit, 20, 10)};
+}
+
 static gem_status read_hits(walk *words, const char *path, gem_rollover *clock,
-                            const gem_query *query) {
-    gem_cell cells[GEM_MAX_COLUMNS];
-    size_t sources[GEM_MAX_COLUMNS] = {0};
-    GEM_TRY(find_columns(path, query, cells, sources));
+                            const gem_query *query, gem_event_handler *shortcut) {
+    row columns = {0};
+    GEM_TRY(find_columns(path, query, &columns));
     if (words->file.size && (words->file.size < WORD || !heads_chunk(words->file.bytes)))
         return gem_fail(GEM_FAILED, "%s is not a Timepix3 file: it does not begin with a chunk",
                         path);
     if (!clock->has_begun)
         *clock = start_clock(*words);
     for (uint64_t hit; next_hit(words, &hit);) {
-        const uint64_t address = bits(hit, 44, 16),
-                       x = 2 * bits(address, 9, 7) + bits(address, 2, 1),
-                       y = 4 * bits(address, 3, 6) + bits(address, 0, 2);
         const gem_i128 time = advance(clock, hit);
-        const uint64_t values[COLUMNS] = {
-            y * GEM_TIMEPIX_SIDE + x, bits(hit, 20, 10), (uint64_t)time, words->chip, x, y};
-        for (size_t i = 0; i < query->count; i++)
-            cells[i].whole = values[sources[i]];
+        const gem_event event = event_of(hit, words->chip, (uint64_t)time);
         const gem_status status =
             time < 0 ? gem_fail(GEM_FAILED, "the hit is from before a rollover that the first file "
                                             "follows; give the files in their order")
-                     : query->handle(query->context, cells);
+            : shortcut ? shortcut(query->context, event)
+                       : handle_as_row(query, &columns, event);
         if (status != GEM_OK)
             return gem_fail(status, "%s, at byte %zu: %s", path, words->at - WORD,
                             gem_error_message());
@@ -139,11 +166,12 @@ static gem_status read_hits(walk *words, const char *path, gem_rollover *clock,
     return GEM_OK;
 }
 
-gem_status gem_timepix_read(const char *path, gem_timepix *series, const gem_query *query) {
+gem_status gem_timepix_read(const char *path, gem_timepix *series, const gem_query *query,
+                            gem_event_handler *shortcut) {
     walk words = {0};
     GEM_TRY(gem_map_path(path, &words.file));
     const bool ends_in_word = words.file.size % WORD;
-    const gem_status status = read_hits(&words, path, &series->clock, query);
+    const gem_status status = read_hits(&words, path, &series->clock, query, shortcut);
     gem_unmap(&words.file);
     GEM_TRY(status);
     series->other_words += words.other_words;

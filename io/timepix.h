@@ -3,6 +3,7 @@
 #define GEM_IO_TIMEPIX_H
 
 #include "core/settings.h"
+#include "io/sorter.h"
 #include "io/timebase.h"
 
 enum { GEM_TIMEPIX_SIDE = 256, GEM_TIMEPIX_PADS = GEM_TIMEPIX_SIDE * GEM_TIMEPIX_SIDE };
@@ -22,7 +23,9 @@ gem_status gem_timepix_settings(gem_settings *settings);
 gem_status gem_timepix_check(const gem_config *config, bool has_cabling);
 
 /* The columns are `card`, which is the chip, `channel`, `x` and `y` on that chip, `charge` and
- * `time`, whose rollovers are unwrapped. The query must have a warner. */
-gem_status gem_timepix_read(const char *path, gem_timepix *series, const gem_query *query);
+ * `time`, whose rollovers are unwrapped. The query must have a warner. If `shortcut` is given, it
+ * gets each hit in place of the query's handler, with each chip's channels after the last one's. */
+gem_status gem_timepix_read(const char *path, gem_timepix *series, const gem_query *query,
+                            gem_event_handler *shortcut);
 
 #endif
