@@ -97,11 +97,11 @@ double gem_decimal_to_double(gem_decimal value) {
     return strtod(text, NULL);
 }
 
-static gem_status to_whole(const char *text, gem_decimal number, uint64_t factor, const char *noun,
-                           uint64_t min, uint64_t max, uint64_t *value) {
+static gem_status to_whole(const char *text, gem_decimal number, const char *noun, uint64_t min,
+                           uint64_t max, uint64_t *value) {
     uint64_t whole;
     bool exact;
-    const bool fits = gem_decimal_times(number, factor, &whole, &exact);
+    const bool fits = gem_decimal_times(number, 1, &whole, &exact);
     if (!exact)
         return gem_fail(GEM_INVALID, "'%s' is not a whole number%s", text, noun);
     if (!fits || whole < min || whole > max)
@@ -120,7 +120,7 @@ gem_status gem_parse_decimal(const char *text, gem_decimal *value) {
 gem_status gem_parse_whole(const char *text, uint64_t min, uint64_t max, uint64_t *value) {
     gem_decimal number;
     GEM_TRY(gem_parse_decimal(text, &number));
-    return to_whole(text, number, 1, "", min, max, value);
+    return to_whole(text, number, "", min, max, value);
 }
 
 gem_status gem_parse_steps(const char *text, const char *steps, uint64_t min, uint64_t max,
@@ -130,7 +130,7 @@ gem_status gem_parse_steps(const char *text, const char *steps, uint64_t min, ui
     char noun[32];
     snprintf(noun, sizeof noun, " of %s", steps);
     GEM_TRY(gem_scan_decimal(text, &number, &unit));
-    return to_whole(text, number, 1, noun, min, max, value);
+    return to_whole(text, number, noun, min, max, value);
 }
 
 gem_status gem_parse_bytes(const char *text, uint64_t *bytes) {
@@ -183,21 +183,6 @@ gem_status gem_parse_kev(const char *text, gem_decimal *kev) {
     else if (*unit && strcasecmp(unit, "keV") != 0)
         return gem_fail(GEM_INVALID, "'%s' is neither a number nor an energy in keV or eV", text);
     return GEM_OK;
-}
-
-gem_status gem_parse_ticks(const char *text, const gem_decimal *clock_hz, uint64_t min,
-                           uint64_t max, uint64_t *ticks) {
-    gem_decimal number;
-    const char *unit;
-    GEM_TRY(gem_scan_decimal(text, &number, &unit));
-    if (!*unit || !strcasecmp(unit, "ticks"))
-        return gem_parse_steps(text, "ticks", min, max, ticks);
-    GEM_TRY(gem_parse_seconds(text, &number));
-    if (!clock_hz)
-        return GEM_OK;
-    number.exponent += clock_hz->exponent;
-    return to_whole(text, number, clock_hz->digits, " of ticks at this dataset.clock_hz", min, max,
-                    ticks);
 }
 
 gem_status gem_parse_choice(const char *text, const char *const *names, unsigned *index) {

@@ -33,11 +33,6 @@ gem_status gem_parse_seconds(const char *text, gem_decimal *seconds);
 /* "5.9", "5.9keV" or "5900 eV" */
 gem_status gem_parse_kev(const char *text, gem_decimal *kev);
 
-/* "800000" or "10ms". A duration must come to whole ticks; with no clock, only its form is checked
- * and `ticks` is left alone. */
-gem_status gem_parse_ticks(const char *text, const gem_decimal *clock_hz, uint64_t min,
-                           uint64_t max, uint64_t *ticks);
-
 /* The index of `text`, in any letter case, among NULL-terminated names. */
 gem_status gem_parse_choice(const char *text, const char *const *names, unsigned *index);
 

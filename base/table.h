@@ -6,7 +6,7 @@
 
 #include "base/number.h"
 
-enum { GEM_MAX_COLUMNS = 16 };
+enum { GEM_MAX_COLUMNS = 17 };
 
 typedef struct gem_cell {
     const char *column; /* NULL if the table has no such column */

@@ -25,8 +25,9 @@ static const struct argp_option options[] = {
     {"layout", LAYOUT, "FIELDS", 0,
      "Write raw records, such as time:u48be,charge:u16le,channel:u16be,skip:1", 0},
     {"columns", COLUMNS, "A,B", 0,
-     "Of channel, charge, time, stream, card_channel and photon; default: the first three, and the "
-     "last if there is a truth",
+     "Of channel, charge, time, stream, card_channel and photon; on pads also x and y, and on "
+     "strip planes plane, beside which channel is the strip. Default: the first three, and photon "
+     "if there is a truth",
      0},
     {"by-stream", BY_STREAM, 0, 0,
      "In one file, one stream after the other, and not merged in time", 0},
@@ -38,8 +39,7 @@ static bool names_folder(const char *path) {
 }
 
 static void check_output(const arguments *given, struct argp_state *state) {
-    const bool is_table =
-        gem_table_format_of(given->path) != GEM_CSV || gem_path_has_extension(given->path, ".csv");
+    const bool is_table = gem_path_is_table(given->path);
     if (given->export.layout && (is_table || given->export.columns))
         argp_error(state,
                    "--layout writes raw records, so it excludes --columns and a table's extension");

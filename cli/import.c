@@ -45,8 +45,9 @@ typedef struct arguments {
 static const struct argp_option options[] = {
     {"output", 'o', "DIR", 0, "Write the data set into this folder", 0},
     {"columns", COLUMNS, "channel=A,...", 0,
-     "What the input calls channel, charge, time or card; or x and y, for pads in rows of "
-     "readout.columns",
+     "What the input calls channel, charge, time or card; x and y, for pads in rows of "
+     "readout.columns; or plane, for planes of that many strips. A name alone, as in x,y, stands "
+     "for itself",
      0},
     {"where", WHERE, "COLUMN=VALUE", 0,
      "Take only such rows, or those with !=, <, <=, > or >=, as in 'charge>=1'; several must all "
@@ -79,7 +80,7 @@ static const struct argp_option options[] = {
 static void parse_columns(gem_import *import, char *list, struct argp_state *state) {
     while (list) {
         char *item = strsep(&list, ",");
-        const char *column = cli_split_pair(state, "such as channel=strip", item);
+        const char *column = strchr(item, '=') ? cli_split_pair(state, "", item) : item;
         unsigned which = 0;
         cli_require(state, "--columns",
                     gem_parse_choice(item + strspn(item, " "), gem_import_column_names, &which));
@@ -166,8 +167,9 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         if (!given->path_count || !given->folder)
             argp_error(state, "FILE and -o DIR are needed");
         if (!columns[GEM_X_COLUMN] != !columns[GEM_Y_COLUMN] ||
-            (columns[GEM_X_COLUMN] && columns[GEM_CHANNEL_COLUMN]))
-            argp_error(state, "--columns takes either channel, or both x and y");
+            (columns[GEM_X_COLUMN] && (columns[GEM_CHANNEL_COLUMN] || columns[GEM_PLANE_COLUMN])))
+            argp_error(state,
+                       "--columns takes either channel, with or without plane, or both x and y");
         if (given->time_bits && given->time_period)
             argp_error(state, "give --time-bits or --time-period, not both");
         if (given->import.has_one_counter && !given->time_bits && !given->time_period)
@@ -205,6 +207,25 @@ static gem_status list_files(arguments *given) {
     return GEM_OK;
 }
 
+static bool is_given(const gem_settings *settings, const char *name) {
+    const gem_key *key;
+    return gem_key_find(name, &key) == GEM_OK && settings->value[key - gem_keys].is_given;
+}
+
+/* Columns of x and y, or of planes, choose the layout and the rule if nothing else has. */
+static gem_status imply_readout(gem_import *import, gem_settings *settings) {
+    const bool has_planes = import->columns[GEM_PLANE_COLUMN];
+    if (!has_planes && !import->columns[GEM_X_COLUMN])
+        return GEM_OK;
+    if (!is_given(settings, "readout.layout")) {
+        import->fits_planes = has_planes;
+        GEM_TRY(gem_settings_set(settings, "readout.layout", has_planes ? "xyu" : "square"));
+    }
+    return is_given(settings, "clusters.rule")
+               ? GEM_OK
+               : gem_settings_set(settings, "clusters.rule", "local");
+}
+
 /* Later wins: what an input holds or implies, --profile, --set, --clock. */
 static gem_status configure(arguments *given, gem_config *config) {
     GEM_TRY(gem_settings_new(given->data, &given->settings));
@@ -221,11 +242,8 @@ static gem_status configure(arguments *given, gem_config *config) {
     const bool is_timepix = given->import.file_count && gem_import_is_timepix(&given->import, 0);
     if (is_timepix)
         GEM_TRY(gem_timepix_settings(settings));
-    if (given->import.columns[GEM_X_COLUMN]) {
-        GEM_TRY(gem_settings_set(settings, "readout.layout", "square"));
-        GEM_TRY(gem_settings_set(settings, "clusters.rule", "local"));
-    }
     GEM_TRY(cli_apply_layers(&given->layers, settings));
+    GEM_TRY(imply_readout(&given->import, settings));
     if (given->clock_hz.digits)
         GEM_TRY(gem_settings_set(settings, clock->name, gem_format_decimal(given->clock_hz).text));
     if (!*clock_text) {

@@ -200,7 +200,7 @@ gem_status cli_note_record(const cli_layers *layers, cli_data *named) {
     gem_settings *settings;
     GEM_TRY(gem_settings_new(NULL, &settings));
     const gem_status status = cli_apply_layers(layers, settings);
-    if (gem_settings_say_wide(settings))
+    if (gem_settings_imply_wide(settings))
         named->flags |= GEM_WIDE_FILES;
     gem_settings_free(settings);
     return status;

@@ -174,10 +174,24 @@ gem_status gem_split_file_argument(const char *argument, char path[PATH_MAX],
     return GEM_OK;
 }
 
+/* Any bytes can be read as records, so only its name tells that a file is something else. */
+static gem_status refuse_other_formats(const char *path) {
+    static const char *const extensions[] = {".tpx3", ".csv", ".gz", ".npy", ".h5", ".hdf5"};
+    const char *extension = strrchr(path, '.');
+    for (size_t i = 0; extension && i < GEM_COUNT(extensions); i++)
+        if (!strcasecmp(extension, extensions[i]) && access(path, F_OK) == 0)
+            return gem_fail(GEM_FAILED,
+                            "%s is neither a data set nor a stream file; if it holds hits, make a "
+                            "data set of them with `gemsxr import %s -o DIR`",
+                            path, path);
+    return GEM_OK;
+}
+
 static gem_status open_bare_file(gem_data *data, const char *argument, unsigned flags) {
     char path[PATH_MAX];
     gem_stream_file file = {.path = path};
     GEM_TRY(gem_split_file_argument(argument, path, &file.first_channel));
+    GEM_TRY(refuse_other_formats(path));
     return add_file(data, &file, flags);
 }
 

@@ -156,6 +156,14 @@ bool gem_settings_say_wide(const gem_settings *settings) {
     return !strcasecmp(settings->value[key_at(offsetof(gem_config, dataset.record))].text, "wide");
 }
 
+bool gem_settings_imply_wide(const gem_settings *settings) {
+    const size_t k = key_at(offsetof(gem_config, detector.channels_per_card));
+    gem_config config = {0};
+    return gem_settings_say_wide(settings) ||
+           (gem_key_parse(&gem_keys[k], settings->value[k].text, NULL, &config) == GEM_OK &&
+            gem_config_record(&config) == GEM_WIDE);
+}
+
 static gem_status settle_record(const gem_settings *settings, gem_config *config) {
     config->dataset.is_record_given =
         settings->value[key_at(offsetof(gem_config, dataset.record))].is_given;

@@ -28,6 +28,9 @@ gem_status gem_settings_set_whole(gem_settings *settings, const char *key, uint6
 /* Whether dataset.record is set to wide. The settings need not be complete. */
 bool gem_settings_say_wide(const gem_settings *settings);
 
+/* Whether it is, or the cards have more channels than a narrow record holds. */
+bool gem_settings_imply_wide(const gem_settings *settings);
+
 bool gem_is_stream_section(const char *section);
 
 /* Turns the text into values, and checks the keys against each other. */

@@ -43,6 +43,7 @@ static void explain(const source *self, const char *name) {
         {SIGNATURE("PK\3\4"), "a ZIP archive, as .npz and .xlsx files are; unzip an .npz file and "
                               "import the .npy in it, or save a spreadsheet as CSV"},
         {SIGNATURE("\x93NUMPY"), "a NumPy array, which must be a file named .npy, without gzip"},
+        {SIGNATURE("TPX3"), "Timepix3 data, which must be a file named .tpx3, without gzip"},
         {SIGNATURE("\x89HDF"), "HDF5, which must be a file named .h5, without gzip"}};
     for (size_t i = 0; i < GEM_COUNT(formats); i++)
         if (!memcmp(self->start, formats[i].signature, formats[i].bytes))

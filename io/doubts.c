@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "base/util.h"
-#include "io/layout.h"
 
 /* Among fewer rows, small numbers add up by chance. */
 enum { FEWEST_SUMMED_ROWS = 3 };
@@ -24,7 +23,7 @@ void gem_doubts_add(gem_doubts *doubts, uint64_t channel, uint64_t charge, uint6
     doubts->latest = GEM_MAX(doubts->latest, time);
 }
 
-void gem_doubts_voice(const gem_doubts *doubts, const char *path, bool layout_is_assumed,
+void gem_doubts_voice(const gem_doubts *doubts, const char *path, const char *assumed_layout,
                       gem_warner *warn) {
     if (doubts->last_is_totals)
         gem_warn(warn,
@@ -36,9 +35,9 @@ void gem_doubts_voice(const gem_doubts *doubts, const char *path, bool layout_is
                  "%s: %" PRIu64 " rows are all zeros, as rows that were never written are; "
                  "--where 'time>0' leaves them out",
                  path, doubts->zero_rows);
-    if (layout_is_assumed && doubts->latest - doubts->earliest > LONGEST_LIKELY_SPAN)
+    if (assumed_layout && doubts->latest - doubts->earliest > LONGEST_LIKELY_SPAN)
         gem_warn(warn,
-                 "%s was read as " GEM_OWN_LAYOUT ", and its times span %.2g ticks; if it is "
+                 "%s was read as %s, and its times span %.2g ticks; if it is "
                  "another maker's file, give its --layout",
-                 path, (double)(doubts->latest - doubts->earliest));
+                 path, assumed_layout, (double)(doubts->latest - doubts->earliest));
 }

@@ -15,8 +15,8 @@ typedef struct gem_doubts {
 /* Takes a row's values as the file has them. A time that is not a whole number is given as 0. */
 void gem_doubts_add(gem_doubts *doubts, uint64_t channel, uint64_t charge, uint64_t time);
 
-/* `layout_is_assumed` says that nothing but the file's name told how its bytes are laid out. */
-void gem_doubts_voice(const gem_doubts *doubts, const char *path, bool layout_is_assumed,
+/* `assumed_layout` is NULL unless nothing but the file's name told how its bytes are laid out. */
+void gem_doubts_voice(const gem_doubts *doubts, const char *path, const char *assumed_layout,
                       gem_warner *warn);
 
 #endif

@@ -10,13 +10,14 @@
 #include "core/merge.h"
 #include "io/inputs.h"
 
-enum { CHANNEL, CHARGE, TIME, STREAM, CARD_CHANNEL, PHOTON, QUANTITIES };
-static const char *const names[] = {"channel",      "charge", "time", "stream",
-                                    "card_channel", "photon", NULL};
+enum { CHANNEL, CHARGE, TIME, STREAM, CARD_CHANNEL, PHOTON, X, Y, PLANE, QUANTITIES };
+static const char *const names[] = {"channel", "charge", "time", "stream", "card_channel",
+                                    "photon",  "x",      "y",    "plane",  NULL};
 
 typedef struct table {
     gem_table_writer writer;
     unsigned quantities[GEM_MAX_FIELDS]; /* by field */
+    bool has_places, has_plane;
 } table;
 
 /* Channels get more bits only where they need them. Text has no types, so it is spared the look. */
@@ -25,8 +26,15 @@ static gem_status choose_columns(const gem_streams *streams, const char *columns
     const bool is_many =
         writer->format == GEM_CSV || gem_input_check_pack_channels(streams) != GEM_OK;
     const bool is_wide = gem_streams_record(streams) == GEM_WIDE;
-    const char *const types[] = {is_many ? "u32le" : "u16le", "u16le", "u64le", "u8",
-                                 is_wide ? "u16le" : "u8",    "i64le"};
+    const char *const types[] = {is_many ? "u32le" : "u16le",
+                                 "u16le",
+                                 "u64le",
+                                 "u8",
+                                 is_wide ? "u16le" : "u8",
+                                 "i64le",
+                                 "u16le",
+                                 is_many ? "u32le" : "u16le",
+                                 "u8"};
     char text[GEM_MAX_FIELDS * 32] = "";
     for (size_t count = 0; count < GEM_MAX_FIELDS; count++) {
         gem_short_text name;
@@ -44,6 +52,17 @@ static gem_status choose_columns(const gem_streams *streams, const char *columns
     return gem_layout_parse(text, &writer->layout);
 }
 
+static gem_status check_quantity(const gem_export *export, unsigned quantity) {
+    const gem_readout_layout layout = export->config->readout.layout;
+    if (quantity == PHOTON && !export->photons)
+        return gem_fail(GEM_INVALID, "only data from `gen --truth` have the column photon");
+    if ((quantity == X || quantity == Y) && !gem_layout_has_pads(layout))
+        return gem_fail(GEM_INVALID, "readout.layout: only pads have the columns x and y");
+    if (quantity == PLANE && !gem_layout_planes(layout))
+        return gem_fail(GEM_INVALID, "readout.layout: only strip planes have the column plane");
+    return GEM_OK;
+}
+
 static gem_status open_table(const gem_export *export, const char *path, table *self) {
     gem_table_writer *writer = &self->writer;
     const char *usual = export->photons ? "channel,charge,time,photon" : "channel,charge,time";
@@ -58,8 +77,9 @@ static gem_status open_table(const gem_export *export, const char *path, table *
         const gem_field *field = &writer->layout.fields[i];
         if (gem_parse_choice(field->name, names, &self->quantities[i]) != GEM_OK)
             return gem_fail(GEM_INVALID, "--layout: %s", gem_error_message());
-        if (self->quantities[i] == PHOTON && !export->photons)
-            return gem_fail(GEM_INVALID, "only data from `gen --truth` have the column photon");
+        GEM_TRY(check_quantity(export, self->quantities[i]));
+        self->has_places |= self->quantities[i] >= X;
+        self->has_plane |= self->quantities[i] == PLANE;
     }
     return gem_table_writer_open(writer, path, export->config);
 }
@@ -79,9 +99,18 @@ static gem_status write_event(const gem_export *export, size_t stream, size_t in
     const gem_event event = gem_span_event(span, index);
     const int64_t photon =
         export->photons && export->photons[stream] ? export->photons[stream][index] : -1;
-    const uint64_t known[QUANTITIES] = {
-        event.channel,   event.charge, event.time, stream, event.channel - span->first_channel,
-        (uint64_t)photon};
+    const gem_place place = self->has_places
+                                ? gem_readout_place(&export->config->readout, event.channel)
+                                : (gem_place){0};
+    const uint64_t known[QUANTITIES] = {[CHANNEL] = self->has_plane ? place.x : event.channel,
+                                        [CHARGE] = event.charge,
+                                        [TIME] = event.time,
+                                        [STREAM] = stream,
+                                        [CARD_CHANNEL] = event.channel - span->first_channel,
+                                        [PHOTON] = (uint64_t)photon,
+                                        [X] = place.x,
+                                        [Y] = place.y,
+                                        [PLANE] = place.y};
     uint64_t values[GEM_MAX_FIELDS];
     for (size_t i = 0; i < self->writer.layout.count; i++) {
         const gem_field *field = &self->writer.layout.fields[i];

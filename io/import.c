@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "io/cabling.h"
 #include "io/doubts.h"
@@ -10,7 +11,8 @@
 #include "io/table_file.h"
 #include "io/timepix.h"
 
-const char *const gem_import_column_names[] = {"channel", "charge", "time", "card", "x", "y", NULL};
+const char *const gem_import_column_names[] = {"channel", "charge", "time",  "card",
+                                               "x",       "y",      "plane", NULL};
 
 /* A stream's records wait here, since a call to write each of them would be slow. */
 typedef struct stream {
@@ -22,8 +24,8 @@ typedef struct stream {
 typedef struct importer {
     const gem_import *given;
     gem_import_counts *counts;
-    uint32_t most_channels; /* that the rule takes */
-    uint32_t columns;       /* of pads, if the files give x and y; otherwise 0 */
+    uint32_t most_channels;   /* that the rule takes */
+    uint32_t columns, planes; /* of the readout */
     gem_cabling cabling;
     gem_sorter *sorter;
     bool fired[GEM_MAX_LOCAL_CHANNELS];
@@ -77,15 +79,33 @@ static gem_status refuse_channel(const importer *self, uint64_t channel) {
                         : "");
 }
 
-/* With x and y, the channel's cell holds x, and the cell after the filters' holds y. */
+static const char *const plane_names[] = {"X", "Y", "U", NULL};
+
+static gem_status read_plane(const importer *self, const gem_cell *cell, uint64_t *plane) {
+    for (*plane = 0; *plane < self->planes; ++*plane)
+        if (cell->text && !strcasecmp(cell->text, plane_names[*plane]))
+            return GEM_OK;
+    if (gem_cell_whole(cell, self->planes - 1, plane) == GEM_OK)
+        return GEM_OK;
+    return gem_fail(GEM_FAILED,
+                    "%s; the planes of readout.layout are %s, and --where can leave out others",
+                    gem_error_message(),
+                    self->planes == 2 ? "0 and 1, or X and Y" : "0, 1 and 2, or X, Y and U");
+}
+
+/* The cell after the filters' may hold y or the plane. The channel's cell then holds x or the
+ * strip. */
 static gem_status read_channel(const importer *self, const gem_cell *cells, uint64_t *channel) {
     const gem_import *given = self->given;
-    const gem_cell *cell = &cells[GEM_CHANNEL_COLUMN];
-    if (self->columns) {
+    const gem_cell *cell = &cells[GEM_CHANNEL_COLUMN],
+                   *row = &cells[GEM_IMPORT_COLUMNS + given->filter_count];
+    if (given->columns[GEM_Y_COLUMN] || (self->planes && row->column)) {
         uint64_t y;
-        GEM_TRY(gem_cell_whole(cell, self->columns - 1, channel));
-        GEM_TRY(gem_cell_whole(&cells[GEM_IMPORT_COLUMNS + given->filter_count],
-                               GEM_MAX_LOCAL_CHANNELS - 1, &y));
+        GEM_TRY(self->planes ? read_plane(self, row, &y)
+                             : gem_cell_whole(row, GEM_MAX_LOCAL_CHANNELS - 1, &y));
+        if (gem_cell_whole(cell, self->columns - 1, channel) != GEM_OK)
+            return gem_fail(GEM_FAILED, "%s; readout.columns is %" PRIu32, gem_error_message(),
+                            self->columns);
         *channel += y * self->columns;
         return GEM_OK;
     }
@@ -189,9 +209,13 @@ static gem_status read_file(importer *self) {
         query.names[c] = given->columns[c] ? given->columns[c] : gem_import_column_names[c];
     for (size_t i = 0; i < given->filter_count; i++)
         query.names[GEM_IMPORT_COLUMNS + i] = given->filters[i].column;
-    if (self->columns) {
+    if (given->columns[GEM_X_COLUMN]) {
         query.names[GEM_CHANNEL_COLUMN] = given->columns[GEM_X_COLUMN];
         query.names[query.count++] = given->columns[GEM_Y_COLUMN];
+    } else if (self->planes) {
+        const char *plane = given->columns[GEM_PLANE_COLUMN];
+        query.optional |= plane ? 0 : 1u << query.count;
+        query.names[query.count++] = plane ? plane : gem_import_column_names[GEM_PLANE_COLUMN];
     }
     if (file->first_channel >= self->most_channels)
         return gem_fail(GEM_FAILED, "%s: first channel %" PRIu64 " is above %" PRIu32, file->path,
@@ -200,8 +224,8 @@ static gem_status read_file(importer *self) {
     if (self->is_timepix)
         return read_timepix(self, &query);
     gem_layout own;
-    GEM_TRY(
-        gem_layout_parse(given->record == GEM_WIDE ? GEM_OWN_WIDE_LAYOUT : GEM_OWN_LAYOUT, &own));
+    const char *own_fields = given->record == GEM_WIDE ? GEM_OWN_WIDE_LAYOUT : GEM_OWN_LAYOUT;
+    GEM_TRY(gem_layout_parse(own_fields, &own));
     const bool is_bare_stream =
         !given->layout && !file->is_stream && gem_path_has_extension(file->path, ".bin");
     self->doubts = (gem_doubts){0};
@@ -211,8 +235,7 @@ static gem_status read_file(importer *self) {
     else
         GEM_TRY(gem_table_file_read(file->path, given->table ? given->table : "events",
                                     (const char *[]){"channel", "charge", "time", NULL}, &query));
-    gem_doubts_voice(&self->doubts, file->path, is_bare_stream && given->record == GEM_NARROW,
-                     given->warn);
+    gem_doubts_voice(&self->doubts, file->path, is_bare_stream ? own_fields : NULL, given->warn);
     return GEM_OK;
 }
 
@@ -258,15 +281,30 @@ static gem_status take_readout(importer *self, const gem_config *config) {
     const char *const *columns = given->columns;
     self->most_channels =
         config->packs.kind == GEM_LOCAL_RULE ? GEM_MAX_LOCAL_CHANNELS : GEM_MAX_CHANNELS;
-    if (!columns[GEM_X_COLUMN])
-        return GEM_OK;
-    if (config->readout.layout == GEM_ROW)
-        return gem_fail(GEM_INVALID, "readout.layout: the columns x and y need pads");
-    if (given->filter_count == GEM_MAX_FILTERS)
-        return gem_fail(GEM_INVALID, "with x and y, give at most %d of --where",
-                        GEM_MAX_FILTERS - 1);
     self->columns = config->readout.columns;
+    self->planes = gem_layout_planes(config->readout.layout);
+    if (columns[GEM_X_COLUMN] && !gem_layout_has_pads(config->readout.layout))
+        return gem_fail(GEM_INVALID,
+                        "readout.layout: the columns x and y need pads, square or hexagonal");
+    if (columns[GEM_PLANE_COLUMN] && !self->planes)
+        return gem_fail(GEM_INVALID,
+                        "readout.layout: the column plane needs strip planes, xy or xyu");
     return GEM_OK;
+}
+
+/* A photon needs a cluster on every plane. */
+static void check_planes(const importer *self, gem_readout *readout) {
+    for (uint32_t plane = 0; plane < self->planes; plane++) {
+        if (memchr(self->fired + (size_t)plane * self->columns, true, self->columns))
+            continue;
+        if (plane == 2 && self->given->fits_planes)
+            readout->layout = GEM_XY;
+        else
+            gem_warn(self->given->warn,
+                     "plane %" PRIu32 " (%s) has no hits, so no photon will be found; check "
+                     "readout.layout, and that the planes count from 0",
+                     plane, plane_names[plane]);
+    }
 }
 
 static gem_status run(importer *self, gem_config *config, gem_dataset_writer *writer) {
@@ -285,6 +323,8 @@ static gem_status run(importer *self, gem_config *config, gem_dataset_writer *wr
     if (self->counts->filtered && !self->counts->events && !self->counts->unconnected)
         return gem_fail(GEM_FAILED, "--where matches none of the %" PRIu64 " rows",
                         self->counts->filtered);
+    if (self->planes && self->counts->events)
+        check_planes(self, &config->readout);
     GEM_TRY(add_streams(self, config, writer));
     GEM_TRY(gem_sorter_drain(self->sorter, write_event, self));
     for (size_t card = 0; card < GEM_MAX_STREAMS; card++)

@@ -15,9 +15,10 @@ typedef enum gem_import_column {
     GEM_IMPORT_COLUMNS, /* every query has those above */
     GEM_X_COLUMN = GEM_IMPORT_COLUMNS,
     GEM_Y_COLUMN,
+    GEM_PLANE_COLUMN,
     GEM_NAMED_COLUMNS
 } gem_import_column;
-enum { GEM_MAX_FILTERS = GEM_MAX_COLUMNS - GEM_IMPORT_COLUMNS };
+enum { GEM_MAX_FILTERS = GEM_MAX_COLUMNS - GEM_IMPORT_COLUMNS - 1 }; /* and y, or the plane */
 
 /* By gem_import_column, which is also what they are called by default; ends with NULL. */
 extern const char *const gem_import_column_names[];
@@ -40,6 +41,7 @@ typedef struct gem_import {
     const char *table;    /* its place in an HDF5 file, from /; may be NULL */
     bool has_one_counter; /* for all cards and files, if time rolls over */
     const char *cabling;  /* may be NULL */
+    bool fits_planes; /* the layout is xyu only until the hits show whether there is a plane U */
     size_t memory;
     gem_warner *warn;
 } gem_import;
@@ -51,7 +53,8 @@ typedef struct gem_import_counts {
 
 bool gem_import_is_timepix(const gem_import *import, size_t file);
 
-/* Adds the streams to the writer, ready to be committed. May raise config's channels_per_card. */
+/* Adds the streams to the writer, ready to be committed. May raise config's channels_per_card, and
+ * fit its layout. */
 gem_status gem_import_run(const gem_import *import, gem_config *config, gem_dataset_writer *writer,
                           gem_import_counts *counts);
 

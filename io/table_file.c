@@ -14,6 +14,10 @@ gem_table_format gem_table_format_of(const char *path) {
                                                   : GEM_CSV;
 }
 
+bool gem_path_is_table(const char *path) {
+    return gem_table_format_of(path) != GEM_CSV || gem_path_has_extension(path, ".csv");
+}
+
 gem_status gem_table_file_read(const char *path, const char *name, const char *const *plain_names,
                                const gem_query *query) {
     const gem_table_format format = gem_table_format_of(path);

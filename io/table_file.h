@@ -13,6 +13,9 @@ typedef enum gem_table_format { GEM_CSV, GEM_NPY, GEM_HDF5, GEM_RAW } gem_table_
 
 gem_table_format gem_table_format_of(const char *path);
 
+/* Whether the name's extension is that of a format that is written here. */
+bool gem_path_is_table(const char *path);
+
 /* The caller zeroes it, and fills in the first three fields. */
 typedef struct gem_table_writer {
     gem_table_format format;

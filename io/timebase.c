@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "core/units.h"
 
 static gem_u128 common_divisor(gem_u128 a, gem_u128 b) {
     while (b) {
@@ -54,8 +55,9 @@ gem_status gem_timebase_set_scale(gem_timebase *base, const char *text, gem_deci
 }
 
 gem_status gem_timebase_set_offset(gem_timebase *base, const char *text, gem_decimal clock_hz) {
+    const gem_amount_form form = {"--time-offset", GEM_IN_TICKS, &clock_hz, 0, UINT64_MAX};
     uint64_t ticks;
-    GEM_TRY(gem_parse_ticks(text + (*text == '-'), &clock_hz, 0, UINT64_MAX, &ticks));
+    GEM_TRY(gem_parse_amount(text + (*text == '-'), &form, &ticks));
     base->offset = *text == '-' ? -(gem_i128)ticks : ticks;
     return GEM_OK;
 }

@@ -34,7 +34,7 @@ static inline gem_i128 gem_rollover_unwrap(const gem_rollover *counter, gem_i128
 /* "0.25", "1/4000", or the duration of a unit, as "1ps". */
 gem_status gem_timebase_set_scale(gem_timebase *base, const char *text, gem_decimal clock_hz);
 
-/* Ticks or a duration, with either sign. */
+/* Ticks or a duration, with either sign. A duration goes to the nearest tick. */
 gem_status gem_timebase_set_offset(gem_timebase *base, const char *text, gem_decimal clock_hz);
 
 /* Converts a cell to ticks. Scaling rounds down, unless the time is within a rounding error of the

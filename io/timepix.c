@@ -37,6 +37,8 @@ gem_status gem_timepix_check(const gem_config *config, bool has_cabling) {
         return gem_fail(GEM_INVALID,
                         "Timepix3 times come in ticks of 1.5625 ns, sixteen to a tick of the "
                         "chip's 40 MHz; leave --clock and dataset.clock_hz out");
+    if (gem_layout_planes(config->readout.layout))
+        return gem_fail(GEM_INVALID, "readout.layout: a Timepix3 chip has pads, not strip planes");
     if (!has_cabling && config->readout.columns != GEM_TIMEPIX_SIDE)
         return gem_fail(GEM_INVALID, "a Timepix3 chip has 256 columns; another readout.columns "
                                      "needs --cabling to place its pads");

@@ -31,21 +31,13 @@ static void whole_numbers_are_exact(void **state) {
         assert_fails(gem_parse_whole(bad[i][0], 0, UINT64_MAX, &value), GEM_INVALID, bad[i][1]);
 }
 
-static void sizes_and_durations(void **state) {
-    const gem_decimal clock = {8, 7};
+static void sizes_in_bytes(void **state) {
     uint64_t value;
     assert_ok(gem_parse_bytes("64MiB", &value));
     assert_int_equal(value, 64 << 20);
     assert_ok(gem_parse_bytes("1.5 gb", &value));
     assert_int_equal(value, 1500000000);
     assert_fails(gem_parse_bytes("2G", &value), GEM_INVALID, "such as");
-    assert_ok(gem_parse_ticks("10 ms", &clock, 0, UINT64_MAX, &value));
-    assert_int_equal(value, 800000);
-    assert_ok(gem_parse_ticks("37.5ns", &clock, 0, UINT64_MAX, &value));
-    assert_int_equal(value, 3);
-    assert_fails(gem_parse_ticks("10ns", &clock, 0, UINT64_MAX, &value), GEM_INVALID,
-                 "whole number of ticks");
-    assert_fails(gem_parse_ticks("1min", &clock, 0, UINT64_MAX, &value), GEM_INVALID, "duration");
 }
 
 static void decimals_survive_formatting(void **state) {
@@ -63,7 +55,7 @@ static void decimals_survive_formatting(void **state) {
 
 TEST_GROUP(test_numbers, ORDINARY) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(whole_numbers_are_exact),
-                                       cmocka_unit_test(sizes_and_durations),
+                                       cmocka_unit_test(sizes_in_bytes),
                                        cmocka_unit_test(decimals_survive_formatting)};
     return run_tests_of(tests);
 }

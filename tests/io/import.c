@@ -239,6 +239,9 @@ static void import_aligns_clocks(void **state) {
     assert_imports("2,2,50\n1,1,103\n", "a.csv", "b.csv", "--time-offset", "b.csv=-150");
     assert_imports("2,2,199\n1,1,1103\n", "a.csv", "b.csv", "--time-offset", "1us,-1");
     assert_refuses("a.csv:2: time comes to less than 0", "a.csv", "--time-offset", "-104");
+    assert_warns("--time-offset: '2.6ns' is rounded to 3 ticks", "a.csv", "--time-offset",
+                 "-2.6ns");
+    expect_rows(0, "1,1,100\n");
     assert_exits(2, "'c.csv=1' names none", IMPORT("a.csv", "--time-offset", "c.csv=1"));
     assert_exits(2, "2 offsets do not suit", IMPORT("a.csv", "--time-offset", "1,2"));
     assert_exits(2, "--time-scale", IMPORT("a.csv", "--time-scale", "0"));
@@ -254,13 +257,15 @@ static int by_time_then_charge(const void *left, const void *right) {
 }
 
 /* Charges count up, so that they show whether equal times keep their order. */
-static void import_repairs_a_stream_beyond_memory(void **state) {
+/* The times rise by `step` from one event to the next, but for their random part. */
+static void assert_repairs_stream(uint64_t step, uint64_t jumps) {
     enum { EVENTS = 10000 };
     static uint8_t records[EVENTS][GEM_NARROW_BYTES];
     seed_random(1);
     for (uint32_t i = 0; i < EVENTS; i++)
-        gem_record_write(GEM_NARROW, records[i],
-                         (gem_event){random_below(64) << 58 | random_below(40), i % 64, i}, 0);
+        gem_record_write(
+            GEM_NARROW, records[i],
+            (gem_event){i * step + (random_below(jumps) << 58 | random_below(40)), i % 64, i}, 0);
     write_file("a.bin", records, sizeof records);
     write_text("dataset.ini", "[stream 0]\nfile = a.bin\nfirst_channel = 64\n");
     qsort(records, EVENTS, GEM_NARROW_BYTES, by_time_then_charge);
@@ -274,6 +279,11 @@ static void import_repairs_a_stream_beyond_memory(void **state) {
         assert_contains(read_text("set/dataset.ini"), "first_channel = 64\nevents = 10000\n");
         assert_runs("info", "set", "--verify", "--set", "histogram.time_bins=1");
     }
+}
+
+static void import_repairs_a_stream_beyond_memory(void **state) {
+    assert_repairs_stream(0, 64);
+    assert_repairs_stream(1, 1); /* nearly in order, which is sorted another way */
 }
 
 TEST_GROUP(test_import, ORDINARY) {

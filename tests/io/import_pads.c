@@ -1,4 +1,4 @@
-/* Importing pads: many channels, x and y columns, and Timepix3 files. */
+/* Two dimensions: many channels, columns of x and y or of planes, and Timepix3 files. */
 #include "core/data.h"
 #include "tests/io/importing.h"
 
@@ -43,6 +43,90 @@ static void import_takes_x_and_y(void **state) {
     assert_exits(2, "need pads", IMPORT(XY, "--set", "readout.layout=row"));
     assert_exits(2, "both x and y", IMPORT("h.csv", "--columns", "x=col"));
     assert_exits(2, "both x and y", IMPORT(XY, "--columns", "channel=col"));
+    assert_exits(2, "both x and y", IMPORT(XY, "--columns", "plane=row"));
+    assert_exits(2, "need pads", IMPORT(XY, "--profile", "xy"));
+}
+
+#define PLANES "h.csv", "--columns", "plane=side,channel=strip", "--set", "readout.columns=8"
+#define PLANES_HEADER "side,strip,charge,time\n"
+
+static void import_takes_planes(void **state) {
+    write_text("h.csv", PLANES_HEADER "u,7,50,7\n0,3,60,5\n1,0,70,6\nY,2,80,8\n");
+    assert_imports_quietly("3,60,5\n8,70,6\n23,50,7\n10,80,8\n", PLANES);
+    assert_contains(read_text("set/dataset.ini"), "layout = xyu\n");
+    assert_imports_quietly("3,60,5\n8,70,6\n10,80,8\n", PLANES, "--where", "side!=U");
+    assert_contains(read_text("set/dataset.ini"), "layout = xy\n");
+    assert_warns("plane 2 (U) has no hits", PLANES, "--where", "side!=U", "--set",
+                 "readout.layout=xyu");
+    assert_contains(read_text("set/dataset.ini"), "layout = xyu\n");
+    assert_refuses("are 0 and 1, or X and Y", PLANES, "--set", "readout.layout=xy");
+    assert_refuses("h.csv:2: strip: '7' is out of range (0 to 6); readout.columns is 7", PLANES,
+                   "--set", "readout.columns=7");
+    assert_exits(2, "needs strip planes", IMPORT(PLANES, "--set", "readout.layout=square"));
+    assert_exits(2, "need readout.columns", IMPORT("h.csv", "--columns", "plane=side"));
+
+    write_text("h.csv", PLANES_HEADER "1,3,60,5\n2,0,70,6\n3,0,70,6\n");
+    assert_refuses("h.csv:4: side: '3' is out of range", PLANES);
+    assert_warns("plane 0 (X) has no hits", PLANES, "--where", "side<3");
+}
+
+/* Only HDF5 carries the settings, so the other formats name them. */
+static void assert_places_come_back(const char *columns, const char *layout, const char *named) {
+    static const char *const files[] = {"e.csv", "e.npy", "e.h5", "e.raw"};
+    assert_runs("export", "first");
+    char *rows = strdup(printed + strlen(HEADER));
+    require(rows);
+    for (size_t i = 0; i < GEM_COUNT(files); i++) {
+        const bool is_hdf5 = i == 2, is_raw = i == 3;
+        assert_runs("export", "first", "-o", files[i], is_raw ? "--layout" : "--columns",
+                    is_raw ? layout : columns);
+        assert_imports_quietly(rows, files[i], "--columns", named,
+                               is_hdf5 ? NULL : "--profile=first/dataset.ini",
+                               is_raw ? "--layout" : NULL, layout);
+        char *settings = strdup(read_text("first/dataset.ini"));
+        require(settings);
+        assert_string_equal(read_text("set/dataset.ini"), settings);
+        free(settings);
+    }
+    free(rows);
+}
+
+static void export_writes_places_that_import_reads(void **state) {
+#define FIRST(layout)                                                                              \
+    "import", "h.csv", "-o", "first", "--force", "--clock", "1GHz", LOCAL, "--set",                \
+        "readout.columns=10", "--set", layout
+    write_text("h.csv", HEADER "3,60,5\n29,50,7\n10,40,8\n");
+    assert_runs(FIRST("readout.layout=hexagonal"));
+    assert_places_come_back("x,y,charge,time", "y:u4be,x:u4be,charge:u8,time:u8", "x,y");
+    assert_string_equal(read_text("e.csv"), "x,y,charge,time\n3,0,60,5\n9,2,50,7\n0,1,40,8\n");
+    assert_exits(2, "only strip planes", "export", "first", "--columns", "plane");
+
+    assert_runs(FIRST("readout.layout=xyu"));
+    /* The settings have planes, so that column need not be named. */
+    assert_places_come_back("plane,channel,charge,time", "plane:u8,channel:u8,charge:u8,time:u8",
+                            "time");
+    assert_string_equal(read_text("e.csv"),
+                        "plane,channel,charge,time\n0,3,60,5\n2,9,50,7\n1,0,40,8\n");
+    assert_imports_quietly("3,60,5\n29,50,7\n10,40,8\n", "first");
+    assert_exits(2, "only pads", "export", "first", "--columns", "x");
+}
+
+static void large_cards_make_bare_streams_wide(void **state) {
+    enum { EVENTS = GEM_NARROW_BYTES }; /* so that the length suits either record */
+    uint8_t wide[EVENTS][GEM_WIDE_BYTES], narrow[EVENTS + 1][GEM_NARROW_BYTES];
+    for (uint32_t i = 0; i < EVENTS; i++)
+        gem_record_write(GEM_WIDE, wide[i], (gem_event){i, 300, 7}, 0);
+    write_file("w.bin", wide, sizeof wide);
+    assert_runs("export", "w.bin", "--profile", "pads");
+    assert_contains(printed, HEADER "300,7,0\n300,7,1\n");
+    char *rows = strdup(printed + strlen(HEADER));
+    assert_imports_quietly(rows, "w.bin", "--profile", "pads");
+    free(rows);
+
+    for (uint32_t i = 0; i <= EVENTS; i++)
+        gem_record_write(GEM_NARROW, narrow[i], (gem_event){i, 3, 7}, 0);
+    write_file("n.bin", narrow, sizeof narrow);
+    assert_warns("was read as channel:u16le", "n.bin", "--profile", "pads");
 }
 
 static uint64_t chunk(uint64_t chip, uint64_t words) {
@@ -68,6 +152,13 @@ static void import_reads_timepix_chips(void **state) {
     expect_quiet_rows(0, "1539,5,999\n131328,9,16000\n65279,1023,1000001\n");
     assert_contains(read_text("set/dataset.ini"), "clock_hz = 640000000");
     assert_runs("run", "set");
+    assert_exits(1, "`gemsxr import a.tpx3 -o DIR`", "run", "a.tpx3", "--allow-truncated");
+    assert_exits(2, "not strip planes", TIMEPIX("a.tpx3", "--set", "readout.layout=xy"));
+    /* An option that changes nothing takes the hits the long way, as rows of a table. */
+    expect_quiet_rows(gemsxr(TIMEPIX("a.tpx3", "--where", "y<256")),
+                      "1539,5,999\n131328,9,16000\n65279,1023,1000001\n");
+    expect_quiet_rows(gemsxr(TIMEPIX("a.tpx3", "--time-offset", "25ns")),
+                      "1539,5,1015\n131328,9,16016\n65279,1023,1000017\n");
     expect_rows(gemsxr(TIMEPIX("a.tpx3", "--where", "x<100", "--where", "card=0")), "1539,5,999\n");
     write_text("c.csv", "card,channel,strip\n0,1539,1\n0,65279,none\n2,256,2\n");
     expect_rows(gemsxr(TIMEPIX("a.tpx3", "--cabling", "c.csv")), "1,5,999\n2,9,16000\n");
@@ -109,14 +200,21 @@ static void import_keeps_the_whole_hits_of_a_damaged_timepix_file(void **state) 
     write_words("a.tpx3", chunk(0, 1), words[1], 0, words[1], chunk(0, 1), words[2]);
     assert_exits(0, "2 words lie in no chunk", TIMEPIX("a.tpx3"));
     expect_rows(0, "1,1,10\n2,2,20\n");
+    write_file("a.dat", words, sizeof words);
+    assert_refuses("a file named .tpx3", "a.dat");
     write_text("a.tpx3", HEADER);
     assert_exits(1, "not a Timepix3 file", TIMEPIX("a.tpx3"));
 }
 
 TEST_GROUP(test_import_pads, ORDINARY) {
     const struct CMUnitTest tests[] = {
-        scratch_test(import_widens_the_cards_only_when_it_must), scratch_test(import_takes_x_and_y),
-        scratch_test(import_reads_timepix_chips), scratch_test(import_unwraps_timepix_time),
+        scratch_test(import_widens_the_cards_only_when_it_must),
+        scratch_test(import_takes_x_and_y),
+        scratch_test(import_takes_planes),
+        scratch_test(export_writes_places_that_import_reads),
+        scratch_test(large_cards_make_bare_streams_wide),
+        scratch_test(import_reads_timepix_chips),
+        scratch_test(import_unwraps_timepix_time),
         scratch_test(import_keeps_the_whole_hits_of_a_damaged_timepix_file)};
     return run_tests_of(tests);
 }
