@@ -101,6 +101,12 @@ static void real_data_give_the_known_counts(void **state) {
     require(leave_scratch(NULL) == 0);
 }
 
+static uint64_t staged_digest(const gem_data *data) {
+    gem_options plain = gem_options_default();
+    assert_ok(gem_options_set(&plain, "backend", "staged"));
+    return analyse_data(data, NULL, &plain).digest;
+}
+
 static void real_pixel_hits_give_the_known_counts(void **state) {
     const gem_options options = variant_options(state);
     char folder[PATH_MAX], path[2 * PATH_MAX];
@@ -123,16 +129,51 @@ static void real_pixel_hits_give_the_known_counts(void **state) {
     assert_int_equal(got.counters[GEM_CLUSTERS], 107850);
     assert_int_equal(got.counters[GEM_REJECTED_SIZE], 4);
     assert_int_equal(got.counters[GEM_ACCEPTED], 107846);
-    gem_options plain = gem_options_default();
-    assert_ok(gem_options_set(&plain, "backend", "staged"));
-    assert_int_equal(got.digest, analyse_data(data, NULL, &plain).digest);
+    assert_int_equal(got.digest, staged_digest(data));
     gem_data_free(data);
+    require(leave_scratch(NULL) == 0);
+}
+
+static void real_strip_planes_give_the_known_counts(void **state) {
+    static const struct {
+        const char *where;
+        uint64_t events, clusters, accepted, unmatched, ambiguous;
+    } known[] = {{"plane<3", 66859, 19901, 6366, 793, 10},
+                 {"plane<2", 39500, 13090, 6385, 161, 159}};
+    const gem_options options = variant_options(state);
+    char folder[PATH_MAX], path[2 * PATH_MAX];
+    if (!options.backend->runs_planes)
+        skip();
+    find_real_data(folder);
+    snprintf(path, sizeof path, "%s/gem-xyu.csv", folder);
+    write_text("vmm.ini",
+               "[readout]\ncolumns = 512\n"
+               "[clusters]\nchannel_gap = 2\nmax_size = 12\nmax_span = 8\nmax_valley = 65535\n"
+               "[match]\ndelays = 0 0 7\nu = -1 -1 509.5\n"
+               "[histogram]\ngroup = 4\ncharge_width = 400\ncharge_bins = 40\ntime_width = 1s\n");
+    for (size_t i = 0; i < GEM_COUNT(known); i++) {
+        assert_runs("import", path, "--columns", "plane,channel=strip,charge=adc,time=tick",
+                    "--where", known[i].where, "--clock", "40MHz", "--profile", "vmm.ini", "-o",
+                    "set", "--force");
+        assert_string_equal(complained, "");
+        gem_data *data;
+        assert_ok(gem_data_open((const char *[]){"set"}, 1, 0, &data));
+        const totals got = analyse_data(data, NULL, &options);
+        assert_int_equal(got.counters[GEM_EVENTS], known[i].events);
+        assert_int_equal(got.counters[GEM_CLUSTERS], known[i].clusters);
+        assert_int_equal(got.counters[GEM_ACCEPTED], known[i].accepted);
+        assert_int_equal(got.counters[GEM_UNMATCHED], known[i].unmatched);
+        assert_int_equal(got.counters[GEM_AMBIGUOUS], known[i].ambiguous);
+        assert_int_equal(got.digest, staged_digest(data));
+        gem_data_free(data);
+    }
     require(leave_scratch(NULL) == 0);
 }
 
 TEST_GROUP(test_inputs, ORDINARY | GPU) {
     const variant_test tests[] = {VARIANT_TEST(calibration_comes_before_the_rule),
                                   VARIANT_TEST(real_data_give_the_known_counts),
-                                  VARIANT_TEST(real_pixel_hits_give_the_known_counts)};
+                                  VARIANT_TEST(real_pixel_hits_give_the_known_counts),
+                                  VARIANT_TEST(real_strip_planes_give_the_known_counts)};
     return run_on_variants(__func__, tests, GEM_COUNT(tests));
 }
