@@ -89,3 +89,8 @@ gem_status gem_write_at(int descriptor, const char *name, const void *bytes, siz
     }
     return GEM_OK;
 }
+
+bool gem_path_has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    return dot && !strcasecmp(dot, extension);
+}

@@ -34,4 +34,7 @@ gem_status gem_scratch_open(const char *folder, int *descriptor);
 gem_status gem_write_at(int descriptor, const char *name, const void *bytes, size_t size,
                         uint64_t offset);
 
+/* Whether the path ends in `extension` (".npy"), in any letter case. */
+bool gem_path_has_extension(const char *path, const char *extension);
+
 #endif

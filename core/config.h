@@ -49,6 +49,7 @@ typedef struct gem_config {
     struct {
         uint64_t events, seed;
         gem_decimal photon_rate, temperature, energy_min, energy_max, centre, width, background;
+        char image[GEM_PATH_BYTES];
         uint64_t start;
         bool bremsstrahlung;
         gem_decimal line_share;

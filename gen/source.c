@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "gen/image.h"
 
 gem_grid gem_grid_of(const gem_config *config) {
     const uint32_t channels = (uint32_t)config->detector.channels.value;
@@ -84,6 +85,15 @@ static gem_status tabulate_strips(const gem_config *config, gem_decimal width, d
     return status;
 }
 
+static gem_status tabulate_image(const char *path, gem_grid grid, gsl_ran_discrete_t **chances) {
+    double *weights = calloc(grid.cells, sizeof *weights);
+    gem_status status = weights ? gem_source_image_read(path, grid, weights) : gem_fail_memory();
+    if (status == GEM_OK)
+        status = gem_random_tabulate(weights, grid.cells, chances);
+    free(weights);
+    return status;
+}
+
 static gem_status open_sawtooth(const gem_config *config, gem_photon_source *source) {
     const size_t strips = source->grid.cells;
     const double centre = gem_decimal_to_double(config->source.centre);
@@ -131,6 +141,8 @@ gem_status gem_photon_source_open(const gem_config *config, gem_photon_source *s
     if (config->source.influx_rate.digits)
         GEM_TRY(open_influx(config, source));
     GEM_TRY(gem_spectrum_open(config, &source->spectra[GEM_PLASMA]));
+    if (*config->source.image)
+        return tabulate_image(config->source.image, source->grid, &source->strips[GEM_PLASMA]);
     return tabulate_strips(config, config->source.width,
                            gem_decimal_to_double(config->source.background),
                            &source->strips[GEM_PLASMA]);

@@ -18,9 +18,10 @@ static gem_short_text photons_name(size_t stream) {
     return name;
 }
 
-static gem_short_text table_name(const gem_key *key) {
+static gem_short_text table_name(const gem_key *key, const char *path) {
     gem_short_text name;
-    snprintf(name.text, sizeof name.text, "%s.csv", key->name);
+    snprintf(name.text, sizeof name.text, "%s.%s", key->name,
+             gem_path_has_extension(path, ".npy") ? "npy" : "csv");
     return name;
 }
 
@@ -44,7 +45,8 @@ static gem_status copy_table(gem_dataset_writer *writer, const gem_key *key, con
     FILE *copy;
     if (gem_map_path(path, &table) != GEM_OK)
         return gem_fail(GEM_FAILED, "%s: %s", key->name, gem_error_message());
-    const gem_status status = gem_dataset_writer_add_file(writer, table_name(key).text, &copy);
+    const gem_status status =
+        gem_dataset_writer_add_file(writer, table_name(key, path).text, &copy);
     if (status == GEM_OK && table.size)
         fwrite(table.bytes, 1, table.size, copy);
     gem_unmap(&table);
@@ -141,7 +143,8 @@ static gem_status write_index(const gem_dataset_writer *writer, gem_config confi
     }
     for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++)
         if (key->kind == GEM_KEY_FILE && *((const char *)&config + key->offset))
-            GEM_TRY(gem_key_parse(key, table_name(key).text, NULL, &config));
+            GEM_TRY(gem_key_parse(key, table_name(key, (const char *)&config + key->offset).text,
+                                  NULL, &config));
     config.dataset.record = writer->record;
     gem_dataset_write_index(gem_output_file(writer->index), &config, is_generated, listed,
                             writer->streams);

@@ -330,11 +330,6 @@ void gem_output_close(gem_output *output) {
     free(output);
 }
 
-bool gem_path_has_extension(const char *path, const char *extension) {
-    const char *dot = strrchr(path, '.');
-    return dot && !strcasecmp(dot, extension);
-}
-
 bool gem_path_is_hdf5(const char *path) {
     return gem_path_has_extension(path, ".h5") || gem_path_has_extension(path, ".hdf5");
 }

@@ -65,8 +65,6 @@ gem_status gem_output_commit(gem_output *const *outputs, size_t count);
 /* Removes the output unless it was committed. Accepts NULL. */
 void gem_output_close(gem_output *output);
 
-/* Whether the path ends in `extension` (".npy"), in any letter case. */
-bool gem_path_has_extension(const char *path, const char *extension);
 bool gem_path_is_hdf5(const char *path);
 
 #endif

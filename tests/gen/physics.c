@@ -1,21 +1,35 @@
-/* Each effect against its formula in docs/generator.md. Seeds are fixed, and tolerances are five
- * standard errors. */
+/* Each effect against its formula in docs/generator.md, on every layout. Seeds are fixed, and
+ * tolerances are five standard errors. */
 #include <gsl/gsl_statistics_double.h>
 #include <math.h>
 
 #include "gen/in_memory.h"
 #include "tests/gen/near.h"
 
-enum { CHANNELS = 200, MOST = 1 << 18, BINS = 20 };
+enum { CHANNELS = 204, MOST = 1 << 18, BINS = 20 };
+
+/* Photons land on `columns` x `rows` cells. A row and pads count as one plane. */
+typedef struct readout {
+    const char *name;
+    uint32_t columns, rows, planes;
+} readout;
+
+static const readout readouts[] = {{"row", CHANNELS, 1, 1},
+                                   {"square", 17, 12, 1},
+                                   {"hexagonal", 17, 12, 1},
+                                   {"xy", 102, 102, 2},
+                                   {"xyu", 68, 68, 3}};
+static const readout *layout; /* of the tests that are running */
 
 static const double clock_hz = 8e7, fwhm_per_sigma = 2.35482;
 
-/* One card with no imperfections, on which nearly every photon is one event of 1000 a keV. */
+/* One card with no imperfections, on which nearly every photon is one event on each plane, and
+ * leaves 1000 counts a keV. */
 #define IDEAL                                                                                      \
-    "detector.channels=200 detector.channels_per_card=200 dataset.counts_per_kev=1000 "            \
+    "detector.channels=204 detector.channels_per_card=204 dataset.counts_per_kev=1000 "            \
     "source.background=1 source.photon_rate=1e6 source.events=50000 detector.resolution=0 "        \
     "detector.cloud_width=0.01 detector.noise=0 detector.jitter=0 detector.threshold=1 "           \
-    "detector.adc_max=65535 "
+    "detector.adc_max=65535 detector.share_spread=0 clusters.rule=local match.u=0.5,0.5,0 "
 
 /* No charge falls off the ends. */
 #define CENTRAL "source.background=0 source.width=0.05 "
@@ -24,13 +38,16 @@ static const double clock_hz = 8e7, fwhm_per_sigma = 2.35482;
 static struct {
     size_t photons, events;
     double seconds;
-    double time[MOST], position[MOST], energy[MOST], charge[MOST];
+    double time[MOST], position[MOST], y[MOST], energy[MOST], charge[MOST];
     gem_event event[MOST];
     bool has_photon[MOST];
+    double delay[MOST]; /* of an event after its photon, in ticks */
 } seen;
 
 static void observe(const char *pairs) {
-    const gem_settings settings = make_settings("reference", IDEAL "%s", pairs);
+    const gem_settings settings =
+        make_settings("reference", IDEAL "readout.layout=%s readout.columns=%u %s", layout->name,
+                      layout->columns, pairs);
     gem_data *data;
     gem_truth truth = {0};
     assert_ok(gem_generate_with_truth(&settings, 1, &data, &truth));
@@ -39,20 +56,31 @@ static void observe(const char *pairs) {
     for (size_t p = 0; p < truth.count; p++) {
         seen.time[p] = (double)gem_truth_photon(&truth, p).time / clock_hz;
         seen.position[p] = gem_truth_photon(&truth, p).position;
+        seen.y[p] = gem_truth_photon(&truth, p).y;
         seen.energy[p] = gem_truth_photon(&truth, p).energy;
         seen.charge[p] = 0;
     }
     for (size_t i = 0; i < span->events; i++) {
         seen.event[i] = gem_span_event(span, i);
         seen.has_photon[i] = truth.origins[0][i] >= 0;
-        if (seen.has_photon[i])
-            seen.charge[truth.origins[0][i]] += seen.event[i].charge;
+        if (!seen.has_photon[i])
+            continue;
+        const size_t p = (size_t)truth.origins[0][i];
+        seen.charge[p] += seen.event[i].charge;
+        seen.delay[i] = (double)(seen.event[i].time - gem_truth_photon(&truth, p).time);
     }
     seen.photons = truth.count ? truth.count - 1 : 0; /* the set may end within the last */
     seen.events = span->events;
     seen.seconds = (double)gem_streams_latest(&data->streams) / clock_hz;
     gem_truth_close(&truth);
     gem_data_free(data);
+}
+
+/* Goes on for about this many photons. */
+static void observe_photons(uint32_t photons, const char *pairs) {
+    char all[512];
+    snprintf(all, sizeof all, "source.events=%u %s", photons * layout->planes, pairs);
+    observe(all);
 }
 
 static size_t count_between(const double *values, size_t count, double low, double high) {
@@ -146,11 +174,11 @@ static void physics_window_absorbs_soft_photons(void **state) {
 
 static void physics_escape_peak_needs_the_argon_edge(void **state) {
     observe(CENTRAL "source.lines=3.25 detector.escape=0.1");
-    const size_t escaped = photons_near(seen.charge, 3250 - 2960, 2);
+    const size_t escaped = photons_near(seen.charge, 3250 - 2960, 4);
     assert_count(escaped, 0.1 * (double)seen.photons);
-    assert_int_equal(escaped + photons_near(seen.charge, 3250, 2), seen.photons);
+    assert_int_equal(escaped + photons_near(seen.charge, 3250, 4), seen.photons);
     observe(CENTRAL "source.lines=3.2 detector.escape=0.1");
-    assert_int_equal(photons_near(seen.charge, 3200, 2), seen.photons);
+    assert_int_equal(photons_near(seen.charge, 3200, 4), seen.photons);
 }
 
 static void assert_resolution(const char *pairs, double expected) {
@@ -168,6 +196,21 @@ static void physics_resolution_goes_as_the_inverse_root(void **state) {
     assert_resolution(CENTRAL "detector.resolution=0.2 source.lines=24", 0.2);
 }
 
+/* The window is three sigmas of the noise, and leaves out most photons that two channels share. */
+static void physics_noise_and_jitter_are_gaussian(void **state) {
+    static double charges[MOST];
+    const double mean = 30000.0 / layout->planes;
+    observe(CENTRAL "source.lines=30 detector.noise=20 detector.threshold=200 detector.jitter=3");
+    for (size_t i = 0; i < seen.events; i++)
+        charges[i] = seen.event[i].charge;
+    assert_near((double)count_between(charges, seen.events, mean - 20, mean + 20) /
+                    (double)count_between(charges, seen.events, mean - 60, mean + 60),
+                erf(M_SQRT1_2) / erf(3 * M_SQRT1_2), 0.015);
+    assert_int_equal(count_between(charges, seen.events, 0, 200), 0);
+    assert_near(gsl_stats_mean(seen.delay, 1, seen.events), 12, 0.07);
+    assert_near(gsl_stats_sd(seen.delay, 1, seen.events), sqrt(9 + 1 / 6.0), 0.05);
+}
+
 static double ramp_and_burst(double time) {
     return time < 0.02 ? 1e6 * time / 0.02 : time < 0.03 ? 0 : time < 0.034 ? 5e6 : 5e5;
 }
@@ -175,7 +218,7 @@ static double ramp_and_burst(double time) {
 static void physics_rate_follows_its_table(void **state) {
     write_text("r.csv",
                "time,rate\n0,0\n0.02,1e6\n0.02,0\n0.03,0\n0.03,5e6\n0.034,5e6\n0.034,5e5\n");
-    observe("source.rates=r.csv source.events=70000");
+    observe_photons(70000, "source.rates=r.csv");
     require(seen.seconds > 0.08);
     assert_follows(seen.time, seen.photons, ramp_and_burst, 1, 0, 0.08);
 
@@ -194,24 +237,43 @@ static double sawtooth_shape(double u) {
     return (1 - u * u) * exp(-u * u / 2);
 }
 
-/* `inner` and `outer` are distances from the centre, in radii of 40 strips. */
+static double row_shift(double y) {
+    return strcmp(layout->name, "hexagonal") != 0 ? 0 : fmod(y, 2) / 2 - 0.25;
+}
+
+/* From the middle of the area to a cell's centre, in radii of a fifth of each side. */
+static double radii_to(double x, double y) {
+    return hypot((x + row_shift(y) + 0.5) / layout->columns - 0.5, (y + 0.5) / layout->rows - 0.5) /
+           0.2;
+}
+
 static void assert_sawtooth(double inner, double outer) {
     static double phases[MOST];
     const double period = 0.01, periods = floor(seen.seconds / period);
     size_t count = 0;
     for (size_t p = 0; p < seen.photons && seen.time[p] < periods * period; p++) {
-        const double u = fabs(seen.position[p] + 0.5 - CHANNELS / 2.0) / 40;
+        const double y = round(seen.y[p]), u = radii_to(round(seen.position[p] - row_shift(y)), y);
         if (u >= inner && u < outer)
             phases[count++] = fmod(seen.time[p], period) / period;
     }
-    mean_shape = integrate(sawtooth_shape, inner, outer) / (outer - inner);
+    double cells = 0, shapes = 0;
+    for (uint32_t y = 0; y < layout->rows; y++)
+        for (uint32_t x = 0; x < layout->columns; x++)
+            if (radii_to(x, y) >= inner && radii_to(x, y) < outer) {
+                cells++;
+                shapes += sawtooth_shape(radii_to(x, y));
+            }
+    require(count > 1000);
+    mean_shape = shapes / cells;
     assert_follows(phases, count, sawtooth,
-                   1e6 * periods * period * 2 * 40 * (outer - inner) / CHANNELS, 0, 1);
+                   1e6 * periods * period * cells / layout->columns / layout->rows, 0, 1);
 }
 
 static void physics_sawteeth_invert_outside_the_core(void **state) {
-    observe("source.sawtooth_period=10ms source.sawtooth_depth=0.9 source.sawtooth_crash=0.2 "
-            "source.sawtooth_radius=0.2 source.events=150000");
+    observe_photons(
+        layout->planes > 1 ? 85000 : 150000,
+        "source.sawtooth_period=10ms source.sawtooth_depth=0.9 source.sawtooth_crash=0.2 "
+        "source.sawtooth_radius=0.2");
     assert_sawtooth(0, 0.5);
     assert_sawtooth(0.9, 1.1);
     assert_sawtooth(1.5, 2.25);
@@ -221,35 +283,45 @@ static double influx(double time) {
     return time < 0.02 ? 0 : time < 0.04 ? (time - 0.02) / 0.02 : exp(-(time - 0.04) / 0.03);
 }
 
+/* Counting by cells, and landing anywhere in one, each add a twelfth to the variance. */
+static void assert_central_peak(const double *places, size_t count, double side, double width) {
+    const double sigma = sqrt(pow(width * side, 2) + 1 / 6.0);
+    assert_near(gsl_stats_mean(places, 1, count), (side - 1) / 2, 5 * sigma / sqrt((double)count));
+    assert_near(gsl_stats_sd(places, 1, count), sigma, 5 * sigma / sqrt(2 * (double)count));
+}
+
 static void physics_influx_rises_and_decays_in_the_core(void **state) {
-    static double times[MOST], positions[MOST];
-    observe("source.lines=6 source.photon_rate=2e5 source.influx_rate=1e6 source.influx_start=20ms "
-            "source.influx_rise=20ms source.influx_decay=30ms source.influx_width=0.05 "
-            "source.events=70000");
+    static double times[MOST], positions[MOST], ys[MOST];
+    observe_photons(
+        76000,
+        "source.lines=6 source.photon_rate=2e5 source.influx_rate=1e6 source.influx_start=20ms "
+        "source.influx_rise=20ms source.influx_decay=30ms source.influx_width=0.1");
     size_t count = 0;
     for (size_t p = 0; p < seen.photons; p++)
         if (seen.energy[p] < 3) {
             times[count] = seen.time[p];
+            ys[count] = seen.y[p];
             positions[count++] = seen.position[p];
         }
     require(seen.seconds > 0.1);
     assert_follows(times, count, influx, 1e6, 0, 0.1);
     assert_count(seen.photons - count, 2e5 * seen.seconds);
     assert_count(photons_near(seen.energy, 2, 1e-9), 0.5 * (double)count);
-    assert_near(gsl_stats_mean(positions, 1, count), 99.5, 5 * 10 / sqrt((double)count));
-    assert_near(gsl_stats_sd(positions, 1, count), 10, 5 * 10 / sqrt(2 * (double)count));
+    assert_central_peak(positions, count, layout->columns, 0.1);
+    if (layout->rows > 1)
+        assert_central_peak(ys, count, layout->rows, 0.1);
 }
 
 /* The most charge on a strip is that of a photon that it had to itself. */
 static void measure_gains(const char *pairs, double gains[CHANNELS]) {
-    observe(pairs);
+    observe_photons(20000, pairs);
     memset(gains, 0, CHANNELS * sizeof *gains);
     for (const gem_event *event = seen.event; event < seen.event + seen.events; event++)
-        gains[event->channel] = fmax(gains[event->channel], event->charge / 1e4);
+        gains[event->channel] = fmax(gains[event->channel], event->charge * layout->planes / 1e4);
 }
 
 static void physics_gains_belong_to_the_detector(void **state) {
-#define SPREAD "source.lines=10 source.events=10000 detector.gain_spread=0.15 "
+#define SPREAD "source.lines=10 detector.gain_spread=0.15 "
     double gains[CHANNELS], again[CHANNELS];
     measure_gains(SPREAD, gains);
     assert_near(gsl_stats_mean(gains, 1, CHANNELS), 1, 1e-4);
@@ -269,9 +341,9 @@ static size_t events_on(uint32_t channel, bool of_photons) {
 }
 
 static void physics_dead_channels_never_fire(void **state) {
-    observe("detector.dead_channels=3,40-42 detector.noise_rate=2000");
-    for (uint32_t channel = 0; channel < 50; channel++) {
-        const bool is_dead = channel == 3 || (channel >= 40 && channel <= 42);
+    observe("detector.dead_channels=3,40-42,150 detector.noise_rate=2000");
+    for (uint32_t channel = 0; channel < 160; channel += channel < 50 ? 1 : 10) {
+        const bool is_dead = channel == 3 || channel == 150 || (channel >= 40 && channel <= 42);
         assert_int_equal(events_on(channel, true) == 0, is_dead);
         assert_int_equal(events_on(channel, false) == 0, is_dead);
     }
@@ -280,10 +352,10 @@ static void physics_dead_channels_never_fire(void **state) {
 }
 
 static void physics_hot_channels_fire_at_their_rate(void **state) {
-    observe("detector.hot_channels=7,30 detector.hot_rate=3e5");
-    for (uint32_t channel = 0; channel < 50; channel++)
+    observe("detector.hot_channels=7,196 detector.hot_rate=3e5");
+    for (uint32_t channel = 0; channel < CHANNELS; channel += 7)
         assert_count(events_on(channel, false),
-                     channel == 7 || channel == 30 ? 3e5 * seen.seconds : 0);
+                     channel == 7 || channel == 196 ? 3e5 * seen.seconds : 0);
 }
 
 static double noise_charge(double charge) {
@@ -306,7 +378,7 @@ static void physics_noise_events_fall_away_from_the_threshold(void **state) {
 
 static void physics_dead_time_is_not_prolonged(void **state) {
     const double rate = 1e6, dead = 2e-6;
-    observe("source.photon_rate=0.001 detector.hot_channels=5,6 detector.hot_rate=1e6 "
+    observe("source.photon_rate=0.001 detector.hot_channels=5,200 detector.hot_rate=1e6 "
             "detector.dead_time=2us");
     uint64_t last[CHANNELS] = {0}, least = UINT64_MAX;
     for (const gem_event *event = seen.event; event < seen.event + seen.events; event++) {
@@ -316,14 +388,16 @@ static void physics_dead_time_is_not_prolonged(void **state) {
     }
     assert_int_equal(least, 160);
     assert_count(events_on(5, false), seen.seconds * rate / (1 + rate * dead));
-    assert_count(events_on(6, false), seen.seconds * rate / (1 + rate * dead));
+    assert_count(events_on(200, false), seen.seconds * rate / (1 + rate * dead));
 }
 
 static void physics_sparks_saturate_neighbouring_channels(void **state) {
     enum { WIDTH = 10 };
     observe("source.photon_rate=0.001 detector.spark_rate=2 detector.spark_width=10 "
             "detector.adc_max=999");
-    uint32_t lowest = CHANNELS, highest = 0;
+    /* A spark is a run of channels on each of its rows, or planes. */
+    const uint32_t runs = layout->planes > 1 ? layout->planes : GEM_MIN(layout->rows, WIDTH);
+    uint32_t lowest = layout->columns, highest = 0;
     for (size_t i = 0; i + WIDTH <= seen.events;) {
         if (seen.has_photon[i]) {
             i++;
@@ -335,12 +409,12 @@ static void physics_sparks_saturate_neighbouring_channels(void **state) {
             assert_int_equal(seen.event[i].channel, first.channel + k);
             assert_int_equal(seen.event[i].charge, 999);
         }
-        lowest = GEM_MIN(lowest, first.channel);
-        highest = GEM_MAX(highest, first.channel);
+        lowest = GEM_MIN(lowest, first.channel % layout->columns);
+        highest = GEM_MAX(highest, first.channel % layout->columns);
     }
-    assert_count((double)seen.events / WIDTH, 2 * seen.seconds);
+    assert_count((double)seen.events / WIDTH / runs, 2 * seen.seconds);
     assert_int_equal(lowest, 0);
-    assert_int_equal(highest, CHANNELS - WIDTH);
+    assert_int_equal(highest, layout->columns - WIDTH);
 }
 
 TEST_GROUP(test_physics, ORDINARY) {
@@ -351,6 +425,7 @@ TEST_GROUP(test_physics, ORDINARY) {
         scratch_test(physics_window_absorbs_soft_photons),
         cmocka_unit_test(physics_escape_peak_needs_the_argon_edge),
         cmocka_unit_test(physics_resolution_goes_as_the_inverse_root),
+        cmocka_unit_test(physics_noise_and_jitter_are_gaussian),
         scratch_test(physics_rate_follows_its_table),
         cmocka_unit_test(physics_sawteeth_invert_outside_the_core),
         cmocka_unit_test(physics_influx_rises_and_decays_in_the_core),
@@ -361,5 +436,12 @@ TEST_GROUP(test_physics, ORDINARY) {
         cmocka_unit_test(physics_dead_time_is_not_prolonged),
         cmocka_unit_test(physics_sparks_saturate_neighbouring_channels),
     };
-    return run_tests_of(tests);
+    int failed = 0;
+    for (layout = readouts; layout < readouts + GEM_COUNT(readouts); layout++) {
+        const int own = run_tests_of(tests);
+        if (own)
+            print_error("These failed with readout.layout=%s.\n", layout->name);
+        failed += own;
+    }
+    return failed;
 }
