@@ -100,11 +100,24 @@ static void print_measure(const json_t *point, const char *key, double scale, co
         printf("%-20s %10.3f %s\n", key, scale * gem_json_number_at(point, key), unit);
 }
 
+static double lost_to(const json_t *point, gem_loss loss) {
+    return gem_json_number_at(json_object_get(point, "losses"), gem_loss_names[loss]);
+}
+
 static double silent(const json_t *point, gem_silence cause) {
     return gem_json_number_at(json_object_get(point, "threshold_causes"), gem_silence_names[cause]);
 }
 
-static void print_point(const json_t *point) {
+/* The losses of strip planes are left out where there are none. */
+static bool is_shown(const json_t *points, gem_loss loss) {
+    bool shown = loss != GEM_LOST_UNMATCHED && loss != GEM_LOST_AMBIGUOUS;
+    for (size_t i = 0; i < json_array_size(points); i++)
+        shown |= lost_to(json_array_get(points, i), loss) > 0;
+    return shown;
+}
+
+static void print_point(const json_t *points) {
+    const json_t *point = json_array_get(points, 0);
     const double photons = gem_json_number_at(point, "photons"),
                  scale = photons > 0 ? 100 / photons : 0,
                  by_chance = gem_json_number_at(point, "found_by_chance");
@@ -114,10 +127,10 @@ static void print_point(const json_t *point) {
     if (!json_is_true(json_object_get(point, "by_origin")))
         printf("%-20s %10.0f  %7.3f %%  (what the same clusters find at the wrong times)\n",
                "chance level", by_chance, scale * by_chance);
-    for (int loss = 0; loss < GEM_LOSSES; loss++) {
-        const double lost =
-            gem_json_number_at(json_object_get(point, "losses"), gem_loss_names[loss]);
-        printf("lost: %-14s %10.0f  %7.3f %%\n", gem_loss_names[loss], lost, scale * lost);
+    for (gem_loss loss = 0; loss < GEM_LOSSES; loss++) {
+        const double lost = lost_to(point, loss);
+        if (is_shown(points, loss))
+            printf("lost: %-14s %10.0f  %7.3f %%\n", gem_loss_names[loss], lost, scale * lost);
         for (gem_silence cause = 0; loss == GEM_LOST_THRESHOLD && lost > 0 && cause < GEM_SILENCES;
              cause++)
             printf("        %-12s %10.0f  %7.3f %%  (part of threshold)\n",
@@ -150,8 +163,9 @@ static void print_table(const gem_experiment *experiment, const json_t *points) 
     for (size_t a = 0; a < experiment->axis_count; a++)
         printf("%-12s ", experiment->axes[a].name);
     printf("   photons  found %%");
-    for (int loss = 0; loss < GEM_LOSSES; loss++)
-        printf(" %7s", gem_loss_names[loss]);
+    for (gem_loss loss = 0; loss < GEM_LOSSES; loss++)
+        if (is_shown(points, loss))
+            printf(" %7s", gem_loss_names[loss]);
     printf("  fakes %%  position  energy %%  chance %% dead_time  ghosts %%      y\n");
     for (size_t i = 0; i < json_array_size(points); i++) {
         const json_t *point = json_array_get(points, i);
@@ -162,10 +176,10 @@ static void print_table(const gem_experiment *experiment, const json_t *points) 
             printf("%-*s ", (int)GEM_MAX(strlen(axis->name), 12),
                    gem_json_string_at(json_object_get(point, "axes"), axis->name));
         printf("%10.0f %8.2f", photons, scale * gem_json_number_at(point, "found"));
-        for (int loss = 0; loss < GEM_LOSSES; loss++)
-            printf(" %*.2f", (int)GEM_MAX(strlen(gem_loss_names[loss]), 7),
-                   scale *
-                       gem_json_number_at(json_object_get(point, "losses"), gem_loss_names[loss]));
+        for (gem_loss loss = 0; loss < GEM_LOSSES; loss++)
+            if (is_shown(points, loss))
+                printf(" %*.2f", (int)GEM_MAX(strlen(gem_loss_names[loss]), 7),
+                       scale * lost_to(point, loss));
         print_cell(point, "fake_share", 100, 8, 2);
         print_cell(point, "position_resolution", 1, 9, 3);
         print_cell(point, "energy_resolution", 100, 9, 1);
@@ -196,16 +210,15 @@ static void warn_of_chance(const json_t *points) {
 }
 
 static gem_status print_points(const score *self) {
-    const json_t *first = json_array_get(self->points, 0);
     if (!self->json) {
         if (self->experiment.axis_count)
             print_table(&self->experiment, self->points);
         else
-            print_point(first);
+            print_point(self->points);
         return GEM_OK;
     }
     if (!self->experiment.axis_count)
-        return gem_json_write(stdout, first);
+        return gem_json_write(stdout, json_array_get(self->points, 0));
     json_t *object = json_pack("{sO}", "points", self->points);
     return gem_json_print(object);
 }

@@ -73,18 +73,17 @@ static void hold_if_peak(gem_origins *self, int64_t photon, gem_event event, int
 /* A cluster too large to have its events listed is the work of no single photon, and is rejected.
  */
 gem_lineage gem_origins_trace(gem_origins *origins, const gem_found_cluster *cluster) {
-    gem_lineage lineage = {GEM_NOBODY, GEM_NOBODY};
+    int64_t sole = GEM_NOBODY, first = GEM_NOBODY;
     for (size_t i = 0; cluster->events && i < cluster->row.size; i++) {
         const size_t stream = gem_found_stream(&cluster->events[i]),
                      index = gem_found_index(&cluster->events[i]);
         const int64_t photon = origin_at(origins, stream, index);
-        lineage.sole = i == 0 || photon == lineage.sole ? photon : GEM_NOBODY;
+        sole = i == 0 || photon == sole ? photon : GEM_NOBODY;
         if (origins->peaks && photon != GEM_NOBODY) /* with its charge before the calibration */
             hold_if_peak(origins, photon,
-                         gem_span_event(&origins->input->streams.span[stream], index),
-                         &lineage.first);
+                         gem_span_event(&origins->input->streams.span[stream], index), &first);
     }
-    if (lineage.sole != GEM_NOBODY)
-        origins->offspring[lineage.sole].shared_events -= (uint32_t)cluster->row.size;
-    return lineage;
+    if (sole != GEM_NOBODY)
+        origins->offspring[sole].shared_events -= (uint32_t)cluster->row.size;
+    return first == GEM_NOBODY ? (gem_lineage){sole, false} : (gem_lineage){first, true};
 }

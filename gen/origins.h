@@ -20,7 +20,7 @@ typedef struct gem_peaks {
     uint16_t charge[GEM_MOST_PLANES];
     uint8_t held;      /* a bit for each plane on which a cluster has the peak already */
     int64_t next;      /* another photon whose peak is in the same cluster, on pads or on X */
-    int64_t y_cluster; /* the gem_lineage.first of the cluster that holds the peak on Y */
+    int64_t y_cluster; /* the gem_lineage.photon of the cluster that holds the peak on Y */
 } gem_peaks;
 
 /* The caller zeroes it and fills in the first three fields. Close it even after a failure. */
@@ -36,10 +36,21 @@ typedef struct gem_origins {
 gem_status gem_origins_open(gem_origins *origins, bool with_peaks);
 void gem_origins_close(gem_origins *origins);
 
+/* If a cluster holds peaks, `photon` is the first of their photons. Otherwise it is the photon that
+ * made all of its events, or GEM_NOBODY. */
 typedef struct gem_lineage {
-    int64_t sole;  /* the photon that made all of the cluster's events, or GEM_NOBODY */
-    int64_t first; /* of the photons whose peaks it holds, or GEM_NOBODY */
+    int64_t photon;
+    bool holds_peak;
 } gem_lineage;
+
+/* The same as one number, for core/match_list.h, and back. */
+static inline uint64_t gem_lineage_tag(gem_lineage lineage) {
+    return 2 * (uint64_t)(lineage.photon + 1) + lineage.holds_peak;
+}
+
+static inline gem_lineage gem_lineage_of(uint64_t tag) {
+    return (gem_lineage){(int64_t)(tag / 2) - 1, tag % 2};
+}
 
 /* Call it once for each cluster of the input. */
 gem_lineage gem_origins_trace(gem_origins *origins, const gem_found_cluster *cluster);

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "detector/occupancy.h"
+#include "gen/planes.h"
 
 /* The generator's own keys stay as they are unless the data's file gives them. */
 static void take_over(const gem_settings *from, gem_settings *to) {
@@ -12,6 +13,18 @@ static void take_over(const gem_settings *from, gem_settings *to) {
         if (*from->value[k].origin || !(gem_keys[k].meaning & GEM_OF_GENERATOR))
             to->value[k] = from->value[k];
     }
+}
+
+/* Measured data tell of their planes' delays only by the match.delays that undo them. */
+static gem_status delay_planes(const gem_config *config, gem_settings *settings) {
+    uint32_t own[GEM_MOST_PLANES];
+    const gem_matching matching = gem_config_rule(config).matching;
+    char delays[GEM_VALUE_BYTES];
+    snprintf(delays, sizeof delays, "%d %d %d", -matching.delays[0], -matching.delays[1],
+             -matching.delays[2]);
+    return gem_planes_delays(config, own)
+               ? GEM_OK
+               : gem_settings_set(settings, "detector.plane_delays", delays);
 }
 
 gem_status gem_overlay_settings(const gem_data *data, gem_settings *settings) {
@@ -29,12 +42,15 @@ gem_status gem_overlay_settings(const gem_data *data, gem_settings *settings) {
     GEM_TRY(gem_data_check_order(data));
     GEM_TRY(gem_settings_resolve(&data->settings, &config));
     GEM_TRY(gem_occupancy_measure(streams, &config, &occupancy));
-    const uint32_t channels = occupancy->channels;
+    const uint32_t planes = gem_layout_planes(config.readout.layout);
+    const uint32_t channels = planes ? planes * config.readout.columns : occupancy->channels;
     free(occupancy);
 
     take_over(&data->settings, settings);
     for (size_t i = 0; i < GEM_COUNT(quiet); i++)
         GEM_TRY(gem_settings_set(settings, quiet[i][0], quiet[i][1]));
+    if (planes)
+        GEM_TRY(delay_planes(&config, settings));
     const uint64_t start = gem_streams_earliest(streams);
     const double seconds = ((double)(gem_streams_latest(streams) - start) + 1) /
                            gem_decimal_to_double(config.dataset.clock_hz);

@@ -6,12 +6,14 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "core/match_list.h"
 #include "gen/detector.h"
 #include "gen/origins.h"
 #include "io/cluster_list.h"
 
-const char *const gem_loss_names[] = {"threshold", "mask",  "pileup",       "size", "repeat",
-                                      "span",      "shape", "out_of_range", "other"};
+const char *const gem_loss_names[] = {"threshold", "mask",      "pileup", "size",
+                                      "repeat",    "span",      "shape",  "out_of_range",
+                                      "unmatched", "ambiguous", "other"};
 
 enum { RATIO_BINS = 1 << 14, MOST_RATIO = 4 };
 enum { DISPLACED_WINDOWS = 10 };
@@ -51,6 +53,7 @@ typedef struct scorer {
     gem_score *score;
     gem_input input;
     gem_origins origins;
+    gem_match_list *planes; /* NULL unless our own clusters are matched into photons */
     uint64_t time_window, displacement;
     double counts_per_kev;
     fate *fates;
@@ -154,37 +157,64 @@ static void match_with_any(scorer *self, sighting seen) {
     }
 }
 
-static void match_by_origin(scorer *self, sighting seen, gem_lineage lineage) {
+/* On strip planes, a photon's peaks must be in both the X and the Y cluster. Elsewhere one cluster
+ * is given as both. */
+static void match_by_origin(scorer *self, sighting seen, gem_lineage x, gem_lineage y) {
+    const gem_peaks *peaks = self->origins.peaks;
+    const bool hold_peaks = x.holds_peak && y.holds_peak;
     choice best = {GEM_NOBODY, self->scoring->position_window, false};
-    for (int64_t p = lineage.first; p != GEM_NOBODY; p = self->origins.peaks[p].next)
-        consider(self, IN_TIME, seen, (size_t)p, &best);
-    count_accepted(self, seen, best.photon, lineage.sole != GEM_NOBODY);
+    for (int64_t p = x.photon; hold_peaks && p != GEM_NOBODY; p = peaks[p].next)
+        if (!self->planes || peaks[p].y_cluster == y.photon)
+            consider(self, IN_TIME, seen, (size_t)p, &best);
+    count_accepted(self, seen, best.photon,
+                   !hold_peaks && x.photon == y.photon && x.photon != GEM_NOBODY);
 }
 
+/* The first loss counts. But a cut on one plane leaves the others unmatched, so it comes before. */
 static void note_loss(scorer *self, int64_t photon, gem_counter outcome) {
-    if (photon != GEM_NOBODY && !self->fates[photon].cut)
-        self->fates[photon].cut =
-            (uint8_t)GEM_MIN(GEM_LOST_SIZE + (outcome - GEM_REJECTED_SIZE), GEM_LOST_OTHERWISE);
+    if (photon == GEM_NOBODY)
+        return;
+    uint8_t *cut = &self->fates[photon].cut;
+    if (!*cut || *cut >= GEM_LOST_UNMATCHED)
+        *cut = (uint8_t)(GEM_LOST_SIZE + (outcome - GEM_REJECTED_SIZE));
+}
+
+static sighting sighting_of(const scorer *self, const gem_listed_cluster *row, double y,
+                            uint64_t charge) {
+    return (sighting){row->time, {row->position, y}, (double)charge / self->counts_per_kev};
+}
+
+static gem_status score_matched(void *context, const gem_matched_row *matched) {
+    scorer *self = context;
+    const gem_lineage own = gem_lineage_of(matched->tag);
+    if (matched->row.outcome != GEM_ACCEPTED && own.holds_peak)
+        note_loss(self, own.photon, matched->row.outcome);
+    if (matched->row.outcome == GEM_ACCEPTED && matched->is_photon)
+        match_by_origin(self, sighting_of(self, &matched->row, matched->y, matched->charge), own,
+                        gem_lineage_of(matched->tags[1]));
+    return GEM_OK;
 }
 
 static gem_status score_cluster(void *context, const gem_found_cluster *cluster) {
     scorer *self = context;
     const gem_listed_cluster *row = &cluster->row;
-    const gem_lineage lineage = gem_origins_trace(&self->origins, cluster);
-    const sighting seen = {
-        row->time, {row->position, row->y}, (double)row->charge / self->counts_per_kev};
+    const gem_lineage own = gem_origins_trace(&self->origins, cluster);
+    const sighting seen = sighting_of(self, row, row->y, row->charge);
+    const bool is_by_origin = self->score->is_by_origin;
     if (self->scoring->clusters)
         return GEM_OK;
-    if (row->outcome != GEM_ACCEPTED)
-        note_loss(self, lineage.sole, row->outcome);
-    else if (self->score->is_by_origin)
-        match_by_origin(self, seen, lineage);
-    else
+    if (self->planes)
+        return gem_match_list_add(self->planes, row, gem_lineage_tag(own));
+    if (row->outcome == GEM_ACCEPTED && is_by_origin)
+        match_by_origin(self, seen, own, own);
+    else if (row->outcome == GEM_ACCEPTED)
         match_with_any(self, seen);
+    else if (own.holds_peak || !is_by_origin)
+        note_loss(self, own.photon, row->outcome);
     return GEM_OK;
 }
 
-enum { TIME, POSITION, CHARGE, ENERGY, OUTCOME, Y };
+enum { TIME, POSITION, CHARGE, ENERGY, OUTCOME, Y, FIRST_CHANNEL };
 
 static gem_status score_row(void *context, const gem_cell *cells) {
     scorer *self = context;
@@ -192,6 +222,10 @@ static gem_status score_row(void *context, const gem_cell *cells) {
     gem_decimal exact_time;
     sighting seen = {.energy = NAN};
     bool is_whole;
+    if (gem_layout_planes(self->input.rule.readout.layout) && cells[FIRST_CHANNEL].column)
+        return gem_fail(GEM_FAILED,
+                        "with its first_channel, this is a list of each plane's clusters; "
+                        "on strip planes, --clusters takes a row for each photon");
     GEM_TRY(gem_cluster_list_outcome(&cells[OUTCOME], &outcome));
     if (outcome != GEM_ACCEPTED &&
         (gem_cell_is_empty(&cells[POSITION]) || gem_cell_equals(&cells[POSITION], "nan")))
@@ -219,11 +253,12 @@ static gem_status score_row(void *context, const gem_cell *cells) {
 static gem_status score_list(scorer *self) {
     static const char *const plain_names[][5] = {{"time", "position", "charge"},
                                                  {"time", "position", "y", "charge"}};
-    const gem_query query = {.count = Y + self->truth->has_y,
-                             .names = {"time", "position", "charge", "energy", "outcome", "y"},
-                             .optional = 1u << CHARGE | 1u << ENERGY | 1u << OUTCOME,
-                             .handle = score_row,
-                             .context = self};
+    const gem_query query = {
+        .count = self->truth->has_y ? FIRST_CHANNEL + 1 : Y,
+        .names = {"time", "position", "charge", "energy", "outcome", "y", "first_channel"},
+        .optional = 1u << CHARGE | 1u << ENERGY | 1u << OUTCOME | 1u << FIRST_CHANNEL,
+        .handle = score_row,
+        .context = self};
     return gem_table_file_read(self->scoring->clusters, "clusters", plain_names[self->truth->has_y],
                                &query);
 }
@@ -288,7 +323,11 @@ static gem_status score_all(scorer *self, const gem_config *config) {
     self->origins =
         (gem_origins){.streams = &self->data->streams, .input = &self->input, .truth = self->truth};
     GEM_TRY(gem_origins_open(&self->origins, self->score->is_by_origin));
+    if (!scoring->clusters && gem_layout_planes(config->readout.layout))
+        GEM_TRY(gem_match_list_open(&self->input.rule, score_matched, self, &self->planes));
     GEM_TRY(gem_clusters_find(&self->input, true, score_cluster, self));
+    if (self->planes)
+        GEM_TRY(gem_match_list_finish(self->planes));
     sum_up(self, self->score);
     gem_config as_generated; /* the detector that made the data, whatever is set to analyse them */
     GEM_TRY(gem_settings_resolve(&self->data->settings, &as_generated));
@@ -301,8 +340,6 @@ gem_status gem_score_make(const gem_data *data, const gem_truth *truth, const ge
     if (truth->has_y != (config->readout.layout != GEM_ROW))
         return gem_fail(GEM_INVALID, "readout.layout does not fit the truth, which has %s",
                         truth->has_y ? "two dimensions" : "one dimension");
-    if (gem_layout_planes(config->readout.layout))
-        return gem_fail(GEM_INVALID, "readout.layout: strip planes cannot be scored");
     scorer *self = calloc(1, sizeof *self);
     if (!self)
         return gem_fail_memory();
@@ -314,6 +351,7 @@ gem_status gem_score_make(const gem_data *data, const gem_truth *truth, const ge
     self->score = score;
     self->fates = calloc(truth->count + 1, sizeof *self->fates);
     const gem_status status = self->fates ? score_all(self, config) : gem_fail_memory();
+    gem_match_list_close(self->planes);
     gem_origins_close(&self->origins);
     gem_input_close(&self->input);
     free(self->fates);

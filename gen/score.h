@@ -8,11 +8,13 @@ typedef enum gem_loss {
     GEM_LOST_THRESHOLD, /* it has no events, for any gem_silence */
     GEM_LOST_MASK,
     GEM_LOST_PILEUP,
-    GEM_LOST_SIZE, /* this and the next four are in the order of gem_counter */
+    GEM_LOST_SIZE, /* this and the next six are in the order of gem_counter */
     GEM_LOST_REPEAT,
     GEM_LOST_SPAN,
     GEM_LOST_SHAPE,
     GEM_LOST_RANGE,
+    GEM_LOST_UNMATCHED, /* these two only on strip planes */
+    GEM_LOST_AMBIGUOUS,
     GEM_LOST_OTHERWISE,
     GEM_LOSSES
 } gem_loss;

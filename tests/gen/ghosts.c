@@ -13,7 +13,9 @@
     "detector.resolution=0 detector.cloud_width=0.6 clusters.max_size=40 "                         \
     "histogram.time_width=1000s "
 
-static const char *const profiles[] = {"pads", "hexagons"};
+static const char *const profiles[] = {"pads", "hexagons", "xy", "xyu"};
+
+enum { PROFILES_OF_PADS = 2 };
 
 static gem_score score_with(const char *profile, const char *pairs, gem_scoring scoring) {
     const gem_settings settings = make_settings(profile, "%s", pairs);
@@ -49,7 +51,7 @@ static void score_2d_finds_clean_photons_where_they_landed(void **state) {
         const gem_score score = score_of(profiles[i], CLEAN);
         require(score.photons > 500 && score.is_by_origin);
         assert_in_range(score.found, score.photons - 1, score.photons);
-        assert_int_equal(score.ghosts.value, 0);
+        assert_in_range(score.fakes.value, 0, 1); /* the set may end within the last photon */
         require(hypot(score.position_bias, score.y_bias) < 0.002);
         require(hypot(score.position_resolution, score.y_resolution) < 0.02);
         assert_near(score.energy_bias, 0, 0.005);
@@ -102,6 +104,55 @@ static void score_2d_loses_photons_to_pile_up_by_the_local_rate(void **state) {
     assert_int_equal(score.fakes.value, 0);
 }
 
+/* One event on each plane, which only time can match. */
+#define POINTS                                                                                     \
+    CLEAN "source.background=1 detector.cloud_width=0.01 detector.share_spread=0 "                 \
+          "detector.threshold=400 match.max_ratio=1e6 "
+
+/* A photon is found only if no other comes within 4 ticks of it. */
+static void score_2d_loses_photons_that_coincide_on_two_planes(void **state) {
+    const gem_score score = score_of("xy", POINTS "source.photon_rate=4e6 source.events=1e5");
+    const double photons = (double)score.photons, alone = exp(-9 * 4e6 / 8e7);
+    assert_near((double)score.found / photons, alone, 0.015);
+    assert_near((double)(score.lost[GEM_LOST_AMBIGUOUS] + score.lost[GEM_LOST_PILEUP]) / photons,
+                1 - alone, 0.015);
+    require(score.lost[GEM_LOST_AMBIGUOUS] > 10 * score.lost[GEM_LOST_PILEUP]);
+}
+
+/* With half of each plane dead, a photon that only X sees pairs up with one that only Y sees. That
+ * is a ghost however wide the windows are, if no third photon with a cluster comes within 4 ticks.
+ */
+static void score_2d_counts_wrong_pairs_as_ghosts(void **state) {
+    const gem_score score = score_with(
+        "xy", POINTS "source.photon_rate=4e5 source.events=2e5 detector.dead_channels=0-63,128-191",
+        (gem_scoring){.position_window = 1000});
+    const double quarter = (double)score.photons / 4, within_gap = 9 * 4e5 / 8e7;
+    assert_count(score.ghosts.value, quarter * within_gap / 4 * exp(-0.75 * within_gap));
+    assert_count(score.found, quarter * exp(-0.75 * within_gap));
+    assert_count(score.silent[GEM_DEAD_CHANNEL], quarter);
+    assert_near((double)score.lost[GEM_LOST_UNMATCHED] / quarter, 2 * exp(-within_gap / 2), 0.04);
+}
+
+static void score_2d_blames_a_cut_and_not_the_planes_it_leaves_unmatched(void **state) {
+    const gem_score score = score_of("xyu", CLEAN "clusters.max_size=4");
+    require(score.lost[GEM_LOST_SIZE] > 100);
+    assert_in_range(score.lost[GEM_LOST_SIZE] + score.found, score.photons - 1, score.photons);
+}
+
+static void score_2d_accepts_what_run_does(void **state) {
+    assert_runs("gen", "--profile", "xyu", "--events", "5e4", "--set", "source.photon_rate=5e7",
+                "--truth", "-o", "set");
+    assert_runs("score", "set", "--json");
+    const double accepted = printed_number("accepted");
+    require(printed_number("ghosts") > 0);
+    assert_runs("run", "set", "--json");
+    assert_near(
+        json_number_value(json_object_get(json_object_get(printed_json(), "counters"), "accepted")),
+        accepted, 0);
+    assert_runs("score", "set");
+    assert_contains(printed, "lost: ambiguous");
+}
+
 static void score_2d_knows_the_dead_pad_under_a_silent_photon(void **state) {
     const gem_score score = score_of(
         "pads", CLEAN "readout.columns=4 detector.channels=16 source.background=1 "
@@ -120,13 +171,15 @@ static void score_2d_reads_y_from_truth_files_and_lists(void **state) {
         assert_runs("score", "set", "--json");
         const double found = printed_number("found"), resolution = printed_number("y_resolution");
         require(printed_number("efficiency") > 0.95 && resolution < 0.2);
-        for (size_t kind = 0; kind < GEM_COUNT(lists); kind++) {
+        for (size_t kind = 0; kind < GEM_COUNT(lists) && i < PROFILES_OF_PADS; kind++) {
             assert_runs("run", "set", "--clusters", lists[kind]);
             assert_runs("score", "set", "--clusters", lists[kind], "--json");
             assert_near(printed_number("found"), found, 2);
             assert_near(printed_number("y_resolution"), resolution, 1e-3);
         }
     }
+    assert_runs("run", "set", "--clusters", "list.csv");
+    assert_exits(1, "takes a row for each photon", "score", "set", "--clusters", "list.csv");
     write_text("theirs.csv", "time,position,charge\n1,2,3\n");
     assert_exits(1, "'y'", "score", "set", "--clusters", "theirs.csv");
     assert_exits(2, "--by-origin needs", "score", "set", "--clusters", "theirs.csv", "--by-origin");
@@ -164,10 +217,12 @@ static void score_2d_tells_a_piece_from_a_ghost_in_a_list(void **state) {
 
 static void score_2d_finds_the_photons_of_an_overlay(void **state) {
     for (size_t i = 0; i < GEM_COUNT(profiles); i++) {
-        assert_runs("gen", "--profile", profiles[i], "--events", "3e4", "--force", "-o", "base");
-        assert_runs("gen", "--overlay", "base", "--force", "-o", "set");
+        assert_runs("gen", "--profile", profiles[i], "--events", "3e4", "--set",
+                    "match.delays=0 20 -9", "--force", "-o", "base");
+        assert_runs("gen", "--overlay", "base", "--set", "source.photon_rate=1e5", "--force", "-o",
+                    "set");
         assert_runs("score", "set", "--json");
-        require(printed_number("photons") > 50 && printed_number("efficiency") > 0.75);
+        require(printed_number("photons") > 15 && printed_number("efficiency") > 0.75);
         require(json_is_null(json_object_get(printed_json(), "ghosts")));
     }
 }
@@ -179,6 +234,10 @@ TEST_GROUP(test_scores_in_two_dimensions, ORDINARY) {
         cmocka_unit_test(score_2d_gives_a_split_photon_to_the_piece_with_its_peak),
         cmocka_unit_test(score_2d_takes_no_ghost_for_a_photon_nearby),
         cmocka_unit_test(score_2d_loses_photons_to_pile_up_by_the_local_rate),
+        cmocka_unit_test(score_2d_loses_photons_that_coincide_on_two_planes),
+        cmocka_unit_test(score_2d_counts_wrong_pairs_as_ghosts),
+        cmocka_unit_test(score_2d_blames_a_cut_and_not_the_planes_it_leaves_unmatched),
+        scratch_test(score_2d_accepts_what_run_does),
         cmocka_unit_test(score_2d_knows_the_dead_pad_under_a_silent_photon),
         scratch_test(score_2d_reads_y_from_truth_files_and_lists),
         scratch_test(score_2d_tells_a_piece_from_a_ghost_in_a_list),
