@@ -5,7 +5,7 @@
 #include "plots/histogram.h"
 #include "plots/result.h"
 
-enum { KEEP = CLI_OWN_KEYS, KIND, LOG, TIME, POSITION, ENERGY };
+enum { KEEP = CLI_OWN_KEYS, KIND, LOG, TIME, POSITION, ENERGY, Y };
 
 typedef struct arguments {
     cli_layers layers;
@@ -24,7 +24,9 @@ static const struct argp_option options[] = {
     {"time", TIME, "FROM:TO", 0,
      "Of a histogram: only these times, in seconds or as in 10ms:20ms; either end may be left out",
      0},
-    {"position", POSITION, "FROM:TO", 0, "Only these channels; on pads, these columns", 0},
+    {"position", POSITION, "FROM:TO", 0, "Only these channels; of an image, these x", 0},
+    {"x", POSITION, 0, OPTION_ALIAS, 0, 0},
+    {"y", Y, "FROM:TO", 0, "Of an image: only these y, in pads or strips", 0},
     {"energy", ENERGY, "FROM:TO", 0,
      "Only these energies, as in 2keV:8keV; plain numbers are keV, or ADC counts if the settings "
      "give no keV",
@@ -41,7 +43,7 @@ static gem_status parse_limit(const char *text, int axis, gem_range *range, doub
     if (!*text)
         return GEM_OK;
     GEM_TRY(gem_scan_decimal(text, &value, &unit));
-    if (!*unit || axis == GEM_POSITION) {
+    if (!*unit || axis == GEM_POSITION || axis == GEM_VIEW_Y) {
         GEM_TRY(gem_parse_decimal(text, &value));
     } else if (axis == GEM_CHARGE) {
         GEM_TRY(gem_parse_kev(text, &value));
@@ -107,6 +109,7 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case TIME:
     case POSITION:
     case ENERGY:
+    case Y:
         cli_require(state, "", parse_range(argument, key - TIME, &given->view.ranges[key - TIME]));
         given->selects = true;
         break;
@@ -171,7 +174,7 @@ gem_status cli_plot(int argc, char **argv) {
                "with, as in --profile DATA/dataset.ini.",
         .children = children};
     arguments given = {.view.warn = warn};
-    for (int axis = 0; axis < GEM_AXES; axis++)
+    for (int axis = 0; axis < GEM_MOST_AXES; axis++)
         given.view.ranges[axis] = (gem_range){.from = -INFINITY, .to = INFINITY};
     if (argp_parse(&argp, argc, argv, 0, NULL, &given) != 0)
         return gem_fail_memory();

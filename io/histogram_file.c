@@ -6,17 +6,17 @@
 #include "io/hdf5_table.h"
 
 static gem_status refuse(const char *path) {
-    return gem_fail(GEM_FAILED,
-                    "%s is not a histogram: uint32 in C order, with three axes, or four for pads",
-                    path);
+    return gem_fail(
+        GEM_FAILED,
+        "%s is not a histogram: uint32 in C order, with three axes, or four for an image", path);
 }
 
 static void note_shape(gem_histogram_file *file, size_t axes, const uint64_t *extents) {
-    file->has_pads = axes == GEM_MOST_AXES;
-    file->y_bins = file->has_pads ? extents[1] : 1;
+    file->is_image = axes == GEM_MOST_AXES;
+    file->y_bins = file->is_image ? extents[1] : 1;
     file->shape[GEM_TIME] = extents[0];
-    file->shape[GEM_POSITION] = extents[1 + file->has_pads];
-    file->shape[GEM_CHARGE] = extents[2 + file->has_pads];
+    file->shape[GEM_POSITION] = extents[1 + file->is_image];
+    file->shape[GEM_CHARGE] = extents[2 + file->is_image];
 }
 
 static gem_optional number_at(const gem_hdf5 *hdf5, const char *object, const char *name) {
@@ -70,7 +70,7 @@ gem_status gem_histogram_file_open(gem_histogram_file *file, const char *path,
 gem_status gem_histogram_file_read(const gem_histogram_file *file, uint64_t slice, uint64_t y,
                                    uint64_t first, uint64_t positions, uint32_t *bins) {
     const uint64_t levels = file->shape[GEM_CHARGE];
-    if (file->dataset && file->has_pads)
+    if (file->dataset && file->is_image)
         return gem_hdf5_transfer(&file->hdf5, file->dataset, H5T_STD_U32LE, GEM_MOST_AXES,
                                  (hsize_t[]){slice, y, first, 0},
                                  (hsize_t[]){1, 1, positions, levels}, bins);

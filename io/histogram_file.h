@@ -8,9 +8,9 @@
 #include "io/slice_table.h"
 
 typedef struct gem_histogram_file {
-    uint64_t shape[GEM_AXES]; /* on pads, the positions are those along x */
-    bool has_pads;
-    uint64_t y_bins; /* 1 on a row */
+    uint64_t shape[GEM_AXES]; /* in an image, the positions are those along x */
+    bool is_image;            /* it has y too: that of pads or of strip planes */
+    uint64_t y_bins;          /* 1 on a row */
     gem_mapping mapping;
     gem_npy npy;
     gem_hdf5 hdf5;

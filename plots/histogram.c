@@ -6,27 +6,17 @@
 #include <string.h>
 
 #include "core/pileup.h"
+#include "plots/map.h"
 
-enum {
-    TIME = GEM_TIME,
-    POSITION = GEM_POSITION,
-    CHARGE = GEM_CHARGE,
-    AXES = GEM_AXES,
-    MAX_CELLS = 512
-};
+enum { TIME = GEM_TIME, POSITION = GEM_POSITION, CHARGE = GEM_CHARGE, Y = GEM_VIEW_Y, AXES };
 
-/* A long axis is shown in cells of several bins, as the mean of each cell. */
-typedef struct axis {
-    char label[96];
-    const char *unit;
-    double origin, bin_width; /* the origin is that of the first bin shown */
-    uint64_t first, bins, bins_a_cell, cells;
-    double filled; /* `bins`, less the part of the last that lies after the end of the data */
-} axis;
+typedef gem_shown_axis axis;
 
+/* A row is shown in the first two maps, and two dimensions in the image. */
 typedef struct projections {
     axis axes[AXES];
-    uint64_t by_time[MAX_CELLS][MAX_CELLS], by_charge[MAX_CELLS][MAX_CELLS]; /* [cell][position] */
+    gem_rule rule; /* zero if the settings are not known */
+    gem_map by_time, by_charge, image;
 } projections;
 
 static gem_status check_length(const char *name, uint64_t set, uint64_t found) {
@@ -38,30 +28,27 @@ static gem_status check_length(const char *name, uint64_t set, uint64_t found) {
 }
 
 static gem_status apply_units(const gem_histogram_file *file, const gem_config *config,
-                              axis axes[AXES]) {
-    if (file->has_pads != (config->readout.layout != GEM_ROW))
+                              gem_rule *rule, axis axes[AXES]) {
+    if (file->is_image != (config->readout.layout != GEM_ROW))
         return gem_fail(
             GEM_INVALID,
             "the settings do not describe this histogram: it is of %s, and readout.layout is not",
-            file->has_pads ? "pads" : "a row");
+            file->is_image ? "pads or strip planes" : "a row");
     GEM_TRY(check_length("charge", config->histogram.charge_bins, axes[CHARGE].bins));
     const uint64_t top = config->detector.channels.value, first = config->histogram.first_channel;
-    gem_rule rule = gem_config_rule(config);
+    *rule = gem_config_rule(config);
     if (!config->histogram.channels.given && top > first)
-        rule.axes.channels = (uint32_t)(top - first);
-    GEM_TRY(gem_rule_fit_image(&rule));
-    const gem_shape shape = gem_shape_of(config, &rule.axes);
-    const gem_scale scales[AXES] = {shape.of[0], shape.of[shape.axes - 2],
-                                    shape.of[shape.axes - 1]};
-    if (scales[POSITION].bins)
-        GEM_TRY(check_length(scales[POSITION].name, scales[POSITION].bins, axes[POSITION].bins));
-    if (file->has_pads && rule.axes.y_bins)
-        GEM_TRY(check_length("y", rule.axes.y_bins, file->y_bins));
-    for (int a = 0; a < AXES; a++) {
+        rule->axes.channels = (uint32_t)(top - first);
+    GEM_TRY(gem_rule_fit_image(rule));
+    const gem_shape shape = gem_shape_of(config, &rule->axes);
+    const gem_scale scales[AXES] = {shape.of[0], shape.of[shape.axes - 2], shape.of[shape.axes - 1],
+                                    shape.of[1]};
+    for (int a = 0; a < (file->is_image ? AXES : Y); a++) {
+        if ((a == POSITION || a == Y) && scales[a].bins)
+            GEM_TRY(check_length(scales[a].name, scales[a].bins, axes[a].bins));
         const bool is_relative = a == TIME && !config->histogram.time_start.given;
-        snprintf(axes[a].label, sizeof axes[a].label, "%s%s (%s)%s", scales[a].name,
-                 is_relative ? " from the first bin" : "", scales[a].unit,
-                 a == POSITION && file->has_pads ? ", summed over y" : "");
+        snprintf(axes[a].label, sizeof axes[a].label, "%s%s (%s)", scales[a].name,
+                 is_relative ? " from the first bin" : "", scales[a].unit);
         axes[a].unit = scales[a].unit;
         axes[a].origin = scales[a].origin;
         axes[a].bin_width = scales[a].bin_width;
@@ -105,7 +92,7 @@ static gem_status select_bins(gem_range range, axis *a) {
     a->bins = (uint64_t)(last - first) + 1;
     a->filled = (double)a->bins;
     a->origin += first * a->bin_width;
-    a->bins_a_cell = (a->bins - 1) / MAX_CELLS + 1;
+    a->bins_a_cell = (a->bins - 1) / GEM_MOST_CELLS + 1;
     a->cells = (a->bins - 1) / a->bins_a_cell + 1;
     return GEM_OK;
 }
@@ -196,17 +183,20 @@ static gem_status warn_of_doubts(const gem_histogram_file *file, const gem_confi
     return GEM_OK;
 }
 
-static void add_row(projections *p, uint64_t t, uint64_t x, const uint32_t *bins) {
+static void add_row(projections *p, uint64_t t, uint64_t y, uint64_t x, const uint32_t *bins) {
     const axis *axes = p->axes;
     const uint64_t position = x / axes[POSITION].bins_a_cell;
     uint64_t sum = 0;
     for (uint64_t q = 0; q < axes[CHARGE].bins; q++) {
         const uint32_t count = bins[axes[CHARGE].first + q];
+        if (!count)
+            continue;
         sum += count;
-        p->by_charge[q / axes[CHARGE].bins_a_cell][position] += count;
+        p->by_charge.counts[q / axes[CHARGE].bins_a_cell][position] += count;
     }
     if ((double)t < axes[TIME].filled)
-        p->by_time[t / axes[TIME].bins_a_cell][position] += sum;
+        p->by_time.counts[t / axes[TIME].bins_a_cell][position] += sum;
+    p->image.counts[position][y / axes[Y].bins_a_cell] += sum;
 }
 
 static gem_status project(const gem_histogram_file *file, projections *p) {
@@ -214,90 +204,103 @@ static gem_status project(const gem_histogram_file *file, projections *p) {
     const uint64_t levels = file->shape[CHARGE], at_once = GEM_MIB / levels + 1;
     uint32_t *bins = calloc(at_once * levels, sizeof *bins);
     gem_status status = bins ? GEM_OK : gem_fail_memory();
-    for (uint64_t line = 0; line < axes[TIME].bins * file->y_bins && status == GEM_OK; line++)
+    for (uint64_t line = 0; line < axes[TIME].bins * axes[Y].bins && status == GEM_OK; line++)
         for (uint64_t x = 0; x < axes[POSITION].bins && status == GEM_OK; x += at_once) {
-            const uint64_t t = line / file->y_bins,
+            const uint64_t t = line / axes[Y].bins, y = line % axes[Y].bins,
                            rows = GEM_MIN(at_once, axes[POSITION].bins - x);
-            status = gem_histogram_file_read(file, axes[TIME].first + t, line % file->y_bins,
+            status = gem_histogram_file_read(file, axes[TIME].first + t, axes[Y].first + y,
                                              axes[POSITION].first + x, rows, bins);
             for (uint64_t row = 0; row < rows; row++)
-                add_row(p, t, x + row, bins + row * levels);
+                add_row(p, t, y, x + row, bins + row * levels);
         }
     free(bins);
     return status;
 }
 
-static double bins_in(const axis *a, uint64_t cell) {
-    return fmin((double)a->bins_a_cell, a->filled - (double)(cell * a->bins_a_cell));
-}
-
-static double centre_of(const axis *a, uint64_t cell) {
-    return a->origin + ((double)cell + 0.5) * (double)a->bins_a_cell * a->bin_width;
-}
-
-/* Two blocks: the map against position, and its sum over position divided by `per`. gnuplot cannot
- * draw an image that is one cell wide, so each axis gets one more, outside the range shown. */
-static void write_projection(FILE *data, const axis *along, const axis *position,
-                             uint64_t (*counts)[MAX_CELLS], double per) {
-    for (uint64_t i = 0; i <= along->cells; i++)
-        for (uint64_t x = 0; x <= position->cells; x++) {
-            const bool real = i < along->cells && x < position->cells;
-            fprintf(data, "%.12g %.12g %.6g\n", centre_of(along, i), centre_of(position, x),
-                    real ? (double)counts[i][x] / bins_in(along, i) / bins_in(position, x) : 0);
-        }
-    fputs("\n\n", data);
+/* A block of steps: the map's sum over position, divided by `per`. */
+static void write_sum(const gem_map *map, double per, FILE *data) {
+    const axis *along = map->across;
     for (uint64_t i = 0; i < along->cells; i++) {
         uint64_t sum = 0;
-        for (uint64_t x = 0; x < position->cells; x++)
-            sum += counts[i][x];
+        for (uint64_t x = 0; x < map->up->cells; x++)
+            sum += map->counts[i][x];
         for (uint64_t side = 0; side < 2; side++)
             fprintf(data, "%.12g %.9g\n",
                     along->origin + (double)((i + side) * along->bins_a_cell) * along->bin_width,
-                    (double)sum / bins_in(along, i) / per);
+                    (double)sum / gem_bins_in_cell(along, i) / per);
     }
     fputs("\n\n", data);
+}
+
+static gem_status write_data(const gem_histogram_file *file, const projections *p,
+                             gem_figure *figure) {
+    FILE *data = gem_figure_data(figure);
+    gem_figure_number(figure, "is_image", file->is_image);
+    if (!file->is_image)
+        gem_map_write(&p->by_time, data);
+    write_sum(&p->by_time, p->axes[TIME].bin_width, data);
+    if (!file->is_image)
+        gem_map_write(&p->by_charge, data);
+    write_sum(&p->by_charge, 1, data);
+    if (!file->is_image)
+        return GEM_OK;
+    /* A .npy file's settings may leave the number of pads open. Then every row shown is whole. */
+    const gem_rule *rule = &p->rule;
+    return gem_map_write_image(&p->image, &rule->readout,
+                               rule->axes.channels ? rule->axes.channels : GEM_MAX_LOCAL_CHANNELS,
+                               figure);
 }
 
 static void describe_axes(const axis axes[AXES], gem_figure *figure) {
     static const char *const names[AXES][3] = {{"time_label", "time_from", "time_to"},
                                                {"position_label", "position_from", "position_to"},
-                                               {"charge_label", "charge_from", "charge_to"}};
+                                               {"charge_label", "charge_from", "charge_to"},
+                                               {"y_label", "y_from", "y_to"}};
     for (int a = 0; a < AXES; a++) {
         gem_figure_text(figure, names[a][0], axes[a].label);
         gem_figure_number(figure, names[a][1], axes[a].origin);
-        gem_figure_number(figure, names[a][2],
-                          axes[a].origin + ceil(axes[a].filled) * axes[a].bin_width);
+        gem_figure_number(figure, names[a][2], gem_shown_end(&axes[a]));
     }
+}
+
+static gem_status choose_bins(const gem_histogram_file *file, const gem_config *config,
+                              const gem_histogram_view *view, projections *p) {
+    const char *const labels[AXES] = {"time bin", file->is_image ? "x bin" : "position bin",
+                                      "charge bin", "y bin"};
+    if (!file->is_image && (isfinite(view->ranges[Y].from) || isfinite(view->ranges[Y].to)))
+        return gem_fail(GEM_INVALID, "--y is for pads and strip planes, and this is a row");
+    for (int a = 0; a < AXES; a++) {
+        p->axes[a] =
+            (axis){.unit = "bins", .bin_width = 1, .bins = a == Y ? file->y_bins : file->shape[a]};
+        snprintf(p->axes[a].label, sizeof p->axes[a].label, "%s", labels[a]);
+    }
+    if (config)
+        GEM_TRY(apply_units(file, config, &p->rule, p->axes));
+    for (int a = 0; a < AXES; a++)
+        GEM_TRY(select_bins(view->ranges[a], &p->axes[a]));
+    p->by_time.across = &p->axes[TIME];
+    p->by_charge.across = &p->axes[CHARGE];
+    p->by_time.up = p->by_charge.up = p->image.across = &p->axes[POSITION];
+    p->image.up = &p->axes[Y];
+    return GEM_OK;
 }
 
 static gem_status draw(const gem_histogram_file *file, const gem_config *config,
                        const gem_histogram_view *view, projections *p, gem_figure *figure) {
-    static const axis in_bins[AXES] = {
-        {.label = "time bin"}, {.label = "position bin"}, {.label = "charge bin"}};
-    for (int a = 0; a < AXES; a++) {
-        p->axes[a] = in_bins[a];
-        p->axes[a].unit = "bins";
-        p->axes[a].bin_width = 1;
-        p->axes[a].bins = file->shape[a];
-    }
-    if (file->has_pads)
-        strcpy(p->axes[POSITION].label, "x bin, summed over y");
-    if (config)
-        GEM_TRY(apply_units(file, config, p->axes));
-    for (int a = 0; a < AXES; a++)
-        GEM_TRY(select_bins(view->ranges[a], &p->axes[a]));
+    GEM_TRY(choose_bins(file, config, view, p));
     GEM_TRY(warn_of_doubts(file, config, view, &p->axes[TIME], figure));
     gem_figure_text(figure, "rate_note", fit_last_slice(file, config, &p->axes[TIME]));
     gem_figure_number(figure, "spectrum_is_log", view->has_log_spectrum);
     shorten_times(&p->axes[TIME]);
     GEM_TRY(project(file, p));
-    FILE *data = gem_figure_data(figure);
-    write_projection(data, &p->axes[TIME], &p->axes[POSITION], p->by_time, p->axes[TIME].bin_width);
-    write_projection(data, &p->axes[CHARGE], &p->axes[POSITION], p->by_charge, 1);
+    GEM_TRY(write_data(file, p, figure));
     describe_axes(p->axes, figure);
     gem_figure_text(figure, "heading", config ? config->dataset.title : "");
-    gem_figure_text(figure, "rate_label", config ? "clusters a second" : "clusters a time bin");
-    return gem_figure_draw(figure, "histogram", 1000, 680);
+    gem_figure_text(figure, "counted",
+                    gem_layout_planes(p->rule.readout.layout) ? "photons" : "clusters");
+    gem_figure_text(figure, "rate_unit", config ? "second" : "time bin");
+    return file->is_image ? gem_figure_draw(figure, "histogram", 1100, 600)
+                          : gem_figure_draw(figure, "histogram", 1000, 680);
 }
 
 gem_status gem_histogram_figure_draw(const gem_histogram_file *file, const gem_config *config,

@@ -1,4 +1,5 @@
-/* One page on a histogram: position against time, count rate, position against energy, spectrum. */
+/* One page on a histogram: its count rate and spectrum, and its image. A row has, for an image,
+ * position against time and against energy. */
 #ifndef GEM_PLOTS_HISTOGRAM_H
 #define GEM_PLOTS_HISTOGRAM_H
 
@@ -11,8 +12,11 @@ typedef struct gem_range {
     const char *unit; /* "s" or "keV" if it was given with a unit, which the axis must then have */
 } gem_range;
 
+/* In two dimensions the position is x, and y follows the axes of a row. */
+enum { GEM_VIEW_Y = GEM_AXES };
+
 typedef struct gem_histogram_view {
-    gem_range ranges[GEM_AXES];
+    gem_range ranges[GEM_MOST_AXES];
     bool has_log_spectrum;
     void (*warn)(const char *text); /* hears what makes the slices shown doubtful */
 } gem_histogram_view;

@@ -43,19 +43,26 @@ static void pads_have_four_axes_in_files(void **state) {
         "assert file.attrs['gemsxr_format'] == 2\n");
 }
 
-static void pads_are_drawn_summed_over_y(void **state) {
+static void pads_are_drawn_as_an_image(void **state) {
     make_pads();
     for (const char *const *name = (const char *[]){"h.npy", "h.h5", NULL}; *name; name++) {
         assert_runs("run", "a.bin", "--profile", "pads.ini", "-o", *name);
-        assert_runs("plot", *name, "--profile", "pads.ini", "--energy", "400:440", "--keep", "-o",
-                    "h.svg");
-        assert_contains(read_text("h.svg"), "x (pad), summed over y");
-        assert_contains(read_text("h.svg.dat"), "\n420 1.75 1\n");
+        assert_runs("plot", *name, "--profile", "pads.ini", "--energy", ":240", "--y",
+                    "1:", "--keep", "-o", "h.svg");
+        assert_string_equal(complained, "");
+        assert_contains(read_text("h.svg"), "y (pad)");
+        /* The ranges leave one of the three clusters, in the spectrum and in the image. */
+        run_python("_, spectrum, image = open('h.svg.dat').read().split('\\n\\n\\n')[:3]\n"
+                   "lit = lambda rows: [r for r in rows.split('\\n') if not r.endswith(' 0')]\n"
+                   "assert lit(spectrum) == ['200 1', '240 1'], spectrum\n"
+                   "assert lit(image) == ['0.25 3.25 1'], image\n");
     }
     assert_runs("plot", "h.npy", "-o", "h.svg");
-    assert_contains(read_text("h.svg"), "x bin, summed over y");
+    assert_contains(read_text("h.svg"), "y bin");
     assert_exits(2, "readout.layout", "plot", "h.npy", "--profile", "tiny", "-o", "h.svg");
-    assert_exits(2, "readout.layout", "calibrate", "a.bin", "--profile", "pads.ini", "-o", "g.csv");
+    assert_exits(2, "range of y (pad)", "plot", "h.h5", "--y", "9:", "-o", "h.svg");
+    assert_runs("run", "a.bin", "-o", "row.h5");
+    assert_exits(2, "--y is for pads", "plot", "row.h5", "--y", ":1", "-o", "h.svg");
 }
 
 static void pads_have_four_scales_in_the_library(void **state) {
@@ -171,7 +178,7 @@ static void local_pileup_warns_only_where_photons_meet(void **state) {
 TEST_GROUP(test_local_outputs, ORDINARY) {
     const struct CMUnitTest tests[] = {
         scratch_test(pads_have_four_axes_in_files),
-        scratch_test(pads_are_drawn_summed_over_y),
+        scratch_test(pads_are_drawn_as_an_image),
         scratch_test(pads_have_four_scales_in_the_library),
         scratch_test(a_row_gets_a_new_format_and_wide_channels_only_if_it_must),
         scratch_test(the_local_rule_is_scored),

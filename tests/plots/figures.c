@@ -117,6 +117,55 @@ static void any_title_gives_a_valid_svg_figure(void **state) {
     }
 }
 
+/* One cluster on each of 32 x 32 hexagons, and nine more on the one at x = 2, y = 1. */
+static void hexagons_are_drawn_as_hexagons(void **state) {
+    FILE *hits = fopen("hits.csv", "w");
+    require(hits);
+    fputs("channel,charge,time\n", hits);
+    for (int i = 0; i < 1024 + 9; i++)
+        fprintf(hits, "%d,100,%d\n", i < 1024 ? i : 34, 100 * i);
+    fclose(hits);
+    write_text("pads.ini", "[clusters]\nrule = local\n[readout]\nlayout = hexagonal\ncolumns = 32\n"
+                           "[histogram]\ncharge_bins = 4\n");
+    assert_runs("import", "hits.csv", "--clock", "40MHz", "-o", "set");
+    assert_runs("run", "set", "--profile", "pads.ini", "-o", "h.h5");
+    assert_runs("plot", "h.h5", "--keep", "-o", "page.svg");
+    assert_string_equal(complained, "");
+    assert_contains(read_text("page.svg.gp"), "colour_top = 1.0");
+    assert_runs("run", "set", "--profile", "pads.ini", "--set", "histogram.subdivisions=2", "-o",
+                "fine.h5");
+    assert_runs("plot", "fine.h5", "--x", "0:3.5", "--y", "0:1.5", "--keep", "-o", "fine.svg");
+    assert_string_equal(complained, "");
+    run_python("import math, re\n"
+               "blocks = lambda name: open(name).read().split('\\n\\n\\n')\n"
+               "pads = [[[float(n) for n in row.split()] for row in pad.split('\\n')]\n"
+               "        for pad in blocks('page.svg.dat')[2].split('\\n\\n')]\n"
+               "assert [pad[0][2] for pad in pads] == [1] * 34 + [10] + [1] * 989\n"
+               "assert [sum(row[i] for row in pads[34][:6]) / 6 for i in (0, 1)] == [2.25, 1]\n"
+               "svg = open('page.svg').read()\n"
+               "assert 'cut off at 1 (the most is 10)' in svg\n"
+               "drawn = [[[float(n) for n in corner.split(',')] for corner in points.split()]\n"
+               "         for points in re.findall(r\"<polygon[^>]*points = '([^']*)'\", svg)]\n"
+               "drawn = [corners for corners in drawn if len(corners) == 7]\n"
+               "sides = [math.dist(*pair) for pad in drawn for pair in zip(pad, pad[1:])]\n"
+               "assert len(drawn) == 1024 and max(sides) < 1.05 * min(sides), len(drawn)\n"
+               "cells, outlines = blocks('fine.svg.dat')[2:4]\n"
+               "assert '2.25 1.25 10' in cells and len(outlines.split('\\n\\n')) == 7\n");
+}
+
+static void strip_planes_are_drawn_as_an_image_of_photons(void **state) {
+    assert_runs("gen", "--profile", "xy", "--events", "5000", "-o", "set");
+    assert_runs("run", "set", "-o", "h.h5");
+    assert_runs("plot", "h.h5", "--keep", "-o", "page.svg");
+    run_python("import h5py, numpy as np\n"
+               "cells = open('page.svg.dat').read().split('\\n\\n\\n')[2].split()\n"
+               "drawn = np.array(cells, float).reshape(33, 33, 3)[:32, :32, 2].T\n"
+               "image = h5py.File('h.h5')['histogram'][:].sum((0, 3))\n"
+               "assert image.sum() > 900 and np.array_equal(drawn, image)\n"
+               "svg = open('page.svg').read()\n"
+               "assert 'y (strip)' in svg and 'photons a second' in svg\n");
+}
+
 TEST_GROUP(test_figures, ORDINARY) {
     const struct CMUnitTest tests[] = {
         scratch_test(a_partly_filled_slice_is_no_collapse_in_a_figure),
@@ -124,6 +173,8 @@ TEST_GROUP(test_figures, ORDINARY) {
         scratch_test(a_figures_spectrum_may_be_logarithmic),
         scratch_test(a_figures_ranges_take_units),
         scratch_test(a_figure_tells_of_flagged_slices),
+        scratch_test(hexagons_are_drawn_as_hexagons),
+        scratch_test(strip_planes_are_drawn_as_an_image_of_photons),
         scratch_test(any_title_gives_a_valid_svg_figure)};
     return run_tests_of(tests);
 }
