@@ -1,13 +1,13 @@
-/* Each description is made as JSON, and the text for people is printed from that. */
+/* Each description is made as JSON, and most of the text for people is printed from that. */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "bench/host.h"
 #include "bench/sweep.h"
 #include "cli/cli.h"
+#include "cli/health.h"
 #include "core/data.h"
 #include "core/histogram.h"
-#include "detector/occupancy.h"
 #include "detector/saturation.h"
 #include "kernels/backends.h"
 
@@ -20,6 +20,7 @@ typedef struct info {
 
     gem_data *data;
     gem_settings *settings;
+    gem_occupancy *occupancy;
     json_t *description;
 } info;
 
@@ -126,13 +127,12 @@ static void print_host(const json_t *host) {
 
 /* Over the whole set's `ticks`. Occupancy is the chance that a channel which ever fires does so in
  * any one tick. */
-static json_t *describe_streams(const info *self, const gem_occupancy *occupancy, double ticks,
-                                double clock_hz) {
+static json_t *describe_streams(const info *self, double ticks, double clock_hz) {
     const gem_data *data = self->data;
     json_t *streams = json_array();
     for (size_t s = 0; s < data->streams.count; s++) {
         const gem_span *span = &data->streams.span[s];
-        const double events = (double)span->events, fired = occupancy->fired[s];
+        const double events = (double)span->events, fired = self->occupancy->fired[s];
         const uint64_t lasts =
             span->events ? gem_span_time(span, span->events - 1) - gem_span_time(span, 0) : 0;
         gem_json_append(&streams,
@@ -147,25 +147,14 @@ static json_t *describe_streams(const info *self, const gem_occupancy *occupancy
     return streams;
 }
 
-static json_t *list_channels(const gem_occupancy *occupancy, gem_health health) {
-    json_t *channels = json_array();
-    for (uint32_t channel = 0; channel < occupancy->channels; channel++)
-        if (occupancy->health[channel] == health)
-            gem_json_append(&channels, json_integer(channel));
-    return channels;
-}
-
 static gem_status describe_channels(info *self, const gem_config *config, double ticks) {
     const double clock_hz = gem_decimal_to_double(config->dataset.clock_hz);
     json_t **data = &self->description;
-    gem_occupancy *occupancy;
-    GEM_TRY(gem_occupancy_measure(&self->data->streams, config, &occupancy));
+    GEM_TRY(gem_occupancy_measure(&self->data->streams, config, &self->occupancy));
     gem_json_put(data, "rate",
                  json_real((double)gem_streams_events(&self->data->streams) / ticks * clock_hz));
-    gem_json_put(data, "streams", describe_streams(self, occupancy, ticks, clock_hz));
-    gem_json_put(data, "dead_channels", list_channels(occupancy, GEM_DEAD));
-    gem_json_put(data, "hot_channels", list_channels(occupancy, GEM_HOT));
-    free(occupancy);
+    gem_json_put(data, "streams", describe_streams(self, ticks, clock_hz));
+    cli_describe_health(self->occupancy, &config->readout, data);
     return GEM_OK;
 }
 
@@ -232,21 +221,6 @@ static gem_status describe_data(info *self, const gem_config *config) {
     return GEM_OK;
 }
 
-/* In the form that detector.dead_channels takes. */
-static void print_channels(const char *heading, const json_t *channels) {
-    printf("%-10s%s", heading, json_array_size(channels) ? "" : " none");
-    for (size_t first = 0, last = 0; first < json_array_size(channels); first = ++last) {
-        const json_int_t from = json_integer_value(json_array_get(channels, first));
-        while (json_integer_value(json_array_get(channels, last + 1)) ==
-               from + (json_int_t)(last + 1 - first))
-            last++;
-        printf(" %lld", from);
-        if (last > first)
-            printf("-%lld", from + (json_int_t)(last - first));
-    }
-    putchar('\n');
-}
-
 static void print_shape(const json_t *shape) {
     if (!json_array_size(shape))
         return;
@@ -260,8 +234,8 @@ static void print_shape(const json_t *shape) {
     printf(" (%s)\n", gem_format_bytes(bytes).text);
 }
 
-static void print_data(const json_t *data) {
-    const json_t *streams = json_object_get(data, "streams");
+static void print_data(const info *self, const gem_config *config) {
+    const json_t *data = self->description, *streams = json_object_get(data, "streams");
     if (*gem_json_string_at(data, "title"))
         printf("title      %s\n", gem_json_string_at(data, "title"));
     printf("events     %.0f (%s%s)\n", gem_json_number_at(data, "events"),
@@ -270,8 +244,7 @@ static void print_data(const json_t *data) {
     printf("duration   %.6g s (ticks %s to %s)\n", gem_json_number_at(data, "seconds"),
            gem_json_string_at(data, "first_time"), gem_json_string_at(data, "last_time"));
     printf("rate       %.4g events a second\n", gem_json_number_at(data, "rate"));
-    print_channels("dead", json_object_get(data, "dead_channels"));
-    print_channels("hot", json_object_get(data, "hot_channels"));
+    cli_print_health(self->occupancy, &config->readout);
     if (gem_json_number_at(data, "saturated_events") > 0)
         printf("saturated  %.3g %% of the events, at a charge of %.0f\n",
                100 * gem_json_number_at(data, "saturated_share"),
@@ -309,7 +282,12 @@ static gem_status describe(info *self) {
         self->description = describe_host();
     if (self->json || !self->description)
         return gem_json_write(stdout, self->description);
-    (self->keys ? print_keys : self->data ? print_data : print_host)(self->description);
+    if (self->keys)
+        print_keys(self->description);
+    else if (self->data)
+        print_data(self, &config);
+    else
+        print_host(self->description);
     return GEM_OK;
 }
 
@@ -326,6 +304,7 @@ gem_status cli_info(int argc, char **argv) {
     const gem_status status =
         argp_parse(&argp, argc, argv, 0, NULL, &self) == 0 ? describe(&self) : gem_fail_memory();
     json_decref(self.description);
+    free(self.occupancy);
     gem_settings_free(self.settings);
     gem_data_free(self.data);
     return status;

@@ -28,6 +28,10 @@ GEM_INLINE uint32_t gem_layout_planes(gem_readout_layout layout) {
     return layout == GEM_XY ? 2 : layout == GEM_XYU ? 3 : 0;
 }
 
+GEM_INLINE char gem_plane_letter(uint32_t plane) {
+    return "XYU"[plane];
+}
+
 typedef struct gem_readout {
     uint32_t channel_gap;
     gem_readout_layout layout;
