@@ -11,7 +11,7 @@ static const struct {
 } commands[] = {{"gen", "Generate a data set", cli_gen},
                 {"import", "Make a data set of hits in another format", cli_import},
                 {"export", "Write the events in another format", cli_export},
-                {"calibrate", "Find each channel's gain from a run with one line", cli_calibrate},
+                {"calibrate", "Find each channel's gain, or how strip planes match", cli_calibrate},
                 {"run", "Analyse data: merge, packs, clusters, histogram", cli_run},
                 {"serve", "Analyse live streams, and publish or record the slices", cli_serve},
                 {"replay", "Send data to a server, as its cards would", cli_replay},

@@ -1,13 +1,14 @@
-/* The strip that a photon lands on takes the most charge, and how much does not depend on the other
- * strips. So a channel's response is the peak of its charges where it leads both its neighbours.
- * Which channel leads depends on the gains, so the two are found in turn.
+/* The strip or pad that a photon lands on takes the most charge, and how much does not depend on
+ * the others. So a channel's response is the peak of its charges where it leads the neighbours on
+ * all its sides. Which channel leads depends on the gains, so the two are found in turn.
  *
- * A channel beside a dead or masked strip is blind on that side. It also seems to lead the photons
+ * A channel beside a dead or masked one is blind on that side. It also seems to lead the photons
  * that land there, which leave it less charge. How far that lowers its peak is measured on the
- * channels that see both sides, by ignoring one neighbour of theirs or both.
+ * channels that see all sides, by ignoring so many of their neighbours.
  */
 #include "detector/gain_fit.h"
 
+#include <gsl/gsl_sf_gamma.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,22 +16,26 @@
 #include "base/error.h"
 #include "core/clusters.h"
 #include "detector/occupancy.h"
+#include "detector/pad_groups.h"
 #include "detector/spectral_line.h"
 
 enum {
     MOST_ROUNDS = 30,
-    LEAST_CLUSTERS = 100, /* for a channel to be fitted */
-    LEAST_TO_GUESS = 10,  /* for it to have a peak of its own, to hold its neighbours against */
+    LEAST_CLUSTERS = 100, /* for a strip to be fitted */
+    /* Pads are many, so they must do with fewer. A group is made to expect twice as many. */
+    LEAST_ON_PADS = 25,
+    LEAST_TO_GUESS = 10, /* for it to have a peak of its own, to hold its neighbours against */
     ENOUGH_HITS = 60000,
     MOST_HITS = 1 << 25,
-    SIDES = 2
+    MOST_SIDES = 6
 };
 
 /* The peak is the mean of what lies this near it, which leaves out an escape peak and pile-up. */
 static const double window_low = 0.7, window_high = 1.5;
 
 typedef struct reading {
-    uint16_t channel, charge;
+    uint32_t channel; /* counted from the fitter's first */
+    uint16_t charge;
     bool is_sampled;
     bool is_last; /* of its cluster */
 } reading;
@@ -42,19 +47,24 @@ typedef struct tally {
 typedef struct channel {
     double peak, last_peak; /* of this round, and of the one before */
     tally readings;         /* those sampled, in ADC counts */
-    tally leads;            /* of a round, over the peak */
-    int blind_sides;        /* an end of the row is none: no photons land beyond it */
-    bool sees_both_sides, has_peak;
+    tally leads;            /* of a round, over the peak; those of its whole group */
+    uint32_t sides[MOST_SIDES], side_count; /* its neighbours that exist */
+    int blind_sides; /* the detector's edge is none: no photons land beyond it */
+    bool sees_all_sides, has_peak;
 } channel;
 
+/* It fits a row, all pads, or one plane of strips. */
 typedef struct fitter {
-    gem_input input;   /* whose calibration only masks the hot channels, and is not its own */
-    reading *readings; /* cluster after cluster, each by rising channel */
+    gem_readout readout;
+    uint32_t first_channel, channel_count;
+    channel *channels;
+    gem_pad_share *shares; /* for each channel; on a row, every one is a group by itself */
+    reading *readings;     /* cluster after cluster, each by rising channel */
     size_t count;
     uint32_t lowest_charge, highest_charge;
-    /* By the number of sides ignored: the leads of channels that see both, over their peaks. */
-    tally as_if_blind[SIDES + 1];
-    channel channels[GEM_MAX_CHANNELS];
+    /* The readings of channels that see all sides, over their peaks, by how many neighbours have
+     * more. */
+    tally outdone[MOST_SIDES + 1];
 } fitter;
 
 static void add_to(tally *self, double weight, double value) {
@@ -62,6 +72,14 @@ static void add_to(tally *self, double weight, double value) {
     self->sum += weight * value;
     self->squares += weight * value * value;
     self->below_peak += weight * (value < 1);
+}
+
+static void add_tally(tally *self, double weight, const tally *more) {
+    self->count += weight * more->count;
+    self->sum += weight * more->sum;
+    self->squares += weight * more->squares;
+    self->below_peak += weight * more->below_peak;
+    self->saturated += weight * more->saturated;
 }
 
 static double mean_of(const tally *self) {
@@ -75,7 +93,7 @@ static bool is_usable(const gem_listed_cluster *cluster) {
 }
 
 static int by_channel(const void *left, const void *right) {
-    return ((const reading *)left)->channel - ((const reading *)right)->channel;
+    return (int)((const reading *)left)->channel - (int)((const reading *)right)->channel;
 }
 
 /* Each channel's sample is its first readings. A cluster is kept if any of its readings is in a
@@ -84,19 +102,22 @@ static int by_channel(const void *left, const void *right) {
 static gem_status sample_cluster(void *context, const gem_found_cluster *cluster) {
     fitter *self = context;
     const size_t size = cluster->row.size;
-    if (!is_usable(&cluster->row) || self->count + size > MOST_HITS)
+    if (!is_usable(&cluster->row) || self->count + size > MOST_HITS ||
+        cluster->row.first_channel - self->first_channel >= self->channel_count)
         return GEM_OK;
     reading *const first = self->readings + self->count;
     bool is_wanted = false;
     for (size_t i = 0; i < size; i++) {
         const gem_event event = cluster->events[i].event;
-        channel *own = &self->channels[event.channel];
+        const uint32_t c = event.channel - self->first_channel;
+        channel *own = &self->channels[c];
+        self->shares[c].clusters += 1.0 / (double)size;
         const bool is_sampled = own->readings.count < ENOUGH_HITS;
         add_to(&own->readings, is_sampled, event.charge);
         is_wanted |= is_sampled;
         self->lowest_charge = GEM_MIN(self->lowest_charge, event.charge);
         self->highest_charge = GEM_MAX(self->highest_charge, event.charge);
-        first[i] = (reading){(uint16_t)event.channel, (uint16_t)event.charge, is_sampled, false};
+        first[i] = (reading){c, (uint16_t)event.charge, is_sampled, false};
     }
     qsort(first, size, sizeof *first, by_channel);
     first[size - 1].is_last = true;
@@ -104,41 +125,84 @@ static gem_status sample_cluster(void *context, const gem_found_cluster *cluster
     return GEM_OK;
 }
 
-static bool is_fitted(const channel *own) {
-    return own->has_peak && own->leads.count >= LEAST_CLUSTERS;
+static int all_sides(const fitter *self) {
+    return self->readout.layout == GEM_HEXAGONAL ? 6 : self->readout.layout == GEM_SQUARE ? 4 : 2;
+}
+
+static int least_clusters(const fitter *self) {
+    return self->readout.layout == GEM_ROW ? LEAST_CLUSTERS : LEAST_ON_PADS;
+}
+
+static bool is_fitted(const fitter *self, const channel *own) {
+    return own->has_peak && own->leads.count >= least_clusters(self);
 }
 
 static double over_peak(const fitter *self, const reading *at) {
     return at->charge / self->channels[at->channel].peak;
 }
 
-static bool touches_next(const reading *at) {
-    return !at->is_last && at[1].channel == at->channel + 1;
+static bool is_beside(const channel *own, uint32_t other) {
+    for (uint32_t side = 0; side < own->side_count; side++)
+        if (own->sides[side] == other)
+            return true;
+    return false;
 }
 
-static void count_reading(fitter *self, const reading *at, bool is_first) {
-    channel *own = &self->channels[at->channel];
-    const double value = over_peak(self, at);
-    if (!is_first && (value < window_low || value > window_high))
-        return;
-    const int sides_led =
-        !(at > self->readings && touches_next(at - 1) && over_peak(self, at - 1) >= value) +
-        !(touches_next(at) && over_peak(self, at + 1) > value);
-    if (sides_led == SIDES) {
-        add_to(&own->leads, 1, value);
-        own->leads.saturated += at->charge == self->highest_charge;
-    }
-    if (own->sees_both_sides && own->has_peak) {
-        add_to(&self->as_if_blind[0], sides_led == SIDES, value);
-        add_to(&self->as_if_blind[1], sides_led, value); /* once for each side that it leads */
-        add_to(&self->as_if_blind[SIDES], 1, value);
+/* Of two equal neighbours, the lower channel leads. */
+static void count_cluster(fitter *self, const reading *cluster, size_t size, bool is_first) {
+    double values[GEM_MAX_CLUSTER_SIZE];
+    for (size_t i = 0; i < size; i++)
+        values[i] = over_peak(self, &cluster[i]);
+    for (size_t i = 0; i < size; i++) {
+        const double value = values[i];
+        if (!cluster[i].is_sampled || (!is_first && (value < window_low || value > window_high)))
+            continue;
+        channel *own = &self->channels[cluster[i].channel];
+        int higher = 0;
+        for (size_t j = 0; j < size; j++)
+            higher += (j < i ? values[j] >= value : values[j] > value) &&
+                      is_beside(own, cluster[j].channel);
+        if (!higher) {
+            add_to(&own->leads, 1, value);
+            own->leads.saturated += cluster[i].charge == self->highest_charge;
+        }
+        if (own->sees_all_sides && own->has_peak)
+            add_to(&self->outdone[higher], 1, value);
     }
 }
 
-/* The factor by which so many blind sides lower a peak; 1 until there is something to go by. */
+/* The factor by which so many blind sides lower a peak; 1 until there is something to go by. A
+ * reading counts once for each choice of those sides that hides all its higher neighbours. */
 static double lowering(const fitter *self, int blind_sides) {
-    const tally *seeing = &self->as_if_blind[0], *blind = &self->as_if_blind[blind_sides];
-    return seeing->sum > 0 ? mean_of(blind) / mean_of(seeing) : 1;
+    tally blind = {0};
+    for (int higher = 0; higher <= blind_sides; higher++)
+        add_tally(
+            &blind,
+            gsl_sf_choose((unsigned)(all_sides(self) - higher), (unsigned)(blind_sides - higher)),
+            &self->outdone[higher]);
+    return self->outdone[0].sum > 0 ? mean_of(&blind) / mean_of(&self->outdone[0]) : 1;
+}
+
+/* Leaves each channel with the leads of its group, as they would be with no blind side. */
+static void count_leads(fitter *self, bool is_first) {
+    memset(self->outdone, 0, sizeof self->outdone);
+    for (uint32_t c = 0; c < self->channel_count; c++)
+        self->channels[c].leads = (tally){0};
+    for (size_t first = 0, i = 0; i < self->count; i++)
+        if (self->readings[i].is_last) {
+            count_cluster(self, self->readings + first, i + 1 - first, is_first);
+            first = i + 1;
+        }
+    for (uint32_t c = 0; c < self->channel_count; c++) {
+        channel *own = &self->channels[c];
+        const double factor = lowering(self, own->blind_sides);
+        own->leads.sum /= factor;
+        own->leads.squares /= factor * factor;
+        if (self->shares[c].group != c)
+            add_tally(&self->channels[self->shares[c].group].leads, 1, &own->leads);
+    }
+    for (uint32_t c = 0; c < self->channel_count; c++)
+        self->channels[c].leads = self->channels[self->shares[c].group].leads;
 }
 
 static bool lies_between_peaks(const channel *all, uint32_t count, uint32_t c) {
@@ -169,146 +233,186 @@ static void guess_the_rest(channel *all, uint32_t count) {
 
 /* The first round has no peaks to go by. It takes a mean that favours large charges, to start well
  * above noise. Returns the mean peak of the fitted channels, or 0 if there are none. */
-static double fit_once(fitter *self, uint32_t channels, bool is_first) {
-    memset(self->as_if_blind, 0, sizeof self->as_if_blind);
-    for (channel *own = self->channels; own < self->channels + channels; own++) {
-        own->leads = (tally){0};
-        own->last_peak = own->peak;
-    }
-    for (const reading *at = self->readings; at < self->readings + self->count; at++)
-        if (at->is_sampled)
-            count_reading(self, at, is_first);
+static double fit_once(fitter *self, bool is_first) {
+    count_leads(self, is_first);
     tally fitted = {0};
-    for (channel *own = self->channels; own < self->channels + channels; own++) {
+    for (channel *own = self->channels; own < self->channels + self->channel_count; own++) {
         const tally *leads = &own->leads;
+        own->last_peak = own->peak;
         own->has_peak = leads->count >= LEAST_TO_GUESS && leads->sum > 0;
         if (own->has_peak)
-            own->peak *= is_first ? leads->squares / leads->sum
-                                  : mean_of(leads) / lowering(self, own->blind_sides);
-        add_to(&fitted, is_fitted(own), own->peak);
+            own->peak *= is_first ? leads->squares / leads->sum : mean_of(leads);
+        add_to(&fitted, is_fitted(self, own), own->peak);
     }
-    guess_the_rest(self->channels, channels);
+    guess_the_rest(self->channels, self->channel_count);
+    for (uint32_t c = 0; c < self->channel_count; c++)
+        self->channels[c].peak = self->channels[self->shares[c].group].peak;
     return fitted.count > 0 ? mean_of(&fitted) : 0;
 }
 
-static bool has_settled(const fitter *self, uint32_t channels) {
-    for (const channel *own = self->channels; own < self->channels + channels; own++)
+static bool has_settled(const fitter *self) {
+    for (const channel *own = self->channels; own < self->channels + self->channel_count; own++)
         if (fabs(own->peak - own->last_peak) > 1e-9 * own->last_peak)
             return false;
     return true;
 }
 
 /* Noise readings are most common just above the threshold, and a fit takes that edge for a peak. */
-static bool is_edge_of_noise(const fitter *self, uint32_t channels, double mean_peak) {
+static bool is_edge_of_noise(const fitter *self, double mean_peak) {
     const double lopsided = 0.55; /* a line has half of its charges below their mean */
-    double count = 0, below = 0;
-    for (const channel *own = self->channels; own < self->channels + channels; own++) {
-        count += own->leads.count;
-        below += own->leads.below_peak;
-    }
-    return self->lowest_charge > window_low * mean_peak && below > lopsided * count;
+    tally leads = {0};
+    for (uint32_t c = 0; c < self->channel_count; c++)
+        add_tally(&leads, self->shares[c].group == c, &self->channels[c].leads);
+    return self->lowest_charge > window_low * mean_peak &&
+           leads.below_peak > lopsided * leads.count;
 }
 
-/* Looks for the line among the calibrated clusters. */
-static gem_status find_line(const fitter *self, double mean_peak, gem_gain_fit *fit) {
-    if (is_edge_of_noise(self, fit->channels, mean_peak))
+/* Looks for the line among the calibrated clusters. A photon's charge is that of all its planes. */
+static gem_status add_line(const fitter *self, double mean_peak, gem_gain_fit *fit) {
+    if (is_edge_of_noise(self, mean_peak))
         return gem_fail(GEM_FAILED, "the run has no line: its charges crowd just above the "
                                     "threshold, as those of noise do");
     gem_line_search search = {0};
     double charge = 0, largest = 0;
     for (const reading *at = self->readings; at < self->readings + self->count; at++) {
-        charge +=
-            is_fitted(&self->channels[at->channel]) ? over_peak(self, at) : at->charge / mean_peak;
+        charge += is_fitted(self, &self->channels[at->channel]) ? over_peak(self, at)
+                                                                : at->charge / mean_peak;
         largest = fmax(largest, over_peak(self, at));
         if (!at->is_last)
             continue;
         gem_line_search_add(&search, charge, largest >= window_low && largest <= window_high);
         charge = largest = 0;
     }
-    GEM_TRY(gem_line_search_finish(&search, &fit->line_charge));
-    fit->line_charge *= mean_peak;
+    GEM_TRY(gem_line_search_finish(&search, &charge));
+    fit->line_charge += charge * mean_peak;
     return GEM_OK;
 }
 
 static gem_status fit_gains(fitter *self, gem_gain_fit *fit) {
-    double mean = 0, squares = 0;
+    double mean = 0, squares = fit->fitted * pow(fit->spread, 2);
     for (int round = 0; round < MOST_ROUNDS; round++) {
-        mean = fit_once(self, fit->channels, round == 0);
-        if (round > 0 && has_settled(self, fit->channels))
+        mean = fit_once(self, round == 0);
+        if (round > 0 && has_settled(self))
             break;
     }
     if (mean == 0)
         return gem_fail(GEM_FAILED,
                         "no channel has the %d clusters in a peak that it takes to find "
                         "its gain; take a longer run",
-                        LEAST_CLUSTERS);
-    for (uint32_t c = 0; c < fit->channels; c++) {
+                        least_clusters(self));
+    for (uint32_t c = 0; c < self->channel_count; c++) {
         const channel *own = &self->channels[c];
         const tally *leads = &own->leads;
-        if (!is_fitted(own))
+        if (!is_fitted(self, own))
             continue;
         const double variance = leads->squares * leads->count / (leads->sum * leads->sum) - 1;
-        gem_set_gain(fit->calibration, c,
+        gem_set_gain(fit->calibration, self->first_channel + c,
                      (uint32_t)lround(GEM_UNIT_GAIN * fmin(mean / own->peak, GEM_MAX_GAIN)));
         fit->worst_error = fmax(fit->worst_error, sqrt(fmax(variance, 0) / leads->count));
         fit->saturated = fmax(fit->saturated, leads->saturated / leads->count);
         fit->fitted++;
+        fit->grouped += self->shares[c].side > 1;
+        fit->widest_group = GEM_MAX(fit->widest_group, self->shares[c].side);
         squares += pow(own->peak / mean - 1, 2);
     }
     fit->spread = sqrt(squares / fit->fitted);
-    return find_line(self, mean, fit);
+    return add_line(self, mean, fit);
 }
 
-/* Masks the hot channels, and notes which channels have a neighbour that tells nothing. */
-static gem_status survey_channels(fitter *self, const gem_streams *raw, const gem_config *config,
-                                  gem_gain_fit *fit) {
-    gem_occupancy *occupancy;
-    GEM_TRY(gem_occupancy_measure(raw, config, &occupancy));
-    fit->channels = occupancy->channels;
-    for (uint32_t c = 0; c < fit->channels; c++) {
+/* Square pads that touch only at a corner share too little charge to matter. */
+static void find_sides(const fitter *self, uint32_t c, channel *own) {
+    const gem_readout *readout = &self->readout;
+    const uint32_t columns = readout->layout == GEM_ROW ? self->channel_count : readout->columns;
+    const gem_place at = gem_readout_place(readout, c);
+    for (uint32_t y = at.y ? at.y - 1 : 0; y <= at.y + 1; y++)
+        for (uint32_t x = at.x ? at.x - 1 : 0; x <= at.x + 1 && x < columns; x++) {
+            const uint32_t other = y * columns + x;
+            const bool is_corner = readout->layout == GEM_SQUARE && x != at.x && y != at.y;
+            if (other != c && other < self->channel_count && !is_corner &&
+                gem_readout_are_neighbours(readout, at, (gem_place){x, y}))
+                own->sides[own->side_count++] = other;
+        }
+}
+
+/* Notes which channels have a neighbour that tells nothing. */
+static void survey_channels(fitter *self, const gem_occupancy *occupancy) {
+    const uint8_t *health = occupancy->health + self->first_channel;
+    const uint64_t *events = occupancy->events + self->first_channel;
+    for (uint32_t c = 0; c < self->channel_count; c++) {
         channel *own = &self->channels[c];
-        const bool has_left = c > 0, has_right = c + 1 < fit->channels;
+        int lit_sides = 0;
+        find_sides(self, c, own);
+        for (uint32_t side = 0; side < own->side_count; side++) {
+            own->blind_sides += health[own->sides[side]] != GEM_HEALTHY;
+            lit_sides += events[own->sides[side]] > 0;
+        }
         own->peak = 1;
-        own->blind_sides = (has_left && occupancy->health[c - 1] != GEM_HEALTHY) +
-                           (has_right && occupancy->health[c + 1] != GEM_HEALTHY);
-        own->sees_both_sides = has_left && has_right && !own->blind_sides &&
-                               occupancy->events[c - 1] && occupancy->events[c + 1];
-        fit->masked += fit->calibration->masked[c] = occupancy->health[c] == GEM_HOT;
+        own->sees_all_sides = lit_sides == all_sides(self) && !own->blind_sides;
+        self->shares[c] = (gem_pad_share){.is_sound = health[c] == GEM_HEALTHY, .group = c};
     }
-    free(occupancy);
-    return GEM_OK;
 }
 
-static gem_status sample_and_fit(fitter *self, const gem_streams *raw, const gem_config *config,
-                                 gem_gain_fit *fit) {
-    gem_input *input = &self->input;
-    GEM_TRY(survey_channels(self, raw, config, fit));
-    *input = (gem_input){.streams = *raw, .calibration = fit->masked ? fit->calibration : NULL};
-    if (!gem_trim_masked(input->calibration, &input->streams))
-        return gem_fail_disorder();
-    GEM_TRY(gem_input_fit(input, config));
-    self->readings =
-        calloc(GEM_MIN(gem_streams_events(raw) + 1, MOST_HITS), sizeof *self->readings);
-    if (!self->readings)
-        return gem_fail_memory();
-    self->lowest_charge = UINT16_MAX;
-    GEM_TRY(gem_clusters_find(input, true, sample_cluster, self));
+/* What all fitters work from. */
+typedef struct gain_run {
+    gem_input input; /* whose calibration only masks the hot channels, and is not its own */
+    gem_occupancy *occupancy;
+} gain_run;
+
+static gem_status sample_and_fit(fitter *self, const gain_run *run, gem_gain_fit *fit) {
+    survey_channels(self, run->occupancy);
+    GEM_TRY(gem_clusters_find(&run->input, true, sample_cluster, self));
+    if (self->readout.layout != GEM_ROW)
+        gem_pads_group(self->shares, self->channel_count, self->readout.columns, 2 * LEAST_ON_PADS);
     return fit_gains(self, fit);
+}
+
+static gem_status fit_part(const gain_run *run, uint32_t first, uint32_t count, gem_gain_fit *fit) {
+    const gem_readout *readout = &run->input.rule.readout;
+    fitter self = {.readout = {1, gem_layout_has_pads(readout->layout) ? readout->layout : GEM_ROW,
+                               readout->columns},
+                   .first_channel = first,
+                   .channel_count = count,
+                   .channels = calloc(count + 1, sizeof *self.channels),
+                   .shares = calloc(count + 1, sizeof *self.shares),
+                   .readings =
+                       calloc(GEM_MIN(gem_streams_events(&run->input.streams) + 1, MOST_HITS),
+                              sizeof *self.readings),
+                   .lowest_charge = UINT16_MAX};
+    const gem_status status = self.channels && self.shares && self.readings
+                                  ? sample_and_fit(&self, run, fit)
+                                  : gem_fail_memory();
+    free(self.channels);
+    free(self.shares);
+    free(self.readings);
+    return status;
+}
+
+static gem_status fit_parts(gain_run *run, const gem_config *config, gem_gain_fit *fit) {
+    const uint32_t planes = gem_layout_planes(config->readout.layout),
+                   strips = config->readout.columns;
+    fit->channels = planes ? planes * strips : run->occupancy->channels;
+    for (uint32_t c = 0; c < fit->channels; c++)
+        fit->masked += fit->calibration->masked[c] = run->occupancy->health[c] == GEM_HOT;
+    run->input.calibration = fit->masked ? fit->calibration : NULL;
+    if (!gem_trim_masked(run->input.calibration, &run->input.streams))
+        return gem_fail_disorder();
+    GEM_TRY(gem_input_fit(&run->input, config));
+    if (!planes)
+        return fit_part(run, 0, fit->channels, fit);
+    for (uint32_t plane = 0; plane < planes; plane++) {
+        const gem_status status = fit_part(run, plane * strips, strips, fit);
+        if (status != GEM_OK)
+            return gem_fail(status, "plane %c: %s", gem_plane_letter(plane), gem_error_message());
+    }
+    return GEM_OK;
 }
 
 gem_status gem_gain_fit_make(const gem_streams *raw, const gem_config *config, gem_gain_fit *fit) {
     *fit = (gem_gain_fit){0};
-    if (config->readout.layout != GEM_ROW)
-        return gem_fail(GEM_INVALID,
-                        "gains can be fitted only for readout.layout=row, not for pads");
-    if (config->detector.channels.value > GEM_MAX_CHANNELS || gem_input_check_pack_channels(raw))
-        return gem_fail(GEM_INVALID, "gains can be fitted for at most 65536 channels");
+    gain_run run = {.input.streams = *raw};
     GEM_TRY(gem_calibration_new(&fit->calibration));
-    fitter *self = calloc(1, sizeof *self);
-    if (!self)
-        return gem_fail_memory();
-    const gem_status status = sample_and_fit(self, raw, config, fit);
-    free(self->readings);
-    free(self);
+    GEM_TRY(gem_occupancy_measure(raw, config, &run.occupancy));
+    const gem_status status = fit_parts(&run, config, fit);
+    free(run.occupancy);
     return status;
 }
