@@ -1,5 +1,6 @@
 #include "io/import.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +19,7 @@ const char *const gem_import_column_names[] = {"channel", "charge", "time",  "ca
 typedef struct stream {
     FILE *file;
     size_t held;
-    uint8_t bytes[64 * GEM_KIB];
+    uint8_t bytes[256 * GEM_KIB];
 } stream;
 
 typedef struct importer {
@@ -242,9 +243,8 @@ static gem_status read_file(importer *self) {
 /* Only cards with events get a stream, but a data set has at least one. Cards that would be too
  * many are made as large as a record allows, and the records stay narrow where they can. */
 static gem_status add_streams(importer *self, gem_config *config, gem_dataset_writer *writer) {
-    uint32_t channels = 1;
-    for (uint32_t channel = 0; channel < self->most_channels; channel++)
-        channels = self->fired[channel] ? channel + 1 : channels;
+    const bool *highest = memrchr(self->fired, true, self->most_channels);
+    const uint32_t channels = highest ? (uint32_t)(highest - self->fired) + 1 : 1;
     if (channels > GEM_MAX_STREAMS * config->detector.channels_per_card)
         config->detector.channels_per_card = gem_record_channels(
             channels > GEM_MAX_STREAMS * GEM_CARD_CHANNELS ? GEM_WIDE : GEM_NARROW);
@@ -263,6 +263,8 @@ static gem_status add_streams(importer *self, gem_config *config, gem_dataset_wr
 static gem_status flush(stream *self) {
     if (self->held && fwrite(self->bytes, self->held, 1, self->file) != 1)
         return gem_fail(GEM_FAILED, "cannot write the data set: %m");
+    if (self->held) /* the disk can take these while the next are made; this is only a hint */
+        sync_file_range(fileno(self->file), 0, 0, SYNC_FILE_RANGE_WRITE);
     self->held = 0;
     return GEM_OK;
 }
