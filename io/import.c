@@ -80,7 +80,7 @@ static gem_status refuse_channel(const importer *self, uint64_t channel) {
                         : "");
 }
 
-static const char *const plane_names[] = {"X", "Y", "U", NULL};
+static const char *const plane_names[GEM_MOST_PLANES] = {"X", "Y", "U"};
 
 static gem_status read_plane(const importer *self, const gem_cell *cell, uint64_t *plane) {
     for (*plane = 0; *plane < self->planes; ++*plane)
