@@ -1,5 +1,6 @@
 #include "io/import.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -32,13 +33,13 @@ typedef struct importer {
     bool fired[GEM_MAX_LOCAL_CHANNELS];
     uint32_t card_of[GEM_MAX_LOCAL_CHANNELS]; /* of a channel that has fired */
     bool warned_of_cards, warned_of_filter;
+    bool is_timepix; /* the file being read */
 
     gem_rollovers counters;
     gem_header last_header;
     gem_timepix timepix;
 
     size_t file; /* the one being read */
-    bool is_timepix;
     gem_doubts doubts;
 
     gem_record record;
@@ -80,11 +81,12 @@ static gem_status refuse_channel(const importer *self, uint64_t channel) {
                         : "");
 }
 
-static const char *const plane_names[GEM_MOST_PLANES] = {"X", "Y", "U"};
+static const char plane_letters[] = "XYU";
 
 static gem_status read_plane(const importer *self, const gem_cell *cell, uint64_t *plane) {
     for (*plane = 0; *plane < self->planes; ++*plane)
-        if (cell->text && !strcasecmp(cell->text, plane_names[*plane]))
+        if (cell->text && toupper((unsigned char)*cell->text) == plane_letters[*plane] &&
+            !cell->text[1])
             return GEM_OK;
     if (gem_cell_whole(cell, self->planes - 1, plane) == GEM_OK)
         return GEM_OK;
@@ -303,9 +305,9 @@ static void check_planes(const importer *self, gem_readout *readout) {
             readout->layout = GEM_XY;
         else
             gem_warn(self->given->warn,
-                     "plane %" PRIu32 " (%s) has no hits, so no photon will be found; check "
+                     "plane %" PRIu32 " (%c) has no hits, so no photon will be found; check "
                      "readout.layout, and that the planes count from 0",
-                     plane, plane_names[plane]);
+                     plane, plane_letters[plane]);
     }
 }
 
