@@ -176,7 +176,7 @@ static void note_loss(scorer *self, int64_t photon, gem_counter outcome) {
         return;
     uint8_t *cut = &self->fates[photon].cut;
     if (!*cut || *cut >= GEM_LOST_UNMATCHED)
-        *cut = (uint8_t)(GEM_LOST_SIZE + (outcome - GEM_REJECTED_SIZE));
+        *cut = (uint8_t)GEM_MIN(GEM_LOST_SIZE + (outcome - GEM_REJECTED_SIZE), GEM_LOST_OTHERWISE);
 }
 
 static sighting sighting_of(const scorer *self, const gem_listed_cluster *row, double y,

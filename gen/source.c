@@ -18,15 +18,16 @@ gem_grid gem_grid_of(const gem_config *config) {
                       channels};
 }
 
-/* Where a channel begins in its row, in pitches. */
-static double left_edge(gem_grid grid, size_t channel) {
-    const double shift = channel / grid.columns % 2 ? 0.25 : -0.25;
-    return (double)(channel % grid.columns) + (grid.layout == GEM_HEXAGONAL ? shift : 0);
+/* Where a cell begins in its row, in pitches. */
+static double left_edge(gem_grid grid, size_t column, size_t row) {
+    const double shift = row % 2 ? 0.25 : -0.25;
+    return (double)column + (grid.layout == GEM_HEXAGONAL ? shift : 0);
 }
 
 gem_spot gem_photon_spot(const gem_grid *grid, const gem_photon *photon) {
     const uint32_t row = photon->strip / grid->columns;
-    return (gem_spot){left_edge(*grid, photon->strip) + photon->within_strip - 0.5,
+    return (gem_spot){left_edge(*grid, photon->strip % grid->columns, row) + photon->within_strip -
+                          0.5,
                       grid->layout == GEM_ROW ? 0 : row + photon->within_row - 0.5};
 }
 
@@ -35,7 +36,7 @@ bool gem_photon_land(const gem_grid *grid, gem_spot at, gem_photon *photon) {
     if (!(down >= 0 && down < grid->rows))
         return false;
     const uint32_t first = (uint32_t)down * grid->columns;
-    const double across = at.x + 0.5 - left_edge(*grid, first);
+    const double across = at.x + 0.5 - left_edge(*grid, 0, (size_t)down);
     if (!(across >= 0 && across < GEM_MIN(grid->columns, grid->cells - first)))
         return false;
     photon->strip = first + (uint32_t)across;
@@ -74,9 +75,11 @@ static gem_status tabulate_strips(const gem_config *config, gem_decimal width, d
     for (size_t y = 0, i = 0; y < grid.rows; y++) {
         const double in_row = grid.rows == 1 ? 1 : share_of_pitch(down, (double)y) / down.inside;
         for (; i < GEM_MIN((y + 1) * grid.columns, strips); i++)
-            sum += weights[i] = (1 - background) * share_of_pitch(across, left_edge(grid, i)) /
-                                    across.inside * in_row +
-                                background / (double)strips;
+            sum += weights[i] =
+                (1 - background) *
+                    share_of_pitch(across, left_edge(grid, i - y * grid.columns, y)) /
+                    across.inside * in_row +
+                background / (double)strips;
     }
     const gem_status status =
         sum > 1e-30 ? gem_random_tabulate(weights, strips, chances)
@@ -107,7 +110,8 @@ static gem_status open_sawtooth(const gem_config *config, gem_photon_source *sou
     const gem_grid grid = source->grid;
     for (size_t i = 0; i < strips; i++) {
         const size_t y = i / grid.columns;
-        const double u = ((left_edge(grid, i) + 0.5) / grid.columns - centre) / radius;
+        const double u =
+            ((left_edge(grid, i - y * grid.columns, y) + 0.5) / grid.columns - centre) / radius;
         const double v = grid.rows == 1 ? 0 : (((double)y + 0.5) / grid.rows - centre) / radius;
         const double square = u * u + v * v;
         source->sawtooth.shape[i] = (float)((1 - square) * exp(-square / 2));
