@@ -27,7 +27,7 @@ if (is_image > 0) {
     overhang = fills_hexagons > 0 ? 0.25 : 0
     shape = (y_to - y_from + 2 * overhang) * row_pitch / (position_to - position_from + 2 * overhang)
     shape = shape > 3 ? 3 : shape < 0.2 ? 0.2 : shape
-    wide = (shape > 1 ? 1 / shape : 1) * 480 / 1100.0
+    wide = (shape > 1 ? 1.0 / shape : 1) * 480 / 1100.0
     high = (shape > 1 ? 1 : shape) * 480 / 600.0
     set lmargin at screen 0.3 - wide / 2
     set rmargin at screen 0.3 + wide / 2

@@ -132,6 +132,8 @@ static void hexagons_are_drawn_as_hexagons(void **state) {
     assert_runs("plot", "h.h5", "--keep", "-o", "page.svg");
     assert_string_equal(complained, "");
     assert_contains(read_text("page.svg.gp"), "colour_top = 1.0");
+    assert_runs("plot", "h.h5", "--x", "3:4", "-o", "thin.svg");
+    assert_string_equal(complained, "");
     assert_runs("run", "set", "--profile", "pads.ini", "--set", "histogram.subdivisions=2", "-o",
                 "fine.h5");
     assert_runs("plot", "fine.h5", "--x", "0:3.5", "--y", "0:1.5", "--keep", "-o", "fine.svg");
