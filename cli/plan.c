@@ -8,7 +8,7 @@
 #include "plots/capacity.h"
 #include "plots/validation.h"
 
-enum { FROM = CLI_OWN_KEYS, CHECK, AXIS, QUANTITY, JSON, ASSUMPTION };
+enum { FROM = CLI_OWN_KEYS, CHECK, AXIS, QUANTITY, JSON, OUTPUTS, ASSUMPTION };
 
 typedef struct result_paths {
     size_t count;
@@ -62,6 +62,8 @@ static const struct argp_option options[] = {
     {"margin", ASSUMPTION + GEM_Q_MARGIN, "FACTOR", 0, "Headroom to buy; default 2", 0},
     {"budget", ASSUMPTION + GEM_Q_BUDGET, "TIME", 0,
      "Latency that plasma control allows after a slice ends; default 1ms", 0},
+    {"outputs", OUTPUTS, "WHICH", 0,
+     "What a server does with its slices: publish, record, both or none; default both", 0},
     {0}};
 
 /* "2GB/s", "2GB" or "100Gbit/s" */
@@ -103,6 +105,13 @@ static void parse_axis(planner *self, char *argument, struct argp_state *state) 
                        : !strcasecmp(argument, "rate")   ? "source.photon_rate"
                                                          : argument;
     cli_add_axis(state, &self->experiment, name, values);
+}
+
+static void parse_outputs(planner *self, const char *argument, struct argp_state *state) {
+    unsigned outputs = 0;
+    cli_require(state, "--outputs", gem_parse_choice(argument, gem_outputs_names, &outputs));
+    self->assumptions.outputs = (gem_optional){true, outputs};
+    self->has_plan_options = true;
 }
 
 static void check_usage(const planner *self, struct argp_state *state) {
@@ -155,6 +164,9 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         break;
     case ARGP_KEY_ARG: /* a shell pattern after either gives further files */
         add_result(self->last_named, argument, state);
+        break;
+    case OUTPUTS:
+        parse_outputs(self, argument, state);
         break;
     case AXIS:
         parse_axis(self, argument, state);
@@ -241,7 +253,7 @@ static gem_status plan(planner *self) {
         GEM_TRY(gem_series_open(&self->experiment, &self->series));
     GEM_TRY(gem_capacity_of_detector(self->settings, &self->assumptions, &self->plan));
     if (!self->from.count)
-        GEM_TRY(gem_survey(self->settings, &self->plan.demand, cli_progress, &self->timings));
+        GEM_TRY(gem_survey(self->settings, &self->plan, cli_progress, &self->timings));
     cli_progress_end();
     GEM_TRY(fit(self));
     gem_capacity_of_servers(self->speed, &self->plan);

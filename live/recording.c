@@ -3,14 +3,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+uint64_t gem_recording_chunk_slices(double slices_a_second) {
+    const size_t most_held = GEM_COUNT((gem_recording){0}.rows);
+    return (uint64_t)GEM_MIN(GEM_MAX(slices_a_second / 10, 1), (double)most_held);
+}
+
 gem_status gem_recording_open(gem_recording *recording, const char *path, const gem_config *config,
                               const gem_rule *rule) {
     gem_histogram_writer *writer = &recording->writer;
-    const double slices_a_tenth =
-        gem_decimal_to_double(config->dataset.clock_hz) / 10 / (double)rule->axes.time_width;
     recording->rule = rule;
-    const size_t most_held = GEM_COUNT(recording->rows);
-    writer->chunk_slices = (uint64_t)GEM_MIN(GEM_MAX(slices_a_tenth, 1), (double)most_held);
+    writer->chunk_slices = gem_recording_chunk_slices(
+        gem_decimal_to_double(config->dataset.clock_hz) / (double)rule->axes.time_width);
     GEM_TRY(gem_histogram_writer_open_lasting(writer, path));
     GEM_TRY(gem_histogram_writer_begin(writer, config, rule));
     recording->bins =

@@ -22,6 +22,9 @@ typedef struct gem_recording {
     gem_slice_row rows[512];
 } gem_recording;
 
+/* The most slices that are held, and then written together: about a tenth of a second of them. */
+uint64_t gem_recording_chunk_slices(double slices_a_second);
+
 /* Close it even after a failure. */
 gem_status gem_recording_open(gem_recording *recording, const char *path, const gem_config *config,
                               const gem_rule *rule);

@@ -8,7 +8,13 @@
 /* By gem_quantity_id, in its units; 0 for one that the user did not give. */
 typedef struct gem_assumptions {
     double given[GEM_ASSUMPTIONS];
+    gem_optional outputs;
 } gem_assumptions;
+
+static inline gem_outputs gem_assumed_outputs(const gem_assumptions *assumptions) {
+    return assumptions->outputs.given ? (gem_outputs)assumptions->outputs.value
+                                      : GEM_PUBLISHED | GEM_RECORDED;
+}
 
 enum { GEM_DESIGNS = 3 };
 
@@ -50,5 +56,9 @@ void gem_capacity_of_servers(const gem_speed *speed, gem_capacity *plan);
 
 /* A batch of so many events, from a detector with these rates. */
 gem_work gem_demand_work(const gem_demand *demand, const gem_rates *rates, double events);
+
+/* So many seconds of such a detector. */
+gem_traffic gem_demand_traffic(const gem_demand *demand, const gem_rates *rates, double seconds,
+                               gem_engine engine, gem_outputs outputs);
 
 #endif

@@ -29,6 +29,19 @@ static bool was_fitted(const gem_speed *speed, const gem_timing *row) {
     return false;
 }
 
+static bool was_served(const gem_speed *speed, const gem_timing *row) {
+    const gem_timings *fitted = gem_speed_timings(speed);
+    for (size_t i = 0; i < fitted->served_count; i++)
+        if (share_workload(&fitted->served[i].timing, row))
+            return true;
+    return was_fitted(speed, row);
+}
+
+/* The offline rows, and then those of serve. */
+static const gem_timing *row_at(const gem_timings *timings, size_t i) {
+    return i < timings->count ? &timings->rows[i] : &timings->served[i - timings->count].timing;
+}
+
 static gem_label name_workload(const char *name, const gem_timing *row, const gem_config *config,
                                const gem_demand *demand) {
     const char *profile = gem_json_string_at(row->entry->axes, "profile");
@@ -41,6 +54,32 @@ static gem_label name_workload(const char *name, const gem_timing *row, const ge
         gem_format_in(GEM_UNIT_SECONDS, demand->slice_seconds).text,
         gem_format_in(GEM_UNIT_BYTES, gem_work_input_bytes(&row->work)).text);
     return label;
+}
+
+static void judge_offline(const gem_speed *speed, const gem_demand *demand, const gem_timing *row,
+                          gem_finding *finding) {
+    gem_work work = gem_demand_work(demand, &demand->mean, row->work.events);
+    work.histogram_bytes = row->work.histogram_bytes;
+    const gem_estimate time = gem_speed_predict(speed, row->engine, &work);
+    finding->what = gem_engine_name(row->engine);
+    finding->predicted = (gem_estimate){work.events / time.value, time.beyond};
+    finding->bound = GEM_THROUGHPUT_BOUND;
+    finding->was_fitted = was_fitted(speed, row);
+}
+
+/* The model gets the input's length and not its events, so the error is that of the headroom. */
+static void judge_served(const gem_speed *speed, const gem_demand *demand, const gem_served *row,
+                         gem_finding *finding) {
+    const gem_traffic *real = &row->traffic;
+    gem_traffic traffic =
+        gem_demand_traffic(demand, &demand->mean, real->seconds, real->engine, real->outputs);
+    traffic.work.histogram_bytes = real->work.histogram_bytes;
+    const gem_estimate time = gem_speed_serve(speed, &traffic).whole;
+    snprintf(finding->what.text, sizeof finding->what.text, "serve %.8s, %s",
+             row->timing.entry->backend, gem_outputs_names[real->outputs]);
+    finding->predicted = (gem_estimate){real->work.events / time.value, time.beyond};
+    finding->bound = GEM_SERVE_BOUND;
+    finding->was_fitted = was_served(speed, &row->timing);
 }
 
 /* Adds the findings for the workload whose first row is `first`. The caller has made room for
@@ -70,18 +109,16 @@ static gem_status add_workload(gem_check *check, const gem_speed *speed, const g
         (slices >= LEAST_SLICES && !config.histogram.time_bins.given &&
          (!start.given || start.value == config.source.start)))
         check->findings[check->count++] = finding;
-    for (const gem_timing *row = first; row < other->rows + other->count; row++) {
+    for (size_t i = 0; i < other->count + other->served_count; i++) {
+        const gem_timing *row = row_at(other, i);
         if (!share_workload(row, first))
             continue;
-        gem_work work = gem_demand_work(&demand, &demand.mean, row->work.events);
-        work.histogram_bytes = row->work.histogram_bytes;
-        const gem_estimate time = gem_speed_predict(speed, row->engine, &work);
-        finding.what = gem_engine_name(row->engine);
-        finding.predicted = (gem_estimate){work.events / time.value, time.beyond};
-        finding.measured = work.events / row->seconds;
-        finding.bound = GEM_THROUGHPUT_BOUND;
-        finding.was_fitted = was_fitted(speed, row);
-        if (!isnan(time.value))
+        if (i < other->count)
+            judge_offline(speed, &demand, row, &finding);
+        else
+            judge_served(speed, &demand, &other->served[i - other->count], &finding);
+        finding.measured = row->work.events / row->seconds;
+        if (!isnan(finding.predicted.value))
             check->findings[check->count++] = finding;
     }
     check->workloads += check->count > before;
@@ -90,25 +127,25 @@ static gem_status add_workload(gem_check *check, const gem_speed *speed, const g
 
 gem_status gem_check_add(gem_check *check, const gem_speed *speed, const gem_timings *other,
                          const char *name, gem_progress *progress) {
-    gem_finding *grown =
-        reallocarray(check->findings, check->count + 2 * other->count, sizeof *grown);
+    const size_t rows = other->count + other->served_count;
+    gem_finding *grown = reallocarray(check->findings, check->count + 2 * rows, sizeof *grown);
     if (!grown)
         return gem_fail_memory();
     check->findings = grown;
-    for (size_t i = 0; i < other->count; i++) {
+    for (size_t i = 0; i < rows; i++) {
         size_t first = 0;
-        while (first < i && !share_workload(&other->rows[first], &other->rows[i]))
+        while (first < i && !share_workload(row_at(other, first), row_at(other, i)))
             first++;
         if (first == i)
-            GEM_TRY(add_workload(check, speed, other, name, &other->rows[i]));
-        progress((double)(i + 1) / (double)other->count);
+            GEM_TRY(add_workload(check, speed, other, name, row_at(other, i)));
+        progress((double)(i + 1) / (double)rows);
     }
     return GEM_OK;
 }
 
 gem_status gem_check_require_held_out(const gem_check *check) {
     for (size_t i = 0; i < check->count; i++)
-        if (check->findings[i].bound == GEM_THROUGHPUT_BOUND && !check->findings[i].was_fitted)
+        if (check->findings[i].bound != GEM_RATE_BOUND && !check->findings[i].was_fitted)
             return GEM_OK;
     return gem_fail(GEM_INVALID, "there is nothing to check: every row was fitted, or is of a back "
                                  "end or a transfer that was not; measure other workloads");

@@ -10,11 +10,12 @@
 /* The errors that the planner aims to stay within. */
 #define GEM_RATE_BOUND 0.03
 #define GEM_THROUGHPUT_BOUND 0.15
+#define GEM_SERVE_BOUND 0.2
 
 typedef struct gem_finding {
     size_t workload;     /* numbered from 0; its findings follow each other */
     gem_label label;     /* of the workload */
-    gem_short_text what; /* "event rate", or an engine's name */
+    gem_short_text what; /* "event rate", an engine's name, or such as "serve cpu, both" */
     gem_estimate predicted;
     double measured, bound;
     bool was_fitted; /* so it proves nothing, and no total counts it */

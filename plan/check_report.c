@@ -34,11 +34,11 @@ bool gem_finding_starts_workload(const gem_check *check, const gem_finding *find
 
 void gem_check_print(const gem_check *check, FILE *file) {
     const gem_finding *end = check->findings + check->count;
-    fprintf(file, "%-20s %12s %12s %9s\n", "events a second", "modelled", "measured", "error");
+    fprintf(file, "%-22s %12s %12s %9s\n", "events a second", "modelled", "measured", "error");
     for (const gem_finding *at = check->findings; at < end; at++) {
         if (gem_finding_starts_workload(check, at))
             fprintf(file, "\n%s\n", at->label.text);
-        fprintf(file, "  %-18s %12s %12s %+7.1f %%%s%s%s\n", at->what.text,
+        fprintf(file, "  %-20s %12s %12s %+7.1f %%%s%s%s\n", at->what.text,
                 gem_format_in(GEM_UNIT_EVENT_RATE, at->predicted.value).text,
                 gem_format_in(GEM_UNIT_EVENT_RATE, at->measured).text, 100 * gem_finding_error(at),
                 at->was_fitted  ? "  fitted, so not counted"

@@ -93,3 +93,10 @@ gem_work gem_demand_work(const gem_demand *demand, const gem_rates *rates, doubl
                       .clusters_per_pack = rates->clusters / rates->packs,
                       .max_size = demand->max_size};
 }
+
+gem_traffic gem_demand_traffic(const gem_demand *demand, const gem_rates *rates, double seconds,
+                               gem_engine engine, gem_outputs outputs) {
+    return (gem_traffic){engine, outputs, gem_demand_work(demand, rates, rates->events * seconds),
+                         seconds,
+                         gem_rates_busiest_card(rates) * seconds * gem_demand_event_bytes(demand)};
+}

@@ -5,10 +5,20 @@
 #include "base/error.h"
 #include "bench/summary.h"
 
-const char *const gem_beyond_names[] = {
-    "cards",    "pile-up",        "batch size",      "histogram size", "cuts",   "threads",
-    "transfer", "cached ceiling", "several servers", "short sample",   "layout", "record",
-    NULL};
+const char *const gem_beyond_names[] = {"cards",
+                                        "pile-up",
+                                        "batch size",
+                                        "histogram size",
+                                        "cuts",
+                                        "threads",
+                                        "transfer",
+                                        "cached ceiling",
+                                        "several servers",
+                                        "short sample",
+                                        "layout",
+                                        "record",
+                                        "serve",
+                                        NULL};
 
 const char *const gem_unit_names[] = {"count", "factor", "share",    "s",
                                       "B",     "B/s",    "events/s", "photons/s"};
@@ -68,7 +78,12 @@ const gem_quantity gem_quantities[GEM_QUANTITIES] = {
     ROW(ROOM_MEMORY, "designs", "headroom_memory", "  memory", FACTOR),
     ROW(ROOM_COMPUTE, "designs", "headroom_compute", "  compute", FACTOR),
     ROW(ROOM_NETWORK, "designs", "headroom_network", "  network", FACTOR),
-    ROW(CORES, "designs", "cores", "cores needed", COUNT),
+    ROW(ROOM_SERVE, "designs", "headroom_serve", "  serve, with its parts side by side", FACTOR),
+    ROW(ROOM_RECEIVING, "designs", "headroom_receiving", "    receiving", FACTOR),
+    ROW(ROOM_ANALYSIS, "designs", "headroom_analysis", "    analysis", FACTOR),
+    ROW(ROOM_PUBLISHING, "designs", "headroom_publishing", "    publishing", FACTOR),
+    ROW(ROOM_DISK, "designs", "headroom_disk", "    disk", FACTOR),
+    ROW(CORES, "designs", "cores", "cores needed for the analysis", COUNT),
     ROW(GPUS, "designs", "gpus", "GPUs needed", COUNT),
     ROW(SERVERS, "designs", "servers", "servers needed", COUNT),
     ROW(LATENCY, "designs", "latency", "latency after a slice ends", SECONDS),

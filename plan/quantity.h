@@ -18,7 +18,8 @@ typedef enum gem_beyond {
     GEM_BEYOND_SERVERS = 1 << 8,
     GEM_BEYOND_SAMPLE = 1 << 9,
     GEM_BEYOND_LAYOUT = 1 << 10,
-    GEM_BEYOND_RECORD = 1 << 11
+    GEM_BEYOND_RECORD = 1 << 11,
+    GEM_BEYOND_SERVING = 1 << 12
 } gem_beyond;
 
 /* By the number of the bit; NULL ends the list. */
@@ -91,11 +92,16 @@ typedef enum gem_quantity_id {
     GEM_Q_NEAREST,
     GEM_Q_THROUGHPUT,
     GEM_Q_HEADROOM,
-    GEM_Q_ROOM_CARD_LINK, /* these five are the limits */
+    GEM_Q_ROOM_CARD_LINK, /* these six are the limits */
     GEM_Q_ROOM_PCIE,
     GEM_Q_ROOM_MEMORY,
     GEM_Q_ROOM_COMPUTE,
     GEM_Q_ROOM_NETWORK,
+    GEM_Q_ROOM_SERVE,
+    GEM_Q_ROOM_RECEIVING, /* these four are its parts, in the order of gem_serving_part */
+    GEM_Q_ROOM_ANALYSIS,
+    GEM_Q_ROOM_PUBLISHING,
+    GEM_Q_ROOM_DISK,
     GEM_Q_CORES,
     GEM_Q_GPUS,
     GEM_Q_SERVERS,

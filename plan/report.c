@@ -47,6 +47,9 @@ static void print_verdict(const gem_capacity *plan, const gem_design *design, FI
         return;
     }
     fprintf(file, "  What binds: %s.\n", design->binds);
+    if (design->of[GEM_Q_ROOM_SERVE].beyond & GEM_BEYOND_SERVING)
+        fputs("  Parts of serve were not measured this way, and have only rough built-in costs.\n",
+              file);
     if (design->servers_set_by)
         fprintf(file, "  What takes more than one server: %s.\n", design->servers_set_by);
     if (design->of[GEM_Q_ROOM_CARD_LINK].value < plan->of[GEM_Q_MARGIN].value)
@@ -67,7 +70,10 @@ static void print_loss_warning(const gem_capacity *plan, FILE *file) {
 }
 
 void gem_capacity_print(const gem_capacity *plan, const char *host, FILE *file) {
-    fprintf(file, "Measured on %s\n", host);
+    static const char *const outputs[] = {"neither publish nor record", "publish", "record",
+                                          "publish and record"};
+    fprintf(file, "Measured on %s\nFor servers that %s their slices (--outputs)\n", host,
+            outputs[gem_assumed_outputs(&plan->assumptions)]);
     for (gem_quantity_id id = 0; id < GEM_QUANTITIES; id++) {
         const gem_quantity *quantity = &gem_quantities[id];
         if (id == GEM_Q_OF_DESIGNS) {
@@ -135,8 +141,9 @@ static json_t *describe_cards(const gem_capacity *plan) {
 
 json_t *gem_capacity_json(const gem_capacity *plan, const char *host) {
     json_t *designs = json_array();
-    json_t *report = json_pack("{sf so}", "events_per_second", plan->of[GEM_Q_EVENTS].value,
-                               "measured_on", gem_json_text(host));
+    json_t *report = json_pack("{sf so ss}", "events_per_second", plan->of[GEM_Q_EVENTS].value,
+                               "measured_on", gem_json_text(host), "outputs",
+                               gem_outputs_names[gem_assumed_outputs(&plan->assumptions)]);
     for (gem_quantity_id id = 0; id < GEM_Q_OF_DESIGNS; id++) {
         const char *section = gem_quantities[id].section;
         if (!json_object_get(report, section))

@@ -10,13 +10,20 @@ static const double largest_batch_bytes = 256.0 * GEM_MIB;
 /* A ceiling of memory that was measured on less may be that of a cache, and so much too high. */
 static const double uncached_bytes = 256.0 * GEM_MIB, cache_gain = 3;
 
-static const char *const limit_names[] = {"card link", "PCIe", "memory", "compute", "network"};
+/* Over so long a stretch, starting and stopping weigh nothing. */
+static const double steady_seconds = 1e4;
+
+/* From GEM_Q_ROOM_CARD_LINK on. */
+static const char *const limit_names[] = {"card link",  "PCIe",  "memory",    "compute",
+                                          "network",    "serve", "receiving", "analysis",
+                                          "publishing", "disk"};
 
 typedef struct sizing {
     const gem_speed *speed;
     const gem_estimate *common; /* the plan's quantities */
     gem_route route;
     gem_work bulk, slice; /* a batch when running flat out, and when keeping up */
+    gem_traffic traffic;
     gem_design *design;
 } sizing;
 
@@ -92,6 +99,34 @@ static unsigned doubts_about(const sizing *self, unsigned beyond, double headroo
            (memory.value < cache_gain * headroom ? memory.beyond : 0);
 }
 
+static void find_serving_room(const sizing *self) {
+    const gem_estimate length = {self->traffic.seconds, self->common[GEM_Q_PEAK_EVENTS].beyond};
+    const gem_serving_time time = gem_speed_serve(self->speed, &self->traffic);
+    gem_estimate *of = self->design->of;
+    of[GEM_Q_ROOM_SERVE] = divide(length, time.whole);
+    for (int part = 0; part < GEM_SERVING_PARTS; part++)
+        of[GEM_Q_ROOM_RECEIVING + part] = divide(length, time.alone[part]);
+    if (given(self, GEM_Q_SERVER_CORES) != gem_timings_cores(gem_speed_timings(self->speed)))
+        of[GEM_Q_ROOM_SERVE].beyond |= GEM_BEYOND_THREADS;
+}
+
+static gem_quantity_id tightest(const sizing *self, gem_quantity_id first, gem_quantity_id last) {
+    const gem_estimate *of = self->design->of;
+    for (gem_quantity_id limit = first + 1; limit <= last; limit++)
+        first = isnan(of[first].value) || of[limit].value < of[first].value ? limit : first;
+    return first;
+}
+
+/* `serve` as a whole is held back by its slowest part. */
+static gem_quantity_id cause_of(const sizing *self, gem_quantity_id limit) {
+    return limit == GEM_Q_ROOM_SERVE ? tightest(self, GEM_Q_ROOM_RECEIVING, GEM_Q_ROOM_DISK)
+                                     : limit;
+}
+
+static const char *name_of(const sizing *self, gem_quantity_id limit) {
+    return limit_names[cause_of(self, limit) - GEM_Q_ROOM_CARD_LINK];
+}
+
 static void find_headroom(const sizing *self) {
     const gem_estimate *common = self->common, events = common[GEM_Q_PEAK_EVENTS];
     const gem_estimate input = common[GEM_Q_PEAK_BYTES], output = common[GEM_Q_OUTPUT];
@@ -115,15 +150,14 @@ static void find_headroom(const sizing *self) {
         of[GEM_Q_ROOM_COMPUTE] =
             divide(throughput(self, (gem_engine){GEM_ROUTE_RESIDENT, 0}), events);
     }
-    int binding = GEM_Q_ROOM_CARD_LINK;
+    find_serving_room(self);
+    const gem_quantity_id binding = tightest(self, GEM_Q_ROOM_CARD_LINK, GEM_Q_ROOM_SERVE);
     unsigned beyond = 0; /* of every limit, since one that is off might be the one that binds */
-    for (int limit = GEM_Q_ROOM_CARD_LINK; limit <= GEM_Q_ROOM_NETWORK; limit++) {
-        binding = of[limit].value < of[binding].value ? limit : binding;
+    for (int limit = GEM_Q_ROOM_CARD_LINK; limit <= GEM_Q_ROOM_SERVE; limit++)
         beyond |= of[limit].beyond;
-    }
     of[GEM_Q_HEADROOM] =
         (gem_estimate){of[binding].value, doubts_about(self, beyond, of[binding].value)};
-    self->design->binds = limit_names[binding - GEM_Q_ROOM_CARD_LINK];
+    self->design->binds = name_of(self, binding);
     self->design->keeps_up = of[GEM_Q_ROOM_CARD_LINK].value >= 1;
 }
 
@@ -140,21 +174,27 @@ static void need_servers(const sizing *self, double servers, const char *reason)
     }
 }
 
-/* Packs span the detector, so servers take whole slices in turn, and send each other the events of
- * their cards. More of them do nothing for a card's link. */
+static bool is_eased_by_gpus(const sizing *self, gem_quantity_id limit) {
+    return self->route != GEM_ROUTE_CPU &&
+           (limit == GEM_Q_ROOM_PCIE || limit == GEM_Q_ROOM_COMPUTE ||
+            limit == GEM_Q_ROOM_ANALYSIS ||
+            (limit == GEM_Q_ROOM_MEMORY && self->route == GEM_ROUTE_RESIDENT));
+}
+
+/* Packs and matches span the detector, so servers take whole slices in turn, and send each other
+ * the events of their cards. More of them do nothing for a card's link. */
 static void count_servers(const sizing *self) {
     const double input = given(self, GEM_Q_PEAK_BYTES), output = given(self, GEM_Q_OUTPUT);
     const double network = given(self, GEM_Q_NETWORK) / given(self, GEM_Q_MARGIN);
     need_servers(self, ceil(given(self, GEM_Q_CARDS) / given(self, GEM_Q_SLOTS)), "slots");
-    for (gem_quantity_id limit = GEM_Q_ROOM_PCIE; limit <= GEM_Q_ROOM_NETWORK; limit++) {
-        const bool is_of_gpu = self->route != GEM_ROUTE_CPU && limit != GEM_Q_ROOM_NETWORK &&
-                               (limit != GEM_Q_ROOM_MEMORY || self->route == GEM_ROUTE_RESIDENT);
+    for (gem_quantity_id limit = GEM_Q_ROOM_PCIE; limit <= GEM_Q_ROOM_DISK; limit++) {
+        const bool is_of_gpu = is_eased_by_gpus(self, cause_of(self, limit));
         if (is_of_gpu)
             self->design->of[GEM_Q_GPUS].value =
                 fmax(self->design->of[GEM_Q_GPUS].value, needed(self, limit));
         need_servers(self,
                      ceil(needed(self, limit) / (is_of_gpu ? given(self, GEM_Q_SERVER_GPUS) : 1)),
-                     limit_names[limit - GEM_Q_ROOM_CARD_LINK]);
+                     name_of(self, limit));
     }
     /* Each of n servers sends (input (n - 1) / n + output) / n. Setting that equal to the network's
      * rate gives a quadratic in n, whose larger root is needed. */
@@ -221,7 +261,6 @@ static const json_t *find_ceiling(const gem_timings *timings, const char *name) 
 }
 
 static void describe_host(const gem_timings *timings, gem_estimates of) {
-    const json_t *context = timings->summaries->context;
     for (int q = GEM_Q_HOST_READ; q <= GEM_Q_DEVICE_READ; q++) {
         const json_t *ceiling = find_ceiling(timings, gem_quantities[q].key);
         const double bytes = gem_json_number_at(ceiling, "bytes");
@@ -233,8 +272,7 @@ static void describe_host(const gem_timings *timings, gem_estimates of) {
                     : (gem_estimate){NAN, 0};
     }
     if (of[GEM_Q_SERVER_CORES].value == 0)
-        of[GEM_Q_SERVER_CORES].value =
-            fmin(fmax(gem_json_number_at(context, "num_cpus"), 1), GEM_MAX_THREADS);
+        of[GEM_Q_SERVER_CORES].value = gem_timings_cores(timings);
 }
 
 void gem_capacity_of_servers(const gem_speed *speed, gem_capacity *plan) {
@@ -254,6 +292,10 @@ void gem_capacity_of_servers(const gem_speed *speed, gem_capacity *plan) {
             route,
             gem_demand_work(demand, &demand->peak, most_events),
             gem_demand_work(demand, &demand->peak, demand->peak.events * demand->slice_seconds),
+            gem_demand_traffic(demand, &demand->peak, steady_seconds,
+                               gem_engine_of_server(route, plan->of[GEM_Q_SERVER_CORES].value,
+                                                    (double)demand->cards),
+                               gem_assumed_outputs(&plan->assumptions)),
             design};
         *design = (gem_design){.name = names[route][0], .path = names[route][1]};
         for (int q = 0; q < GEM_QUANTITIES; q++)

@@ -46,6 +46,7 @@ typedef struct model {
 
 struct gem_speed {
     const gem_timings *timings;
+    gem_serving serving;
     anchor *anchors; /* model after model */
     size_t count;
     model models[];
@@ -187,7 +188,39 @@ static bool has_model_of(const gem_speed *speed, const gem_timing *row) {
     return false;
 }
 
+/* `serve` analyses a message of each card at a time, and the busiest card's is full. */
+static gem_estimate time_offline(const gem_speed *speed, const gem_traffic *traffic) {
+    gem_work batch = traffic->work;
+    const double message = (double)gem_pace_batch_bytes(&(gem_pace){0}, (size_t)batch.cards);
+    const double batches = fmax(traffic->busiest_bytes / message, 1);
+    batch.events /= batches;
+    batch.histogram_bytes /= batches;
+    const gem_estimate time = gem_speed_predict(speed, traffic->engine, &batch);
+    return (gem_estimate){time.value * batches, time.beyond};
+}
+
+static gem_status fit_serving(gem_speed *self) {
+    const gem_timings *timings = self->timings;
+    double *analysis = calloc(timings->served_count + 1, sizeof *analysis);
+    if (!analysis)
+        return gem_fail_memory();
+    for (size_t i = 0; i < timings->served_count; i++)
+        analysis[i] = time_offline(self, &timings->served[i].traffic).value;
+    const gem_status status = gem_serving_fit(timings, analysis, &self->serving);
+    free(analysis);
+    return status;
+}
+
+gem_serving_time gem_speed_serve(const gem_speed *speed, const gem_traffic *traffic) {
+    return gem_serving_predict(&speed->serving, traffic, time_offline(speed, traffic));
+}
+
 gem_status gem_speed_fit(const gem_timings *timings, gem_speed **speed) {
+    *speed = NULL;
+    if (!timings->count)
+        return gem_fail(GEM_FAILED,
+                        "the results have no offline rows of cpu or cuda, which the "
+                        "model of serve builds on; add one of `gemsxr bench --sweep capacity`");
     const gem_timing *end = timings->rows + timings->count;
     gem_speed *self = *speed = calloc(1, sizeof *self + timings->count * sizeof(model));
     if (!self || !(self->anchors = calloc(timings->count, sizeof *self->anchors)))
@@ -206,7 +239,7 @@ gem_status gem_speed_fit(const gem_timings *timings, gem_speed **speed) {
         fit_costs(own);
         GEM_TRY(fit_correction(own));
     }
-    return GEM_OK;
+    return fit_serving(self);
 }
 
 void gem_speed_free(gem_speed *speed) {

@@ -2,8 +2,7 @@
 #ifndef GEM_PLAN_SPEED_H
 #define GEM_PLAN_SPEED_H
 
-#include "plan/quantity.h"
-#include "plan/timings.h"
+#include "plan/serving.h"
 
 typedef struct gem_speed gem_speed;
 
@@ -16,6 +15,9 @@ const gem_timings *gem_speed_timings(const gem_speed *speed);
 /* In seconds; NaN if the work's rule was not measured on the engine's route. If only its layout or
  * its record was not, the nearest kind of work stands in, and the estimate says so. */
 gem_estimate gem_speed_predict(const gem_speed *speed, gem_engine engine, const gem_work *work);
+
+/* The same for `serve`, with all that it does. */
+gem_serving_time gem_speed_serve(const gem_speed *speed, const gem_traffic *traffic);
 
 /* The most events in a measured batch of that kind, or of the one that stands in for it. */
 double gem_speed_largest_batch(const gem_speed *speed, gem_work_kind kind);

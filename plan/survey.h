@@ -3,11 +3,11 @@
 #define GEM_PLAN_SURVEY_H
 
 #include "gen/generate.h"
-#include "plan/demand.h"
-#include "plan/timings.h"
+#include "plan/capacity.h"
 
-/* Times the detector's own data at its peak, on `cpu`, and on `cuda` if that can run. */
-gem_status gem_survey(const gem_settings *settings, const gem_demand *demand,
+/* Times the detector's own data at its peak, on `cpu`, and on `cuda` if that can run: offline,
+ * and through `serve`. */
+gem_status gem_survey(const gem_settings *settings, const gem_capacity *plan,
                       gem_progress *progress, gem_timings *timings);
 
 #endif

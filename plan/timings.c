@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "gen/generate.h"
 #include "kernels/backends.h"
+#include "live/server.h"
 
 gem_short_text gem_engine_name(gem_engine engine) {
     gem_short_text name;
@@ -17,6 +18,20 @@ gem_short_text gem_engine_name(gem_engine engine) {
         snprintf(name.text, sizeof name.text, "cuda %s",
                  gem_transfer_names[engine.route == GEM_ROUTE_PINNED ? GEM_PINNED : GEM_RESIDENT]);
     return name;
+}
+
+gem_engine gem_engine_of_server(gem_route route, double cores, double cards) {
+    gem_server_options options = {.cards = (size_t)cards};
+    gem_server_choose_threads((unsigned)cores, &options);
+    return (gem_engine){route, route == GEM_ROUTE_CPU ? options.analysis.threads : 0};
+}
+
+static double cores_of(const json_t *context) {
+    return fmin(fmax(gem_json_number_at(context, "num_cpus"), 1), GEM_MAX_THREADS);
+}
+
+double gem_timings_cores(const gem_timings *timings) {
+    return cores_of(timings->summaries->context);
 }
 
 static gem_status apply_all(const json_t *values, gem_settings *settings) {
@@ -82,7 +97,7 @@ static bool find_engine(const gem_entry *entry, unsigned best_isa, gem_engine *e
 }
 
 /* If a row was analysed in chunks, its work is that of one chunk. */
-static gem_status describe_work(gem_timing *row) {
+static gem_status describe_work(gem_timing *row, double *input_seconds) {
     const gem_entry *entry = row->entry;
     const json_t *input = json_object_get(row->context, "input");
     double packs, clusters, shape[3];
@@ -96,8 +111,9 @@ static gem_status describe_work(gem_timing *row) {
     const bool is_whole =
         json_unpack((json_t *)entry->typical, "{s{sF sF} s[FFF]}", "counters", "packs", &packs,
                     "clusters", &clusters, "shape", shape, shape + 1, shape + 2) == 0;
+    *input_seconds = gem_timing_input_seconds(row, &config);
     if (is_whole && config.packs.kind == GEM_LOCAL_RULE)
-        packs = gem_local_packs(&config, clusters, gem_timing_input_seconds(row, &config));
+        packs = gem_local_packs(&config, clusters, *input_seconds);
     if (!is_whole || !(packs > 0) || clusters < packs ||
         fmin(shape[0], fmin(shape[1], shape[2])) < 1 || cards < 1)
         return gem_fail(GEM_FAILED, "it lacks its streams, packs, clusters or shape");
@@ -116,31 +132,81 @@ static gem_status describe_work(gem_timing *row) {
     return GEM_OK;
 }
 
+static gem_status add_offline(gem_timings *timings, gem_timing row) {
+    double input_seconds;
+    GEM_TRY(describe_work(&row, &input_seconds));
+    timings->rows[timings->count++] = row;
+    return GEM_OK;
+}
+
+static bool is_served_flat_out(const gem_entry *entry) {
+    return !strcmp(gem_json_string_at(entry->axes, "link"), "tcp") &&
+           gem_json_number_at(entry->axes, "speed") == 0 &&
+           gem_json_number_at(entry->axes, "gbits") == 0 &&
+           gem_json_number_at(entry->typical, "pooled_incidents") == 0 &&
+           !json_object_get(entry->axes, "isa") && !json_object_get(entry->axes, "chunk") &&
+           entry->events >= 1 &&
+           (!strcmp(entry->backend, gem_backend_cpu.name) ||
+            !strcmp(entry->backend, gem_backend_cuda.name));
+}
+
+/* It leaves out a row whose messages are not of the size that `replay` sends. */
+static gem_status add_served(gem_timings *timings, gem_timing row) {
+    const gem_entry *entry = row.entry;
+    const char *outputs_name = gem_json_string_at(entry->axes, "outputs");
+    const double threads = gem_json_number_at(entry->axes, "threads");
+    const double batch = gem_json_number_at(entry->axes, "batch");
+    double seconds, busiest = gem_json_number_at(entry->typical, "busiest_stream_bytes");
+    unsigned outputs = GEM_PUBLISHED;
+    GEM_TRY(describe_work(&row, &seconds));
+    if (*outputs_name)
+        GEM_TRY(gem_parse_choice(outputs_name, gem_outputs_names, &outputs));
+    if (batch > 0 && batch != (double)gem_pace_batch_bytes(&(gem_pace){0}, (size_t)row.work.cards))
+        return GEM_OK;
+    if (busiest <= 0) /* an older result; the generator's source gives about twice the mean */
+        busiest = entry->bytes * fmin(2 / row.work.cards, 1);
+    row.engine = gem_engine_of_server(
+        strcmp(entry->backend, gem_backend_cpu.name) ? GEM_ROUTE_PINNED : GEM_ROUTE_CPU,
+        cores_of(row.context), row.work.cards);
+    if (threads >= 1 && threads <= GEM_MAX_THREADS && row.engine.route == GEM_ROUTE_CPU)
+        row.engine.threads = (unsigned)threads;
+    timings->served[timings->served_count++] =
+        (gem_served){row, {row.engine, (gem_outputs)outputs, row.work, seconds, busiest}};
+    return GEM_OK;
+}
+
+static gem_status make_room(gem_timings *timings, size_t more) {
+    gem_timing *rows = reallocarray(timings->rows, timings->count + more, sizeof *rows);
+    timings->rows = rows ? rows : timings->rows;
+    gem_served *served =
+        reallocarray(timings->served, timings->served_count + more, sizeof *served);
+    timings->served = served ? served : timings->served;
+    return rows && served ? GEM_OK : gem_fail_memory();
+}
+
 static gem_status pick_rows(gem_timings *timings, const gem_summary *summary, const char *name) {
     const gem_entry *entries = summary->entries, *end = entries + summary->count;
-    const size_t before = timings->count;
-    gem_timing *grown = reallocarray(timings->rows, before + summary->count, sizeof *grown);
-    if (!grown)
-        return gem_fail_memory();
-    timings->rows = grown;
+    const size_t before = timings->count + timings->served_count;
+    GEM_TRY(make_room(timings, summary->count));
     unsigned best_isa = 0;
     gem_engine engine;
     for (const gem_entry *entry = entries; entry < end; entry++)
         if (find_engine(entry, best_isa, &engine) && engine.route == GEM_ROUTE_CPU)
             best_isa = isa_of(entry);
     for (const gem_entry *entry = entries; entry < end; entry++) {
-        if (!find_engine(entry, best_isa, &engine))
-            continue;
-        gem_timing *row = &timings->rows[timings->count++];
-        *row = (gem_timing){.entry = entry, .engine = engine, .context = summary->context};
-        if (describe_work(row) != GEM_OK)
+        gem_timing row = {.entry = entry, .context = summary->context};
+        const gem_status status = is_served_flat_out(entry) ? add_served(timings, row)
+                                  : find_engine(entry, best_isa, &row.engine)
+                                      ? add_offline(timings, row)
+                                      : GEM_OK;
+        if (status != GEM_OK)
             return gem_fail(GEM_FAILED, "%s: %s: %s", name, gem_entry_label(entry, NULL).text,
                             gem_error_message());
     }
-    if (timings->count == before)
+    if (timings->count + timings->served_count == before)
         return gem_fail(GEM_FAILED,
-                        "%s has no offline rows of cpu, or of cuda with pinned or resident input; "
-                        "`gemsxr bench --sweep capacity` measures them",
+                        "%s has no offline rows of cpu, or of cuda with pinned or resident input, "
+                        "and none of serve flat out; `gemsxr bench --sweep capacity` measures some",
                         name);
     return GEM_OK;
 }
@@ -170,4 +236,5 @@ void gem_timings_release(gem_timings *timings) {
     for (size_t i = 0; i < timings->results; i++)
         gem_summary_release(&timings->summaries[i]);
     free(timings->rows);
+    free(timings->served);
 }

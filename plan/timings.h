@@ -2,6 +2,7 @@
 #ifndef GEM_PLAN_TIMINGS_H
 #define GEM_PLAN_TIMINGS_H
 
+#include "bench/feeding.h"
 #include "bench/summary.h"
 #include "core/settings.h"
 #include "plan/work.h"
@@ -29,13 +30,31 @@ typedef struct gem_timing {
     const json_t *context; /* of its result */
 } gem_timing;
 
+/* A stretch of a detector's data that comes to `serve`, and what that does with it. */
+typedef struct gem_traffic {
+    gem_engine engine;
+    gem_outputs outputs;
+    gem_work work;                 /* all of it */
+    double seconds, busiest_bytes; /* its length, and the most bytes that one card sends in it */
+} gem_traffic;
+
+/* The engine that `serve` runs with on a host of so many cores, unless it is told otherwise. */
+gem_engine gem_engine_of_server(gem_route route, double cores, double cards);
+
+/* A row of `serve` running flat out over TCP. */
+typedef struct gem_served {
+    gem_timing timing;
+    gem_traffic traffic;
+} gem_served;
+
 enum { GEM_MAX_RESULTS = 64 };
 
 /* Of one host. It starts zeroed, and is released even after a failure. */
 typedef struct gem_timings {
-    size_t results, count;
+    size_t results, count, served_count;
     gem_summary summaries[GEM_MAX_RESULTS];
-    gem_timing *rows;
+    gem_timing *rows; /* offline */
+    gem_served *served;
 } gem_timings;
 
 /* Adds the rows of a result that have the options that a server would use, and fails if there are
@@ -45,6 +64,8 @@ gem_status gem_timings_add(gem_timings *timings, json_t *result, const char *nam
 /* The same for a file. */
 gem_status gem_timings_read(const char *path, gem_timings *timings);
 void gem_timings_release(gem_timings *timings);
+
+double gem_timings_cores(const gem_timings *timings);
 
 /* The settings that a row was measured with. */
 gem_status gem_timing_settings(const gem_timing *row, gem_settings *settings);
