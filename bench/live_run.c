@@ -22,7 +22,8 @@ typedef struct playback {
     /* Over TCP, where a thread sends and another subscribes. */
     gem_outputs outputs;
     char folder[PATH_MAX - 16], recording[PATH_MAX];
-    uint64_t received_ns; /* when the subscriber last took something */
+    uint64_t received_ns;                 /* when the subscriber last took something */
+    _Atomic uint64_t published, received; /* slices */
     gem_server *server;
     gem_sender *sender;
     void *network, *subscriber;
@@ -102,10 +103,13 @@ static void *subscribe(void *context) {
     playback *self = context;
     while (!self->is_over) {
         zmq_msg_t frame;
-        if (gem_socket_receive(self->subscriber, &frame, 1))
+        if (gem_socket_receive(self->subscriber, &frame, 1)) {
             self->received_ns = gem_now_ns();
-        else
+            /* Any that went out before the subscription arrived will never come. */
+            self->received = self->received ? self->received + 1 : self->published + 1;
+        } else {
             gem_socket_wait(self->subscriber, 10);
+        }
         gem_frames_close(&frame, 1);
     }
     return NULL;
@@ -125,12 +129,23 @@ static void *send_all(void *context) {
     return NULL;
 }
 
+/* Left alone, a server that runs flat out would pile slices up for a slower subscriber, and the run
+ * would time the growth of that pile. A rate that can be kept up leaves none. */
+static void await_subscriber(playback *self, const gem_slice *slice) {
+    const size_t bytes = (size_t)slice->positions * slice->charge_bins * sizeof *slice->bins;
+    const uint64_t lead = GEM_MAX(16 * GEM_MIB / bytes, 2);
+    self->published++;
+    while (self->received && self->published > self->received + lead)
+        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+}
+
 static void note_published(void *context, const gem_slice *slice, uint32_t flags,
                            uint64_t latency_ns) {
     playback *self = context;
     note_slice(context, slice, flags, latency_ns);
     if (slice->number + 1 == self->workload->rule.axes.time_bins)
         stop_clocks(self);
+    await_subscriber(self, slice);
 }
 
 static gem_status open_ends(playback *self) {

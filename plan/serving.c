@@ -14,6 +14,7 @@ enum {
     LIVE_CPU,     /* the analysis's time, as a multiple of its time offline */
     LIVE_GPU,     /* the same */
     SLICE,        /* seconds for handing a slice on */
+    LAUNCH,       /* the same on the GPU, which is started for each */
     PUBLISHED,    /* for a byte of a slice */
     MESSAGE,      /* more for each slice */
     COMPRESSED,   /* for a byte of a slice */
@@ -25,8 +26,10 @@ _Static_assert((int)TERMS == (int)GEM_SERVING_TERMS, "the header must count the 
 
 /* Rough sizes, which fill in for what the rows do not tell. */
 static double usual_term(int term, double cores) {
-    static const double usual[TERMS] = {2e-3, 1.5e-10, 3e-10, 1.2,  1.2,
-                                        5e-6, 2.5e-10, 2e-5,  3e-9, 2e-8};
+    static const double usual[TERMS] = {
+        [START] = 2e-3,   [RECEIVED] = 1.5e-10, [CONNECTION] = 3e-10, [LIVE_CPU] = 1.2,
+        [LIVE_GPU] = 1.2, [SLICE] = 5e-6,       [LAUNCH] = 3e-5,      [PUBLISHED] = 2.5e-10,
+        [MESSAGE] = 2e-5, [COMPRESSED] = 3e-9,  [FILLED_BIN] = 2e-8};
     return term == INDEPENDENCE ? sqrt(cores) : usual[term];
 }
 
@@ -42,6 +45,10 @@ static double overlap(const double *seconds, int parts, double order) {
     return longest * pow(sum, 1 / order);
 }
 
+static bool on_gpu(const gem_traffic *traffic) {
+    return traffic->engine.route != GEM_ROUTE_CPU;
+}
+
 /* With resident input the cards write into the GPU, so nothing receives. */
 static bool has_part(const gem_traffic *traffic, int part) {
     return part == GEM_RECEIVING    ? traffic->engine.route != GEM_ROUTE_RESIDENT
@@ -53,13 +60,13 @@ static bool has_part(const gem_traffic *traffic, int part) {
 static double time_parts(const double *terms, const gem_traffic *traffic, double analysis,
                          double alone[GEM_SERVING_PARTS]) {
     const gem_work *work = &traffic->work;
-    const gem_route route = traffic->engine.route;
     const double slices = work->histogram_bytes / work->slice_bytes;
     const double bins = work->histogram_bytes / sizeof(uint32_t);
     const double filled = -bins * expm1(-gem_work_clusters(work) / bins);
-    alone[GEM_RECEIVING] = terms[RECEIVED] * gem_work_input_bytes(work) + terms[CONNECTION] * traffic->busiest_bytes;
-    alone[GEM_ANALYSING] =
-        terms[route == GEM_ROUTE_CPU ? LIVE_CPU : LIVE_GPU] * analysis + terms[SLICE] * slices;
+    alone[GEM_RECEIVING] =
+        terms[RECEIVED] * gem_work_input_bytes(work) + terms[CONNECTION] * traffic->busiest_bytes;
+    alone[GEM_ANALYSING] = on_gpu(traffic) ? terms[LIVE_GPU] * analysis + terms[LAUNCH] * slices
+                                           : terms[LIVE_CPU] * analysis + terms[SLICE] * slices;
     alone[GEM_PUBLISHING] = terms[PUBLISHED] * work->histogram_bytes + terms[MESSAGE] * slices;
     alone[GEM_RECORDING] = terms[COMPRESSED] * work->histogram_bytes + terms[FILLED_BIN] * filled;
     for (int part = 0; part < GEM_SERVING_PARTS; part++)
@@ -109,7 +116,7 @@ static double output_ratio(const gem_traffic *traffic) {
 }
 
 static void note_measured(gem_serving *serving, const gem_traffic *traffic) {
-    serving->routes |= 1u << traffic->engine.route;
+    *(on_gpu(traffic) ? &serving->has_gpu : &serving->has_cpu) = true;
     for (int part = 0; part < GEM_SERVING_PARTS; part++)
         if (has_part(traffic, part))
             serving->most_output[part] = fmax(serving->most_output[part], output_ratio(traffic));
@@ -136,7 +143,7 @@ gem_status gem_serving_fit(const gem_timings *timings, const double *analysis,
     int reason;
     /* It takes only steps that fit better, so wherever it stops is the best that it found. */
     const bool began = gsl_multifit_nlinear_init(&start.vector, &problem, solver) == GSL_SUCCESS;
-    if (began && serving->routes)
+    if (began && (serving->has_cpu || serving->has_gpu))
         gsl_multifit_nlinear_driver(ROUNDS, 1e-6, 1e-8, 0, NULL, NULL, &reason, solver);
     set_terms(serving, gsl_multifit_nlinear_position(solver));
     gsl_multifit_nlinear_free(solver);
@@ -148,7 +155,7 @@ gem_status gem_serving_fit(const gem_timings *timings, const double *analysis,
 static unsigned find_beyond(const gem_serving *serving, const gem_traffic *traffic, int part) {
     const double slack = 1.1;
     if (serving->most_output[part] == 0 ||
-        (part == GEM_ANALYSING && !(serving->routes >> traffic->engine.route & 1)))
+        (part == GEM_ANALYSING && !(on_gpu(traffic) ? serving->has_gpu : serving->has_cpu)))
         return GEM_BEYOND_SERVING;
     return part > GEM_ANALYSING && output_ratio(traffic) > slack * serving->most_output[part]
                ? GEM_BEYOND_HISTOGRAM

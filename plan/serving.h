@@ -20,12 +20,12 @@ typedef struct gem_serving_time {
     gem_estimate whole, alone[GEM_SERVING_PARTS];
 } gem_serving_time;
 
-enum { GEM_SERVING_TERMS = 11 };
+enum { GEM_SERVING_TERMS = 12 };
 
 typedef struct gem_serving {
     double terms[GEM_SERVING_TERMS];
-    double cores;    /* of the measured host */
-    unsigned routes; /* that were measured, as bits */
+    double cores;          /* of the measured host */
+    bool has_cpu, has_gpu; /* whether `serve` was measured on it */
     /* For each part, the most bytes of slices for a byte of input that it was measured with. */
     double most_output[GEM_SERVING_PARTS];
 } gem_serving;

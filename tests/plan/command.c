@@ -152,8 +152,11 @@ static void change_rows(const char *object, const char *key, const char *value) 
 }
 
 static void plan_refuses_what_it_cannot_use(void **state) {
-    change_rows("axes", "link", "\"tcp\"");
+    change_rows("axes", "link", "\"memory\"");
     assert_exits(1, "no offline rows of cpu", "plan", "--from", "changed.json");
+    assert_exits(1, "which the model of serve builds on", "plan", QUICKLY, "--from",
+                 "h100/tcp-peak.json");
+    assert_exits(2, "not one of none", "plan", "--outputs", "disk");
     change_rows("axes", "ranks", "2");
     assert_exits(1, "no offline rows of cpu", "plan", "--from", "changed.json");
     change_rows("counters", "packs", "0");

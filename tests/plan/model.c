@@ -162,32 +162,44 @@ static void plan_model_interpolates_and_flags_what_lies_beyond(void **state) {
 /* 100 million events a second, or 1.1 GB/s, of which the busiest of 4 cards has 0.44; and 0.1 GB/s
  * of output in slices of 10 ms. Such a slice takes one thread 5 ms, and four 1.25. */
 static gem_capacity size_servers(gem_quantity_id changed, double value, size_t measured_rows) {
-    gem_capacity plan = {
-        .demand = {.cards = 4,
-                   .slice_seconds = 0.01,
-                   .slice_bytes = 1e6,
-                   .max_size = 6,
-                   .peak = {.events = 1e8, .packs = 1e8 / 3.3, .clusters = 1e8 / 3.3}},
-        .of = {[GEM_Q_CARD_LINK] = {4.4e9},
-               [GEM_Q_NETWORK] = {1e10},
-               [GEM_Q_SLOTS] = {8},
-               [GEM_Q_SERVER_GPUS] = {2},
-               [GEM_Q_MARGIN] = {2.5},
-               [GEM_Q_BUDGET] = {3e-3},
-               [GEM_Q_CARDS] = {4},
-               [GEM_Q_PEAK_EVENTS] = {1e8},
-               [GEM_Q_PEAK_BYTES] = {1.1e9},
-               [GEM_Q_BUSIEST_BYTES] = {4.4e8},
-               [GEM_Q_SLICE_WIDTH] = {0.01},
-               [GEM_Q_SLICE_BYTES] = {1e6},
-               [GEM_Q_OUTPUT] = {1e8}}};
+    gem_capacity plan = {.demand = {.cards = 4,
+                                    .slice_seconds = 0.01,
+                                    .slice_bytes = 1e6,
+                                    .max_size = 6,
+                                    .peak = {.events = 1e8,
+                                             .card_events = {4e7},
+                                             .packs = 1e8 / 3.3,
+                                             .clusters = 1e8 / 3.3}},
+                         .of = {[GEM_Q_CARD_LINK] = {4.4e9},
+                                [GEM_Q_NETWORK] = {1e10},
+                                [GEM_Q_SLOTS] = {8},
+                                [GEM_Q_SERVER_GPUS] = {2},
+                                [GEM_Q_MARGIN] = {2.5},
+                                [GEM_Q_BUDGET] = {3e-3},
+                                [GEM_Q_CARDS] = {4},
+                                [GEM_Q_PEAK_EVENTS] = {1e8},
+                                [GEM_Q_PEAK_BYTES] = {1.1e9},
+                                [GEM_Q_BUSIEST_BYTES] = {4.4e8},
+                                [GEM_Q_SLICE_WIDTH] = {0.01},
+                                [GEM_Q_SLICE_BYTES] = {1e6},
+                                [GEM_Q_OUTPUT] = {1e8}}};
     plan.of[changed].value = value;
     const gem_work work = work_of(1e6, 4, 1, 1);
     gem_timing rows[] = {{NULL, {GEM_ROUTE_CPU, 1}, work, 5e-3, NULL},
                          {NULL, {GEM_ROUTE_CPU, 4}, work, 1.25e-3, NULL},
                          {NULL, {GEM_ROUTE_RESIDENT, 0}, work, 1e-4, NULL},
                          {NULL, {GEM_ROUTE_PINNED, 0}, work, 2e-3, NULL}};
-    gem_timings timings = {.results = 1, .count = measured_rows, .rows = rows};
+    /* A `serve` that takes no time, so that the other limits show. */
+    gem_served served[2];
+    for (size_t i = 0; i < GEM_COUNT(served); i++)
+        served[i] =
+            (gem_served){{.seconds = 1e-9},
+                         {rows[3 * i].engine, GEM_PUBLISHED | GEM_RECORDED, work, 0.01, 4.4e6}};
+    gem_timings timings = {.results = 1,
+                           .count = measured_rows,
+                           .rows = rows,
+                           .served_count = GEM_COUNT(served),
+                           .served = served};
     timings.summaries->context =
         json_loads("{\"num_cpus\": 4, \"ceilings\": {"
                    "\"host_read\": {\"bytes\": 48e9, \"real_time\": 1e9},"
@@ -223,7 +235,7 @@ static void plan_designs_match_sums_by_hand(void **state) {
         const gem_design *design = &plan.designs[d];
         for (size_t i = 0; i < GEM_COUNT(expected); i++) {
             assert_near(design->of[expected[i].id].value, expected[i].of[d], 1e-6);
-            assert_int_equal(design->of[expected[i].id].beyond, 0);
+            assert_int_equal(design->of[expected[i].id].beyond & ~(unsigned)GEM_BEYOND_BATCH, 0);
         }
         assert_string_equal(design->binds, binds[d]);
         assert_true(design->of[GEM_Q_GPUS].value == (d > 0));
