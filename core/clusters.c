@@ -329,14 +329,13 @@ static gem_status count_matched(sampling *self) {
     gem_match match = {0};
     GEM_TRY(gem_strips_sort(&self->strips));
     GEM_TRY(gem_match_clusters(&match, self->rule, self->strips.of, self->strips.count));
-    uint64_t bin;
     for (size_t plane = 0; plane < GEM_COUNT(match.planes); plane++)
         for (const gem_entrant *own = match.planes[plane]; own->time < INT64_MAX; own++)
-            if (own->outcome != GEM_ACCEPTED)
-                self->sample->counters[own->outcome]++;
+            if (!own->is_in_photon)
+                self->sample->counters[gem_entrant_failure(own)]++;
             else if (plane == 0)
                 count_placed(self->sample,
-                             gem_match_place(&match, self->rule, self->strips.of, own, &bin));
+                             gem_match_place(&match, self->rule, self->strips.of, own));
     free(match.memory);
     return GEM_OK;
 }

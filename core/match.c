@@ -5,10 +5,8 @@
 
 enum { LISTS = GEM_MOST_PLANES + 1 };
 
-/* A cluster in a candidate is ambiguous until that proves to be a photon. */
 GEM_INLINE void enter(gem_entrant *entrant) {
-    entrant->is_shared = entrant->outcome == GEM_AMBIGUOUS;
-    entrant->outcome = GEM_AMBIGUOUS;
+    entrant->candidates = (uint8_t)(entrant->candidates << 1 | 1);
 }
 
 /* Shortening the pauses changes no outcome, and keeps the times far from overflowing. */
@@ -33,16 +31,15 @@ static gem_status divide_by_plane(gem_match *match, const gem_rule *rule,
         const gem_strip_cluster own = clusters[i];
         time += (int64_t)GEM_MIN(own.time - previous, pause);
         previous = own.time;
-        *ends[own.plane]++ = (gem_entrant){
-            time + delays[own.plane], own.charge, own.sixteenths, i, GEM_UNMATCHED, false, {0, 0}};
+        *ends[own.plane]++ = (gem_entrant){.time = time + delays[own.plane],
+                                           .charge = own.charge,
+                                           .sixteenths = own.sixteenths,
+                                           .index = i,
+                                           .bin = own.bin};
     }
     for (size_t plane = 0; plane < LISTS; plane++)
         *ends[plane] = (gem_entrant){.time = INT64_MAX, .index = UINT32_MAX};
     return GEM_OK;
-}
-
-GEM_INLINE bool charges_agree(const gem_matching *matching, uint64_t a, uint64_t b) {
-    return 100 * GEM_MAX(a, b) <= matching->max_ratio * GEM_MIN(a, b);
 }
 
 /* Makes a candidate of the pair with each U cluster that suits. None before `u` is late enough. */
@@ -50,14 +47,10 @@ GEM_INLINE void seek_third(const gem_match *match, const gem_matching *matching,
                            gem_entrant *y, gem_entrant *u) {
     const int64_t first = GEM_MAX(x->time, y->time) - matching->max_gap,
                   last = GEM_MIN(x->time, y->time) + matching->max_gap;
-    const int64_t slack = 16 * (int64_t)matching->tolerance;
-    const int64_t lowest = (int64_t)matching->u[0] * x->sixteenths +
-                           (int64_t)matching->u[1] * y->sixteenths + 16 * (int64_t)matching->u[2] -
-                           slack;
     for (; u->time <= last; u++)
-        if ((uint64_t)((int64_t)GEM_U_SCALE * u->sixteenths - lowest) <= 2 * (uint64_t)slack &&
-            u->time >= first && charges_agree(matching, u->charge, x->charge) &&
-            charges_agree(matching, u->charge, y->charge)) {
+        if (gem_matching_strips_agree(matching, x->sixteenths, y->sixteenths, u->sixteenths) &&
+            u->time >= first && gem_matching_charges_agree(matching, u->charge, x->charge) &&
+            gem_matching_charges_agree(matching, u->charge, y->charge)) {
             enter(x), enter(y), enter(u);
             x->partners[0] = (uint32_t)(y - match->planes[1]);
             x->partners[1] = (uint32_t)(u - match->planes[2]);
@@ -73,7 +66,7 @@ GEM_INLINE void seek_candidates(const gem_match *match, gem_matching matching, b
         while (has_u && first_u->time < first)
             first_u++;
         for (gem_entrant *y = first_y; y->time <= last; y++) {
-            if (!charges_agree(&matching, x->charge, y->charge))
+            if (!gem_matching_charges_agree(&matching, x->charge, y->charge))
                 continue;
             if (has_u) {
                 seek_third(match, &matching, x, y, first_u);
@@ -90,8 +83,8 @@ GEM_INLINE void find_photons(const gem_match *match, const gem_matching *matchin
     for (gem_entrant *x = match->planes[0]; x->time < INT64_MAX; x++) {
         gem_entrant *y = &match->planes[1][x->partners[0]];
         gem_entrant *u = has_u ? &match->planes[2][x->partners[1]] : y;
-        if ((x->outcome == GEM_AMBIGUOUS) & !(x->is_shared | y->is_shared | u->is_shared))
-            x->outcome = y->outcome = u->outcome = GEM_ACCEPTED;
+        if ((x->candidates == 1) & ((y->candidates | u->candidates) == 1))
+            x->is_in_photon = y->is_in_photon = u->is_in_photon = true;
     }
 }
 

@@ -9,11 +9,17 @@ typedef struct gem_entrant {
     int64_t time; /* with its plane's delay, and with long pauses left out */
     uint32_t charge;
     int32_t sixteenths;
-    uint32_t index;       /* among the clusters that were given */
-    uint16_t outcome;     /* GEM_UNMATCHED, GEM_AMBIGUOUS, or GEM_ACCEPTED if it is in a photon */
-    uint16_t is_shared;   /* by several candidates */
+    uint32_t index; /* among the clusters that were given */
+    uint16_t bin;
+    uint8_t candidates; /* that it is in: 0, 1, or some higher number for several */
+    bool is_in_photon;
     uint32_t partners[2]; /* of a photon's X cluster: its places on the planes Y and U */
 } gem_entrant;
+
+/* The outcome of one that is in no photon. */
+GEM_INLINE gem_counter gem_entrant_failure(const gem_entrant *entrant) {
+    return entrant->candidates ? GEM_AMBIGUOUS : GEM_UNMATCHED;
+}
 
 /* Each plane's entrants are in time order, and end in one whose time and index are above all. It
  * starts zeroed, and can be used again; free() `memory`. */
@@ -27,25 +33,26 @@ typedef struct gem_match {
 gem_status gem_match_clusters(gem_match *match, const gem_rule *rule,
                               const gem_strip_cluster *clusters, size_t count);
 
-/* Gives the photon of an accepted X cluster its time and charge, and returns its position. */
-GEM_INLINE uint32_t gem_match_photon(const gem_match *match, const gem_rule *rule,
-                                     const gem_strip_cluster *clusters, const gem_entrant *x,
-                                     gem_cluster *photon) {
-    const gem_entrant *y = &match->planes[1][x->partners[0]];
-    photon->time = clusters[x->index].time;
-    photon->charge = x->charge + y->charge;
-    if (rule->readout.layout == GEM_XYU)
-        photon->charge += match->planes[2][x->partners[1]].charge;
-    return (uint32_t)clusters[y->index].bin * rule->axes.x_bins + (uint32_t)clusters[x->index].bin;
+/* These three tell of the photon that an X cluster is in. */
+GEM_INLINE uint32_t gem_match_position(const gem_match *match, const gem_rule *rule,
+                                       const gem_entrant *x) {
+    return match->planes[1][x->partners[0]].bin * rule->axes.x_bins + x->bin;
 }
 
-/* Where that photon lies on the axes. */
+GEM_INLINE uint32_t gem_match_charge(const gem_match *match, const gem_rule *rule,
+                                     const gem_entrant *x) {
+    return x->charge + match->planes[1][x->partners[0]].charge +
+           (rule->readout.layout == GEM_XYU ? match->planes[2][x->partners[1]].charge : 0);
+}
+
 GEM_INLINE gem_placement gem_match_place(const gem_match *match, const gem_rule *rule,
-                                         const gem_strip_cluster *clusters, const gem_entrant *x,
-                                         uint64_t *bin) {
-    gem_cluster photon;
-    const uint32_t position = gem_match_photon(match, rule, clusters, x, &photon);
-    return gem_axes_place_at(&rule->axes, &photon, position, gem_axes_positions(&rule->axes), bin);
+                                         const gem_strip_cluster *clusters, const gem_entrant *x) {
+    gem_cluster photon = gem_cluster_at(0);
+    uint64_t bin;
+    photon.time = clusters[x->index].time;
+    photon.charge = gem_match_charge(match, rule, x);
+    return gem_axes_place_at(&rule->axes, &photon, gem_match_position(match, rule, x),
+                             gem_axes_positions(&rule->axes), &bin);
 }
 
 #endif

@@ -78,9 +78,8 @@ static bool is_due(const gem_match_list *self, const gem_entrant *entrant, gem_u
 
 /* Each of the photon's clusters gets the outcome when its own time is due. */
 static void tell_photon(gem_match_list *self, const gem_entrant *x, gem_u128 until) {
-    uint64_t bin;
     const bool is_inside =
-        gem_match_place(&self->match, &self->rule, self->strips.of, x, &bin) == GEM_INSIDE;
+        gem_match_place(&self->match, &self->rule, self->strips.of, x) == GEM_INSIDE;
     gem_matched_row *photon = is_due(self, x, until) ? row_of(self, x) : NULL;
     for (uint32_t plane = 0; plane < gem_layout_planes(self->rule.readout.layout); plane++) {
         const gem_entrant *member = plane ? &self->match.planes[plane][x->partners[plane - 1]] : x;
@@ -100,9 +99,9 @@ static gem_status decide(gem_match_list *self, gem_u128 until) {
     GEM_TRY(match_rows(self));
     for (size_t plane = 0; plane < GEM_COUNT(self->match.planes); plane++)
         for (const gem_entrant *own = self->match.planes[plane]; own->time < INT64_MAX; own++)
-            if (own->outcome != GEM_ACCEPTED && is_due(self, own, until))
-                row_of(self, own)->row.outcome = (gem_counter)own->outcome;
-            else if (own->outcome == GEM_ACCEPTED && plane == 0)
+            if (!own->is_in_photon && is_due(self, own, until))
+                row_of(self, own)->row.outcome = gem_entrant_failure(own);
+            else if (own->is_in_photon && plane == 0)
                 tell_photon(self, own, until);
     self->decided = GEM_MAX(self->decided, until);
     return GEM_OK;

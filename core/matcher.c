@@ -8,7 +8,6 @@
 
 #include "base/array.h"
 #include "base/error.h"
-#include "core/match.h"
 
 enum { BLOCK_CLUSTERS = 2048, LEAST_REACHES = 4 /* in a block, so that margins stay cheap */ };
 
@@ -19,7 +18,7 @@ typedef struct run {
 } run;
 
 typedef struct worker {
-    _Alignas(64) gem_match match;
+    _Alignas(64) gem_match_block block;
     gem_strips gathered;
 } worker;
 
@@ -93,94 +92,15 @@ static gem_status divide_into_blocks(gem_matcher *self, gem_u128 until, uint64_t
     return GEM_OK;
 }
 
-/* A block that has been matched, and how far each of its planes has been counted. */
-typedef struct block {
-    const gem_match *match;
-    const gem_strip_cluster *clusters;
-    const gem_entrant *next[GEM_MOST_PLANES + 1];
-    bool shares_bins;
-} block;
-
-static void count_bins(uint32_t *bins, const uint64_t *which, size_t count, bool are_shared) {
-    for (size_t i = 0; i < count; i++)
-        if (are_shared)
-            __atomic_fetch_add(&bins[which[i]], 1, __ATOMIC_RELAXED);
-        else
-            bins[which[i]]++;
-}
-
-/* The bins are fetched a group ahead of their counts, since few of them are in the cache. */
-static void count_photons(const block *self, size_t end, const gem_match_target *target,
-                          uint64_t *counters) {
-    const gem_rule rule = *target->rule;
-    uint64_t bins[64], photons = 0, accepted = 0;
-    size_t waiting = 0;
-    for (const gem_entrant *x = self->next[0]; x->index < end; x++) {
-        if (x->outcome != GEM_ACCEPTED)
-            continue;
-        photons++;
-        if (gem_match_place(self->match, &rule, self->clusters, x, &bins[waiting]) != GEM_INSIDE)
-            continue;
-        accepted++;
-        __builtin_prefetch(target->bins + bins[waiting], 1);
-        if (++waiting == GEM_COUNT(bins)) {
-            count_bins(target->bins, bins, waiting, self->shares_bins);
-            waiting = 0;
-        }
-    }
-    count_bins(target->bins, bins, waiting, self->shares_bins);
-    counters[GEM_ACCEPTED] += accepted;
-    counters[GEM_OUT_OF_RANGE] += photons - accepted;
-}
-
-/* Moves on to the cluster `end`, and counts those on the way that are in no photon. */
-static void count_strays(block *self, size_t end, uint64_t *counters) {
-    uint64_t unmatched = 0, ambiguous = 0;
-    for (size_t plane = 0; plane < GEM_COUNT(self->next); plane++) {
-        const gem_entrant *own = self->next[plane];
-        for (; own->index < end; own++) {
-            unmatched += own->outcome == GEM_UNMATCHED;
-            ambiguous += own->outcome == GEM_AMBIGUOUS;
-        }
-        self->next[plane] = own;
-    }
-    counters[GEM_UNMATCHED] += unmatched;
-    counters[GEM_AMBIGUOUS] += ambiguous;
-}
-
-/* Counts the clusters from index `begin` to `end`; a slice at a time, if each has its counters. */
-static void count_block(block *self, size_t begin, size_t end, const gem_match_target *target,
-                        uint64_t *counters) {
-    const gem_axes *axes = &target->rule->axes;
-    count_strays(self, begin, (gem_counters){0});
-    while (begin < end) {
-        const uint64_t slice = gem_axes_nearest_slice(axes, self->clusters[begin].time);
-        const bool has_more_rows = target->by_slice && slice + 1 < axes->time_bins;
-        begin = has_more_rows
-                    ? gem_strips_before(self->clusters, end, gem_axes_slice_start(axes, slice + 1))
-                    : end;
-        gem_counters own = {0};
-        count_photons(self, begin, target, own);
-        count_strays(self, begin, own);
-        gem_counters_add(counters, own);
-        for (int c = GEM_ACCEPTED; target->by_slice && c < GEM_COUNTERS; c++)
-            __atomic_fetch_add(&target->by_slice[slice][c], own[c], __ATOMIC_RELAXED);
-    }
-}
-
 static gem_status decide_block(const gem_matcher *self, gem_u128 from, gem_u128 until,
                                const gem_match_target *target, uint64_t *counters) {
     worker *own = &self->workers[omp_get_thread_num()];
     const uint32_t reach = gem_rule_match_reach(target->rule);
     run all;
     GEM_TRY(gather(self, from - GEM_MIN(from, reach), until + reach, &own->gathered, &all));
-    GEM_TRY(gem_match_clusters(&own->match, target->rule, all.of, all.count));
-    block matched = {&own->match, all.of, .shares_bins = omp_get_num_threads() > 1};
-    for (size_t plane = 0; plane < GEM_COUNT(matched.next); plane++)
-        matched.next[plane] = own->match.planes[plane];
-    count_block(&matched, gem_strips_before(all.of, all.count, from),
-                gem_strips_before(all.of, all.count, until), target, counters);
-    return GEM_OK;
+    gem_match_target own_target = *target;
+    own_target.counters = counters;
+    return gem_match_block_count(&own->block, all.of, all.count, from, until, &own_target);
 }
 
 /* Nothing but memory can fail. */
@@ -257,7 +177,7 @@ void gem_matcher_close(gem_matcher *matcher) {
     if (!matcher)
         return;
     for (unsigned t = 0; t < matcher->threads; t++) {
-        free(matcher->workers[t].match.memory);
+        gem_match_block_release(&matcher->workers[t].block);
         free(matcher->workers[t].gathered.of);
     }
     free(matcher->workers);

@@ -3,7 +3,7 @@
 #ifndef GEM_CORE_MATCHER_H
 #define GEM_CORE_MATCHER_H
 
-#include "core/strips.h"
+#include "core/match_block.h"
 
 typedef struct gem_matcher gem_matcher;
 
@@ -17,14 +17,6 @@ gem_strips *gem_matcher_list(gem_matcher *matcher);
 
 /* Gives it clusters in time order without copying them. They must last until the next decision. */
 gem_status gem_matcher_lend(gem_matcher *matcher, const gem_strip_cluster *clusters, size_t count);
-
-/* Where the outcomes go. The rule, the zeroed bins and the rows are those of a gem_batch. */
-typedef struct gem_match_target {
-    const gem_rule *rule;
-    uint32_t *bins;
-    uint64_t *counters;
-    gem_counters *by_slice;
-} gem_match_target;
 
 /* Counts the clusters before tick `until` that it has not counted yet. It must have been given all
  * up to gem_matching_reach ticks later. */

@@ -17,6 +17,19 @@ typedef struct gem_matching {
     int32_t u[3], tolerance;
 } gem_matching;
 
+GEM_INLINE bool gem_matching_charges_agree(const gem_matching *matching, uint64_t a, uint64_t b) {
+    return 100 * GEM_MAX(a, b) <= matching->max_ratio * GEM_MIN(a, b);
+}
+
+/* The three are centroids in sixteenths of a strip. */
+GEM_INLINE bool gem_matching_strips_agree(const gem_matching *matching, int64_t x, int64_t y,
+                                          int64_t u) {
+    const int64_t slack = 16 * (int64_t)matching->tolerance;
+    const int64_t lowest =
+        matching->u[0] * x + matching->u[1] * y + 16 * (int64_t)matching->u[2] - slack;
+    return (uint64_t)(GEM_U_SCALE * u - lowest) <= 2 * (uint64_t)slack;
+}
+
 /* The most ticks between a cluster and another on which its outcome depends. */
 GEM_INLINE uint32_t gem_matching_reach(const gem_matching *matching, uint32_t planes) {
     int32_t least = matching->delays[0], most = least;

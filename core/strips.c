@@ -57,22 +57,35 @@ static size_t take_out_late(gem_strips *strips, gem_strips *late) {
     return kept;
 }
 
+gem_status gem_strips_merge(gem_strips *strips, gem_strips *few) {
+    if (strips->count < few->count) {
+        const gem_strips many = *few;
+        *few = *strips;
+        *strips = many;
+    }
+    size_t own = strips->count;
+    const bool has_room = !few->count || gem_strips_extend(strips, few->count);
+    for (size_t i = has_room ? few->count : 0; i-- > 0;) {
+        gem_strip_cluster *of = strips->of;
+        const size_t earlier = gem_strips_before(of, own, few->of[i].time);
+        memmove(of + earlier + i + 1, of + earlier, (own - earlier) * sizeof *of);
+        of[earlier + i] = few->of[i];
+        own = earlier;
+    }
+    const bool lacks_memory = strips->lacks_memory || few->lacks_memory;
+    strips->lacks_memory = few->lacks_memory = false;
+    few->count = 0;
+    return lacks_memory ? gem_fail_memory() : GEM_OK;
+}
+
 gem_status gem_strips_sort(gem_strips *strips) {
     gem_strips late = {0};
-    gem_strip_cluster *of = strips->of;
-    size_t kept = take_out_late(strips, &late);
+    strips->count = take_out_late(strips, &late);
     if (late.count)
         qsort(late.of, late.count, sizeof *late.of, by_time);
-    for (size_t i = late.count; i-- > 0;) {
-        const size_t earlier = gem_strips_before(of, kept, late.of[i].time);
-        memmove(of + earlier + i + 1, of + earlier, (kept - earlier) * sizeof *of);
-        of[earlier + i] = late.of[i];
-        kept = earlier;
-    }
+    const gem_status status = gem_strips_merge(strips, &late);
     free(late.of);
-    const bool lacks_memory = strips->lacks_memory || late.lacks_memory;
-    strips->lacks_memory = false;
-    return lacks_memory ? gem_fail_memory() : GEM_OK;
+    return status;
 }
 
 size_t gem_strips_before(const gem_strip_cluster *clusters, size_t count, gem_u128 time) {

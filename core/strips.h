@@ -34,7 +34,8 @@ GEM_INLINE gem_strip_cluster gem_strip_cluster_of(const gem_rule *rule,
                                 (uint32_t)(subdivisions * at.x + subdivision) / rule->axes.group);
 }
 
-/* A list that grows. It starts zeroed; free() `of`. A failure to grow shows in gem_strips_sort. */
+/* A list that grows. It starts zeroed; free() `of`. A failure to grow shows on sorting or merging.
+ */
 typedef struct gem_strips {
     gem_strip_cluster *of;
     size_t count, room;
@@ -51,6 +52,9 @@ gem_counter gem_strips_judge(gem_strips *strips, const gem_rule *rule, const gem
 
 /* Puts the list in time order. It is quick if few clusters come after later ones. */
 gem_status gem_strips_sort(gem_strips *strips);
+
+/* Both are in time order. Leaves `few` empty. */
+gem_status gem_strips_merge(gem_strips *strips, gem_strips *few);
 
 /* How many of these clusters, which are in time order, are earlier than `time`. */
 size_t gem_strips_before(const gem_strip_cluster *clusters, size_t count, gem_u128 time);

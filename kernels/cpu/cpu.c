@@ -36,6 +36,7 @@ typedef struct worker {
     gem_scan scan;
     gem_carry first_pack;
     gem_local_scan local;
+    gem_strips linked;
     copies copies;
     char scratch[]; /* for the pass, and then the copies' bins */
 } worker;
@@ -200,6 +201,7 @@ static void cpu_close(void *state) {
         omp_destroy_lock(&self->window.locks[i]);
     for (size_t i = 0; i < self->threads && self->workers[i]; i++) {
         gem_linker_close(self->workers[i]->local.linker);
+        free(self->workers[i]->linked.of);
         free(self->workers[i]);
     }
     for (size_t p = 0; p < self->most_pieces; p++) {
@@ -346,13 +348,15 @@ static bool run_local_pieces(cpu *self, const gem_batch *batch, size_t count, ui
     for (size_t p = 0; p < count; p++) {
         piece *own = &self->pieces[p];
         worker *w = start_piece(self, batch, p, count);
-        own->leftovers.count = own->strips.count = 0;
-        w->local.strips = batch->matcher ? &own->strips : NULL;
+        own->leftovers.count = own->strips.count = w->linked.count = 0;
+        w->local.strips = batch->matcher ? &w->linked : NULL;
+        w->local.sifted = batch->matcher ? &own->strips : NULL;
         w->local.leftovers = &own->leftovers;
         gem_local_scan_start(&w->local, batch, own->around);
         if (self->pass->run_local(scratch_of(w), &w->local, &own->streams) != GEM_OK ||
             gem_linker_leave(w->local.linker, &own->leftovers) != GEM_OK ||
-            gem_strips_sort(&own->strips) != GEM_OK) {
+            gem_strips_sort(&w->linked) != GEM_OK ||
+            gem_strips_merge(&own->strips, &w->linked) != GEM_OK) {
             has_failed = true;
 #pragma omp critical
             snprintf(self->failure, sizeof self->failure, "%s", gem_error_message());

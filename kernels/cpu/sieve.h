@@ -334,8 +334,8 @@ static gem_status sift_tile(sieve *self, gem_local_scan *local, const gem_surrou
         sift_on(self, local, out, GEM_HEXAGONAL);
     else
         sift_on(self, local, out, GEM_XY);
-    if (local->strips)
-        hand_over_strips(&self->strips, t->start, local->strips);
+    if (local->sifted)
+        hand_over_strips(&self->strips, t->start, local->sifted);
     count_accepted(t, scan);
     for (int c = GEM_ACCEPTED; local->by_slice && c < GEM_COMMON_COUNTERS; c++) {
 #pragma omp atomic
