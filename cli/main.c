@@ -20,7 +20,7 @@ static const struct {
                 {"bench", "Time back ends, and check that they agree", cli_bench},
                 {"plot", "Draw a benchmark result, a histogram or lists of clusters", cli_plot},
                 {"compare", "Say what changed between two benchmark results", cli_compare},
-                {"plan", "Say what servers a detector needs", cli_plan},
+                {"plan", "Say what readout and what servers a detector needs", cli_plan},
                 {"info", "Describe data, or this host", cli_info}};
 
 static void print_usage(FILE *file) {

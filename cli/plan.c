@@ -2,13 +2,15 @@
 
 #include "cli/cli.h"
 #include "plan/check.h"
+#include "plan/readouts_report.h"
 #include "plan/report.h"
 #include "plan/series.h"
 #include "plan/survey.h"
 #include "plots/capacity.h"
+#include "plots/readouts.h"
 #include "plots/validation.h"
 
-enum { FROM = CLI_OWN_KEYS, CHECK, AXIS, QUANTITY, JSON, OUTPUTS, ASSUMPTION };
+enum { FROM = CLI_OWN_KEYS, CHECK, AXIS, QUANTITY, JSON, OUTPUTS, READOUTS, ASSUMPTION };
 
 typedef struct result_paths {
     size_t count;
@@ -32,6 +34,7 @@ typedef struct planner {
     gem_capacity plan;
     gem_series series;
     gem_check check;
+    gem_contest contest;
 } planner;
 
 static const struct argp_option options[] = {
@@ -47,7 +50,11 @@ static const struct argp_option options[] = {
      0},
     {"check", CHECK, "OTHER.json...", 0,
      "Make no plan, but hold the predictions against the rows of these results", 0},
-    {"output", 'o', "FIGURE", 0, "Draw the axis or the check: .svg, .png or .pdf", 0},
+    {"readouts", READOUTS, "PROFILE,...", OPTION_ARG_OPTIONAL,
+     "Compare readouts along the --axis rate, and advise on the highest; default: row,xy,xyu,pads "
+     "from 1e5 to 1e9 photons a second",
+     0},
+    {"output", 'o', "FIGURE", 0, "Draw the axis, the check or the readouts: .svg, .png or .pdf", 0},
     {"json", JSON, 0, 0, "Print one JSON object", 0},
     {0, 0, 0, 0, "Assumptions:", 1},
     {"pulse", ASSUMPTION + GEM_Q_PULSE, "TIME", 0, "Length of a pulse; default 1200s", 0},
@@ -114,6 +121,29 @@ static void parse_outputs(planner *self, const char *argument, struct argp_state
     self->has_plan_options = true;
 }
 
+static void parse_readouts(gem_contest *contest, char *names, struct argp_state *state) {
+    static char usual[] = "row,xy,xyu,pads";
+    if (contest->count)
+        argp_error(state, "--readouts may be given only once");
+    for (char *rest = names ? names : usual; rest;) {
+        const char *name = strsep(&rest, ",");
+        if (!*name || contest->count == GEM_MOST_READOUTS)
+            argp_error(state, "--readouts takes 1 to %d profiles, with commas between them",
+                       GEM_MOST_READOUTS);
+        contest->contenders[contest->count++].name = name;
+    }
+}
+
+static void complete_readouts(planner *self, struct argp_state *state) {
+    gem_experiment *experiment = &self->experiment;
+    if (!experiment->axis_count)
+        cli_add_axis(state, experiment, "source.photon_rate",
+                     "1e5,3e5,1e6,3e6,1e7,3e7,1e8,3e8,1e9");
+    if (self->checked.count || self->quantity || experiment->axis_count > 1 ||
+        strcmp(experiment->axes->name, "source.photon_rate") != 0)
+        argp_error(state, "--readouts takes no --check or --quantity, and no --axis but rate");
+}
+
 static void check_usage(const planner *self, struct argp_state *state) {
     const gem_experiment *experiment = &self->experiment;
     const bool has_line = experiment->axis_count == 1 && experiment->axes->count > 1 &&
@@ -168,6 +198,9 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case OUTPUTS:
         parse_outputs(self, argument, state);
         break;
+    case READOUTS:
+        parse_readouts(&self->contest, argument, state);
+        break;
     case AXIS:
         parse_axis(self, argument, state);
         break;
@@ -181,6 +214,8 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         self->json = true;
         break;
     case ARGP_KEY_END:
+        if (self->contest.count)
+            complete_readouts(self, state);
         check_usage(self, state);
         break;
     default:
@@ -262,6 +297,36 @@ static gem_status plan(planner *self) {
     return report(self);
 }
 
+static gem_status enter_contender(planner *self, gem_contender *own) {
+    own->settings = *self->settings;
+    GEM_TRY(gem_settings_load(&own->settings, own->name));
+    return cli_apply_layers(&self->layers, &own->settings);
+}
+
+static gem_status compare_readouts(planner *self) {
+    gem_contest *contest = &self->contest;
+    contest->assumptions = self->assumptions;
+    GEM_TRY(cli_base_settings(NULL, &self->settings));
+    for (size_t c = 0; c < contest->count; c++)
+        GEM_TRY(enter_contender(self, &contest->contenders[c]));
+    GEM_TRY(gem_contest_prepare(contest, self->experiment.axes));
+    for (size_t c = 0; !self->from.count && c < contest->count; c++) {
+        const gem_settings *settings = &contest->contenders[c].settings;
+        GEM_TRY(gem_capacity_of_flows(settings, &self->assumptions, &self->plan));
+        GEM_TRY(gem_survey(settings, &self->plan, cli_progress, &self->timings));
+        cli_progress_end();
+    }
+    GEM_TRY(fit(self));
+    const gem_status status = gem_contest_run(contest, self->speed, cli_progress);
+    cli_progress_end();
+    GEM_TRY(status);
+    if (self->json)
+        GEM_TRY(gem_json_print(gem_contest_json(contest, self->host.text)));
+    else
+        gem_contest_print(contest, self->host.text, stdout);
+    return self->figure ? gem_contest_draw(contest, self->host.text, self->figure) : GEM_OK;
+}
+
 static gem_status run(planner *self) {
     if (self->path)
         GEM_TRY(gem_figure_open(self->path, false, &self->figure));
@@ -269,7 +334,9 @@ static gem_status run(planner *self) {
         GEM_TRY(gem_timings_read(self->from.of[i], &self->timings));
         warn_of_other_host(self, self->from.of[i], &self->timings.summaries[i]);
     }
-    return self->checked.count ? check(self) : plan(self);
+    return self->checked.count   ? check(self)
+           : self->contest.count ? compare_readouts(self)
+                                 : plan(self);
 }
 
 gem_status cli_plan(int argc, char **argv) {
