@@ -194,10 +194,10 @@ double gem_rates_busiest_card(const gem_rates *rates) {
     return most;
 }
 
-double gem_rates_lost(const gem_rates *rates, gem_loss first, gem_loss last) {
+double gem_rates_lost(const gem_rates *rates, unsigned causes) {
     double lost = 0;
-    for (gem_loss loss = first; loss <= last; loss++)
-        lost += rates->lost[loss];
+    for (int loss = 0; loss < GEM_LOSSES; loss++)
+        lost += causes >> loss & 1 ? rates->lost[loss] : 0;
     return rates->photons > 0 ? lost / rates->photons : NAN;
 }
 

@@ -34,11 +34,20 @@ static inline double gem_demand_event_bytes(const gem_demand *demand) {
 /* Its events a second. */
 double gem_rates_busiest_card(const gem_rates *rates);
 
-/* The share of the photons that is lost to the causes from `first` to `last`; NaN with none. */
-double gem_rates_lost(const gem_rates *rates, gem_loss first, gem_loss last);
+/* Sets of causes, as bits by gem_loss. On strip planes, a match that is in doubt is pile-up, and a
+ * missing one is a cut. */
+enum {
+    GEM_BY_PILEUP = 1 << GEM_LOST_PILEUP | 1 << GEM_LOST_AMBIGUOUS,
+    GEM_BY_CUTS = 1 << GEM_LOST_SIZE | 1 << GEM_LOST_REPEAT | 1 << GEM_LOST_SPAN |
+                  1 << GEM_LOST_SHAPE | 1 << GEM_LOST_UNMATCHED,
+    GEM_BY_OTHERS = (1 << GEM_LOSSES) - 1 - GEM_BY_PILEUP - GEM_BY_CUTS
+};
+
+/* The share of the photons that is lost to those causes; NaN if there are no photons. */
+double gem_rates_lost(const gem_rates *rates, unsigned causes);
 
 static inline double gem_rates_lost_to_pileup_and_cuts(const gem_rates *rates) {
-    return gem_rates_lost(rates, GEM_LOST_PILEUP, GEM_LOST_SHAPE);
+    return gem_rates_lost(rates, GEM_BY_PILEUP | GEM_BY_CUTS);
 }
 
 /* How the losses of a steady source grow with its rate. */

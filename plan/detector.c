@@ -35,22 +35,17 @@ static void describe_flows(const gem_demand *demand, gem_estimates of) {
     of[GEM_Q_REDUCTION] = (gem_estimate){of[GEM_Q_BYTES].value / of[GEM_Q_OUTPUT].value, rough};
 }
 
-static double lost_otherwise(const gem_rates *rates) {
-    return gem_rates_lost(rates, GEM_LOST_THRESHOLD, GEM_LOST_MASK) +
-           gem_rates_lost(rates, GEM_LOST_RANGE, GEM_LOST_OTHERWISE);
-}
-
 static void describe_losses(const gem_demand *demand, const gem_loss_curve *curve,
                             gem_estimates of) {
     const gem_rates *mean = &demand->mean;
     of[GEM_Q_LOST].value = gem_rates_lost_to_pileup_and_cuts(mean);
-    of[GEM_Q_LOST_TO_PILEUP].value = gem_rates_lost(mean, GEM_LOST_PILEUP, GEM_LOST_PILEUP);
-    of[GEM_Q_LOST_TO_CUTS].value = gem_rates_lost(mean, GEM_LOST_SIZE, GEM_LOST_SHAPE);
+    of[GEM_Q_LOST_TO_PILEUP].value = gem_rates_lost(mean, GEM_BY_PILEUP);
+    of[GEM_Q_LOST_TO_CUTS].value = gem_rates_lost(mean, GEM_BY_CUTS);
     of[GEM_Q_LOST_AT_PEAK].value = gem_rates_lost_to_pileup_and_cuts(&demand->peak);
     of[GEM_Q_LOST_AT_ANY_RATE].value = gem_rates_lost_to_pileup_and_cuts(&curve->quiet);
     of[GEM_Q_RATE_LIMIT].value = curve->limit;
-    of[GEM_Q_LOST_OTHERWISE].value = lost_otherwise(mean);
-    of[GEM_Q_LOST_OTHERWISE_AT_ANY_RATE].value = lost_otherwise(&curve->quiet);
+    of[GEM_Q_LOST_OTHERWISE].value = gem_rates_lost(mean, GEM_BY_OTHERS);
+    of[GEM_Q_LOST_OTHERWISE_AT_ANY_RATE].value = gem_rates_lost(&curve->quiet, GEM_BY_OTHERS);
     for (int q = GEM_Q_LOST; q < GEM_Q_OF_DESIGNS; q++)
         of[q].beyond = of[GEM_Q_EVENTS].beyond;
 }

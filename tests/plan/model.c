@@ -81,7 +81,7 @@ static void plan_finds_the_rate_at_which_a_tenth_is_lost(void **state) {
     gem_settings settings = make_settings("reference", " ");
     gem_loss_curve curve;
     assert_ok(gem_loss_curve_find(&settings, 0.1, &curve));
-    assert_true(gem_rates_lost(&curve.quiet, GEM_LOST_PILEUP, GEM_LOST_PILEUP) < 0.001);
+    assert_true(gem_rates_lost(&curve.quiet, GEM_BY_PILEUP) < 0.001);
 
     settings = make_settings("reference", "source.photon_rate=%.0f source.events=4e5 source.seed=9",
                              curve.limit);
@@ -99,6 +99,15 @@ static void plan_finds_the_rate_at_which_a_tenth_is_lost(void **state) {
     settings = make_settings("reference", "clusters.max_size=3");
     assert_ok(gem_loss_curve_find(&settings, 0.1, &curve));
     assert_true(curve.limit == 0 && gem_rates_lost_to_pileup_and_cuts(&curve.quiet) > 0.1);
+}
+
+static void plan_counts_doubtful_matches_as_pileup(void **state) {
+    const gem_settings settings = make_settings("xy", "source.photon_rate=2e6");
+    gem_demand demand;
+    assert_ok(gem_demand_find(&settings, 1, true, &demand));
+    assert_true(demand.mean.lost[GEM_LOST_AMBIGUOUS] > 0.05 * demand.mean.photons);
+    assert_true(gem_rates_lost(&demand.mean, GEM_BY_PILEUP) > 0.05);
+    assert_true(gem_rates_lost(&demand.mean, GEM_BY_OTHERS) < 0.005);
 }
 
 static gem_work work_of(double events, double cards, double clusters_per_pack,
@@ -317,6 +326,7 @@ TEST_GROUP(test_capacity, ORDINARY) {
         cmocka_unit_test(plan_knows_the_rates_of_every_layout),
         cmocka_unit_test(plan_flags_a_sample_that_is_short_beside_the_dead_time),
         cmocka_unit_test(plan_finds_the_rate_at_which_a_tenth_is_lost),
+        cmocka_unit_test(plan_counts_doubtful_matches_as_pileup),
         cmocka_unit_test(plan_model_interpolates_and_flags_what_lies_beyond),
         cmocka_unit_test(plan_lets_a_layout_stand_in_but_never_a_rule),
         cmocka_unit_test(plan_designs_match_sums_by_hand),
