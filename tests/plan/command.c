@@ -9,10 +9,12 @@
 /* A thick window leaves few photons to follow, which keeps a test short. */
 #define QUICKLY "--set", "detector.window=2000"
 
-/* A scratch folder in which `h100` leads to the committed results. */
+/* A scratch folder in which `h100` and `epyc` lead to the committed results. */
 static int enter_with_results(void **state) {
     char folder[PATH_MAX];
-    return !realpath("results/h100", folder) || enter_scratch(state) || symlink(folder, "h100");
+    char other[PATH_MAX];
+    return !realpath("results/h100", folder) || !realpath("results/epyc", other) ||
+           enter_scratch(state) || symlink(folder, "h100") || symlink(other, "epyc");
 }
 #define results_test(test) cmocka_unit_test_setup_teardown(test, enter_with_results, leave_scratch)
 
@@ -72,6 +74,7 @@ static void plan_measures_here_without_a_result(void **state) {
     assert_contains(printed, "throughput of the nearest workload");
     assert_contains(printed, "1.00 kB/s  given");
     assert_contains(printed, "1200 s  assumed");
+    assert_null(strstr(printed, "rough built-in costs"));
     assert_contains(printed,
                     "CPU -> storage)\n  What binds: card link.\n  The busiest card's link cannot");
 }
@@ -132,6 +135,22 @@ static void plan_predicts_every_held_out_workload(void **state) {
     assert_int_equal(small, 4);
 }
 
+static void plan_predicts_the_headroom_of_serve(void **state) {
+    assert_runs("plan", "--from", "epyc/capacity.json", "epyc/capacity-local.json",
+                "epyc/capacity-serve.json", "--check", "epyc/held-out/same-run.json");
+    assert_contains(printed, "event rate           6 of 6 within 3 %");
+    assert_contains(printed, "serve cpu, publish   6 of 6 within 20 %");
+    assert_contains(printed, "serve cpu, both      6 of 6 within 20 %");
+}
+
+static void plan_says_which_rule_was_not_measured(void **state) {
+    assert_runs("plan", "--from", "h100/timings.json", QUICKLY, "--profile", "hexagons",
+                "--outputs", "record", "--json");
+    const json_t *plan = printed_json();
+    assert_string_equal(gem_json_string_at(plan, "outputs"), "record");
+    assert_contains(gem_json_string_at(design_of(plan, 0), "reason"), "cpu under this rule");
+}
+
 static void plan_reads_each_row_with_its_own_profile(void **state) {
     assert_runs("bench", "--backend", "cpu", "--axis", "profile=wide,pileup", "--axis",
                 "source.events=2e4", "--samples", "1", "-o", "r.json");
@@ -156,6 +175,7 @@ static void plan_refuses_what_it_cannot_use(void **state) {
     assert_exits(1, "no offline rows of cpu", "plan", "--from", "changed.json");
     assert_exits(1, "which the model of serve builds on", "plan", QUICKLY, "--from",
                  "h100/tcp-peak.json");
+    assert_exits(2, "needs link=tcp", "bench", "--profile", "tiny", "--axis", "outputs=record");
     assert_exits(2, "not one of none", "plan", "--outputs", "disk");
     change_rows("axes", "ranks", "2");
     assert_exits(1, "no offline rows of cpu", "plan", "--from", "changed.json");
@@ -187,6 +207,8 @@ TEST_GROUP(test_cli_plan, ORDINARY) {
         results_test(plan_draws_a_quantity_along_an_axis),
         results_test(plan_check_counts_only_rows_that_were_not_fitted),
         results_test(plan_predicts_every_held_out_workload),
+        results_test(plan_predicts_the_headroom_of_serve),
+        results_test(plan_says_which_rule_was_not_measured),
         results_test(plan_reads_each_row_with_its_own_profile),
         results_test(plan_refuses_what_it_cannot_use)};
     return run_tests_of(tests);

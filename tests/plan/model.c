@@ -290,6 +290,46 @@ static void plan_says_what_was_not_measured(void **state) {
     assert_int_equal(analysis.beyond, GEM_BEYOND_TRANSFER);
 }
 
+/* A server whose slowest part alone sets its pace. */
+static double serving_law(const gem_traffic *traffic) {
+    const double output = traffic->work.histogram_bytes;
+    return fmax(fmax(gem_work_input_bytes(&traffic->work) * 6e-10,
+                     traffic->outputs & GEM_PUBLISHED ? output * 9e-10 : 0),
+                traffic->outputs & GEM_RECORDED ? output * 7e-9 : 0);
+}
+
+static gem_traffic traffic_of(unsigned outputs, double bytes_an_event) {
+    return (gem_traffic){
+        {GEM_ROUTE_CPU, 1}, (gem_outputs)outputs, work_of(1e10, 4, 1, bytes_an_event), 100, 4e10};
+}
+
+static void plan_fits_each_part_of_serve(void **state) {
+    gem_served served[12];
+    double analysis[GEM_COUNT(served)];
+    for (size_t i = 0; i < GEM_COUNT(served); i++) {
+        const gem_traffic traffic = traffic_of(i % 4, (double[]){0.2, 3, 40}[i / 4]);
+        served[i] = (gem_served){{.seconds = serving_law(&traffic)}, traffic};
+        analysis[i] = 1;
+    }
+    gem_timings timings = {.served_count = GEM_COUNT(served), .served = served};
+    gem_serving serving;
+    assert_ok(gem_serving_fit(&timings, analysis, &serving));
+    for (unsigned i = 0; i < 8; i++) {
+        const gem_traffic traffic = traffic_of(i % 4, i / 4 ? 20 : 0.5);
+        const gem_serving_time time = gem_serving_predict(&serving, &traffic, (gem_estimate){1, 0});
+        assert_near(time.whole.value, serving_law(&traffic), 0.1);
+        assert_int_equal(time.whole.beyond, 0);
+        assert_int_equal(isnan(time.alone[GEM_RECORDING].value) != 0, !(i & GEM_RECORDED));
+    }
+    timings.served_count = 2; /* with small slices, and never recorded */
+    assert_ok(gem_serving_fit(&timings, analysis, &serving));
+    const gem_traffic traffic = traffic_of(GEM_PUBLISHED | GEM_RECORDED, 3);
+    const gem_serving_time time = gem_serving_predict(&serving, &traffic, (gem_estimate){1, 0});
+    assert_int_equal(time.alone[GEM_RECEIVING].beyond, 0);
+    assert_int_equal(time.alone[GEM_PUBLISHING].beyond, GEM_BEYOND_HISTOGRAM);
+    assert_int_equal(time.alone[GEM_RECORDING].beyond, GEM_BEYOND_SERVING);
+}
+
 static void plan_lets_a_layout_stand_in_but_never_a_rule(void **state) {
     const gem_engine engine = {GEM_ROUTE_CPU, 1};
     const gem_work_kind pads = {GEM_LOCAL_RULE, GEM_SQUARE, GEM_WIDE},
@@ -328,6 +368,7 @@ TEST_GROUP(test_capacity, ORDINARY) {
         cmocka_unit_test(plan_finds_the_rate_at_which_a_tenth_is_lost),
         cmocka_unit_test(plan_counts_doubtful_matches_as_pileup),
         cmocka_unit_test(plan_model_interpolates_and_flags_what_lies_beyond),
+        cmocka_unit_test(plan_fits_each_part_of_serve),
         cmocka_unit_test(plan_lets_a_layout_stand_in_but_never_a_rule),
         cmocka_unit_test(plan_designs_match_sums_by_hand),
         cmocka_unit_test(plan_buys_more_of_what_binds),
