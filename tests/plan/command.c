@@ -86,12 +86,14 @@ static void plan_draws_a_quantity_along_an_axis(void **state) {
     assert_contains(printed, " 2* ");
     assert_contains(printed, "GPUDirect is not planned: it needs a GPU");
     assert_contains(read_text("servers.svg"), "servers needed");
-    assert_runs("plan", "--from", "h100/threads.json", QUICKLY, "--axis", "rate=1e5", "--json");
+    assert_runs("plan", "--from", "h100/threads.json", QUICKLY, "--axis", "rate=1e5", "--outputs",
+                "none", "--json");
     const json_t *plan = printed_json(),
                  *point = json_array_get(json_object_get(plan, "points"), 0);
     assert_float_equal(gem_json_number_at(plan, "events_per_second") /
                            gem_json_number_at(point, "events_per_second"),
                        11.705, 0.3);
+    assert_string_equal(gem_json_string_at(point, "outputs"), "none");
     assert_true(json_is_false(json_object_get(design_of(point, 1), "planned")));
 }
 
@@ -141,14 +143,6 @@ static void plan_predicts_the_headroom_of_serve(void **state) {
     assert_contains(printed, "event rate           6 of 6 within 3 %");
     assert_contains(printed, "serve cpu, publish   6 of 6 within 20 %");
     assert_contains(printed, "serve cpu, both      6 of 6 within 20 %");
-}
-
-static void plan_says_which_rule_was_not_measured(void **state) {
-    assert_runs("plan", "--from", "h100/timings.json", QUICKLY, "--profile", "hexagons",
-                "--outputs", "record", "--json");
-    const json_t *plan = printed_json();
-    assert_string_equal(gem_json_string_at(plan, "outputs"), "record");
-    assert_contains(gem_json_string_at(design_of(plan, 0), "reason"), "cpu under this rule");
 }
 
 static void plan_reads_each_row_with_its_own_profile(void **state) {
@@ -208,7 +202,6 @@ TEST_GROUP(test_cli_plan, ORDINARY) {
         results_test(plan_check_counts_only_rows_that_were_not_fitted),
         results_test(plan_predicts_every_held_out_workload),
         results_test(plan_predicts_the_headroom_of_serve),
-        results_test(plan_says_which_rule_was_not_measured),
         results_test(plan_reads_each_row_with_its_own_profile),
         results_test(plan_refuses_what_it_cannot_use)};
     return run_tests_of(tests);

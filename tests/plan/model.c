@@ -344,13 +344,13 @@ static void plan_lets_a_layout_stand_in_but_never_a_rule(void **state) {
     assert_true(isnan(gem_speed_predict(speed, engine, &work).value));
     const struct {
         gem_work_kind kind;
-        double seconds;
         unsigned beyond;
-    } cases[] = {{pads, 0.02, 0},
-                 {row, 0.01, 0},
-                 {{GEM_LOCAL_RULE, GEM_HEXAGONAL, GEM_WIDE}, 0.02, GEM_BEYOND_LAYOUT},
-                 {{GEM_LOCAL_RULE, GEM_SQUARE, GEM_NARROW}, 0.02, GEM_BEYOND_RECORD},
-                 {{GEM_LOCAL_RULE, GEM_XY, GEM_NARROW}, 0.01, GEM_BEYOND_LAYOUT}};
+        double seconds;
+    } cases[] = {{pads, 0, 0.02},
+                 {row, 0, 0.01},
+                 {{GEM_LOCAL_RULE, GEM_HEXAGONAL, GEM_WIDE}, GEM_BEYOND_LAYOUT, 0.02},
+                 {{GEM_LOCAL_RULE, GEM_SQUARE, GEM_NARROW}, GEM_BEYOND_RECORD, 0.02},
+                 {{GEM_LOCAL_RULE, GEM_XY, GEM_NARROW}, GEM_BEYOND_LAYOUT, 0.01}};
     for (size_t i = 0; i < GEM_COUNT(cases); i++) {
         work.kind = cases[i].kind;
         const gem_estimate time = gem_speed_predict(speed, engine, &work);
