@@ -151,8 +151,11 @@ gem_status gem_histogram_warn(const gem_input *input, const uint64_t counters[GE
 /* Pile-up leaves clusters unmatched too, but then many fail the cuts or are ambiguous. */
 gem_warning gem_unmatched_warning(const uint64_t counters[GEM_COUNTERS]) {
     const uint64_t unmatched = counters[GEM_UNMATCHED], clusters = counters[GEM_CLUSTERS];
+    uint64_t crowded = counters[GEM_AMBIGUOUS];
+    for (int cut = GEM_REJECTED_SIZE; cut <= GEM_REJECTED_SHAPE; cut++)
+        crowded += counters[cut];
     gem_warning warning = {""};
-    if (unmatched > clusters / 2)
+    if (unmatched > clusters / 2 && crowded < unmatched / 4)
         snprintf(warning.text, sizeof warning.text,
                  "%" PRIu64 " of %" PRIu64
                  " clusters (%.0f %%) are unmatched; check [match], which "

@@ -38,7 +38,7 @@ typedef struct gem_warning {
 gem_status gem_histogram_warn(const gem_input *input, const uint64_t counters[GEM_COUNTERS],
                               gem_warning *warning);
 
-/* Empty, unless most clusters of the strip planes found no partner. */
+/* Empty, unless most clusters of the strip planes found no partner, and pile-up is not why. */
 gem_warning gem_unmatched_warning(const uint64_t counters[GEM_COUNTERS]);
 
 #endif

@@ -218,6 +218,9 @@ static gem_status work(job *self) {
         self->exchange = GEM_EXCHANGE_ALL;
     GEM_TRY(ON_RANK_0(self, open_output(self)));
     GEM_TRY(gem_team_agree(team, open_data(self)));
+    if (self->has_exchange && self->exchange == GEM_EXCHANGE_EDGES &&
+        self->config.packs.kind == GEM_PACK_RULE)
+        return gem_fail(GEM_INVALID, "--exchange edges needs clusters.rule=local");
     GEM_TRY(gem_team_take_gpus(team, &self->options));
     const gem_status opened =
         gem_team_input_open(team, split_of_files(self), self->data, &self->config, &self->input);

@@ -238,7 +238,8 @@ static void planes_random_cases(void **state) {
         referee_close(&judge);
         scene_free(&s);
     }
-    require(seen[GEM_ACCEPTED] > 500 && seen[GEM_UNMATCHED] > 500 && seen[GEM_AMBIGUOUS] > 500);
+    if (rounds(200) >= 200)
+        require(seen[GEM_ACCEPTED] > 500 && seen[GEM_UNMATCHED] > 500 && seen[GEM_AMBIGUOUS] > 500);
 }
 
 static gem_status check_slices(void *context, uint64_t first, uint64_t slices,

@@ -139,6 +139,11 @@ static void mpi_ranks_have_the_local_rule_on_wide_records(void **state) {
     assert_contains(printed, "equals that of seq");
     assert_launch_exits(2, "needs --split cards", mpi_program("gemsxr-mpi"), PADS,
                         "--exchange=all");
+    assert_launch_exits(2, "needs clusters.rule=local", mpi_program("gemsxr-mpi"), PADS,
+                        "--split=cards", "--exchange=edges", "--set=clusters.rule=pack",
+                        "--set=readout.layout=row", "--set=histogram.group=1");
+    assert_launch_exits(3, "cannot match strip planes", mpi_program("gemsxr-mpi"), PADS,
+                        "--set=readout.layout=xy");
 }
 
 static void mpi_a_rank_needs_only_its_own_cards(void **state) {
