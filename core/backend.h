@@ -88,9 +88,10 @@ typedef struct gem_batch {
     gem_surroundings around;
     gem_events *leftovers;
 
-    /* On strip planes, a back end counts only the clusters that the cuts take. It gives the others
-     * to the matcher by the end of the next `wait`, and leaves the window alone. Else it is NULL.
-     */
+    /* NULL except on strip planes. There, a back end gives it the clusters that pass the cuts, by
+     * the end of the next `wait`, but may count a photon itself if no other cluster is near it. The
+     * window is then the host's, so a back end that has a `fetch` gets nothing to zero, count or
+     * fetch. */
     gem_matcher *matcher;
 } gem_batch;
 

@@ -54,6 +54,7 @@ static bool window_is_remote(const gem_driver *driver) {
     return driver->backend->fetch && !driver->batch.matcher;
 }
 
+/* In place of a back end that would zero its own copy of the window. */
 static void clear_for_matcher(gem_driver *driver) {
     enum { PAGE_BINS = 1 << 16 };
     const size_t begin = driver->batch.clear_begin, end = driver->batch.clear_end;
@@ -70,7 +71,7 @@ static gem_status add_batch(gem_driver *driver) {
     driver->batch.clear_begin = bins_of(driver, window->cleared);
     window->cleared = GEM_MAX(window->cleared, reached);
     driver->batch.clear_end = bins_of(driver, window->cleared);
-    if (driver->batch.matcher)
+    if (driver->backend->fetch && driver->batch.matcher)
         clear_for_matcher(driver);
     return driver->backend->add(driver->state, &driver->batch, driver->counters);
 }

@@ -1,9 +1,6 @@
-/* Most photons are alone: they have one cluster on each plane, and no other is near in time. Those
- * are counted at once, and only the crowded rest is searched (core/match.h). */
 #include "core/match_block.h"
 
 #include <omp.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -60,79 +57,6 @@ static void end_tally(const tally *self, const gem_match_target *target) {
         __atomic_fetch_add(&target->by_slice[self->row][c], self->counters[c], __ATOMIC_RELAXED);
 }
 
-/* ---- Lone photons ---- */
-
-/* Adds the photon of these clusters, of which there are as many as planes, if they make one. */
-GEM_INLINE bool try_alone(tally *self, const gem_rule *rule, const gem_strip_cluster *group,
-                          uint32_t planes) {
-    /* If the planes are all there, their numbers tell the place of each. */
-    const uint32_t first = group[0].plane, second = group[1].plane, last = group[planes - 1].plane;
-    if ((1u << first | 1u << second | 1u << last) != (1u << planes) - 1 ||
-        (group[planes - 1].time - group->time) >> 32)
-        return false;
-    const gem_matching *matching = &rule->matching;
-    const size_t at_y = planes > 2 ? second % 2 + 2 * (last % 2) : second,
-                 at_u = planes > 2 ? second / 2 + 2 * (last / 2) : at_y;
-    const gem_strip_cluster *x = group + (planes > 2 ? 3 - at_y - at_u : first), *y = group + at_y,
-                            *u = group + at_u;
-    const int64_t to_y = (int64_t)(y->time - x->time) + matching->delays[1] - matching->delays[0],
-                  to_u = (int64_t)(u->time - x->time) + matching->delays[planes - 1] -
-                         matching->delays[0];
-    const int64_t earliest = GEM_MIN(GEM_MIN(to_y, to_u), 0),
-                  latest = GEM_MAX(GEM_MAX(to_y, to_u), 0);
-    const uint32_t qx = x->charge, qy = y->charge, qu = u->charge;
-    if (latest - earliest > matching->max_gap ||
-        !gem_matching_charges_agree(matching, GEM_MIN(GEM_MIN(qx, qy), qu),
-                                    GEM_MAX(GEM_MAX(qx, qy), qu)) ||
-        (planes > 2 &&
-         !gem_matching_strips_agree(matching, x->sixteenths, y->sixteenths, u->sixteenths)))
-        return false;
-    add_photon(self, &rule->axes, (uint64_t)y->bin * rule->axes.x_bins + x->bin,
-               qx + qy + (planes > 2 ? qu : 0));
-    return true;
-}
-
-/* Takes the tally's clusters from `begin` on. Copies the crowded to `to`, and returns their end. */
-GEM_INLINE gem_strip_cluster *count_alone(tally *self, gem_rule rule,
-                                          const gem_strip_cluster *clusters, size_t begin,
-                                          gem_strip_cluster *to, uint32_t planes) {
-    const uint64_t apart = gem_matching_reach(&rule.matching, planes) - rule.matching.max_gap;
-    const gem_strip_cluster *next = clusters + begin, *end = clusters + self->end;
-    /* The first and the last are taken to be crowded, which spares looking beyond them. */
-    for (*to++ = *next++; end - next > planes;)
-        if ((next->time - next[-1].time > apart) &
-                (next[planes].time - next[planes - 1].time > apart) &&
-            try_alone(self, &rule, next, planes))
-            next += planes;
-        else
-            *to++ = *next++;
-    while (next < end)
-        *to++ = *next++;
-    return to;
-}
-
-static gem_status set_crowded_aside(gem_strips *crowded, const gem_strip_cluster *clusters,
-                                    size_t count, size_t begin, size_t end,
-                                    const gem_match_target *target) {
-    crowded->count = 0;
-    gem_strip_cluster *to = gem_strips_extend(crowded, count);
-    if (!to)
-        return gem_fail_memory();
-    to = mempcpy(to, clusters, begin * sizeof *to);
-    for (tally own; begin < end; begin = own.end) {
-        begin_tally(&own, clusters, begin, end, target);
-        to = target->rule->readout.layout == GEM_XYU
-                 ? count_alone(&own, *target->rule, clusters, begin, to, 3)
-                 : count_alone(&own, *target->rule, clusters, begin, to, 2);
-        end_tally(&own, target);
-    }
-    to = mempcpy(to, clusters + end, (count - end) * sizeof *to);
-    crowded->count = (size_t)(to - crowded->of);
-    return GEM_OK;
-}
-
-/* ---- The crowded rest ---- */
-
 /* Takes one plane's entrants up to the tally's end, and returns the next. */
 static const gem_entrant *count_strays(tally *self, const gem_entrant *next) {
     uint64_t unmatched = 0, ambiguous = 0;
@@ -145,7 +69,7 @@ static const gem_entrant *count_strays(tally *self, const gem_entrant *next) {
     return next;
 }
 
-static void count_crowded(const gem_match *match, const gem_strip_cluster *clusters, size_t begin,
+static void count_matched(const gem_match *match, const gem_strip_cluster *clusters, size_t begin,
                           size_t end, const gem_match_target *target) {
     const gem_rule rule = *target->rule;
     const gem_entrant *next[GEM_COUNT(match->planes)];
@@ -164,19 +88,10 @@ static void count_crowded(const gem_match *match, const gem_strip_cluster *clust
     }
 }
 
-gem_status gem_match_block_count(gem_match_block *block, const gem_strip_cluster *clusters,
-                                 size_t count, gem_u128 from, gem_u128 until,
-                                 const gem_match_target *target) {
-    gem_strips *crowded = &block->crowded;
-    GEM_TRY(set_crowded_aside(crowded, clusters, count, gem_strips_before(clusters, count, from),
-                              gem_strips_before(clusters, count, until), target));
-    GEM_TRY(gem_match_clusters(&block->match, target->rule, crowded->of, crowded->count));
-    count_crowded(&block->match, crowded->of, gem_strips_before(crowded->of, crowded->count, from),
-                  gem_strips_before(crowded->of, crowded->count, until), target);
+gem_status gem_match_block(gem_match *match, const gem_strip_cluster *clusters, size_t count,
+                           gem_u128 from, gem_u128 until, const gem_match_target *target) {
+    GEM_TRY(gem_match_clusters(match, target->rule, clusters, count));
+    count_matched(match, clusters, gem_strips_before(clusters, count, from),
+                  gem_strips_before(clusters, count, until), target);
     return GEM_OK;
-}
-
-void gem_match_block_release(gem_match_block *block) {
-    free(block->crowded.of);
-    free(block->match.memory);
 }

@@ -12,19 +12,10 @@ typedef struct gem_match_target {
     gem_counters *by_slice;
 } gem_match_target;
 
-/* Memory that a thread uses for one block after another. It starts zeroed. */
-typedef struct gem_match_block {
-    gem_strips crowded;
-    gem_match match;
-} gem_match_block;
-
 /* Counts those of the clusters that lie from tick `from` to before `until`. They are in time order,
  * and include all within gem_matching_reach of that. Other threads of the team may count in the
  * same bins and rows meanwhile, but not in the same counters. */
-gem_status gem_match_block_count(gem_match_block *block, const gem_strip_cluster *clusters,
-                                 size_t count, gem_u128 from, gem_u128 until,
-                                 const gem_match_target *target);
-
-void gem_match_block_release(gem_match_block *block);
+gem_status gem_match_block(gem_match *match, const gem_strip_cluster *clusters, size_t count,
+                           gem_u128 from, gem_u128 until, const gem_match_target *target);
 
 #endif

@@ -18,7 +18,7 @@ typedef struct run {
 } run;
 
 typedef struct worker {
-    _Alignas(64) gem_match_block block;
+    _Alignas(64) gem_match match;
     gem_strips gathered;
 } worker;
 
@@ -100,7 +100,7 @@ static gem_status decide_block(const gem_matcher *self, gem_u128 from, gem_u128 
     GEM_TRY(gather(self, from - GEM_MIN(from, reach), until + reach, &own->gathered, &all));
     gem_match_target own_target = *target;
     own_target.counters = counters;
-    return gem_match_block_count(&own->block, all.of, all.count, from, until, &own_target);
+    return gem_match_block(&own->match, all.of, all.count, from, until, &own_target);
 }
 
 /* Nothing but memory can fail. */
@@ -177,7 +177,7 @@ void gem_matcher_close(gem_matcher *matcher) {
     if (!matcher)
         return;
     for (unsigned t = 0; t < matcher->threads; t++) {
-        gem_match_block_release(&matcher->workers[t].block);
+        free(matcher->workers[t].match.memory);
         free(matcher->workers[t].gathered.of);
     }
     free(matcher->workers);

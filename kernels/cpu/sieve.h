@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "kernels/cpu/links.h"
 #include "kernels/cpu/stages.h"
+#include "kernels/cpu/strips.h"
 
 enum {
     LINES = 8,
@@ -29,13 +30,6 @@ typedef struct sums {
 
 enum { SUM_WORDS = sizeof(sums) / sizeof(int32_t) };
 enum { SIZE_WORD, OUTSIDE_WORD, FIRST_WORD, LAST_WORD, FIRED_WORD = 6, BORDER_WORD };
-
-/* On strip planes, the clusters that pass the cuts. `low` and `high` are the halves of the fields
- * that follow the time in a gem_strip_cluster. */
-typedef struct tile_strips {
-    int32_t ticks[TILE_SPACE], low[TILE_SPACE], high[TILE_SPACE];
-    int32_t count;
-} tile_strips;
 
 typedef struct sieve {
     tile tile;
@@ -164,32 +158,13 @@ GEM_INLINE vec measure_rows(clusters *c, const vec *rows, vec origin, const gem_
     return v_add(v_mul(y, v_all((int32_t)axes->x_bins)), x);
 }
 
-/* The vector form of gem_strip_cluster_of, for the lanes that are `alive`. */
-GEM_INLINE void list_strips(const clusters *c, const gem_axes *axes, unsigned alive,
-                            tile_strips *list) {
+GEM_INLINE void locate_strips(sieve *self, int32_t i, const clusters *c, const gem_axes *axes,
+                              unsigned passed) {
     const vec first = v_add(c->channel, v_all(FIRST_LINE));
     const vec origin = v_sub(low_half(first), v_all(FIRST_LINE));
-    const vec twice = v_add(c->charge, c->charge);
-    const vec sixteenths = v_add(
-        v_shl(origin, 4), scaled_ratio(v_add(v_shl(c->moment, 5), c->charge), v_all(1), twice));
-    const vec bin = pad_bin(origin, v_add(v_shl(c->moment, 2), twice), c->charge, axes);
-    const vec plane = v_min(high_half(first), v_all(GEM_MOST_PLANES));
-    v_compress(list->ticks + list->count, ticks_of(c->first_key), alive);
-    v_compress(list->low + list->count,
-               v_or(v_or(c->charge, v_shl(plane, 26)), v_shl(sixteenths, 28)), alive);
-    list->count +=
-        v_compress(list->high + list->count, v_or(v_shr(sixteenths, 4), v_shl(bin, 16)), alive);
-}
-
-static void hand_over_strips(tile_strips *list, uint64_t start, gem_strips *strips) {
-    const ptrdiff_t count = list->count;
-    gem_strip_cluster *room = gem_strips_extend(strips, (size_t)count);
-    for (ptrdiff_t i = 0; room && i < count; i++) {
-        const uint64_t words[] = {start + (uint32_t)list->ticks[i],
-                                  (uint64_t)(uint32_t)list->high[i] << 32 | (uint32_t)list->low[i]};
-        memcpy(room + i, words, sizeof words);
-    }
-    list->count = 0;
+    const vec quarters = v_add(v_shl(c->moment, 2), v_add(c->charge, c->charge));
+    note_strips(&self->strips, i, c, high_half(first), origin,
+                pad_bin(origin, quarters, c->charge, axes), passed);
 }
 
 /* A cluster that begins at or before the first of these stamps, or ends at or after the second, may
@@ -236,7 +211,7 @@ GEM_INLINE void judge_sums(sieve *self, gem_scan *scan, reach out, gem_readout_l
         cut_lanes(&alive, m_bits(v_equal(facts[FIRED_WORD], c.size)) | repeats_allowed,
                   &sum.of[GEM_REJECTED_REPEAT]);
         if (layout == GEM_XY)
-            list_strips(&c, &scan->rule.axes, cut_on_shape(&c, &rule, alive, &sum), &self->strips);
+            locate_strips(self, i, &c, &scan->rule.axes, cut_on_shape(&c, &rule, alive, &sum));
         else
             cut_and_place(t, &c, position, &rule, alive, &sum);
         self->awkward_count +=
@@ -335,7 +310,7 @@ static gem_status sift_tile(sieve *self, gem_local_scan *local, const gem_surrou
     else
         sift_on(self, local, out, GEM_XY);
     if (local->sifted)
-        hand_over_strips(&self->strips, t->start, local->sifted);
+        match_strips(t, &self->strips, self->clusters, local);
     count_accepted(t, scan);
     for (int c = GEM_ACCEPTED; local->by_slice && c < GEM_COMMON_COUNTERS; c++) {
 #pragma omp atomic
