@@ -81,11 +81,10 @@ static gem_status refuse_channel(const importer *self, uint64_t channel) {
                         : "");
 }
 
-static const char plane_letters[] = "XYU";
-
 static gem_status read_plane(const importer *self, const gem_cell *cell, uint64_t *plane) {
     for (*plane = 0; *plane < self->planes; ++*plane)
-        if (cell->text && toupper((unsigned char)*cell->text) == plane_letters[*plane] &&
+        if (cell->text &&
+            toupper((unsigned char)*cell->text) == gem_plane_letter((uint32_t)*plane) &&
             !cell->text[1])
             return GEM_OK;
     if (gem_cell_whole(cell, self->planes - 1, plane) == GEM_OK)
@@ -283,8 +282,7 @@ static gem_status write_event(void *context, gem_event event) {
 static gem_status take_readout(importer *self, const gem_config *config) {
     const gem_import *given = self->given;
     const char *const *columns = given->columns;
-    self->most_channels =
-        config->packs.kind == GEM_LOCAL_RULE ? GEM_MAX_LOCAL_CHANNELS : GEM_MAX_CHANNELS;
+    self->most_channels = gem_config_most_channels(config);
     self->columns = config->readout.columns;
     self->planes = gem_layout_planes(config->readout.layout);
     if (columns[GEM_X_COLUMN] && !gem_layout_has_pads(config->readout.layout))
@@ -307,7 +305,7 @@ static void check_planes(const importer *self, gem_readout *readout) {
             gem_warn(self->given->warn,
                      "plane %" PRIu32 " (%c) has no hits, so no photon will be found; check "
                      "readout.layout, and that the planes count from 0",
-                     plane, plane_letters[plane]);
+                     plane, gem_plane_letter(plane));
     }
 }
 
