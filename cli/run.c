@@ -115,6 +115,13 @@ static gem_status write_outputs(run *self, const gem_run_facts *facts) {
     return gem_output_commit(outputs, count);
 }
 
+/* A name with no extension, such as a pipe's, promises no format. */
+static gem_status open_list(run *self, const gem_config *config) {
+    if (!gem_path_is_table(self->clusters) && strchr(basename(self->clusters), '.'))
+        cli_warn("%s is written as plain CSV; the other formats are .npy and .h5", self->clusters);
+    return gem_cluster_list_open(&self->list, self->clusters, config, &self->data->streams);
+}
+
 static gem_status analyse(run *self) {
     gem_config config;
     const gem_result *result;
@@ -123,7 +130,7 @@ static gem_status analyse(run *self) {
     GEM_TRY(cli_open_configured(&self->given.named, &self->given.layers, &self->data,
                                 &self->settings, &config));
     if (self->clusters)
-        GEM_TRY(gem_cluster_list_open(&self->list, self->clusters, &config, &self->data->streams));
+        GEM_TRY(open_list(self, &config));
     GEM_TRY(fill_histogram(self, &result));
     cli_progress_end();
     for (size_t i = 0; gem_result_warning(result, i); i++)

@@ -15,17 +15,8 @@ static bool has_high_channels(const gem_streams *streams) {
     return false;
 }
 
-/* A name with no extension, such as a pipe's, promises no format, and gets CSV. */
-static gem_status check_name(const char *path) {
-    return gem_path_is_table(path) || !strchr(basename(path), '.')
-               ? GEM_OK
-               : gem_fail(GEM_INVALID, "%s: give the list a name that ends in .csv, .npy or .h5",
-                          path);
-}
-
 gem_status gem_cluster_list_open(gem_table_writer *writer, const char *path,
                                  const gem_config *config, const gem_streams *streams) {
-    GEM_TRY(check_name(path));
     const bool needs_wide_channels =
         config->packs.kind == GEM_LOCAL_RULE && has_high_channels(streams);
     char columns[160];

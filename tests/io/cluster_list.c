@@ -79,19 +79,19 @@ static void listing_on_threads_writes_the_files_of_a_baseline(void **state) {
                "    assert h5py.File(name)['clusters'][:].tobytes() == rows.tobytes()\n");
 }
 
-static void listing_refuses_a_format_that_it_does_not_write(void **state) {
+static void listing_under_any_other_name_gives_csv(void **state) {
     write_text("a.bin", "");
-    assert_exits(2, ".csv, .npy or .h5", "run", "a.bin", "--clusters", "list.npz");
-    assert_exits(2, ".csv, .npy or .h5", "run", "a.bin", "--clusters", "list.csv.gz");
-    assert_int_equal(count_entries("."), 1);
+    assert_exits(0, "list.txt is written as plain CSV", "run", "a.bin", "--clusters", "list.txt");
+    assert_contains(read_text("list.txt"), "time,position,");
     assert_runs("run", "a.bin", "--clusters", "./list");
+    assert_null(strstr(complained, "CSV"));
     assert_contains(read_text("list"), "time,position,");
 }
 
 TEST_GROUP(test_cluster_list, ORDINARY) {
     const struct CMUnitTest tests[] = {
         scratch_test(listing_clusters_gives_back_what_it_has_read),
-        scratch_test(listing_refuses_a_format_that_it_does_not_write),
+        scratch_test(listing_under_any_other_name_gives_csv),
         scratch_test(listing_on_threads_writes_the_files_of_a_baseline)};
     return run_tests_of(tests);
 }
