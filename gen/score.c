@@ -166,8 +166,10 @@ static void match_by_origin(scorer *self, sighting seen, gem_lineage x, gem_line
     for (int64_t p = x.photon; hold_peaks && p != GEM_NOBODY; p = peaks[p].next)
         if (!self->planes || peaks[p].y_cluster == y.photon)
             consider(self, IN_TIME, seen, (size_t)p, &best);
-    count_accepted(self, seen, best.photon,
-                   !hold_peaks && x.photon == y.photon && x.photon != GEM_NOBODY);
+    /* A photon that is free of pile-up is no ghost, even if it is measured outside the windows. */
+    const bool is_piece = x.photon == y.photon && x.photon != GEM_NOBODY &&
+                          (!hold_peaks || !self->origins.offspring[x.photon].shared_events);
+    count_accepted(self, seen, best.photon, is_piece);
 }
 
 /* The first loss counts. But a cut on one plane leaves the others unmatched, so it comes before. */

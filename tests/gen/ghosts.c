@@ -75,6 +75,15 @@ static void score_2d_gives_a_split_photon_to_the_piece_with_its_peak(void **stat
     require(fmax(score.position_resolution, score.y_resolution) < 1 / sqrt(12));
 }
 
+static void score_2d_takes_no_photon_outside_the_windows_for_a_ghost(void **state) {
+    for (size_t i = 0; i < GEM_COUNT(profiles); i++) {
+        const gem_score score =
+            score_with(profiles[i], CLEAN, (gem_scoring){.position_window = 1e-9});
+        require(score.fakes.value > 500);
+        assert_int_equal(score.ghosts.value, 0);
+    }
+}
+
 /* Noise within the windows of a photon must not be taken for it. */
 static void score_2d_takes_no_ghost_for_a_photon_nearby(void **state) {
     const char *pairs = CLEAN "readout.columns=16 detector.channels=256 detector.noise_rate=1e4 "
@@ -232,6 +241,7 @@ TEST_GROUP(test_scores_in_two_dimensions, ORDINARY) {
         cmocka_unit_test(score_2d_finds_clean_photons_where_they_landed),
         cmocka_unit_test(score_2d_of_a_narrow_cloud_is_the_pitch_over_root_12),
         cmocka_unit_test(score_2d_gives_a_split_photon_to_the_piece_with_its_peak),
+        cmocka_unit_test(score_2d_takes_no_photon_outside_the_windows_for_a_ghost),
         cmocka_unit_test(score_2d_takes_no_ghost_for_a_photon_nearby),
         cmocka_unit_test(score_2d_loses_photons_to_pile_up_by_the_local_rate),
         cmocka_unit_test(score_2d_loses_photons_that_coincide_on_two_planes),
