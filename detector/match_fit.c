@@ -82,17 +82,23 @@ static const gem_listed_cluster *lone_partner(const gem_rows *rows, size_t *from
     return end == *from + 1 ? &rows->of[*from] : NULL;
 }
 
+/* X must be alone on its own plane too, or two photons that pile up on Y would pass for two whose
+ * charges do not agree. */
 static void find_lone_coincidences(fitter *self, gem_match_fit *fit) {
     size_t from[GEM_MOST_PLANES] = {0};
+    double windows[GEM_MOST_PLANES] = {0};
+    for (uint32_t plane = 1; plane < fit->planes; plane++) {
+        windows[plane] = 3 * fit->lags[plane].sigma + 1;
+        windows[0] = fmax(windows[0], windows[plane]);
+    }
     for (size_t i = 0; i < self->clusters[0].count; i++) {
         const gem_listed_cluster *x = &self->clusters[0].of[i];
-        double strips[GEM_MOST_PLANES] = {x->position}, earliest = 0, latest = 0;
+        double strips[GEM_MOST_PLANES] = {0}, earliest = 0, latest = 0;
         double least = (double)x->charge, most = least;
-        uint32_t plane = 1;
+        uint32_t plane = 0;
         for (; plane < fit->planes; plane++) {
-            const gem_listed_cluster *own =
-                lone_partner(&self->clusters[plane], &from[plane], x, fit->delays[plane],
-                             3 * fit->lags[plane].sigma + 1);
+            const gem_listed_cluster *own = lone_partner(&self->clusters[plane], &from[plane], x,
+                                                         fit->delays[plane], windows[plane]);
             if (!own)
                 break;
             const double ticks = ticks_after(x, own, fit->delays[plane]);

@@ -20,8 +20,7 @@ typedef struct gem_match_fit {
     gem_lag lags[GEM_MOST_PLANES]; /* of each plane after X */
     int32_t delays[GEM_MOST_PLANES];
     gem_u_relation relation; /* on three planes */
-    /* The clusters on X with just one partner in time on each other plane, and those of them that
-     * also obey the relation. */
+    /* The times with just one cluster on each plane, and those that also obey the relation. */
     size_t lone, photons;
     gem_match_limit limits[3]; /* as many as there are planes, since the tolerance needs U */
 } gem_match_fit;

@@ -58,6 +58,15 @@ static void match_is_found_from_the_data_alone(void **state) {
     }
 }
 
+/* The profile's limits keep 99 % of the photons that come alone. */
+static void match_takes_no_pile_up_for_charges_that_differ(void **state) {
+    assert_runs("gen", "--profile", "xy", "--set", "source.photon_rate=2e7", "--events", "1e5",
+                "-o", "set");
+    assert_runs("calibrate", "set", "--match", "-o", "match.ini");
+    const char *const label = "match.max_ratio=160 keeps ", *kept = strstr(printed, label);
+    require(kept && strtod(kept + strlen(label), NULL) > 97);
+}
+
 typedef enum flaw { NO_FLAW, OWN_TIMES, ECHO, OWN_STRIPS, ONE_LINE, FAINT_Y } flaw;
 
 /* Imports 400 photons with u = x + y, on planes of 64 strips. */
@@ -131,6 +140,7 @@ static void match_is_found_in_the_real_data(void **state) {
 
 TEST_GROUP(test_match_fit, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(match_is_found_from_the_data_alone),
+                                       scratch_test(match_takes_no_pile_up_for_charges_that_differ),
                                        scratch_test(match_says_when_there_is_no_clear_answer),
                                        cmocka_unit_test(match_is_found_in_the_real_data)};
     return run_tests_of(tests);
