@@ -193,6 +193,8 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         add_result(self->last_named, argument, state);
         break;
     case ARGP_KEY_ARG: /* a shell pattern after either gives further files */
+        if (self->contest.count && !strcmp(state->argv[state->next - 2], "--readouts"))
+            argp_error(state, "write --readouts=%s", argument);
         add_result(self->last_named, argument, state);
         break;
     case OUTPUTS:

@@ -36,6 +36,7 @@ static void note_servers(const gem_capacity *plan, gem_prospect *prospect) {
         if (!design->missing && !(design->of[GEM_Q_SERVERS].value >= fewest->value)) {
             *fewest = design->of[GEM_Q_SERVERS];
             prospect->design = design->name;
+            prospect->servers_set_by = design->servers_set_by;
         }
     }
     prospect->cards = plan->of[GEM_Q_CARDS].value;
@@ -56,6 +57,10 @@ static gem_status assess(const gem_contest *contest, const gem_speed *speed,
     /* Where noise makes most events, their number bounds the work. */
     const double events_a_photon = fmin(plan.of[GEM_Q_EVENTS].value / prospect->rate, 100);
     GEM_TRY(score_sample(&settings, SAMPLE_PHOTONS * events_a_photon, &score));
+    prospect->main_loss = 0;
+    for (gem_loss loss = 0; loss < GEM_LOSSES; loss++)
+        if (score.lost[loss] > score.lost[prospect->main_loss])
+            prospect->main_loss = loss;
     gem_estimate *of = prospect->of;
     of[GEM_DATA_RATE] = plan.of[GEM_Q_BYTES];
     of[GEM_EFFICIENCY].value = (double)score.found / (double)score.photons;
@@ -70,14 +75,9 @@ static bool holds(const gem_prospect *prospect) {
            prospect->of[GEM_GHOSTS].value <= GEM_GHOST_LIMIT;
 }
 
-/* Between two rates, the efficiency falls about exponentially and the ghosts rise linearly. */
-static double find_limit(const gem_prospect *at, size_t rates) {
-    size_t held = 0;
-    while (held < rates && holds(&at[held]))
-        held++;
-    if (held == 0 || held == rates)
-        return held ? at[held - 1].rate : NAN;
-    const gem_estimate *low = at[held - 1].of, *high = at[held].of;
+/* Between two near rates, the efficiency falls about exponentially and the ghosts rise linearly. */
+static double interpolate_limit(const gem_prospect *held, const gem_prospect *missed) {
+    const gem_estimate *low = held->of, *high = missed->of;
     double way = 1;
     if (high[GEM_EFFICIENCY].value < 1 - GEM_LOSS_LIMIT)
         way = log((1 - GEM_LOSS_LIMIT) / low[GEM_EFFICIENCY].value) /
@@ -85,7 +85,26 @@ static double find_limit(const gem_prospect *at, size_t rates) {
     if (high[GEM_GHOSTS].value > GEM_GHOST_LIMIT)
         way = fmin(way, (GEM_GHOST_LIMIT - low[GEM_GHOSTS].value) /
                             (high[GEM_GHOSTS].value - low[GEM_GHOSTS].value));
-    return at[held - 1].rate + way * (at[held].rate - at[held - 1].rate);
+    return held->rate + way * (missed->rate - held->rate);
+}
+
+static gem_status find_limit(const gem_contest *contest, const gem_speed *speed,
+                             gem_contender *own) {
+    const double near = 3.5;
+    size_t count = 0;
+    while (count < contest->rates && holds(&own->at[count]))
+        count++;
+    own->limit = count ? own->at[count - 1].rate : NAN;
+    if (count == 0 || count == contest->rates)
+        return GEM_OK;
+    gem_prospect held = own->at[count - 1], missed = own->at[count];
+    while (missed.rate > near * held.rate) {
+        gem_prospect middle = {.rate = sqrt(held.rate * missed.rate)};
+        GEM_TRY(assess(contest, speed, &own->settings, &middle, &(double){0}));
+        *(holds(&middle) ? &held : &missed) = middle;
+    }
+    own->limit = interpolate_limit(&held, &missed);
+    return GEM_OK;
 }
 
 /* ---- Advice ---- */
@@ -104,6 +123,17 @@ static uint64_t channels_of(const gem_config *config, uint64_t scale) {
            (gem_layout_has_pads(config->readout.layout) ? scale : 1);
 }
 
+/* The constant of u grows with the detector, counted from its edge and not a strip's centre. */
+static gem_status widen_relation(const gem_config *base, unsigned scale, gem_settings *settings) {
+    const gem_matching matching = gem_config_rule(base).matching;
+    const double a = (double)matching.u[0] / GEM_U_SCALE, b = (double)matching.u[1] / GEM_U_SCALE;
+    const double to_edge = (1 - a - b) / 2;
+    char text[96];
+    snprintf(text, sizeof text, "%.8g %.8g %.4f", a, b,
+             scale * ((double)matching.u[2] / GEM_U_SCALE + to_edge) - to_edge);
+    return base->readout.layout == GEM_XYU ? gem_settings_set(settings, "match.u", text) : GEM_OK;
+}
+
 /* The choice, so many times wider and on so many cards. The image keeps its number of bins. */
 static gem_status try_build(gem_contest *contest, const gem_speed *speed, unsigned scale,
                             uint64_t cards, double *margin) {
@@ -117,6 +147,7 @@ static gem_status try_build(gem_contest *contest, const gem_speed *speed, unsign
     GEM_TRY(gem_settings_set_whole(&settings, "detector.channels", channels));
     GEM_TRY(gem_settings_set_whole(&settings, "detector.channels_per_card",
                                    GEM_MIN((channels + cards - 1) / cards, UINT16_MAX + 1)));
+    GEM_TRY(widen_relation(base, scale, &settings));
     GEM_TRY(gem_settings_resolve(&settings, &advice->config));
     advice->scale = scale;
     GEM_TRY(assess(contest, speed, &settings, &advice->prospect, margin));
@@ -140,7 +171,8 @@ static gem_status advise(gem_contest *contest, const gem_speed *speed, double ma
     const gem_config *base = &advice->choice->config;
     const gem_prospect *first = &advice->choice->at[top];
     *advice = (gem_advice){advice->choice, holds(first), 1, *base, *first};
-    for (uint64_t scale = 2; !advice->holds && scale <= WIDEST; scale++)
+    for (uint64_t scale = 2;
+         !advice->holds && gem_prospect_is_crowded(&advice->prospect) && scale <= WIDEST; scale++)
         if (channels_of(base, scale) <= GEM_MAX_LOCAL_CHANNELS &&
             scale * GEM_MAX(base->readout.columns, base->histogram.group) <= UINT16_MAX + 1)
             GEM_TRY(try_build(contest, speed, (unsigned)scale, (uint64_t)first->cards, &margin));
@@ -162,7 +194,7 @@ gem_status gem_contest_run(gem_contest *contest, const gem_speed *speed, gem_pro
             progress((double)(c * contest->rates + r + 1) /
                      (double)((contest->count + 1) * contest->rates));
         }
-        own->limit = find_limit(own->at, contest->rates);
+        GEM_TRY(find_limit(contest, speed, own));
     }
     return advise(contest, speed, margin);
 }

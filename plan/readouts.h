@@ -25,9 +25,16 @@ typedef enum gem_merit {
 typedef struct gem_prospect {
     double rate;
     gem_estimate of[GEM_MERITS];
-    const char *design; /* the one with the fewest servers; NULL if none could be planned */
+    const char *design;         /* the one with the fewest servers; NULL if none could be planned */
+    const char *servers_set_by; /* NULL if one will do */
+    gem_loss main_loss;
     double cards, link_headroom;
 } gem_prospect;
+
+/* Whether most of what it loses is due to the rate, and not to its settings. */
+static inline bool gem_prospect_is_crowded(const gem_prospect *prospect) {
+    return prospect->main_loss == GEM_LOST_PILEUP || prospect->main_loss == GEM_LOST_AMBIGUOUS;
+}
 
 typedef struct gem_contender {
     const char *name;

@@ -50,9 +50,11 @@ static void print_contender(const gem_contender *own, size_t rates, FILE *file) 
         fprintf(file, "\n%12s", show_rate(at->rate).text);
         for (gem_merit merit = 0; merit < GEM_MERITS; merit++)
             fprintf(file, " %11s", show(at, merit).text);
-        fprintf(file, " %s%s%s", at->design ? at->design : "",
-                at->of[GEM_SERVERS].beyond ? "*" : "",
-                at->link_headroom < 1 ? "  too much for a card's link" : "");
+        fprintf(file, " %s%s", at->design ? at->design : "", at->of[GEM_SERVERS].beyond ? "*" : "");
+        if (at->servers_set_by)
+            fprintf(file, " (%s)", at->servers_set_by);
+        if (at->link_headroom < 1)
+            fputs("  too much for a card's link", file);
     }
     fputs("\n\n", file);
 }
@@ -65,7 +67,8 @@ static void print_limits(const gem_contest *contest, FILE *file) {
     for (const gem_contender *own = contest->contenders; own < contest->contenders + contest->count;
          own++) {
         if (isnan(own->limit))
-            fprintf(file, "  %s does not hold even %s", own->name, show_rate(own->at->rate).text);
+            fprintf(file, "  %s does not hold even %s, where its largest loss is `%s`", own->name,
+                    show_rate(own->at->rate).text, gem_loss_names[own->at->main_loss]);
         else
             fprintf(file, "  %s holds %s %s", own->name,
                     own->limit < own->at[contest->rates - 1].rate ? "up to" : "at least",
@@ -93,11 +96,31 @@ static void print_build(const gem_advice *advice, FILE *file) {
             at->link_headroom < 1 ? "is too slow: it carries" : "could carry",
             gem_format_in(GEM_UNIT_FACTOR, at->link_headroom).text);
     fprintf(file,
-            "For its whole plan, give `gemsxr plan` the profile %s and\n  --set readout.columns=%u "
+            "For its whole plan, give `gemsxr plan` the profile %s, any --profile and --set of "
+            "this command, and\n  --set readout.columns=%u "
             "--set detector.channels=%" PRIu64 " --set detector.channels_per_card=%" PRIu64
-            " --set histogram.group=%" PRIu64 " --set source.photon_rate=%.15g\n",
+            " --set histogram.group=%" PRIu64 " --set source.photon_rate=%.15g",
             advice->choice->name, config->readout.columns, config->detector.channels.value,
             config->detector.channels_per_card, config->histogram.group, at->rate);
+    if (config->readout.layout == GEM_XYU)
+        fprintf(file, " --set 'match.u=%s'", config->match.u);
+    fputc('\n', file);
+}
+
+static void print_failure(const gem_advice *advice, FILE *file) {
+    const gem_prospect *at = &advice->prospect;
+    fprintf(file,
+            "none of these will do.\nThe best is %s. With %s it finds %s of the photons, and its "
+            "ghosts are %s.\n",
+            advice->choice->name, describe(&advice->config).text, show(at, GEM_EFFICIENCY).text,
+            show(at, GEM_GHOSTS).text);
+    if (!gem_prospect_is_crowded(at))
+        fprintf(file,
+                "Its largest loss is `%s`, which a larger detector would not mend. Check the "
+                "threshold, the cuts,\n"
+                "[match] and the histogram's axes against the cloud and the spectrum; `gemsxr "
+                "score` lists all losses.\n",
+                gem_loss_names[at->main_loss]);
 }
 
 void gem_contest_print(const gem_contest *contest, const char *host, FILE *file) {
@@ -117,17 +140,14 @@ void gem_contest_print(const gem_contest *contest, const char *host, FILE *file)
     if (advice->holds)
         print_build(advice, file);
     else
-        fprintf(
-            file,
-            "none of these will do.\nThe best is %s, and with %s it finds %s of the photons; its "
-            "ghosts are %s.\n",
-            advice->choice->name, describe(&advice->config).text,
-            show(&advice->prospect, GEM_EFFICIENCY).text, show(&advice->prospect, GEM_GHOSTS).text);
+        print_failure(advice, file);
 }
 
 static json_t *describe_prospect(const gem_prospect *at) {
     json_t *object = json_pack("{sf ss? sI sf}", "photon_rate", at->rate, "design", at->design,
                                "cards", (json_int_t)at->cards, "link_headroom", at->link_headroom);
+    gem_json_put(&object, "largest_loss", json_string(gem_loss_names[at->main_loss]));
+    gem_json_put(&object, "servers_set_by", json_pack("s?", at->servers_set_by));
     for (gem_merit merit = 0; merit < GEM_MERITS; merit++)
         gem_json_put(&object, merits[merit].key,
                      gem_estimate_json(at->of[merit], merits[merit].unit, "modelled"));

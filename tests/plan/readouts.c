@@ -59,17 +59,31 @@ static void readouts_end_with_plain_advice(void **state) {
     assert_contains(printed, "build 2 planes of 128 strips");
 }
 
+static void readouts_widen_u_and_name_losses_that_width_cannot_mend(void **state) {
+    assert_runs("plan", "--readouts=xyu", "--axis", "rate=8e6", "--set", "match.u=0.5 -0.5 63.5",
+                FROM);
+    assert_contains(printed, "build 3 planes of 256 strips");
+    assert_contains(printed, "'match.u=0.5 -0.5 127.5000'");
+    assert_runs("plan", "--readouts=xy", "--axis", "rate=1e5", "--set", "clusters.max_size=2",
+                FROM);
+    assert_contains(printed, "With 2 planes of 128 strips it finds");
+    assert_contains(printed, "Its largest loss is `size`");
+}
+
 static void readouts_refuse_before_any_work(void **state) {
     assert_exits(2, "nothing-like-it", "plan", "--readouts=xy,nothing-like-it");
     assert_exits(2, "1 to 8 profiles", "plan", "--readouts=xy,,pads");
     assert_exits(2, "no --axis but rate", "plan", "--readouts", "--axis", "channels=1,2");
+    assert_exits(2, "write --readouts=xy,pads", "plan", "--readouts", "xy,pads");
     assert_exits(2, "rising order", "plan", "--readouts", "--axis", "rate=2e6,1e6");
     assert_exits(2, "readout xy: ", "plan", "--readouts", "--set", "clusters.rule=pack");
 }
 
 TEST_GROUP(test_readouts, ORDINARY) {
-    const struct CMUnitTest tests[] = {scratch_test(readouts_are_compared_and_one_is_widened),
-                                       scratch_test(readouts_end_with_plain_advice),
-                                       scratch_test(readouts_refuse_before_any_work)};
+    const struct CMUnitTest tests[] = {
+        scratch_test(readouts_are_compared_and_one_is_widened),
+        scratch_test(readouts_end_with_plain_advice),
+        scratch_test(readouts_widen_u_and_name_losses_that_width_cannot_mend),
+        scratch_test(readouts_refuse_before_any_work)};
     return run_tests_of(tests);
 }
