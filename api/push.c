@@ -265,17 +265,22 @@ void gem_live_number_versions_from(gem_live *live, uint64_t version) {
     live->revisions.versions = version;
 }
 
+static const char *fixed_key_that_differs(const gem_rule *running, const gem_rule *next) {
+    if (next->linking.kind != running->linking.kind)
+        return "clusters.rule";
+    if (next->readout.layout != running->readout.layout)
+        return "readout.layout";
+    if (running->readout.layout != GEM_ROW && next->readout.columns != running->readout.columns)
+        return "readout.columns";
+    const bool matches = gem_layout_planes(running->readout.layout);
+    return matches && memcmp(&next->matching, &running->matching, sizeof next->matching) != 0
+               ? "[match]"
+               : NULL;
+}
+
 static gem_status check_change(const gem_rule *running, const gem_config *config) {
-    const gem_matching matching = gem_config_rule(config).matching;
-    const bool has_columns = running->readout.layout != GEM_ROW;
-    const char *key = config->packs.kind != running->linking.kind         ? "clusters.rule"
-                      : config->readout.layout != running->readout.layout ? "readout.layout"
-                      : has_columns && config->readout.columns != running->readout.columns
-                          ? "readout.columns"
-                      : gem_layout_planes(running->readout.layout) &&
-                              memcmp(&matching, &running->matching, sizeof matching)
-                          ? "[match]"
-                          : NULL;
+    const gem_rule next = gem_config_rule(config);
+    const char *key = fixed_key_that_differs(running, &next);
     return key ? gem_fail(GEM_INVALID, "%s cannot change while the analysis runs", key) : GEM_OK;
 }
 

@@ -33,7 +33,7 @@ static gem_status divide_by_plane(gem_match *match, const gem_rule *rule,
         previous = own.time;
         *ends[own.plane]++ = (gem_entrant){.time = time + delays[own.plane],
                                            .charge = own.charge,
-                                           .sixteenths = own.sixteenths,
+                                           .sixteenths = (int32_t)own.sixteenths,
                                            .index = i,
                                            .bin = own.bin};
     }
