@@ -129,6 +129,12 @@ static gem_status hand_over(gem_match_list *self, gem_u128 until) {
     return GEM_OK;
 }
 
+/* Of a cluster that passes the cuts. Its size bounds it too, which matters if max_span is vast. */
+static uint64_t longest_span(const gem_rule *rule) {
+    return GEM_MIN(rule->cuts.max_span,
+                   (uint64_t)(rule->cuts.max_size - 1) * rule->linking.max_gap);
+}
+
 gem_status gem_match_list_add(gem_match_list *list, const gem_listed_cluster *row, uint64_t tag) {
     gem_matched_row *rows = gem_array_with_room(list->rows, list->count, &list->room, sizeof *rows);
     if (!rows)
@@ -137,9 +143,9 @@ gem_status gem_match_list_add(gem_match_list *list, const gem_listed_cluster *ro
     rows[list->count++] = (gem_matched_row){.row = *row, .tag = tag};
     if (list->count < list->limit)
         return GEM_OK;
-    /* A later row that passes the cuts begins at most max_span before this one's end. */
+    /* A later row ends no earlier than this one. */
     const uint64_t end = row->time + row->span;
-    const uint64_t margin = (uint64_t)list->rule.cuts.max_span + gem_rule_match_reach(&list->rule);
+    const uint64_t margin = longest_span(&list->rule) + gem_rule_match_reach(&list->rule);
     return hand_over(list, end - GEM_MIN(end, margin));
 }
 

@@ -3,6 +3,7 @@
 
 #include "core/clusters.h"
 #include "core/histogram.h"
+#include "core/match_list.h"
 #include "kernels/backends.h"
 #include "tests/support/random_local.h"
 
@@ -328,6 +329,33 @@ static void planes_are_listed_with_their_outcomes(void **state) {
     }
 }
 
+static gem_status count_photons(void *photons, const gem_matched_row *matched) {
+    *(uint64_t *)photons += matched->is_photon;
+    return GEM_OK;
+}
+
+static void planes_list_holds_few_rows_however_long_max_span_is(void **state) {
+    enum { PHOTONS = 20000 };
+    const gem_config config = resolve((gem_settings[]){
+        make_settings(NULL, PLANES "readout.layout=xy clusters.max_span=4294967295")});
+    gem_rule rule;
+    gem_match_list *list;
+    uint64_t handed = 0;
+    assert_ok(gem_histogram_fit(&config, &(gem_streams){0}, &rule));
+    assert_ok(gem_match_list_open(&rule, count_photons, &handed, &list));
+    for (uint32_t i = 0; i < 2 * PHOTONS; i++) {
+        const gem_listed_cluster row = {.time = UINT64_C(10) * (i / 2),
+                                        .charge = 200,
+                                        .first_channel = 8 * (i % 2),
+                                        .outcome = GEM_ACCEPTED};
+        assert_ok(gem_match_list_add(list, &row, 0));
+    }
+    assert_in_range(handed, PHOTONS - 3000, PHOTONS);
+    assert_ok(gem_match_list_finish(list));
+    assert_int_equal(handed, PHOTONS);
+    gem_match_list_close(list);
+}
+
 TEST_GROUP(test_matching, ORDINARY | GPU) {
     static const variant_test tests[] = {VARIANT_TEST(planes_examples),
                                          VARIANT_TEST(planes_random_cases)};
@@ -337,6 +365,8 @@ TEST_GROUP(test_matching, ORDINARY | GPU) {
 }
 
 TEST_GROUP(test_matched_list, ORDINARY) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(planes_are_listed_with_their_outcomes)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(planes_are_listed_with_their_outcomes),
+        cmocka_unit_test(planes_list_holds_few_rows_however_long_max_span_is)};
     return run_tests_of(tests);
 }
