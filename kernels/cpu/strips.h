@@ -79,9 +79,10 @@ GEM_INLINE unsigned match_groups(const tile_strips *list, int32_t i, const gem_r
         const int32_t *sixteenths = list->sixteenths + i;
         const vec expected = v_add(v_mul(on_plane(sixteenths, planes, 0, count), v_all(m->u[0])),
                                    v_mul(on_plane(sixteenths, planes, 1, count), v_all(m->u[1])));
-        const vec lowest = v_add(expected, v_all(16 * (m->u[2] - m->tolerance)));
+        /* Unless relation_fits, these wrap, which only a vector may do. */
+        const vec lowest = v_add(expected, v_shl(v_all(m->u[2] - m->tolerance), 4));
         const vec found = v_mul(on_plane(sixteenths, planes, 2, count), v_all(GEM_U_SCALE));
-        lanes &= m_bits(v_within(v_sub(found, lowest), v_all(32 * m->tolerance)));
+        lanes &= m_bits(v_within(v_sub(found, lowest), v_shl(v_all(m->tolerance), 5)));
     }
     *position =
         v_add(on_plane(list->bins + i, planes, 0, count),

@@ -165,7 +165,9 @@ static void local_disorder_is_noticed(void **state) {
         seed_random(seed);
         scene s = {0};
         const size_t events = 600 + random_below(20000);
-        const gem_config config = resolve((gem_settings[]){random_local_case(events, &s)});
+        const bool has_planes = given.backend->runs_planes && seed % 4 == 3;
+        const gem_config config = resolve(
+            (gem_settings[]){(has_planes ? random_planes_case : random_local_case)(events, &s)});
         const gem_options options = random_options(given, events);
         gem_rule rule;
         assert_ok(gem_histogram_fit(&config, &s.streams, &rule));

@@ -121,7 +121,8 @@ static layout random_photons(size_t count, const detector *d, const int64_t *del
 gem_settings random_planes_case(size_t events, scene *s) {
     detector d = {random_below(2) ? "xy" : "xyu", random_of(1, 8, 85, 128, 128, 1024, 65536),
                   random_of(2, 3, 3, 3, 5)};
-    const int64_t delays[] = {random_of(0, 0, -2), random_of(0, 0, 3, -40),
+    static const char *const relations[] = {"1 -0.33 2", "1 -0.33 2", "262144 -262144 -262144"};
+    const int64_t delays[] = {random_of(0, 0, 0, -2, -2, -65535), random_of(0, 0, 3, -40),
                               random_of(0, 7, 7, 65535)};
     add_cards(&d, s);
     const layout l = random_photons(events, &d, delays, s);
@@ -129,16 +130,16 @@ gem_settings random_planes_case(size_t events, scene *s) {
     char text[80];
     snprintf(text, sizeof text, "%d %d %d", (int)delays[0], (int)delays[1], (int)delays[2]);
     assert_ok(gem_settings_set(&settings, "match.delays", text));
-    assert_ok(
-        gem_settings_set(&settings, "match.u", random_below(4) ? "0.5 0.5 -0.25" : "1 -0.33 2"));
+    assert_ok(gem_settings_set(&settings, "match.u",
+                               random_below(4) ? "0.5 0.5 -0.25" : relations[random_below(3)]));
     assert_ok(gem_settings_set(&settings, "match.tolerance",
-                               (const char *[]){"0.25", "1", "40"}[random_below(3)]));
+                               (const char *[]){"0.25", "1", "40", "65536"}[random_below(4)]));
     set_number(&settings, "match.max_gap", random_of(0, 2, 2, 4, 30));
     set_number(&settings, "match.max_ratio", random_of(100, 130, 200, 200, 1000000));
     if (random_below(4)) { /* or most cases would leave little to match */
         set_number(&settings, "clusters.min_size", 1);
         set_number(&settings, "clusters.max_size", 12);
-        set_number(&settings, "clusters.max_span", 4);
+        set_number(&settings, "clusters.max_span", random_of(4, 4, 4, UINT32_MAX));
         set_number(&settings, "clusters.max_valley", 65535);
     }
     return settings;
