@@ -83,7 +83,8 @@ gem_status gem_histogram_refuse(const uint64_t shape[3], const char *place) {
     return gem_fail(GEM_INVALID,
                     "a histogram of %" PRIu64 " x %" PRIu64 " x %" PRIu64
                     " bins (%s) does not fit in %s; raise histogram.time_width, or lower "
-                    "histogram.time_bins, channels, subdivisions or charge_bins",
+                    "histogram.time_bins, channels, subdivisions or charge_bins; in two "
+                    "dimensions, raise histogram.group",
                     shape[0], shape[1], shape[2], gem_format_bytes(bytes).text, place);
 }
 

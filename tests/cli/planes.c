@@ -31,6 +31,12 @@ static void wrong_matching_and_pileup_are_told_apart(void **state) {
     require(!strstr(complained, "unmatched"));
 }
 
+static void too_large_an_image_names_the_group(void **state) {
+    generate("xy", "source.photon_rate=1e6");
+    assert_exits(2, "raise histogram.group", "run", "xy", "--set", "readout.columns=65536", "--set",
+                 "histogram.charge_bins=65536");
+}
+
 static gem_status ignore_slice(void *context, const gem_slice *slice) {
     return GEM_OK;
 }
@@ -51,6 +57,7 @@ static void matching_cannot_change_live(void **state) {
 TEST_GROUP(test_planes_in_commands, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(only_planes_show_the_counters_of_matching),
                                        scratch_test(wrong_matching_and_pileup_are_told_apart),
+                                       scratch_test(too_large_an_image_names_the_group),
                                        cmocka_unit_test(matching_cannot_change_live)};
     return run_tests_of(tests);
 }
