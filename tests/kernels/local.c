@@ -130,20 +130,20 @@ static void local_quiet_rows(void **state) {
         scene s = {0};
         const uint32_t cards = random_of(1, 2, 3, 16), width = random_of(8, 20, 64, 256),
                        overlap = GEM_MIN(random_of(0, 0, 3, 30), 256 - width);
+        const uint32_t channels = GEM_MAX(cards * width, 1);
         const uint64_t gap = random_of(0, 1, 3, 3, 5, 21, 22); /* `cuda` skims up to 21 */
         for (uint32_t card = 0; card < cards; card++)
             scene_add_stream(&s, card * width);
         for (uint64_t photon = 0, time = 0; photon < 4000; photon++) {
             time += random_below(20 * (gap + 1));
-            uint32_t channel = random_below(cards * width);
+            uint32_t channel = random_below(channels);
             for (size_t left = random_below(500) ? 1 + random_below(7) : 300; left--;) {
                 const bool strays =
                     channel >= width && channel % width < overlap && photon % 50 < 9;
                 time += random_of(0, 0, 0, 1, gap / 2, gap, gap);
                 scene_add(&s, channel / width - strays, time, channel,
                           random_of(0, 90, 200, 65535));
-                channel = (channel + cards * width + random_of(1, 1, 1, 1, 2, 0, -1, -2)) %
-                          (cards * width);
+                channel = (channel + channels + random_of(1, 1, 1, 1, 2, 0, -1, -2)) % channels;
             }
         }
         gem_settings settings = make_settings(
