@@ -1,5 +1,6 @@
 #include "core/dataset.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -174,16 +175,37 @@ gem_status gem_split_file_argument(const char *argument, char path[PATH_MAX],
     return GEM_OK;
 }
 
-/* Any bytes can be read as records, so only its name tells that a file is something else. */
+static bool begins_as_text(gem_mapping file) {
+    size_t i = 0;
+    const size_t end = GEM_MIN(file.size, 256);
+    while (i < end && (file.bytes[i] >= ' ' || isspace(file.bytes[i])))
+        i++;
+    return end && i == end;
+}
+
+/* Any bytes can be read as records, and a stream file may have any name. So a file is taken for
+ * something else only if its name and its first bytes agree on that. */
 static gem_status refuse_other_formats(const char *path) {
-    static const char *const extensions[] = {".tpx3", ".csv", ".gz", ".npy", ".h5", ".hdf5"};
-    const char *extension = strrchr(path, '.');
-    for (size_t i = 0; extension && i < GEM_COUNT(extensions); i++)
-        if (!strcasecmp(extension, extensions[i]) && access(path, F_OK) == 0)
+    static const struct {
+        const char *extension, *signature;
+    } formats[] = {{".tpx3", "TPX3"},     {".csv", NULL},     {".gz", "\x1f\x8b\x08"},
+                   {".npy", "\x93NUMPY"}, {".h5", "\x89HDF"}, {".hdf5", "\x89HDF"}};
+    for (size_t i = 0; i < GEM_COUNT(formats); i++) {
+        const char *signature = formats[i].signature;
+        gem_mapping file;
+        if (!gem_path_has_extension(path, formats[i].extension) ||
+            gem_map_path(path, &file) != GEM_OK)
+            continue;
+        const bool agree = signature ? file.size >= strlen(signature) &&
+                                           !memcmp(file.bytes, signature, strlen(signature))
+                                     : begins_as_text(file);
+        gem_unmap(&file);
+        if (agree)
             return gem_fail(GEM_FAILED,
                             "%s is neither a data set nor a stream file; if it holds hits, make a "
                             "data set of them with `gemsxr import %s -o DIR`",
                             path, path);
+    }
     return GEM_OK;
 }
 

@@ -285,6 +285,17 @@ static void an_interrupt_leaves_nothing(void **state) {
     }
 }
 
+static void a_stream_file_may_have_any_name(void **state) {
+    static const char *const names[] = {"s.csv", "s.gz", "s.npy", "s.h5", "s.tpx3"};
+    static const uint8_t record[11] = {1, 0, 2, 0, 3};
+    for (size_t i = 0; i < GEM_COUNT(names); i++) {
+        write_file(names[i], record, sizeof record);
+        assert_runs("info", names[i]);
+    }
+    write_text("s.csv", "channel,charge,time\n1,2\n");
+    assert_exits(1, "`gemsxr import s.csv -o DIR`", "info", "s.csv");
+}
+
 TEST_GROUP(test_cli, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(run_prints_and_writes_one_histogram),
                                        scratch_test(the_manuals_example_agrees_with_run),
@@ -300,6 +311,7 @@ TEST_GROUP(test_cli, ORDINARY) {
                                        scratch_test(wrong_usage_exits_with_2),
                                        scratch_test(what_cannot_run_exits_with_3),
                                        scratch_test(a_failed_write_leaves_earlier_files),
-                                       scratch_test(an_interrupt_leaves_nothing)};
+                                       scratch_test(an_interrupt_leaves_nothing),
+                                       scratch_test(a_stream_file_may_have_any_name)};
     return run_tests_of(tests);
 }
