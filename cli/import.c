@@ -15,7 +15,7 @@ enum {
     TABLE,
     TIME_BITS,
     TIME_PERIOD,
-    ONE_COUNTER,
+    GLOBAL_COUNTER,
     TIME_SCALE,
     TIME_OFFSET,
     MEMORY,
@@ -64,7 +64,7 @@ static const struct argp_option options[] = {
     {"clock", CLOCK, "RATE", 0, "Of the data set's ticks, such as 40MHz or 25ns", 0},
     {"time-bits", TIME_BITS, "N", 0, "Unwrap a counter that rolls over at 2^N", 0},
     {"time-period", TIME_PERIOD, "N", 0, "Unwrap a counter that rolls over at N", 0},
-    {"one-counter", ONE_COUNTER, 0, 0,
+    {"global-counter", GLOBAL_COUNTER, 0, 0,
      "All cards share that counter, and each file continues the one before", 0},
     {"time-scale", TIME_SCALE, "FACTOR", 0,
      "Ticks for a unit of the input's time, as 0.25 or 1/4000; or that unit, as 1ps", 0},
@@ -143,7 +143,7 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         cli_require(state, "--time-period",
                     gem_parse_whole(argument, 4, UINT64_MAX, &given->time_period));
         break;
-    case ONE_COUNTER:
+    case GLOBAL_COUNTER:
         given->import.has_one_counter = true;
         break;
     case TIME_SCALE:
@@ -173,7 +173,7 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         if (given->time_bits && given->time_period)
             argp_error(state, "give --time-bits or --time-period, not both");
         if (given->import.has_one_counter && !given->time_bits && !given->time_period)
-            argp_error(state, "--one-counter needs --time-bits or --time-period");
+            argp_error(state, "--global-counter needs --time-bits or --time-period");
         break;
     default:
         return ARGP_ERR_UNKNOWN;

@@ -10,7 +10,7 @@
 #include "plots/readouts.h"
 #include "plots/validation.h"
 
-enum { FROM = CLI_OWN_KEYS, CHECK, AXIS, QUANTITY, JSON, OUTPUTS, READOUTS, ASSUMPTION };
+enum { FROM = CLI_OWN_KEYS, CHECK, AXIS, QUANTITY, JSON, DUTY, READOUTS, ASSUMPTION };
 
 typedef struct result_paths {
     size_t count;
@@ -69,7 +69,7 @@ static const struct argp_option options[] = {
     {"margin", ASSUMPTION + GEM_Q_MARGIN, "FACTOR", 0, "Headroom to buy; default 2", 0},
     {"budget", ASSUMPTION + GEM_Q_BUDGET, "TIME", 0,
      "Latency that plasma control allows after a slice ends; default 1ms", 0},
-    {"outputs", OUTPUTS, "WHICH", 0,
+    {"duty", DUTY, "WHICH", 0,
      "What a server does with its slices: publish, record, both or none; default both", 0},
     {0}};
 
@@ -116,7 +116,7 @@ static void parse_axis(planner *self, char *argument, struct argp_state *state) 
 
 static void parse_outputs(planner *self, const char *argument, struct argp_state *state) {
     unsigned outputs = 0;
-    cli_require(state, "--outputs", gem_parse_choice(argument, gem_outputs_names, &outputs));
+    cli_require(state, "--duty", gem_parse_choice(argument, gem_outputs_names, &outputs));
     self->assumptions.outputs = (gem_optional){true, outputs};
     self->has_plan_options = true;
 }
@@ -197,7 +197,7 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
             argp_error(state, "write --readouts=%s", argument);
         add_result(self->last_named, argument, state);
         break;
-    case OUTPUTS:
+    case DUTY:
         parse_outputs(self, argument, state);
         break;
     case READOUTS:

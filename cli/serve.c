@@ -8,7 +8,7 @@
 
 enum { IO_THREADS = CLI_OWN_KEYS, CARDS, BANDS, UNTIL_END };
 enum { TIMEOUT = UNTIL_END + 1, MAX_HOLD, MAX_LEAP, MAX_MESSAGE, QUEUE, DISK_QUEUE, PUBLISH_QUEUE };
-enum { LINGER = PUBLISH_QUEUE + 1, ADDRESS }; /* and the keys after it, by gem_port */
+enum { GRACE = PUBLISH_QUEUE + 1, ADDRESS }; /* and the keys after it, by gem_port */
 
 static const char *const port_names[GEM_PORTS] = {"listen", "publish", "control", "metrics"};
 
@@ -39,8 +39,8 @@ static const struct argp_option options[] = {
     {"queue", QUEUE, "SIZE", 0, "For messages that wait; default: 256MiB", 1},
     {"disk-queue", DISK_QUEUE, "SIZE", 0, "For slices that wait for the disk; default: 512MiB", 1},
     {"publish-queue", PUBLISH_QUEUE, "SIZE", 0, "For a slow subscriber; default: 256MiB", 1},
-    {"linger", LINGER, "TIME", 0,
-     "At the end, leave a subscriber that stalls so long; default: 10s", 1},
+    {"grace", GRACE, "TIME", 0, "At the end, leave a subscriber that stalls so long; default: 10s",
+     1},
     {0}};
 
 static void parse_bands(char *list, struct argp_state *state, gem_bands *bands) {
@@ -63,8 +63,8 @@ static error_t parse_limit(int key, const char *argument, struct argp_state *sta
         given->patience.quiet_ns = cli_nanoseconds(state, "--timeout", argument);
     else if (key == MAX_HOLD)
         given->patience.hold_ns = cli_nanoseconds(state, "--max-hold", argument);
-    else if (key == LINGER)
-        given->linger_ns = cli_nanoseconds(state, "--linger", argument);
+    else if (key == GRACE)
+        given->linger_ns = cli_nanoseconds(state, "--grace", argument);
     else if (key == MAX_LEAP)
         given->patience.leap_slices = cli_whole(state, "--max-leap", argument, 1, UINT64_MAX);
     else if (key == MAX_MESSAGE)

@@ -53,7 +53,7 @@ void gem_rollovers_check(gem_rollovers *counters, const gem_rollover *counter, u
         gem_warn(counters->warn,
                  "%s: a rollover lies between the first hit of card %" PRIu64
                  " and the hits before it, so its times may be whole periods off; if the cards "
-                 "share a clock and the rows are in order of arrival, give --one-counter",
+                 "share a clock and the rows are in order of arrival, give --global-counter",
                  file->path, newest->card);
         counters->warned_of_card = true;
     }
@@ -67,7 +67,7 @@ void gem_rollovers_check(gem_rollovers *counters, const gem_rollover *counter, u
         would_differ(previous, counters->first_reading)) {
         gem_warn(counters->warn,
                  "%s and %s seem to be of one card, but each file counts its rollovers from 0; if "
-                 "one continues the other, give --one-counter",
+                 "one continues the other, give --global-counter",
                  previous->path, file->path);
         counters->warned_of_file = true;
     }

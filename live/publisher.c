@@ -186,7 +186,7 @@ void gem_publisher_drain(gem_publisher *publisher, uint64_t patience_ns, gem_inc
     for (size_t unsent; (unsent = publisher->unsent);) {
         if (gem_now_ns() - moved_ns > patience_ns) {
             gem_incident_report(incidents, GEM_SLOW_SUBSCRIBER, 0,
-                                "one took nothing for --linger, and misses the last %zu message(s)",
+                                "one took nothing for --grace, and misses the last %zu message(s)",
                                 unsent);
             return;
         }

@@ -72,7 +72,7 @@ static void print_loss_warning(const gem_capacity *plan, FILE *file) {
 void gem_capacity_print(const gem_capacity *plan, const char *host, FILE *file) {
     static const char *const outputs[] = {"neither publish nor record", "publish", "record",
                                           "publish and record"};
-    fprintf(file, "Measured on %s\nFor servers that %s their slices (--outputs)\n", host,
+    fprintf(file, "Measured on %s\nFor servers that %s their slices (--duty)\n", host,
             outputs[gem_assumed_outputs(&plan->assumptions)]);
     for (gem_quantity_id id = 0; id < GEM_QUANTITIES; id++) {
         const gem_quantity *quantity = &gem_quantities[id];

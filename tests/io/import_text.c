@@ -162,14 +162,14 @@ static void import_unwraps_any_period(void **state) {
                            "--time-period", "10000");
     assert_refuses("'9995' is out of range (0 to 9994)", "h.csv", "--time-period", "9995");
     assert_exits(2, "not both", IMPORT("h.csv", "--time-period", "10000", "--time-bits", "14"));
-    assert_exits(2, "--one-counter needs", IMPORT("h.csv", "--one-counter"));
+    assert_exits(2, "--global-counter needs", IMPORT("h.csv", "--global-counter"));
 }
 
 static void import_doubts_where_a_counter_begins(void **state) {
 #define ROLLING "--time-bits", "8"
     write_text("h.csv", "card," HEADER "0,1,1,250\n1,2,2,3\n");
     assert_warns("between the first hit of card 1", "h.csv", ROLLING);
-    assert_imports_quietly("1,1,250\n2,2,259\n", "h.csv", ROLLING, "--one-counter");
+    assert_imports_quietly("1,1,250\n2,2,259\n", "h.csv", ROLLING, "--global-counter");
     write_text("h.csv", "card," HEADER "0,1,1,250\n1,2,2,240\n1,2,3,3\n0,1,4,4\n");
     assert_imports_quietly("2,2,240\n1,1,250\n2,3,259\n1,4,260\n", "h.csv", ROLLING);
 
@@ -177,7 +177,7 @@ static void import_doubts_where_a_counter_begins(void **state) {
     write_text("b.csv", HEADER "1,3,100\n");
     const char *continued = "1,1,250\n1,2,259\n1,3,356\n";
     assert_warns("a.csv and b.csv seem to be of one card", "a.csv", "b.csv", ROLLING);
-    assert_imports_quietly(continued, "a.csv", "b.csv", ROLLING, "--one-counter");
+    assert_imports_quietly(continued, "a.csv", "b.csv", ROLLING, "--global-counter");
     assert_imports_quietly(continued, "a.csv", "b.csv", ROLLING, "--time-offset", "0,256");
     assert_imports_quietly("65,3,100\n1,1,250\n1,2,259\n", "a.csv", "b.csv@64", ROLLING);
     write_text("a.csv", "card," HEADER "7,1,1,250\n");

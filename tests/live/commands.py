@@ -422,7 +422,7 @@ def a_slow_subscriber_gets_the_last_slices():
     assert [receive(dense)[0]["number"] for _ in range(499)] == list(range(1, 500))
     assert not incidents(server.finish())
 
-    server, dense, _card = publish_more_than_a_connection_holds("--linger 50ms")
+    server, dense, _card = publish_more_than_a_connection_holds("--grace 50ms")
     assert incidents(server.finish()) == {"slow_subscriber"} and "misses the last" in server.log
 
 

@@ -86,7 +86,7 @@ static void plan_draws_a_quantity_along_an_axis(void **state) {
     assert_contains(printed, " 2* ");
     assert_contains(printed, "GPUDirect is not planned: it needs a GPU");
     assert_contains(read_text("servers.svg"), "servers needed");
-    assert_runs("plan", "--from", "h100/threads.json", QUICKLY, "--axis", "rate=1e5", "--outputs",
+    assert_runs("plan", "--from", "h100/threads.json", QUICKLY, "--axis", "rate=1e5", "--duty",
                 "none", "--json");
     const json_t *plan = printed_json(),
                  *point = json_array_get(json_object_get(plan, "points"), 0);
@@ -170,7 +170,7 @@ static void plan_refuses_what_it_cannot_use(void **state) {
     assert_exits(1, "which the model of serve builds on", "plan", QUICKLY, "--from",
                  "h100/tcp-peak.json");
     assert_exits(2, "needs link=tcp", "bench", "--profile", "tiny", "--axis", "outputs=record");
-    assert_exits(2, "not one of none", "plan", "--outputs", "disk");
+    assert_exits(2, "not one of none", "plan", "--duty", "disk");
     change_rows("axes", "ranks", "2");
     assert_exits(1, "no offline rows of cpu", "plan", "--from", "changed.json");
     change_rows("counters", "packs", "0");

@@ -13,6 +13,28 @@ static bool has_line(const char *text, const char *line) {
     return false;
 }
 
+/* Gives the length of "COMMAND --option" in a fact, or 0 in one of another kind. */
+static size_t option_length(const char *fact) {
+    const size_t command = strcspn(fact, " \n");
+    return strncmp(fact + command, " --", 3) ? 0 : command + 1 + strcspn(fact + command + 1, " \n");
+}
+
+static size_t count_lines_like(const char *text, const char *start, size_t length) {
+    size_t count = 0;
+    for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line != '\0')
+        count += !strncmp(line, start, length);
+    return count;
+}
+
+/* A long option may be cut short while no other begins so. A new one must not spoil that. */
+static bool keeps_abbreviations(const char *fact, const char *released) {
+    for (size_t length = strcspn(fact, " ") + strlen(" --x"); length < option_length(fact);
+         length++)
+        if (count_lines_like(released, fact, length) == 1)
+            return count_lines_like(printed, fact, length) == 1;
+    return true;
+}
+
 static void facts_hold(void **state) {
     const char *name = *state;
     const bool is_mpi = !strcmp(name, "mpi");
@@ -25,12 +47,16 @@ static void facts_hold(void **state) {
         stop_test("%s", complained);
 
     snprintf(path, sizeof path, "%s/facts/%s.txt", folder, name);
-    char *facts = strdup(read_text(path));
+    const char *released = read_text(path);
+    char *facts = strdup(released);
     require(facts && *facts);
     size_t lost = 0;
     for (char *rest = facts, *fact; (fact = strsep(&rest, "\n"));)
         if (*fact && !has_line(printed, fact)) {
             print_error("This does not hold: %s\n", fact);
+            lost++;
+        } else if (!keeps_abbreviations(fact, released)) {
+            print_error("A new option takes an abbreviation from this: %s\n", fact);
             lost++;
         }
     free(facts);
