@@ -306,7 +306,7 @@ gem_status gem_live_change(gem_live *live, const gem_settings *settings, uint64_
     gem_config config;
     gem_calibration *calibration;
     GEM_TRY(gem_settings_resolve(settings, &config));
-    GEM_TRY(gem_calibration_read(config.dataset.calibration, &calibration));
+    GEM_TRY(gem_calibration_read(config.dataset.calibration, &config, &calibration));
     return gem_live_change_to(live, &config, calibration, slice, version);
 }
 

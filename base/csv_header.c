@@ -24,7 +24,7 @@ static void on_name(void *field, size_t length, void *context) {
     for (size_t i = 0; i < self->query->count; i++)
         if (!strcasecmp(name, self->query->names[i])) {
             is_wanted = true;
-            if (self->header.position[i] != GEM_NOWHERE)
+            if (self->header.position[i] != GEM_NOWHERE && !(self->query->dispensable >> i & 1))
                 self->twice = self->query->names[i];
             self->header.position[i] = number;
         }
@@ -128,7 +128,8 @@ static gem_status keep_header_line(gem_csv *self) {
 
 static gem_status check_spelling(const gem_csv *self, const char *other) {
     for (size_t i = 0; i < self->query->count; i++)
-        if (self->header.position[i] == GEM_NOWHERE && *other)
+        if (self->header.position[i] == GEM_NOWHERE && *other &&
+            !(self->query->dispensable >> i & 1))
             return gem_fail(GEM_FAILED,
                             "%s has a column '%s' but none '%s'; rename it, or add that",
                             self->name, other, self->query->names[i]);

@@ -32,6 +32,7 @@ typedef struct gem_query {
     size_t count;
     const char *names[GEM_MAX_COLUMNS]; /* in any letter case */
     unsigned optional;                  /* a bit for each name */
+    unsigned dispensable; /* the optional columns for whose sake no table is refused */
     gem_row_handler *handle;
     void *context;
     gem_warner *warn;       /* if NULL, what would be a warning is a failure */

@@ -20,7 +20,7 @@ static gem_status remember_command_line(const char *name, int argc, char **argv)
 
 gem_status cli_begin(const char *name, int argc, char **argv) {
     argp_err_exit_status = GEM_INVALID;
-    gem_rounding_listener = cli_warn;
+    gem_doubt_listener = cli_warn;
     gem_output_guard();
     return remember_command_line(name, argc, argv);
 }

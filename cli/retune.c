@@ -56,21 +56,26 @@ static gem_status collect_changes(retune *self) {
         memcpy(self->settings.value[k].text, unnamed, sizeof unnamed);
     GEM_TRY(cli_apply_layers(&self->layers, &self->settings));
     bool has_cuts = false;
+    const char *calibration = "";
+    gem_config detector = {0}; /* a calibration by planes needs the readout */
     for (size_t k = 0; k < GEM_KEYS; k++) {
         const char *text = self->settings.value[k].text;
         if (!strcmp(text, unnamed))
             continue;
+        if (!strncmp(gem_keys[k].name, "readout.", strlen("readout.")))
+            GEM_TRY(gem_key_parse(&gem_keys[k], text, NULL, &detector));
         if (gem_keys[k].meaning & GEM_CHANGES_LIVE) {
             self->change.cuts[k] = text;
             has_cuts = true;
         } else if (gem_retune_confirms(&gem_keys[k])) {
             self->change.cuts[k] = text;
         } else if (is_calibration(&gem_keys[k])) {
-            GEM_TRY(gem_calibration_read(text, &self->calibration));
-            self->change.calibration = self->calibration;
+            calibration = text;
             self->change.has_calibration = true;
         }
     }
+    GEM_TRY(gem_calibration_read(calibration, &detector, &self->calibration));
+    self->change.calibration = self->calibration;
     return has_cuts || self->change.has_calibration
                ? GEM_OK
                : gem_fail(GEM_INVALID, "give a calibration, or keys of [packs] or [clusters]");

@@ -6,7 +6,8 @@
 #include <xxhash.h>
 
 #include "base/error.h"
-#include "base/table.h"
+#include "core/plane_cells.h"
+#include "core/units.h"
 
 gem_status gem_calibration_new(gem_calibration **calibration) {
     *calibration = calloc(1, sizeof **calibration);
@@ -51,10 +52,12 @@ void gem_calibration_write(FILE *file, const gem_calibration *calibration, uint3
                 calibration->masked[channel]);
 }
 
-enum { CHANNEL, GAIN, MASK };
+enum { CHANNEL, GAIN, MASK, PLANE };
 
 typedef struct reading {
     gem_calibration *calibration;
+    uint32_t planes, strips;
+    bool ignores_planes;
     uint8_t listed[GEM_MAX_LOCAL_CHANNELS / 8];
 } reading;
 
@@ -78,12 +81,24 @@ static gem_status read_mask(const gem_cell *cell, bool *masked) {
     return GEM_OK;
 }
 
+/* Without strip planes, a column of that name may be a mere remark. */
+static gem_status read_channel(reading *self, const gem_cell *cells, uint64_t *channel) {
+    uint64_t plane;
+    if (self->planes && cells[PLANE].column) {
+        GEM_TRY(gem_cell_plane(&cells[PLANE], self->planes, &plane));
+        return gem_cell_channel(&cells[CHANNEL], plane, self->strips, channel);
+    }
+    self->ignores_planes |=
+        !gem_cell_is_empty(&cells[PLANE]) && gem_cell_plane(&cells[PLANE], 1, &plane) != GEM_OK;
+    return gem_cell_whole(&cells[CHANNEL], GEM_MAX_LOCAL_CHANNELS - 1, channel);
+}
+
 static gem_status read_row(void *context, const gem_cell *cells) {
     reading *self = context;
     uint64_t channel;
     if (!cells[GAIN].column && !cells[MASK].column)
         return gem_fail(GEM_FAILED, "there is neither a column 'gain' nor a column 'mask'");
-    GEM_TRY(gem_cell_whole(&cells[CHANNEL], GEM_MAX_LOCAL_CHANNELS - 1, &channel));
+    GEM_TRY(read_channel(self, cells, &channel));
     if (self->listed[channel / 8] >> channel % 8 & 1)
         return gem_fail(GEM_FAILED, "channel %" PRIu64 " is listed twice", channel);
     self->listed[channel / 8] |= (uint8_t)(1u << channel % 8);
@@ -94,24 +109,51 @@ static gem_status read_row(void *context, const gem_cell *cells) {
     return read_gain(&cells[GAIN], self->calibration, channel);
 }
 
-gem_status gem_calibration_read(const char *path, gem_calibration **calibration) {
+static void tell_doubts(const reading *self, const char *path, const gem_config *config) {
+    enum { FEW = 8 };
+    const uint64_t channels =
+        self->planes ? (uint64_t)self->planes * self->strips : config->detector.channels.value;
+    const uint32_t end = gem_calibration_channels(self->calibration);
+    uint32_t foreign = 0;
+    for (uint64_t channel = channels; channels && channel < end; channel++)
+        foreign +=
+            self->calibration->gain_above_unit[channel] && !self->calibration->masked[channel];
+    if (foreign > FEW)
+        gem_warn(gem_tell_doubt,
+                 "%s has gains for %" PRIu32 " channels beyond this detector's %" PRIu64
+                 "; is it another detector's?",
+                 path, foreign, channels);
+    if (self->ignores_planes)
+        gem_warn(gem_tell_doubt,
+                 "%s: the column plane is ignored, since the settings have no strip planes; give "
+                 "the detector's --profile, or count the channels through all planes",
+                 path);
+}
+
+gem_status gem_calibration_read(const char *path, const gem_config *config,
+                                gem_calibration **calibration) {
     *calibration = NULL;
     if (!*path)
         return GEM_OK;
-    reading self = {0};
+    const uint32_t strips = config->readout.columns;
+    reading self = {.planes = strips ? gem_layout_planes(config->readout.layout) : 0,
+                    .strips = strips};
     GEM_TRY(gem_calibration_new(&self.calibration));
-    const gem_query query = {.count = 3,
-                             .names = {"channel", "gain", "mask"},
-                             .optional = 1u << GAIN | 1u << MASK,
+    const gem_query query = {.count = 4,
+                             .names = {"channel", "gain", "mask", "plane"},
+                             .optional = 1u << GAIN | 1u << MASK | 1u << PLANE,
+                             .dispensable = 1u << PLANE,
                              .handle = read_row,
                              .context = &self,
                              .fears_misspelling = true};
     const gem_status status = gem_table_read(path, &query);
-    if (status == GEM_OK)
-        *calibration = self.calibration;
-    else
+    if (status != GEM_OK) {
         free(self.calibration);
-    return status;
+        return status;
+    }
+    tell_doubts(&self, path, config);
+    *calibration = self.calibration;
+    return GEM_OK;
 }
 
 /* Writes the span's calibrated events to `records`, and points the span at them. The time order is

@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 
+#include "core/config.h"
 #include "core/streams.h"
 #include "gemsxr.h"
 
@@ -40,8 +41,10 @@ gem_status gem_calibration_copy(const gem_calibration *calibration, gem_calibrat
 /* XXH3-64 of those channels' gains as u32, and then of their masks as bytes. */
 uint64_t gem_calibration_digest(const gem_calibration *calibration);
 
-/* Reads one from a CSV file. An empty path gives NULL, which stands for no calibration. */
-gem_status gem_calibration_read(const char *path, gem_calibration **calibration);
+/* Reads one from a CSV file. An empty path gives NULL, which stands for no calibration. The
+ * settings tell which channels there are, as far as they are known. */
+gem_status gem_calibration_read(const char *path, const gem_config *config,
+                                gem_calibration **calibration);
 
 /* The caller checks `file` for errors. */
 void gem_calibration_write(FILE *file, const gem_calibration *calibration, uint32_t channels);

@@ -38,7 +38,7 @@ gem_status gem_input_open_unfitted(const gem_streams *raw, const gem_config *con
     GEM_TRY(gem_input_check_record(raw, config));
     if (config->packs.kind == GEM_PACK_RULE)
         GEM_TRY(gem_input_check_pack_channels(raw));
-    GEM_TRY(gem_calibration_read(config->dataset.calibration, &input->calibration));
+    GEM_TRY(gem_calibration_read(config->dataset.calibration, config, &input->calibration));
     return gem_trim_masked(input->calibration, &input->streams) ? GEM_OK : gem_fail_disorder();
 }
 

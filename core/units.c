@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "base/util.h"
 
-void (*gem_rounding_listener)(const char *format, ...);
+void (*gem_doubt_listener)(const char *format, ...);
 
 static const struct {
     const char *steps, *unit, *scale_key;
@@ -20,11 +20,11 @@ static const struct {
              [GEM_IN_COUNTS] = {"counts", "keV", "dataset.counts_per_kev", gem_parse_kev}};
 
 /* Settings are resolved many times in one run, so a table remembers what has been said. */
-static void tell_once(const char *note) {
+void gem_tell_doubt(const char *note) {
     static _Atomic uint64_t told[4096];
     const uint64_t hash = XXH3_64bits(note, strlen(note));
-    if (atomic_exchange(&told[hash % GEM_COUNT(told)], hash) != hash)
-        gem_rounding_listener("%s", note);
+    if (gem_doubt_listener && atomic_exchange(&told[hash % GEM_COUNT(told)], hash) != hash)
+        gem_doubt_listener("%s", note);
 }
 
 static void note_rounding(const char *text, const gem_amount_form *form, gem_decimal amount,
@@ -33,13 +33,13 @@ static void note_rounding(const char *text, const gem_amount_form *form, gem_dec
     const double negligible = 1e-13;
     const double scale = gem_decimal_to_double(*form->scale),
                  wanted = gem_decimal_to_double(amount) * scale;
-    if (!gem_rounding_listener || fabs((double)used - wanted) <= negligible * wanted)
+    if (!gem_doubt_listener || fabs((double)used - wanted) <= negligible * wanted)
         return;
     char note[GEM_MESSAGE_BYTES / 4];
     snprintf(note, sizeof note, "%s: '%s' is rounded to %" PRIu64 " %s, which is %.9g %s",
              form->name, text, used, kinds[form->kind].steps, (double)used / scale,
              kinds[form->kind].unit);
-    tell_once(note);
+    gem_tell_doubt(note);
 }
 
 gem_status gem_parse_amount(const char *text, const gem_amount_form *form, uint64_t *value) {

@@ -19,7 +19,9 @@ typedef struct gem_amount_form {
  * to 0, which means "off" or "none" for many keys. */
 gem_status gem_parse_amount(const char *text, const gem_amount_form *form, uint64_t *value);
 
-/* If a program sets this, it is told once of each value that had to be rounded. */
-extern void (*gem_rounding_listener)(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* If a program sets this, it is told once of each doubt about the settings, such as a value that
+ * had to be rounded. */
+extern void (*gem_doubt_listener)(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void gem_tell_doubt(const char *note);
 
 #endif

@@ -8,43 +8,69 @@
 
 enum { NEIGHBOURS = 3, HOT_FACTOR = 3, DEAD_FACTOR = 20, LEAST_EVIDENCE = 40 };
 
-/* The median of the nearest channels on one side that have events, or NaN if there are none. */
-static double beside(const gem_occupancy *self, const uint32_t *live, long count, long from,
-                     long step) {
+/* A row, a plane or a column: the channels from `first` to before `end`, `step` apart. */
+typedef struct line {
+    uint32_t first, end, step;
+    uint32_t across; /* the step to the next line of pads, or 0 */
+    uint32_t *live;  /* those that have events */
+    long count;
+} line;
+
+/* What the nearest channels that have events show on one side. */
+typedef struct side {
+    double level; /* their median, or NaN if they are too few */
+    bool
+        fades; /* the nearest has far fewer events than the next two, along the line or across it */
+} side;
+
+static side beside(const gem_occupancy *self, const line *along, long from, long step) {
+    const double faded = 0.6;
     double values[NEIGHBOURS];
     int found = 0;
-    for (long i = from; i >= 0 && i < count && found < NEIGHBOURS; i += step)
-        values[found++] = (double)self->events[live[i]];
+    for (long i = from; i >= 0 && i < along->count && found < NEIGHBOURS; i += step)
+        values[found++] = (double)self->events[along->live[i]];
     if (found < NEIGHBOURS)
-        return NAN;
-    return fmax(fmin(values[0], values[1]), fmin(fmax(values[0], values[1]), values[2]));
+        return (side){NAN, false};
+    const long nearest = along->live[from], across = along->across;
+    const uint64_t *events = self->events + nearest;
+    double most = fmin(values[1], values[2]); /* the lesser of two, since one may be hot */
+    if (nearest >= 2 * across)
+        most = fmax(most, (double)GEM_MIN(events[-across], events[-2 * across]));
+    if (nearest + 2 * across < self->channels)
+        most = fmax(most, (double)GEM_MIN(events[across], events[2 * across]));
+    return (side){fmax(fmin(values[0], values[1]), fmin(fmax(values[0], values[1]), values[2])),
+                  values[0] < faded * most};
 }
 
-/* A cloud covers several strips, so even a narrow beam does not lift one far above both sides. */
-static gem_health judge(double events, double left, double right) {
-    const double low = fmin(left, right), high = fmax(left, right);
+/* A cloud covers several strips, so even a narrow beam does not lift one far above both sides. For
+ * the same reason the counts fade towards a shadow, whereas a fault cuts them off. */
+static gem_health judge(double events, side left, side right, bool may_be_shadow) {
+    const double low = fmin(left.level, right.level), high = fmax(left.level, right.level);
     if (low >= LEAST_EVIDENCE && events * DEAD_FACTOR < low)
-        return GEM_DEAD;
+        return may_be_shadow && (left.fades || right.fades) ? GEM_HEALTHY : GEM_DEAD;
     return events > HOT_FACTOR * high + LEAST_EVIDENCE ? GEM_HOT : GEM_HEALTHY;
 }
 
-/* Judges the channels from `first` to before `end`, `step` apart, which lie in one line. Unless the
- * detector's ends are known, the line is taken to reach only as far as its events. */
-static void judge_line(gem_occupancy *self, uint32_t first, uint32_t end, uint32_t step,
-                       bool knows_ends, uint32_t *live) {
-    long count = 0, passed = 0;
-    for (uint32_t channel = first; channel < GEM_MIN(end, self->channels); channel += step)
+/* Unless the detector's ends are known, the line is taken to reach only as far as its events. */
+static void judge_line(gem_occupancy *self, line along, bool knows_ends) {
+    uint32_t *live = along.live, end = GEM_MIN(along.end, self->channels);
+    long passed = 0;
+    for (uint32_t channel = along.first; channel < end; channel += along.step)
         if (self->events[channel])
-            live[count++] = channel;
-    if (!count)
+            live[along.count++] = channel;
+    if (!along.count)
         return;
-    end = knows_ends ? GEM_MIN(end, self->channels) : live[count - 1] + 1;
-    for (uint32_t channel = knows_ends ? first : live[0]; channel < end; channel += step) {
-        const double left = beside(self, live, count, passed - 1, -1);
+    end = knows_ends ? end : live[along.count - 1] + 1;
+    for (uint32_t channel = knows_ends ? along.first : live[0]; channel < end;
+         channel += along.step) {
+        const side left = beside(self, &along, passed - 1, -1);
+        const uint32_t from = passed ? live[passed - 1] + along.step : along.first;
         passed += self->events[channel] > 0;
+        const bool is_in_gap = (passed < along.count ? live[passed] : end) - from > along.step;
         if (self->health[channel] == GEM_HEALTHY)
-            self->health[channel] = (uint8_t)judge((double)self->events[channel], left,
-                                                   beside(self, live, count, passed, 1));
+            self->health[channel] =
+                (uint8_t)judge((double)self->events[channel], left, beside(self, &along, passed, 1),
+                               is_in_gap || along.across);
     }
 }
 
@@ -66,12 +92,14 @@ static void judge_planes(gem_occupancy *self, const gem_readout *readout) {
 /* A pad is judged in its row and in its column, so that a faulty row or column shows too. */
 static void judge_channels(gem_occupancy *self, const gem_config *config, uint32_t *live) {
     const gem_readout *readout = &config->readout;
-    const bool knows_ends = config->detector.channels.given;
+    const bool knows_ends = config->detector.channels.given,
+               has_pads = gem_layout_has_pads(readout->layout);
     const uint32_t columns = readout->layout == GEM_ROW ? self->channels : readout->columns;
     for (uint32_t first = 0; first < self->channels; first += columns)
-        judge_line(self, first, first + columns, 1, knows_ends, live);
-    for (uint32_t x = 0; gem_layout_has_pads(readout->layout) && x < columns; x++)
-        judge_line(self, x, self->channels, columns, knows_ends, live);
+        judge_line(self, (line){first, first + columns, 1, has_pads ? columns : 0, live, 0},
+                   knows_ends);
+    for (uint32_t x = 0; has_pads && x < columns; x++)
+        judge_line(self, (line){x, self->channels, columns, 1, live, 0}, knows_ends);
     judge_planes(self, readout);
 }
 

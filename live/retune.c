@@ -124,7 +124,7 @@ gem_status gem_tuner_open(gem_tuner *tuner, void *network, const char *address,
                           gem_address *bound) {
     gem_config config;
     GEM_TRY(gem_settings_resolve(&tuner->settings, &config));
-    GEM_TRY(gem_calibration_read(config.dataset.calibration, &tuner->calibration));
+    GEM_TRY(gem_calibration_read(config.dataset.calibration, &config, &tuner->calibration));
     if (!(tuner->versions = json_pack("[o]", describe(&config, tuner->calibration, 0))))
         return gem_fail_memory();
     if (!address)

@@ -54,8 +54,8 @@ static void info_names_plane_and_strip(void **state) {
 /* The gains of gains.csv, and each over the true one. Either is 0 where the gain stayed 1. */
 static void read_gains(size_t count, double *gains, double *over_truth) {
     gem_calibration *found, *truth;
-    assert_ok(gem_calibration_read("gains.csv", &found));
-    assert_ok(gem_calibration_read("set/true-calibration.csv", &truth));
+    assert_ok(gem_calibration_read("gains.csv", &(gem_config){0}, &found));
+    assert_ok(gem_calibration_read("set/true-calibration.csv", &(gem_config){0}, &truth));
     for (size_t c = 0; c < count; c++) {
         gains[c] = found->gain_above_unit[c] ? (double)gem_gain(found, c) / GEM_UNIT_GAIN : 0;
         over_truth[c] = gains[c] * GEM_UNIT_GAIN / gem_gain(truth, c);
@@ -112,7 +112,7 @@ static void calibrate_groups_pads_where_counts_are_few(void **state) {
     assert_contains(printed, "32 pads have too few clusters for gains of their own");
     assert_contains(printed, "up to 2 x 2");
     gem_calibration *found;
-    assert_ok(gem_calibration_read("gains.csv", &found));
+    assert_ok(gem_calibration_read("gains.csv", &(gem_config){0}, &found));
     for (size_t pad = 0; pad < 64; pad++) {
         const size_t response = pad % 8 < 4 ? 1000 + 10 * pad : 1000 + pad / 16 * 100;
         require(fabs((double)response * gem_gain(found, pad) / gem_gain(found, 0) - 1000) < 0.1);
@@ -138,10 +138,28 @@ static void calibrate_fits_each_strip_plane(void **state) {
                  "gains.csv");
 }
 
+static void info_tells_a_shadow_from_a_dead_card(void **state) {
+    run_python("import numpy\n"
+               "f = numpy.zeros((8, 8)); f[1:7, 1:3] = f[6, 1:7] = f[4, 1:5] = 1\n"
+               "numpy.save('f.npy', f)\n");
+#define LETTER "[source]\nimage = f.npy\n[readout]\ncolumns = 32\n[detector]\nchannels = 1024\n"
+    generate("hexagons", "6e5", LETTER);
+    assert_runs("info", "set");
+    assert_contains(printed, "dead       none\n");
+    generate("pads", "2e5", LETTER);
+    assert_runs("info", "set");
+    assert_contains(printed, "dead       none\n");
+    generate("pads", "2e5", LETTER "dead_channels = 256-383\n");
+    assert_runs("info", "set");
+    assert_contains(printed, "dead       260-267 292-299 324-331 356-363\n"); /* where it is lit */
+}
+
 TEST_GROUP(test_detector_in_two_dimensions, ORDINARY) {
-    const struct CMUnitTest tests[] = {
-        scratch_test(info_maps_dead_and_hot_pads), scratch_test(info_names_plane_and_strip),
-        scratch_test(calibrate_fits_pads), scratch_test(calibrate_groups_pads_where_counts_are_few),
-        scratch_test(calibrate_fits_each_strip_plane)};
+    const struct CMUnitTest tests[] = {scratch_test(info_maps_dead_and_hot_pads),
+                                       scratch_test(info_names_plane_and_strip),
+                                       scratch_test(calibrate_fits_pads),
+                                       scratch_test(calibrate_groups_pads_where_counts_are_few),
+                                       scratch_test(calibrate_fits_each_strip_plane),
+                                       scratch_test(info_tells_a_shadow_from_a_dead_card)};
     return run_tests_of(tests);
 }
