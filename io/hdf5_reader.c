@@ -174,11 +174,30 @@ static bool is_new_column(const reader *self, const char *name) {
     return *name && !gem_layout_find(&self->layout, name);
 }
 
+/* Whether a dispensable column is to be left out, being no number in each row. Closes `stored`. */
+static bool is_left_out(const reader *self, size_t column, hid_t stored, bool has_all_rows) {
+    const hid_t type = number_type(stored);
+    H5Tclose(stored);
+    if (type >= 0)
+        H5Tclose(type);
+    return self->query->dispensable >> column & 1 && (type < 0 || !has_all_rows);
+}
+
+static bool is_left_out_of_group(const reader *self, size_t column, hid_t group, const char *name) {
+    const hid_t dataset = H5Dopen2(group, name, H5P_DEFAULT), space = H5Dget_space(dataset);
+    const bool result = is_left_out(self, column, H5Dget_type(dataset),
+                                    H5Sget_simple_extent_ndims(space) == 1 &&
+                                        (hsize_t)H5Sget_simple_extent_npoints(space) == self->rows);
+    H5Sclose(space);
+    H5Dclose(dataset);
+    return result;
+}
+
 static gem_status describe_group(reader *self, hid_t group, const contents *found) {
     for (size_t c = 0; c < self->query->count; c++) {
         const char *name = found->spelling[c];
         part *column;
-        if (!is_new_column(self, name))
+        if (!is_new_column(self, name) || is_left_out_of_group(self, c, group, name))
             continue;
         GEM_TRY(add_part(self, group, name, &column));
         GEM_TRY(add_field(self, name, H5Dget_type(column->dataset), &column->type));
@@ -199,6 +218,8 @@ static gem_status describe_dataset(reader *self, const contents *found) {
             continue;
         const size_t offset = self->layout.record_bytes;
         const unsigned member = (unsigned)H5Tget_member_index(stored, name);
+        if (is_left_out(self, c, H5Tget_member_type(stored, member), true))
+            continue;
         hid_t type;
         gem_status status = add_field(self, name, H5Tget_member_type(stored, member), &type);
         if (status == GEM_OK)

@@ -1,11 +1,11 @@
 #include "io/import.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/plane_cells.h"
 #include "io/cabling.h"
 #include "io/doubts.h"
 #include "io/rollovers.h"
@@ -31,8 +31,10 @@ typedef struct importer {
     gem_cabling cabling;
     gem_sorter *sorter;
     bool fired[GEM_MAX_LOCAL_CHANNELS];
-    uint32_t card_of[GEM_MAX_LOCAL_CHANNELS]; /* of a channel that has fired */
-    bool warned_of_cards, warned_of_filter;
+    uint32_t card_of[GEM_MAX_LOCAL_CHANNELS];   /* of a channel that has fired */
+    size_t unused;                              /* the cell that is watched by check_unused, or 0 */
+    uint32_t unused_of[GEM_MAX_LOCAL_CHANNELS]; /* 1 + its value on a channel, or 0 */
+    bool warned_of_cards, warned_of_filter, warned_of_unused;
     bool is_timepix; /* the file being read */
 
     gem_rollovers counters;
@@ -59,6 +61,27 @@ static void check_card(importer *self, uint64_t channel, uint32_t card) {
     self->card_of[channel] = card;
 }
 
+/* So would planes, or rows of pads, whose column is not used. */
+static void check_unused(importer *self, uint64_t channel, const gem_cell *cell) {
+    const bool is_plane = !strcmp(cell->column, gem_import_column_names[GEM_PLANE_COLUMN]);
+    uint64_t value;
+    if (gem_cell_plane(cell, GEM_MOST_PLANES, &value) != GEM_OK &&
+        gem_cell_whole(cell, UINT32_MAX - 1, &value) != GEM_OK)
+        return;
+    if (self->unused_of[channel] && self->unused_of[channel] != value + 1) {
+        gem_warn(
+            self->given->warn,
+            "the column %s is not used, so hits that differ in it are merged on channel %" PRIu64
+            "; %s, or take one with --where %s=%" PRIu64,
+            cell->column, channel,
+            is_plane ? "for strip planes add plane to --columns and set readout.columns"
+                     : "for pads give --columns x,y and set readout.columns",
+            cell->column, value);
+        self->warned_of_unused = true;
+    }
+    self->unused_of[channel] = (uint32_t)value + 1;
+}
+
 /* A damaged cell would otherwise lose its row among those that are left out on purpose. */
 static gem_status apply_filter(importer *self, const gem_filter *filter, const gem_cell *cell,
                                bool *passes) {
@@ -81,20 +104,6 @@ static gem_status refuse_channel(const importer *self, uint64_t channel) {
                         : "");
 }
 
-static gem_status read_plane(const importer *self, const gem_cell *cell, uint64_t *plane) {
-    for (*plane = 0; *plane < self->planes; ++*plane)
-        if (cell->text &&
-            toupper((unsigned char)*cell->text) == gem_plane_letter((uint32_t)*plane) &&
-            !cell->text[1])
-            return GEM_OK;
-    if (gem_cell_whole(cell, self->planes - 1, plane) == GEM_OK)
-        return GEM_OK;
-    return gem_fail(GEM_FAILED,
-                    "%s; the planes of readout.layout are %s, and --where can leave out others",
-                    gem_error_message(),
-                    self->planes == 2 ? "0 and 1, or X and Y" : "0, 1 and 2, or X, Y and U");
-}
-
 /* The cell after the filters' may hold y or the plane. The channel's cell then holds x or the
  * strip. */
 static gem_status read_channel(const importer *self, const gem_cell *cells, uint64_t *channel) {
@@ -103,13 +112,12 @@ static gem_status read_channel(const importer *self, const gem_cell *cells, uint
                    *row = &cells[GEM_IMPORT_COLUMNS + given->filter_count];
     if (given->columns[GEM_Y_COLUMN] || (self->planes && row->column)) {
         uint64_t y;
-        GEM_TRY(self->planes ? read_plane(self, row, &y)
-                             : gem_cell_whole(row, GEM_MAX_LOCAL_CHANNELS - 1, &y));
-        if (gem_cell_whole(cell, self->columns - 1, channel) != GEM_OK)
-            return gem_fail(GEM_FAILED, "%s; readout.columns is %" PRIu32, gem_error_message(),
-                            self->columns);
-        *channel += y * self->columns;
-        return GEM_OK;
+        if (!self->planes)
+            GEM_TRY(gem_cell_whole(row, GEM_MAX_LOCAL_CHANNELS - 1, &y));
+        else if (gem_cell_plane(row, self->planes, &y) != GEM_OK)
+            return gem_fail(GEM_FAILED, "%s, and --where can leave out others",
+                            gem_error_message());
+        return gem_cell_channel(cell, y, self->columns, channel);
     }
     GEM_TRY(
         gem_cell_whole(cell, given->cabling ? UINT32_MAX : GEM_MAX_LOCAL_CHANNELS - 1, channel));
@@ -163,6 +171,8 @@ static gem_status read_hit(void *context, const gem_cell *cells) {
     if (has_card && !given->cabling &&
         gem_cell_whole(&cells[GEM_CARD_COLUMN], UINT32_MAX, &card) == GEM_OK)
         check_card(self, channel, (uint32_t)card);
+    if (self->unused && cells[self->unused].column && !self->warned_of_unused)
+        check_unused(self, channel, &cells[self->unused]);
     return keep_event(self, (gem_event){time, (uint32_t)channel, (uint32_t)charge});
 }
 
@@ -198,6 +208,21 @@ static gem_status read_timepix(importer *self, const gem_query *query) {
     return GEM_OK;
 }
 
+/* Asks also for the column that is likely to tell hits of one channel apart, if there is room. */
+static void watch_unused(importer *self, gem_query *query) {
+    const char *channel = query->names[GEM_CHANNEL_COLUMN];
+    const bool is_alone = !self->given->columns[GEM_X_COLUMN];
+    if (self->planes || query->count == GEM_MAX_COLUMNS)
+        return;
+    self->unused = query->count++;
+    query->names[self->unused] =
+        gem_import_column_names[is_alone && !strcasecmp(channel, "x")   ? GEM_Y_COLUMN
+                                : is_alone && !strcasecmp(channel, "y") ? GEM_X_COLUMN
+                                                                        : GEM_PLANE_COLUMN];
+    query->dispensable = 1u << self->unused;
+    query->optional |= query->dispensable;
+}
+
 static gem_status read_file(importer *self) {
     const gem_import *given = self->given;
     const gem_import_file *file = &given->files[self->file];
@@ -223,8 +248,10 @@ static gem_status read_file(importer *self) {
         return gem_fail(GEM_FAILED, "%s: first channel %" PRIu64 " is above %" PRIu32, file->path,
                         file->first_channel, self->most_channels - 1);
     self->is_timepix = gem_import_is_timepix(given, self->file);
+    self->unused = 0;
     if (self->is_timepix)
         return read_timepix(self, &query);
+    watch_unused(self, &query);
     gem_layout own;
     const char *own_fields = given->record == GEM_WIDE ? GEM_OWN_WIDE_LAYOUT : GEM_OWN_LAYOUT;
     GEM_TRY(gem_layout_parse(own_fields, &own));

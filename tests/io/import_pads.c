@@ -206,6 +206,28 @@ static void import_keeps_the_whole_hits_of_a_damaged_timepix_file(void **state) 
     assert_exits(1, "not a Timepix3 file", TIMEPIX("a.tpx3"));
 }
 
+static void import_warns_of_merged_planes_and_rows(void **state) {
+    write_text("h.csv", "plane,x,y,charge,time\nX,3,0,60,5\nY,3,0,70,6\nY,3,1,80,7\n");
+    assert_warns("give --columns x,y", "h.csv", "--columns", "channel=x");
+    assert_warns("column plane is not used", "h.csv", "--columns", "x,y", "--set",
+                 "readout.columns=8");
+    write_text("h.csv", "plane," HEADER "0,3,60,5\n1,4,70,6\n1,3,80,7\n");
+    assert_warns("merged on channel 3; for strip planes add plane to --columns", "h.csv");
+    assert_imports_quietly("3,60,5\n4,70,6\n", "h.csv", "--where", "time<7");
+    /* A column that is only watched never has a table refused. */
+    write_text("h.csv", "plane,plane," HEADER "a,b,3,60,5\n");
+    assert_imports_quietly("3,60,5\n", "h.csv");
+    run_python("import h5py, numpy\n"
+               "rows = numpy.array([(b'top', 3, 60, 5)], [('plane', 'S3'), ('channel', 'u2'), "
+               "('charge', 'u2'), ('time', 'u8')])\n"
+               "with h5py.File('rows.h5', 'w') as file: file['events'] = rows\n"
+               "with h5py.File('columns.h5', 'w') as file:\n"
+               "    for name in 'channel', 'charge', 'time': file['events/' + name] = rows[name]\n"
+               "    file['events/plane'] = [0, 1]\n");
+    assert_imports_quietly("3,60,5\n", "rows.h5");
+    assert_imports_quietly("3,60,5\n", "columns.h5");
+}
+
 TEST_GROUP(test_import_pads, ORDINARY) {
     const struct CMUnitTest tests[] = {
         scratch_test(import_widens_the_cards_only_when_it_must),
@@ -215,6 +237,7 @@ TEST_GROUP(test_import_pads, ORDINARY) {
         scratch_test(large_cards_make_bare_streams_wide),
         scratch_test(import_reads_timepix_chips),
         scratch_test(import_unwraps_timepix_time),
-        scratch_test(import_keeps_the_whole_hits_of_a_damaged_timepix_file)};
+        scratch_test(import_keeps_the_whole_hits_of_a_damaged_timepix_file),
+        scratch_test(import_warns_of_merged_planes_and_rows)};
     return run_tests_of(tests);
 }
