@@ -158,13 +158,14 @@ static void weigh_slice(void *context, uint64_t slice, const gem_slice_row *row)
 static gem_status warn_of_doubts(const gem_histogram_file *file, const gem_config *config,
                                  const gem_histogram_view *view, const axis *time,
                                  gem_figure *figure) {
-    gem_warning warnings[2] = {0};
+    gem_warning warnings[3] = {0};
     if (config) {
         doubts found = {.time = time, .pileup = gem_pileup_start(config)};
         GEM_TRY(gem_histogram_file_visit_slices(file, weigh_slice, &found));
         if (!file->has_slices)
             gem_pileup_add_totals(&found.pileup, file->totals);
         warnings[0] = gem_pileup_warning(&found.pileup);
+        warnings[2] = gem_unmatched_warning(file->totals);
         if (found.flagged)
             snprintf(warnings[1].text, sizeof warnings[1].text,
                      "%" PRIu64 " of %" PRIu64 " slices may lack events, the first at %.13g s; "

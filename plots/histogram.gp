@@ -2,7 +2,7 @@
 # data   of a row, blocks 0 and 2: time or charge, position, counts; 1 and 3: the sums over position
 #        of an image, blocks 0 and 1: those sums; then x, y and counts of the cells, of the corners
 #        of hexagons, or of both in that order
-# texts  heading, counted, rate_unit, rate_note, warning[2]
+# texts  heading, counted, rate_unit, rate_note, warning[3]
 # flags  is_image, spectrum_is_log
 # axes   time, position, charge and y, each with _label, _from and _to
 # image  fills_hexagons, has_outlines, row_pitch, colour_top, brightest
@@ -20,8 +20,8 @@ unset key
 set format cb '%.7h'
 set format x '%.10h'
 set multiplot title heading
-separator = strlen(warning[1]) && strlen(warning[2]) ? '; ' : ''
-set label 1 warning[1].separator.warning[2] at screen 0.5, character 0.8 center textcolor rgb '#c02020'
+joined(a, b) = a.(strlen(a) && strlen(b) ? '; ' : '').b
+set label 1 joined(joined(warning[1], warning[2]), warning[3]) at screen 0.5, character 0.8 center textcolor rgb '#c02020'
 if (is_image > 0) {
     # The image keeps the detector's shape, unless that is very thin. Its room is 480 pixels a side.
     overhang = fills_hexagons > 0 ? 0.25 : 0
