@@ -96,6 +96,8 @@ static gem_status configure(arguments *given, gem_config *config, gem_generation
     if (given->base)
         GEM_TRY(gem_overlay_settings(given->base, settings));
     GEM_TRY(cli_apply_layers(&given->layers, settings));
+    if (given->base)
+        GEM_TRY(gem_overlay_delay_planes(settings));
     if (given->seed)
         GEM_TRY(gem_settings_set(settings, "source.seed", given->seed));
     GEM_TRY(gem_settings_resolve(settings, config));

@@ -16,15 +16,20 @@ static void take_over(const gem_settings *from, gem_settings *to) {
 }
 
 /* Measured data tell of their planes' delays only by the match.delays that undo them. */
-static gem_status delay_planes(const gem_config *config, gem_settings *settings) {
+gem_status gem_overlay_delay_planes(gem_settings *settings) {
     uint32_t own[GEM_MOST_PLANES];
-    const gem_matching matching = gem_config_rule(config).matching;
+    gem_config config;
+    const gem_key *key;
+    GEM_TRY(gem_key_find("detector.plane_delays", &key));
+    GEM_TRY(gem_settings_resolve(settings, &config));
+    if (!gem_layout_planes(config.readout.layout) || gem_planes_delays(&config, own) ||
+        settings->value[key - gem_keys].is_given)
+        return GEM_OK;
+    const gem_matching matching = gem_config_rule(&config).matching;
     char delays[GEM_VALUE_BYTES];
     snprintf(delays, sizeof delays, "%d %d %d", -matching.delays[0], -matching.delays[1],
              -matching.delays[2]);
-    return gem_planes_delays(config, own)
-               ? GEM_OK
-               : gem_settings_set(settings, "detector.plane_delays", delays);
+    return gem_settings_set(settings, key->name, delays);
 }
 
 gem_status gem_overlay_settings(const gem_data *data, gem_settings *settings) {
@@ -49,8 +54,6 @@ gem_status gem_overlay_settings(const gem_data *data, gem_settings *settings) {
     take_over(&data->settings, settings);
     for (size_t i = 0; i < GEM_COUNT(quiet); i++)
         GEM_TRY(gem_settings_set(settings, quiet[i][0], quiet[i][1]));
-    if (planes)
-        GEM_TRY(delay_planes(&config, settings));
     const uint64_t start = gem_streams_earliest(streams);
     const double seconds = ((double)(gem_streams_latest(streams) - start) + 1) /
                            gem_decimal_to_double(config.dataset.clock_hz);

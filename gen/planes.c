@@ -22,18 +22,39 @@ uint32_t gem_planes_delays(const gem_config *config, uint32_t delays[GEM_MOST_PL
     return longest;
 }
 
+static bool falls_on_u(const gem_planes *planes, double u, double slack) {
+    return fabs(u - (planes->strips - 1) / 2.0) <= planes->strips / 2.0 + slack;
+}
+
+/* U must cover the middle of the detector or that of the source. An image may light any part. */
+static gem_status check_cover(const gem_config *config, const gem_planes *planes) {
+    const double strips = planes->strips, middle = (strips - 1) / 2, *u = planes->u;
+    const double centre = gem_decimal_to_double(config->source.centre) * strips - 0.5;
+    const double at_middle = gem_planes_project(planes, GEM_U_PLANE, (gem_spot){middle, middle}),
+                 at_centre = gem_planes_project(planes, GEM_U_PLANE, (gem_spot){centre, centre});
+    if (*config->source.image
+            ? falls_on_u(planes, at_middle, (fabs(u[0]) + fabs(u[1])) * strips / 2)
+            : falls_on_u(planes, at_middle, 0) || falls_on_u(planes, at_centre, 0))
+        return GEM_OK;
+    gem_error_set("match.u puts the middle of the source at u = %g, off the %" PRIu32
+                  " strips of the U plane",
+                  *config->source.image ? at_middle : at_centre, planes->strips);
+    const double best = u[0] + u[1] != 0 ? ((middle - u[2]) / (u[0] + u[1]) + 0.5) / strips : -1;
+    return best >= 0 && best <= 1
+               ? gem_fail(GEM_INVALID, "%s; source.centre=%.2f puts it on their middle",
+                          gem_error_message(), best)
+               : gem_fail(GEM_INVALID,
+                          "%s; move source.centre, or cover all with 'match.u=0.5 0.5 0'",
+                          gem_error_message());
+}
+
 /* U's strips lie 1 / hypot(a, b) pitches apart, so the cloud covers another number of them. */
 static gem_status open_u(const gem_config *config, double sigma, gem_planes *planes) {
-    const double most_sigma = 8, middle = (planes->strips - 1) / 2.0;
+    const double most_sigma = 8;
     const gem_matching matching = gem_config_rule(config).matching;
     for (size_t i = 0; i < GEM_COUNT(planes->u); i++)
         planes->u[i] = (double)matching.u[i] / GEM_U_SCALE;
-    const double at_middle = gem_planes_project(planes, GEM_U_PLANE, (gem_spot){middle, middle});
-    if (fabs(at_middle - middle) > planes->strips / 2.0)
-        return gem_fail(GEM_INVALID,
-                        "match.u puts the middle of the detector at u = %g, off the %" PRIu32
-                        " strips of the U plane; with 'match.u=0.5 0.5 0' they cover it all",
-                        at_middle, planes->strips);
+    GEM_TRY(check_cover(config, planes));
     sigma *= sqrt(planes->u[0] * planes->u[0] + planes->u[1] * planes->u[1]);
     if (sigma == 0 || sigma > most_sigma)
         return gem_fail(GEM_INVALID,
