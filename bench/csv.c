@@ -30,7 +30,8 @@ static void write_keys(writer *out, const json_t *object, const char *const *key
         write_cell(out, *keys, json_object_get(object, *keys));
 }
 
-static void write_line(const gem_summary *summary, json_t *axes, const json_t *row, FILE *file) {
+static void write_line(const gem_summary *summary, json_t *axes, size_t counters, const json_t *row,
+                       FILE *file) {
     writer out = {file, row, false};
     write_keys(&out, row, (const char *const[]){"name", "backend", NULL});
     const char *axis;
@@ -56,7 +57,7 @@ static void write_line(const gem_summary *summary, json_t *axes, const json_t *r
         snprintf(column, sizeof column, "latency_%s_ns", keys[i]);
         write_cell(&out, column, json_object_get(json_object_get(row, "latency"), keys[i]));
     }
-    for (gem_counter c = 0; c < (gem_counter)GEM_COMMON_COUNTERS; c++)
+    for (gem_counter c = 0; c < (gem_counter)counters; c++)
         write_cell(&out, gem_counter_name(c),
                    json_object_get(json_object_get(row, "counters"), gem_counter_name(c)));
     write_keys(&out, row, (const char *const[]){"digest", "input_digest", "verified", NULL});
@@ -70,12 +71,17 @@ static void write_line(const gem_summary *summary, json_t *axes, const json_t *r
 gem_status gem_csv_write(const gem_summary *summary, FILE *file) {
     json_t *axes = json_object();
     bool collected = true;
-    for (size_t i = 0; i < summary->count; i++)
+    size_t counters = GEM_COMMON_COUNTERS;
+    for (size_t i = 0; i < summary->count; i++) {
         collected &= json_object_update(axes, summary->entries[i].axes) == 0;
+        if (json_object_get(json_object_get(summary->entries[i].typical, "counters"),
+                            gem_counter_name(GEM_UNMATCHED)))
+            counters = GEM_COUNTERS;
+    }
     const json_t *rows = json_object_get(summary->result, "benchmarks");
-    write_line(summary, axes, NULL, file);
+    write_line(summary, axes, counters, NULL, file);
     for (size_t i = 0; i < json_array_size(rows); i++)
-        write_line(summary, axes, json_array_get(rows, i), file);
+        write_line(summary, axes, counters, json_array_get(rows, i), file);
     json_decref(axes);
     return collected ? GEM_OK : gem_fail_memory();
 }

@@ -53,6 +53,10 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
                        self->finds_match ? "MATCH.ini" : "GAINS.csv");
         else if (self->finds_match && gem_path_has_extension(self->path, ".csv"))
             argp_error(state, "--match writes a profile, not a table; name it as in -o MATCH.ini");
+        else if (!self->finds_match && gem_path_has_extension(self->path, ".ini"))
+            cli_warn("%s will be a CSV file of gains; for a profile of how strip planes match, "
+                     "give --match",
+                     self->path);
         if (self->finds_match && self->line_kev.digits)
             argp_error(state, "--line belongs to the gains, which --match does not fit");
         break;

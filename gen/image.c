@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "io/npy.h"
@@ -14,6 +15,7 @@ typedef struct canvas {
     const char *path;
     gem_grid grid;
     double *weights;
+    bool has_rows; /* of a table */
 } canvas;
 
 /* ---- A table ---- */
@@ -22,7 +24,8 @@ enum { X, Y, INTENSITY };
 
 /* A row of strips sums the table over y, as it does an image. */
 static gem_status add_table_row(void *context, const gem_cell *cells) {
-    const canvas *self = context;
+    canvas *self = context;
+    self->has_rows = true;
     const gem_grid grid = self->grid;
     uint64_t x, y = 0;
     double intensity;
@@ -117,7 +120,13 @@ static gem_status read_npy(canvas *self, gem_mapping file) {
 static gem_status paint(canvas *self) {
     if (!gem_path_has_extension(self->path, ".npy")) {
         const gem_query query = table_query(self);
-        return gem_table_read(self->path, &query);
+        if (gem_table_read(self->path, &query) == GEM_OK)
+            return GEM_OK;
+        return self->has_rows || access(self->path, R_OK) != 0
+                   ? GEM_FAILED
+                   : gem_fail(GEM_FAILED,
+                              "%s; a picture or a matrix must be saved as .npy, as numpy.save does",
+                              gem_error_message());
     }
     gem_mapping file;
     GEM_TRY(gem_map_path(self->path, &file));
@@ -127,7 +136,7 @@ static gem_status paint(canvas *self) {
 }
 
 gem_status gem_source_image_read(const char *path, gem_grid grid, double *weights) {
-    if (paint(&(canvas){path, grid, weights}) != GEM_OK)
+    if (paint(&(canvas){path, grid, weights, false}) != GEM_OK)
         return gem_fail(GEM_FAILED, "source.image: %s", gem_error_message());
     double brightest = 0;
     for (size_t cell = 0; cell < grid.cells; cell++)

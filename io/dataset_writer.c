@@ -119,9 +119,15 @@ static void remove_unless_written(const gem_dataset_writer *writer, const char *
     unlink(path);
 }
 
-/* Removes what is left of the set that was here before, which may have had more cards, or a truth.
- * Only files with the names that this writer uses are removed. */
+/* Removes what is left of the set that was here before, which may have had more cards, a truth or
+ * other tables. Only files with the names that this writer uses are removed. */
 static void remove_rest_of(const gem_data *old, const gem_dataset_writer *writer) {
+    for (size_t k = 0; k < GEM_KEYS; k++) {
+        const char *path = old->settings.value[k].text;
+        const gem_short_text name = table_name(&gem_keys[k], path);
+        if (gem_keys[k].kind == GEM_KEY_FILE && !strcmp(basename(path), name.text))
+            remove_unless_written(writer, name.text);
+    }
     for (size_t s = 0; s < old->streams.count; s++) {
         const gem_source *source = &old->source[s];
         if (!strcmp(basename(source->name), stream_name(s).text))
