@@ -126,6 +126,7 @@ static gem_status analyse(run *self) {
     gem_config config;
     const gem_result *result;
     GEM_TRY(gem_chrome_trace_start(self->trace));
+    self->writer.threads = self->given.options->threads;
     GEM_TRY(gem_histogram_writer_open(&self->writer, self->given.output));
     GEM_TRY(cli_open_configured(&self->given.named, &self->given.layers, &self->data,
                                 &self->settings, &config));

@@ -77,6 +77,7 @@ static gem_status create_dataset(gem_histogram_writer *writer) {
     if (writer->chunk_slices)
         chunk[GEM_TIME] = GEM_MIN(chunk[GEM_TIME], writer->chunk_slices);
     writer->chunk_slices = chunk[GEM_TIME];
+    GEM_TRY(gem_chunker_open(axes, shape, chunk, writer->threads, &writer->chunker));
     hid_t space, properties;
     GEM_TRY(gem_hdf5_create(file, writer->output, &writer->config));
     GEM_TRY(gem_hdf5_hold(file, H5Screate_simple(axes, shape, limit), &space));
@@ -131,6 +132,28 @@ static gem_status skip_to(gem_histogram_writer *writer, uint64_t end) {
     return GEM_OK;
 }
 
+static gem_status store_part_of_chunk(gem_histogram_writer *writer, uint64_t first, uint64_t end,
+                                      const uint32_t *bins) {
+    hsize_t extents[GEM_MOST_AXES];
+    const int axes = get_extents(writer, extents);
+    extents[GEM_TIME] = end - first;
+    return first < end ? gem_hdf5_transfer(&writer->hdf5, writer->dataset, H5T_STD_U32LE, axes,
+                                           (hsize_t[GEM_MOST_AXES]){first}, extents, (void *)bins)
+                       : GEM_OK;
+}
+
+/* The library keeps a chunk that the slices fill only in part, until the rest comes. */
+static gem_status store(gem_histogram_writer *writer, uint64_t first, uint64_t end,
+                        const uint32_t *bins) {
+    const uint64_t each = writer->chunk_slices, slice_bins = slice_bytes(writer) / sizeof *bins;
+    const uint64_t whole = GEM_MIN((first + each - 1) / each * each, end),
+                   rest = GEM_MAX(end / each * each, whole);
+    GEM_TRY(store_part_of_chunk(writer, first, whole, bins));
+    GEM_TRY(gem_chunker_write(writer->chunker, &writer->hdf5, writer->dataset, whole, rest - whole,
+                              bins + (whole - first) * slice_bins));
+    return store_part_of_chunk(writer, rest, end, bins + (rest - first) * slice_bins);
+}
+
 gem_status gem_histogram_writer_take(void *context, uint64_t first_slice, uint64_t slices,
                                      const uint32_t *bins) {
     gem_histogram_writer *writer = context;
@@ -143,13 +166,10 @@ gem_status gem_histogram_writer_take(void *context, uint64_t first_slice, uint64
     if (!writer->dataset)
         return GEM_OK;
     hsize_t extents[GEM_MOST_AXES];
-    const int axes = get_extents(writer, extents);
+    get_extents(writer, extents);
     if (grows)
         GEM_HDF5_TRY(&writer->hdf5, H5Dset_extent(writer->dataset, extents));
-    extents[GEM_TIME] = slices;
-    return slices ? gem_hdf5_transfer(&writer->hdf5, writer->dataset, H5T_STD_U32LE, axes,
-                                      (hsize_t[GEM_MOST_AXES]){first_slice}, extents, (void *)bins)
-                  : GEM_OK;
+    return store(writer, first_slice, first_slice + slices, bins);
 }
 
 static gem_status write_scale(gem_hdf5 *file, hid_t histogram, unsigned axis,
@@ -225,5 +245,6 @@ uint64_t gem_histogram_writer_digest(const gem_histogram_writer *writer) {
 void gem_histogram_writer_close(gem_histogram_writer *writer) {
     gem_hdf5_close(&writer->hdf5, GEM_FAILED); /* still open only after another failure */
     gem_output_close(writer->output);
+    gem_chunker_close(writer->chunker);
     XXH3_freeState(writer->hash);
 }

@@ -4,6 +4,7 @@
 
 #include <xxhash.h>
 
+#include "io/hdf5_chunks.h"
 #include "io/histogram_file.h"
 
 /* It starts zeroed. Opening and closing are for the thread that owns the outputs (io/output.h). */
@@ -16,6 +17,8 @@ typedef struct gem_histogram_writer {
     uint64_t shape[GEM_AXES]; /* with one axis of positions */
     uint64_t slices;          /* so far */
     uint64_t chunk_slices;    /* of an .h5 file; before `begin`, the most that are wanted, or 0 */
+    unsigned threads;         /* that may compress it, set before `begin`; 0 is taken as 1 */
+    gem_chunker *chunker;
     XXH3_state_t *hash;
 } gem_histogram_writer;
 

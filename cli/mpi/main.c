@@ -216,6 +216,7 @@ static gem_status work(job *self) {
     /* Within a host, copying an event costs less than sifting it, and evens out the ranks' work. */
     if (gem_team_is_on_one_host(team) && !self->has_exchange)
         self->exchange = GEM_EXCHANGE_ALL;
+    self->writer.threads = self->options.threads;
     GEM_TRY(ON_RANK_0(self, open_output(self)));
     GEM_TRY(gem_team_agree(team, open_data(self)));
     if (self->has_exchange && self->exchange == GEM_EXCHANGE_EDGES &&

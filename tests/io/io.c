@@ -67,6 +67,56 @@ static void npy_is_what_numpy_writes(void **state) {
     assert_fails(read_header("h.npy", shape), GEM_FAILED, "not a .npy file");
 }
 
+/* Takes of any length, with gaps, on axes that divide a chunk anywhere; HDF5's own filters read
+ * them. */
+static void hdf5_holds_whatever_was_taken(void **state) {
+    static const char *const shapes[] = {
+        "histogram.channels=85 histogram.time_bins=40",
+        "histogram.channels=1 histogram.charge_bins=1 histogram.time_bins=1",
+        "histogram.channels=1500 histogram.time_bins=3",
+        "clusters.rule=local readout.layout=square readout.columns=40 histogram.channels=1400 "
+        "histogram.time_bins=3",
+        "clusters.rule=local readout.layout=square readout.columns=1400 histogram.channels=2800 "
+        "histogram.time_bins=2"};
+    for (uint64_t seed = 0; seed < 2 * GEM_COUNT(shapes); seed++) {
+        seed_random(seed);
+        const gem_config config =
+            resolve((gem_settings[]){make_settings(NULL, "%s", shapes[seed / 2])});
+        gem_rule rule = gem_config_rule(&config);
+        assert_ok(gem_rule_fit_image(&rule));
+        const size_t slice_bins = gem_axes_slice_bins(&rule.axes), slices = rule.axes.time_bins;
+        uint32_t *bins = allocate(slices * slice_bins, sizeof *bins),
+                 *read = allocate(slice_bins, sizeof *bins);
+        gem_histogram_writer writer = {.threads = 1 + 2 * (seed % 2)};
+        assert_ok(gem_histogram_writer_open(&writer, "h.h5"));
+        assert_ok(gem_histogram_writer_begin(&writer, &config, &rule));
+        for (size_t first = 0, count; first < slices; first += count + (random_below(4) == 0)) {
+            count = seed % 2 ? slices : 1 + random_below(slices - first);
+            const uint64_t limit =
+                seed % 2 ? UINT64_C(1) << (32 - seed / 2 * 8 % 32) : random_of(1, 3, 300);
+            for (size_t i = first * slice_bins; i < (first + count) * slice_bins;
+                 i += seed % 2 ? 1 : 1 + random_below(9))
+                bins[i] = random_below(limit);
+            assert_ok(gem_histogram_writer_take(&writer, first, count, bins + first * slice_bins));
+        }
+        assert_ok(gem_histogram_writer_finish(&writer, &(gem_run_facts){.backend = "seq"}));
+        assert_ok(gem_output_commit(&writer.output, 1));
+        gem_histogram_writer_close(&writer);
+        gem_histogram_file file;
+        gem_settings settings = make_settings(NULL, "%s", "");
+        assert_ok(gem_histogram_file_open(&file, "h.h5", &settings));
+        const size_t row_bins = slice_bins / file.y_bins;
+        for (size_t row = 0; row < slices * file.y_bins; row++) {
+            assert_ok(gem_histogram_file_read(&file, row / file.y_bins, row % file.y_bins, 0,
+                                              file.shape[GEM_POSITION], read));
+            require(!memcmp(read, bins + row * row_bins, row_bins * sizeof *bins));
+        }
+        gem_histogram_file_close(&file);
+        free(bins);
+        free(read);
+    }
+}
+
 static void any_bytes_become_json(void **state) {
     json_t *valid = gem_json_text("Łódź"), *invalid = gem_json_text("caf\xE9");
     assert_string_equal(json_string_value(valid), "Łódź");
@@ -76,8 +126,8 @@ static void any_bytes_become_json(void **state) {
 }
 
 TEST_GROUP(test_io, ORDINARY) {
-    const struct CMUnitTest tests[] = {scratch_test(output_appears_only_when_committed),
-                                       scratch_test(npy_is_what_numpy_writes),
-                                       cmocka_unit_test(any_bytes_become_json)};
+    const struct CMUnitTest tests[] = {
+        scratch_test(output_appears_only_when_committed), scratch_test(npy_is_what_numpy_writes),
+        scratch_test(hdf5_holds_whatever_was_taken), cmocka_unit_test(any_bytes_become_json)};
     return run_tests_of(tests);
 }
