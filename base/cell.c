@@ -18,10 +18,10 @@ static gem_status blame(const gem_cell *cell) {
 }
 
 /* "1,000" is 1 in one country and 1000 in another. So is "1.000", where semicolons part fields. */
-static bool may_be_thousands(const gem_cell *cell, double max) {
+static bool may_be_thousands(const gem_cell *cell, size_t length, double max) {
     const char *text = cell->text;
-    const size_t whole = strspn(text, digits);
-    if (whole < 1 || whole > 3 || text[0] == '0' || strlen(text) != whole + 4 ||
+    const size_t whole = length > 4 ? length - 4 : 0;
+    if (whole < 1 || whole > 3 || text[0] == '0' || strspn(text, digits) != whole ||
         strspn(text + whole + 1, digits) != 3)
         return false;
     return (text[whole] == ',' || (text[whole] == '.' && cell->delimiter == ';')) &&
@@ -29,43 +29,45 @@ static bool may_be_thousands(const gem_cell *cell, double max) {
 }
 
 static bool is_hexadecimal(const char *text) {
-    const size_t length = strncasecmp(text, "0x", 2) ? 0 : strlen(text + 2);
+    const size_t length =
+        text[0] == '0' && (text[1] == 'x' || text[1] == 'X') ? strlen(text + 2) : 0;
     return length >= 1 && length <= 16 && strspn(text + 2, "0123456789abcdefABCDEF") == length;
 }
 
 /* Most cells are a few digits and nothing else, and are worth a short way. */
 static bool read_digits(const gem_cell *cell, uint64_t *value) {
     enum { SAFE_DIGITS = 19 };
+    const char *text = cell->text;
     size_t length = 0;
-    *value = cell->text ? 0 : cell->whole;
-    for (; cell->text && length < SAFE_DIGITS && isdigit((unsigned char)cell->text[length]);
-         length++)
-        *value = 10 * *value + (uint64_t)(cell->text[length] - '0');
-    return !cell->text || (length && !cell->text[length]);
+    uint64_t whole = text ? 0 : cell->whole;
+    for (; text && length < SAFE_DIGITS && text[length] >= '0' && text[length] <= '9'; length++)
+        whole = 10 * whole + (uint64_t)(text[length] - '0');
+    *value = whole;
+    return !text || (length && !text[length]);
 }
 
 /* The text in decimal digits, with a decimal point. */
 static gem_status spell_plainly(const gem_cell *cell, double max, char text[NUMBER_BYTES]) {
     if (!*cell->text)
         return gem_fail(GEM_FAILED, "%s is empty", cell->column);
-    if (!strpbrk(cell->text, digits))
+    if (!isdigit((unsigned char)*cell->text) && !strpbrk(cell->text, digits))
         return gem_fail(GEM_FAILED, "%s: '%s' is not a number", cell->column, cell->text);
     if (is_hexadecimal(cell->text)) {
         snprintf(text, NUMBER_BYTES, "%llu", strtoull(cell->text, NULL, 16));
         return GEM_OK;
     }
-    if (may_be_thousands(cell, max))
+    const size_t length = strlen(cell->text);
+    if (may_be_thousands(cell, length, max))
         return gem_fail(GEM_FAILED,
                         "%s: '%s' may have decimals or thousands; save numbers with no "
                         "thousands separator, and with other than three decimals",
                         cell->column, cell->text);
-    const size_t length = strlen(cell->text);
     if (length >= NUMBER_BYTES)
         return gem_fail(GEM_FAILED, "%s: '%.20s...' is not a number", cell->column, cell->text);
     memcpy(text, cell->text, length + 1);
-    char *comma = strchr(text, ',');
-    if (comma && !strchr(text, '.') && !strchr(comma + 1, ','))
-        *comma = '.';
+    const char *comma = strchr(cell->text, ',');
+    if (comma && !strchr(cell->text, '.') && !strchr(comma + 1, ','))
+        text[comma - cell->text] = '.';
     return GEM_OK;
 }
 
@@ -97,7 +99,8 @@ gem_status gem_cell_decimal(const gem_cell *cell, double max, gem_decimal *value
         if (gem_parse_decimal(text, value) != GEM_OK)
             return blame(cell);
     }
-    if (gem_decimal_to_double(*value) > max)
+    /* The conversion is slow, and the digits alone mostly show that it is not needed. */
+    if ((value->exponent > 0 || (double)value->digits > max) && gem_decimal_to_double(*value) > max)
         return gem_fail(GEM_FAILED, "%s: %s is out of range (0 to %g)", cell->column,
                         gem_format_decimal(*value).text, max);
     return GEM_OK;

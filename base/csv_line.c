@@ -10,47 +10,69 @@
 /* It leaves room for a long waveform in each row. */
 enum { MAX_ROW_BYTES = 16 << 20 };
 
+/* Makes room for one more byte of the line and its end. Tells how long it may grow before more is
+ * needed. */
+static gem_status make_room(gem_csv *self, size_t length, size_t *room) {
+    if (self->row_bytes + length >= MAX_ROW_BYTES)
+        return gem_fail(GEM_FAILED, "%s:%" PRIu64 ": the row is longer than %d MiB%s", self->name,
+                        self->row_line ? self->row_line : self->line_number, MAX_ROW_BYTES >> 20,
+                        self->row_line ? "; is a quote not closed?" : "");
+    char *line = gem_array_with_room(self->line, length + 1, &self->capacity, 1);
+    if (!line)
+        return gem_fail_memory();
+    self->line = line;
+    *room = GEM_MIN(self->capacity - 1, MAX_ROW_BYTES - self->row_bytes);
+    return GEM_OK;
+}
+
 gem_status gem_csv_read_line(gem_csv *self) {
-    self->length = 0;
+    FILE *file = self->file;
+    size_t length = 0, room = 0;
     self->line_number++;
-    for (int c = 0; c != '\n' && (c = getc_unlocked(self->file)) != EOF;) {
+    for (int c = 0; c != '\n' && (c = getc_unlocked(file)) != EOF;) {
         if (c == '\0')
             return gem_fail(GEM_FAILED, "%s is not text in UTF-8; it may be UTF-16, or binary",
                             self->name);
         if (c == '\r') {
-            const int next = getc_unlocked(self->file);
+            const int next = getc_unlocked(file);
             if (next != '\n')
-                ungetc(next, self->file);
+                ungetc(next, file);
             c = '\n';
         }
-        if (self->row_bytes + self->length >= MAX_ROW_BYTES)
-            return gem_fail(GEM_FAILED, "%s:%" PRIu64 ": the row is longer than %d MiB%s",
-                            self->name, self->row_line ? self->row_line : self->line_number,
-                            MAX_ROW_BYTES >> 20, self->row_line ? "; is a quote not closed?" : "");
-        char *line = gem_array_with_room(self->line, self->length + 1, &self->capacity, 1);
-        if (!line)
-            return gem_fail_memory();
-        self->line = line;
-        self->line[self->length++] = (char)c;
-        self->line[self->length] = '\0';
+        if (length == room)
+            GEM_TRY(make_room(self, length, &room));
+        self->line[length++] = (char)c;
     }
-    return ferror(self->file) ? gem_fail(GEM_FAILED, "cannot read %s: %m", self->name) : GEM_OK;
+    self->length = length;
+    if (length)
+        self->line[length] = '\0';
+    return ferror_unlocked(file) ? gem_fail(GEM_FAILED, "cannot read %s: %m", self->name) : GEM_OK;
+}
+
+/* Leaves out the blanks around a field, and returns its number, or GEM_NOWHERE for none. */
+static inline long count_field(gem_csv *self, const char **field, size_t *length) {
+    for (; *length && (**field == ' ' || **field == '\t'); --*length)
+        ++*field;
+    while (*length && ((*field)[*length - 1] == ' ' || (*field)[*length - 1] == '\t'))
+        --*length;
+    if (!*length && self->header.delimiter == ' ')
+        return GEM_NOWHERE;
+    self->filled_fields = *length ? self->fields + 1 : self->filled_fields;
+    return self->fields++;
+}
+
+static void copy_field(const char *field, size_t length, char text[GEM_CELL_BYTES]) {
+    const size_t kept = GEM_MIN(length, GEM_CELL_BYTES - 1);
+    for (size_t i = 0; i < kept; i++)
+        text[i] = field[i];
+    text[kept] = '\0';
 }
 
 long gem_csv_take_field(gem_csv *self, const char *field, size_t length,
                         char text[GEM_CELL_BYTES]) {
-    for (; length && (*field == ' ' || *field == '\t'); length--)
-        field++;
-    while (length && (field[length - 1] == ' ' || field[length - 1] == '\t'))
-        length--;
-    if (!length && self->header.delimiter == ' ')
-        return GEM_NOWHERE;
-    const size_t kept = length < GEM_CELL_BYTES ? length : GEM_CELL_BYTES - 1;
-    if (kept)
-        memcpy(text, field, kept);
-    text[kept] = '\0';
-    self->filled_fields = length ? self->fields + 1 : self->filled_fields;
-    return self->fields++;
+    const long number = count_field(self, &field, &length);
+    copy_field(field, length, text);
+    return number;
 }
 
 /* Two stray quotes make one field of all the rows between them, delimiters and all. */
@@ -66,13 +88,13 @@ static bool looks_like_rows(const gem_csv *self, const char *field, size_t lengt
 
 void gem_csv_keep_field(void *field, size_t length, void *context) {
     gem_csv *self = context;
-    char text[GEM_CELL_BYTES];
-    const long number = gem_csv_take_field(self, field, length, text);
-    for (size_t i = 0; i < self->query->count; i++)
-        if (number != GEM_NOWHERE && self->header.position[i] == number)
-            memcpy(self->text[i], text, strlen(text) + 1);
     if (self->row_line && self->row_line < self->line_number)
         self->holds_rows |= looks_like_rows(self, field, length);
+    const char *start = field;
+    const long number = count_field(self, &start, &length);
+    for (size_t i = 0; number != GEM_NOWHERE && i < self->query->count; i++)
+        if (self->header.position[i] == number)
+            copy_field(start, length, self->text[i]);
 }
 
 gem_status gem_csv_start_parser(const gem_csv *self, unsigned char options,

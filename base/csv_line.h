@@ -32,6 +32,7 @@ typedef struct gem_csv {
     /* Of the row being parsed. */
     long fields, filled_fields; /* the second counts up to the last that is not empty */
     char text[GEM_MAX_COLUMNS][GEM_CELL_BYTES];
+    gem_cell cells[GEM_MAX_COLUMNS]; /* those of missing columns stay zeroed */
     const char *twice;
     char listed[GEM_MESSAGE_BYTES / 4];
 

@@ -13,33 +13,29 @@
 enum { MAX_EXPONENT = 300 };
 
 static const char *skip_blanks(const char *text) {
-    return text + strspn(text, " \t");
+    while (*text == ' ' || *text == '\t')
+        text++;
+    return text;
 }
 
-/* Reads digits with an optional point. Zeros wait in the exponent until another digit follows, so
- * that "1.000...0" of any length fits. */
+/* Reads digits with an optional point. Zeros at the end go into the exponent, so that "1.000...0"
+ * of any length fits. */
 static const char *scan_mantissa(const char *text, gem_decimal *value) {
-    bool any = false, fraction = false;
-    int zeros = 0;
-    *value = (gem_decimal){0, 0};
-    for (; isdigit((unsigned char)*text) || (*text == '.' && !fraction); text++) {
-        if (*text == '.') {
-            fraction = true;
-            continue;
-        }
-        any = true;
-        value->exponent -= fraction;
-        zeros++;
-        if (*text == '0')
-            continue;
-        for (; zeros > 0; zeros--)
-            if (__builtin_mul_overflow(value->digits, 10, &value->digits))
-                return NULL;
-        if (__builtin_add_overflow(value->digits, *text - '0', &value->digits))
+    const char *end = text, *point = NULL;
+    for (; isdigit((unsigned char)*end) || (*end == '.' && !point); end++)
+        if (*end == '.')
+            point = end;
+    const char *zeros = end;
+    while (zeros > text && (zeros[-1] == '0' || zeros[-1] == '.'))
+        zeros--;
+    uint64_t digits = 0;
+    for (const char *digit = text; digit < zeros; digit++)
+        if (digit != point && (__builtin_mul_overflow(digits, 10, &digits) ||
+                               __builtin_add_overflow(digits, (unsigned)(*digit - '0'), &digits)))
             return NULL;
-    }
-    value->exponent += zeros;
-    return any ? text : NULL;
+    const char *whole_end = point ? point : end;
+    *value = (gem_decimal){digits, (int)(whole_end - zeros) + (zeros > whole_end)};
+    return end - text > (point != NULL) ? end : NULL;
 }
 
 gem_status gem_scan_decimal(const char *text, gem_decimal *value, const char **unit) {

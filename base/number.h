@@ -6,7 +6,7 @@
 
 #include "gemsxr.h"
 
-/* digits x 10^exponent, never negative. */
+/* digits x 10^exponent, never negative. Read from text, its digits end in 0 only if they are 0. */
 typedef struct gem_decimal {
     uint64_t digits;
     int exponent;

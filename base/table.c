@@ -85,7 +85,7 @@ static gem_status check_header_again(const gem_csv *self, const gem_cell *cells,
 
 static gem_status handle_row(gem_csv *self) {
     const gem_query *query = self->query;
-    gem_cell cells[GEM_MAX_COLUMNS] = {{0}};
+    gem_cell *cells = self->cells;
     for (size_t i = 0; i < query->count; i++) {
         if (self->header.position[i] == GEM_NOWHERE)
             continue;

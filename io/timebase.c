@@ -69,17 +69,17 @@ static gem_status refuse_size(const gem_cell *cell) {
 /* The time as units / parts. With a scale it may have decimals, as one in seconds does. */
 static gem_status read_units(const gem_timebase *base, gem_rollover *counter, const gem_cell *cell,
                              uint64_t *reading, gem_i128 *units, gem_i128 *parts) {
-    gem_decimal decimal;
-    bool exact = true;
+    enum { MOST_DECIMALS = 38 }; /* whose parts fit 127 bits */
+    gem_decimal decimal = {0, 0};
     *parts = 1;
-    if (base->denominator && !base->period && cell->text && strpbrk(cell->text, ".,eE")) {
+    if (base->denominator && !base->period && cell->text && strpbrk(cell->text, ".,eE"))
         GEM_TRY(gem_cell_decimal(cell, 0x1p64, &decimal));
-        gem_decimal_times(decimal, 1, reading, &exact);
-        for (*units = decimal.digits; !exact && decimal.exponent < 0; decimal.exponent++)
-            if (__builtin_mul_overflow(*parts, 10, parts))
-                return gem_fail(GEM_FAILED, "%s has too many decimals", cell->column);
-    }
-    if (!exact) {
+    if (decimal.digits && decimal.exponent < 0) {
+        if (decimal.exponent < -MOST_DECIMALS)
+            return gem_fail(GEM_FAILED, "%s has too many decimals", cell->column);
+        for (; decimal.exponent < 0; decimal.exponent++)
+            *parts *= 10;
+        *units = decimal.digits;
         *reading = 0;
         return GEM_OK;
     }
