@@ -10,43 +10,53 @@
 /* It leaves room for a long waveform in each row. */
 enum { MAX_ROW_BYTES = 16 << 20 };
 
-/* Makes room for one more byte of the line and its end. Tells how long it may grow before more is
- * needed. */
-static gem_status make_room(gem_csv *self, size_t length, size_t *room) {
-    if (self->row_bytes + length >= MAX_ROW_BYTES)
+/* Whether a byte of the file is left, which is then block[next]. */
+static bool has_byte(gem_csv *self) {
+    if (self->next == self->held && !feof(self->file)) {
+        self->next = 0;
+        self->held = fread(self->block, 1, sizeof self->block - 1, self->file);
+        self->block[self->held] = '\0';
+    }
+    return self->next < self->held;
+}
+
+static gem_status extend_line(gem_csv *self, const char *bytes, size_t count) {
+    const size_t length = self->length + count;
+    if (self->row_bytes + length > MAX_ROW_BYTES)
         return gem_fail(GEM_FAILED, "%s:%" PRIu64 ": the row is longer than %d MiB%s", self->name,
                         self->row_line ? self->row_line : self->line_number, MAX_ROW_BYTES >> 20,
                         self->row_line ? "; is a quote not closed?" : "");
-    char *line = gem_array_with_room(self->line, length + 1, &self->capacity, 1);
+    char *line = gem_array_with_room(self->line, length, &self->capacity, 1);
     if (!line)
         return gem_fail_memory();
+    memcpy(line + self->length, bytes, count);
+    line[length] = '\0';
     self->line = line;
-    *room = GEM_MIN(self->capacity - 1, MAX_ROW_BYTES - self->row_bytes);
+    self->length = length;
     return GEM_OK;
 }
 
 gem_status gem_csv_read_line(gem_csv *self) {
-    FILE *file = self->file;
-    size_t length = 0, room = 0;
+    self->length = 0;
     self->line_number++;
-    for (int c = 0; c != '\n' && (c = getc_unlocked(file)) != EOF;) {
-        if (c == '\0')
+    while (has_byte(self)) {
+        const char *start = self->block + self->next;
+        const size_t plain = strcspn(start, "\r\n");
+        const char end = start[plain];
+        const size_t count = plain + (end != '\0');
+        GEM_TRY(extend_line(self, start, count));
+        self->next += count;
+        if (end) {
+            self->line[self->length - 1] = '\n';
+            if (end == '\r' && has_byte(self) && self->block[self->next] == '\n')
+                self->next++;
+            return GEM_OK;
+        }
+        if (self->next < self->held)
             return gem_fail(GEM_FAILED, "%s is not text in UTF-8; it may be UTF-16, or binary",
                             self->name);
-        if (c == '\r') {
-            const int next = getc_unlocked(file);
-            if (next != '\n')
-                ungetc(next, file);
-            c = '\n';
-        }
-        if (length == room)
-            GEM_TRY(make_room(self, length, &room));
-        self->line[length++] = (char)c;
     }
-    self->length = length;
-    if (length)
-        self->line[length] = '\0';
-    return ferror_unlocked(file) ? gem_fail(GEM_FAILED, "cannot read %s: %m", self->name) : GEM_OK;
+    return ferror(self->file) ? gem_fail(GEM_FAILED, "cannot read %s: %m", self->name) : GEM_OK;
 }
 
 /* Leaves out the blanks around a field, and returns its number, or GEM_NOWHERE for none. */

@@ -16,6 +16,8 @@ typedef struct gem_csv {
     const char *name;
     const gem_query *query;
     FILE *file;
+    char block[BUFSIZ + 1]; /* read ahead, and ended with a NUL */
+    size_t next, held;
     char *line;
     size_t length, capacity;
     uint64_t line_number, row_line;

@@ -109,6 +109,26 @@ static void import_refuses_an_endless_row(void **state) {
     assert_refuses("quote.csv:2: the row is longer than 16 MiB; is a quote", "quote.csv");
 }
 
+/* A file is read in blocks of BUFSIZ bytes, and one may end between a CR and its LF. */
+static void import_counts_lines_wherever_a_block_ends(void **state) {
+    char text[BUFSIZ + 64];
+    for (int blanks = BUFSIZ - 33; blanks < BUFSIZ - 27; blanks++) {
+        snprintf(text, sizeof text, "channel,charge,time\r\n%*s5,100,1000\r\n6,20,x\r\n", blanks,
+                 "");
+        write_text("h.csv", text);
+        assert_refuses("h.csv:3: time: 'x'", "h.csv");
+    }
+}
+
+static void import_takes_times_of_up_to_38_decimals(void **state) {
+    write_text("h.csv", HEADER "5,100,1e-38\n6,20,0.0e-50\n7,30,2.50\n8,40,3.0\n");
+    assert_imports("5,100,0\n6,20,0\n7,30,2\n8,40,3\n", "h.csv", "--time-scale", "1");
+    write_text("h.csv", HEADER "5,100,1e-39\n");
+    assert_refuses("h.csv:2: time has too many decimals", "h.csv", "--time-scale", "1");
+    write_text("h.csv", HEADER "5,100,2e19\n");
+    assert_refuses("time: 20000000000000000000 is out of range", "h.csv", "--time-scale", "1");
+}
+
 static void import_reads_gzip(void **state) {
     gzFile file = gzopen("h.csv.gz", "w");
     require(file && gzputs(file, HEADER EARLY LATE) > 0 && gzclose(file) == Z_OK);
@@ -230,6 +250,8 @@ TEST_GROUP(test_import_text, ORDINARY) {
         scratch_test(import_reads_rows_with_another_delimiter_than_the_header),
         scratch_test(import_doubts_rows_that_are_no_hits),
         scratch_test(import_refuses_an_endless_row),
+        scratch_test(import_counts_lines_wherever_a_block_ends),
+        scratch_test(import_takes_times_of_up_to_38_decimals),
         scratch_test(import_reads_gzip),
         scratch_test(import_names_other_formats),
         scratch_test(import_picks_rows_by_value_and_bound),
