@@ -18,8 +18,8 @@ static const double argon_edge = 3.21, argon_line = 2.96; /* keV */
 /* Beryllium's photoabsorption, 604 cm^2/g at 1 keV and falling as the cube, at 1.848 g/cm^3. */
 static const double opacity_a_micrometre = 604 * 1.848e-4;
 
-static double gaussian(gem_random *random, gem_effect effect, double sigma) {
-    return gsl_ran_gaussian_ziggurat(&random->effect[effect], sigma);
+GEM_INLINE double gaussian(gem_random *random, gem_effect effect, double sigma) {
+    return sigma * gem_random_gaussian(random, effect);
 }
 
 uint32_t gem_detector_max_jitter(const gem_config *config) {

@@ -1,30 +1,16 @@
 #include "gen/random.h"
 
 #include <math.h>
+#include <pthread.h>
 
 #include "base/error.h"
-#include "base/util.h"
 
-/* SplitMix64 (Steele, Lea and Flood, 2014): a counter in odd steps, through a bijective mix. */
-static const uint64_t step = 0x9E3779B97F4A7C15;
-
-static uint64_t mix(uint64_t value) {
-    value = (value ^ value >> 30) * 0xBF58476D1CE4E5B9;
-    value = (value ^ value >> 27) * 0x94D049BB133111EB;
-    return value ^ value >> 31;
+static unsigned long next_word(void *counter) {
+    return gem_splitmix_next(counter) >> 32;
 }
 
-static uint64_t next(void *state) {
-    uint64_t *counter = state;
-    return mix(*counter += step);
-}
-
-static unsigned long next_word(void *state) {
-    return (unsigned long)(next(state) >> 32);
-}
-
-static double next_uniform(void *state) {
-    return (double)(next(state) >> 11) * 0x1p-53;
+static double next_uniform(void *counter) {
+    return gem_splitmix_uniform(counter);
 }
 
 static const gsl_rng_type counter_type = {.name = "splitmix64",
@@ -33,25 +19,58 @@ static const gsl_rng_type counter_type = {.name = "splitmix64",
                                           .get = next_word,
                                           .get_double = next_uniform};
 
+gem_gaussian_layer gem_gaussian_layers[GEM_GAUSSIAN_LAYERS];
+
+/* A generator that starts with a chosen word. Its counter moves only if more is drawn. */
+typedef struct probe {
+    uint64_t counter;
+    uint32_t word;
+    bool has_started;
+} probe;
+
+static unsigned long next_probe_word(void *state) {
+    probe *self = state;
+    const bool is_first = !self->has_started;
+    self->has_started = true;
+    return is_first ? self->word : next_word(&self->counter);
+}
+
+static bool is_one_word_enough(uint32_t layer, uint32_t steps, double *gaussian) {
+    gsl_rng_type type = counter_type;
+    type.get = next_probe_word;
+    probe state = {.word = steps * GEM_GAUSSIAN_LAYERS + layer};
+    *gaussian = gsl_ran_gaussian_ziggurat(&(gsl_rng){&type, &state}, 1);
+    return state.counter == 0;
+}
+
+/* GSL keeps its layers private, so they are measured from its answers. */
+static void measure_layers(void) {
+    for (uint32_t layer = 0; layer < GEM_GAUSSIAN_LAYERS; layer++) {
+        gem_gaussian_layer *self = &gem_gaussian_layers[layer];
+        double unused;
+        for (uint32_t more = UINT32_MAX / GEM_GAUSSIAN_LAYERS / 2 + 1; more; more /= 2)
+            if (is_one_word_enough(layer, self->sure_steps + more - 1, &unused))
+                self->sure_steps += more;
+        is_one_word_enough(layer, 1, &self->step);
+    }
+}
+
 void gem_random_start(gem_random *random, uint64_t seed, unsigned process, uint64_t cell) {
     enum { EFFECTS_A_PROCESS = 256 };
-    const uint64_t key = mix(mix(seed + step) + cell * step);
+    static pthread_once_t measured = PTHREAD_ONCE_INIT;
+    pthread_once(&measured, measure_layers);
+    const uint64_t step = GEM_SPLITMIX_STEP;
+    const uint64_t key = gem_splitmix(gem_splitmix(seed + step) + cell * step);
     for (uint64_t effect = 0; effect < GEM_EFFECTS; effect++) {
         random->counter[effect] =
-            mix(key + ((uint64_t)process * EFFECTS_A_PROCESS + effect + 1) * step);
+            gem_splitmix(key + ((uint64_t)process * EFFECTS_A_PROCESS + effect + 1) * step);
         random->effect[effect] = (gsl_rng){&counter_type, &random->counter[effect]};
     }
 }
 
 double gem_random_factor(gem_random *random, gem_effect effect, double sigma) {
-    const double most_sigmas = 3, drawn = gsl_ran_gaussian_ziggurat(&random->effect[effect], 1);
+    const double most_sigmas = 3, drawn = gem_random_gaussian(random, effect);
     return 1 + sigma * fmax(fmin(drawn, most_sigmas), -most_sigmas);
-}
-
-uint64_t gem_random_tick(gem_random *random, uint64_t ticks, double *within_tick) {
-    const gem_u128 time = (gem_u128)next(&random->counter[GEM_EFFECT_ARRIVAL]) * ticks;
-    *within_tick = (double)((uint64_t)time >> 32) * 0x1p-32;
-    return (uint64_t)(time >> 64);
 }
 
 gem_status gem_random_tabulate(double *weights, size_t count, gsl_ran_discrete_t **chances) {

@@ -7,6 +7,7 @@
 #include <gsl/gsl_randist.h>
 #include <stdbool.h>
 
+#include "base/util.h"
 #include "gemsxr.h"
 
 /* The values select the streams: add new effects at the end. */
@@ -37,18 +38,75 @@ enum { GEM_FAULT_PROCESSES = 16, GEM_DETECTOR_PROCESS = 32 };
 
 void gem_random_start(gem_random *random, uint64_t seed, unsigned process, uint64_t cell);
 
+/* SplitMix64 (Steele, Lea and Flood, 2014): a counter in odd steps, through a bijective mix. */
+#define GEM_SPLITMIX_STEP UINT64_C(0x9E3779B97F4A7C15)
+
+static inline uint64_t gem_splitmix(uint64_t value) {
+    value = (value ^ value >> 30) * 0xBF58476D1CE4E5B9;
+    value = (value ^ value >> 27) * 0x94D049BB133111EB;
+    return value ^ value >> 31;
+}
+
+static inline uint64_t gem_splitmix_next(uint64_t *counter) {
+    return gem_splitmix(*counter += GEM_SPLITMIX_STEP);
+}
+
+static inline double gem_splitmix_uniform(uint64_t *counter) {
+    return (double)(gem_splitmix_next(counter) >> 11) * 0x1p-53;
+}
+
+/* The next three give the very numbers of gsl_rng_uniform, gsl_ran_discrete and
+ * gsl_ran_gaussian_ziggurat. Calls to those would take a third of the generator's time. */
+static inline double gem_random_uniform(gem_random *random, gem_effect effect) {
+    return gem_splitmix_uniform(&random->counter[effect]);
+}
+
+/* Walker's alias method. It picks by index, since a branch here could not be predicted. */
+static inline size_t gem_random_pick(gem_random *random, gem_effect effect,
+                                     const gsl_ran_discrete_t *chances) {
+    const double drawn = gem_random_uniform(random, effect);
+    const size_t own = (uint32_t)(drawn * (uint32_t)chances->K), choices[] = {chances->A[own], own};
+    return choices[drawn < chances->F[own]];
+}
+
+/* In the ziggurat method, a random word selects a layer under the bell curve, and a number of steps
+ * along it. Nearly always the point is sure to lie under the curve, and is the result. */
+typedef struct gem_gaussian_layer {
+    double step;
+    uint32_t sure_steps;
+} gem_gaussian_layer;
+
+enum { GEM_GAUSSIAN_LAYERS = 256 };
+extern gem_gaussian_layer gem_gaussian_layers[GEM_GAUSSIAN_LAYERS];
+
+/* About 0, with a sigma of 1. */
+static inline double gem_random_gaussian(gem_random *random, gem_effect effect) {
+    uint64_t counter = random->counter[effect];
+    const uint32_t word = (uint32_t)(gem_splitmix_next(&counter) >> 32);
+    const uint32_t steps = word / GEM_GAUSSIAN_LAYERS;
+    const gem_gaussian_layer *layer = &gem_gaussian_layers[word % GEM_GAUSSIAN_LAYERS];
+    if (__builtin_expect(steps >= layer->sure_steps, false))
+        return gsl_ran_gaussian_ziggurat(&random->effect[effect], 1);
+    random->counter[effect] = counter;
+    return steps * layer->step;
+}
+
 /* Draws nothing where the outcome is certain. */
 static inline bool gem_random_chance(gem_random *random, gem_effect effect, double chance) {
-    return chance >= 1 || (chance > 0 && gsl_rng_uniform(&random->effect[effect]) < chance);
+    return chance >= 1 || (chance > 0 && gem_random_uniform(random, effect) < chance);
 }
 
 /* A Gaussian about 1, cut at 3 sigma. */
 double gem_random_factor(gem_random *random, gem_effect effect, double sigma);
 
 /* A uniform moment of arrival: its tick, and how far into that it is. */
-uint64_t gem_random_tick(gem_random *random, uint64_t ticks, double *within_tick);
+static inline uint64_t gem_random_tick(gem_random *random, uint64_t ticks, double *within_tick) {
+    const gem_u128 time = (gem_u128)gem_splitmix_next(&random->counter[GEM_EFFECT_ARRIVAL]) * ticks;
+    *within_tick = (double)((uint64_t)time >> 32) * 0x1p-32;
+    return (uint64_t)(time >> 64);
+}
 
-/* Prepares weights for gsl_ran_discrete. It rounds them, to hide the last bits of libm, which
+/* Prepares weights for gem_random_pick. It rounds them, to hide the last bits of libm, which
  * differ from host to host. */
 gem_status gem_random_tabulate(double *weights, size_t count, gsl_ran_discrete_t **chances);
 

@@ -207,11 +207,10 @@ static double rate_at(const gem_photon_source *source, gem_emitter emitter,
 
 bool gem_photon_draw(const gem_photon_source *source, gem_emitter emitter, double bound,
                      gem_random *random, uint64_t start, uint64_t ticks, gem_photon *photon) {
-    const gsl_rng *position = &random->effect[GEM_EFFECT_POSITION];
     photon->tick = start + gem_random_tick(random, ticks, &photon->within_tick);
-    photon->strip = (uint32_t)gsl_ran_discrete(position, source->strips[emitter]);
-    photon->within_strip = gsl_rng_uniform(position);
-    photon->within_row = source->grid.layout == GEM_ROW ? 0 : gsl_rng_uniform(position);
+    photon->strip = (uint32_t)gem_random_pick(random, GEM_EFFECT_POSITION, source->strips[emitter]);
+    photon->within_strip = gem_random_uniform(random, GEM_EFFECT_POSITION);
+    photon->within_row = source->grid.layout == GEM_ROW ? 0 : gem_random_uniform(random, GEM_EFFECT_POSITION);
     photon->energy = gem_spectrum_draw(&source->spectra[emitter], random);
     return gem_random_chance(random, GEM_EFFECT_THINNING, rate_at(source, emitter, photon) / bound);
 }

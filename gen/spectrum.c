@@ -67,19 +67,18 @@ void gem_spectrum_close(gem_spectrum *spectrum) {
 }
 
 /* A density that runs straight from a to b is a falling triangle and a rising one. */
-static double draw_between(gem_curve_point a, gem_curve_point b, const gsl_rng *random) {
-    const double rising = sqrt(gsl_rng_uniform(random));
-    return a.x + (b.x - a.x) * (gsl_rng_uniform(random) * (a.y + b.y) < b.y ? rising : 1 - rising);
+static double draw_between(gem_curve_point a, gem_curve_point b, gem_random *random) {
+    const double rising = sqrt(gem_random_uniform(random, GEM_EFFECT_ENERGY));
+    return a.x + (b.x - a.x) * (gem_random_uniform(random, GEM_EFFECT_ENERGY) * (a.y + b.y) < b.y ? rising : 1 - rising);
 }
 
 double gem_spectrum_draw(const gem_spectrum *spectrum, gem_random *random) {
-    const gsl_rng *energy = &random->effect[GEM_EFFECT_ENERGY];
     if (gem_random_chance(random, GEM_EFFECT_LINE, spectrum->line_share))
-        return spectrum->lines.energy[gsl_ran_discrete(energy, spectrum->line)];
-    const size_t interval = gsl_ran_discrete(energy, spectrum->interval);
+        return spectrum->lines.energy[gem_random_pick(random, GEM_EFFECT_ENERGY, spectrum->line)];
+    const size_t interval = gem_random_pick(random, GEM_EFFECT_ENERGY, spectrum->interval);
     if (spectrum->table.count)
         return draw_between(spectrum->table.points[interval], spectrum->table.points[interval + 1],
-                            energy);
+                            random);
     return spectrum->energy_min +
-           ((double)interval + gsl_rng_uniform(energy)) * spectrum->energy_step;
+           ((double)interval + gem_random_uniform(random, GEM_EFFECT_ENERGY)) * spectrum->energy_step;
 }
