@@ -11,6 +11,7 @@
 enum { PHOTONS_A_BLOCK = 8192, MOST_CHANNELS_A_CLOUD = 65 };
 
 enum { BLOCK_MEMORY = 160 << 20 }; /* for all threads together */
+enum { PHOTONS_A_BATCH = 128 }; /* drawn before the detector responds; any number gives the same bytes */
 
 /* The highest rate from this tick on, in photons a tick. Faults count as the photons that would
  * take as much room. */
@@ -106,13 +107,10 @@ typedef struct cell {
 } cell;
 
 /* Until the photons are sorted, a photon's `events` holds the index that it had before the sort. */
-static void keep_photon(gem_block *block, const gem_grid *grid, const gem_photon *photon,
-                        size_t events) {
+static void keep_photon(gem_block *block, const gem_grid *grid, const gem_photon *photon) {
     const uint32_t tag = (uint32_t)block->photon_count++;
     const gem_spot at = gem_photon_spot(grid, photon);
     block->photons[tag] = (gem_true_photon){photon->tick, at.x, photon->energy, tag, at.y};
-    for (size_t i = 0; i < events; i++)
-        block->events[block->count + i].tag = tag & GEM_MAX_TAG;
 }
 
 static bool add_photons(gem_block *block, const gem_model *model, gem_emitter emitter, cell at) {
@@ -127,18 +125,18 @@ static bool add_photons(gem_block *block, const gem_model *model, gem_emitter em
     if (!reserve_events(block, photons * gem_detector_max_events(&model->detector)) ||
         (model->keeps_truth && !reserve_photons(block, photons)))
         return false;
-    for (size_t p = 0; p < photons; p++) {
-        gem_photon photon;
-        if (!gem_photon_draw(&model->source, emitter, bound, &random, at.start, at.ticks, &photon))
-            continue;
-        block->drawn++;
-        if (!gem_detector_admits(&model->detector, &random, &photon))
-            continue;
-        const size_t events =
-            gem_detector_respond(&model->detector, &random, &photon, block->events + block->count);
-        if (model->keeps_truth)
-            keep_photon(block, &model->source.grid, &photon, events);
-        block->count += events;
+    for (size_t p = 0; p < photons;) {
+        gem_photon batch[PHOTONS_A_BATCH];
+        size_t count = 0;
+        for (; p < photons && count < PHOTONS_A_BATCH; p++)
+            if (gem_photon_draw(&model->source, emitter, bound, &random, at.start, at.ticks, &batch[count])) {
+                block->drawn++;
+                if (gem_detector_admits(&model->detector, &random, &batch[count]))
+                    count++;
+            }
+        block->count += gem_detector_respond(&model->detector, &random, batch, count, (uint32_t)block->photon_count, block->events + block->count);
+        for (size_t i = 0; model->keeps_truth && i < count; i++)
+            keep_photon(block, &model->source.grid, &batch[i]);
     }
     return true;
 }

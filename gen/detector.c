@@ -91,7 +91,7 @@ bool gem_detector_admits(const gem_detector *detector, gem_random *random,
                              (float)exp(-detector->opacity / (energy * energy * energy)));
 }
 
-static uint64_t event_time(const gem_detector *detector, gem_random *random,
+GEM_INLINE uint64_t event_time(const gem_detector *detector, gem_random *random,
                            const gem_photon *photon) {
     const double longest = detector->max_jitter;
     double delay = longest / 2 + gaussian(random, GEM_EFFECT_JITTER, detector->jitter);
@@ -100,19 +100,24 @@ static uint64_t event_time(const gem_detector *detector, gem_random *random,
     return photon->tick + (uint32_t)(photon->within_tick + delay);
 }
 
-bool gem_detector_fire(const gem_detector *detector, gem_random *random, const gem_photon *photon,
-                       uint32_t strip, double charge, gem_tagged_event *event) {
+GEM_INLINE bool fire(const gem_detector *detector, gem_random *random, const gem_photon *photon,
+                       uint32_t strip, double charge, uint32_t tag, gem_tagged_event *event) {
     const gem_planes *planes = &detector->planes;
     const uint64_t time = event_time(detector, random, photon) +
                           (planes->count ? planes->delays[strip / planes->strips] : 0);
     *event = gem_tagged((gem_event){time, strip, (uint16_t)GEM_MIN(charge, detector->adc_max)},
-                        GEM_NO_PHOTON);
+                        tag);
     return !detector->is_dead[strip];
+}
+
+bool gem_detector_fire(const gem_detector *detector, gem_random *random, const gem_photon *photon,
+                       uint32_t strip, double charge, gem_tagged_event *event) {
+    return fire(detector, random, photon, strip, charge, GEM_NO_PHOTON, event);
 }
 
 /* In ADC counts. */
 static double cloud_charge(const gem_detector *detector, gem_random *random, double energy) {
-    if (energy > argon_edge && gem_random_chance(random, GEM_EFFECT_ESCAPE, detector->escape))
+    if (detector->escape > 0 && energy > argon_edge && gem_random_chance(random, GEM_EFFECT_ESCAPE, detector->escape))
         energy -= argon_line;
     const double scale =
         detector->resolution_at > 0 && energy > 0 ? sqrt(detector->resolution_at / energy) : 1;
@@ -167,35 +172,70 @@ void gem_detector_mean_signals(const gem_detector *detector, const gem_photon *p
         spread_on_plane(detector, photon, plane, charge / planes, handle, context);
 }
 
+enum { SIGNALS_A_BATCH = 64 }; /* the bits of a mask */
+
+/* Signals are read out in batches, one effect at a time. Each effect has its own random numbers, so
+ * that changes none of them, and the processor need not guess which strips fire. */
 typedef struct response {
     const gem_detector *detector;
     gem_random *random;
-    const gem_photon *photon;
+    const gem_photon *photons;
+    uint32_t first_tag, photon, waiting;
     gem_tagged_event *next;
+    struct {
+        double charge;
+        uint32_t strip, photon;
+    } signals[SIGNALS_A_BATCH];
 } response;
 
-static inline void read_out(void *context, uint32_t strip, double signal) {
+static void read_out(response *self) {
+    const gem_detector *detector = self->detector;
+    gem_random *random = self->random;
+    gem_tagged_event *next = self->next;
+    uint64_t firing = 0;
+    for (uint32_t i = 0; i < self->waiting; i++) {
+        self->signals[i].charge += gaussian(random, GEM_EFFECT_NOISE, detector->noise);
+        firing |= (uint64_t)(self->signals[i].charge >= detector->threshold) << i;
+    }
+    for (; firing; firing &= firing - 1) {
+        const int i = __builtin_ctzll(firing);
+        const uint32_t photon = self->signals[i].photon;
+        if (fire(detector, random, &self->photons[photon], self->signals[i].strip,
+                 self->signals[i].charge, self->first_tag + photon, next))
+            next++;
+    }
+    self->next = next;
+    self->waiting = 0;
+}
+
+GEM_INLINE void add_signal(void *context, uint32_t strip, double signal) {
     response *self = context;
     const gem_detector *detector = self->detector;
     signal = signal * detector->responses[strip] + 0.5; /* the ADC rounds */
     if (signal + NOISE_SIGMAS * detector->noise < detector->threshold)
         return;
-    const double charge = signal + gaussian(self->random, GEM_EFFECT_NOISE, detector->noise);
-    if (charge >= detector->threshold)
-        self->next +=
-            gem_detector_fire(detector, self->random, self->photon, strip, charge, self->next);
+    self->signals[self->waiting].charge = signal;
+    self->signals[self->waiting].strip = strip;
+    self->signals[self->waiting].photon = self->photon;
+    if (++self->waiting == SIGNALS_A_BATCH)
+        read_out(self);
 }
 
 size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
-                            const gem_photon *photon, gem_tagged_event *events) {
-    response self = {detector, random, photon, events};
-    const double charge = cloud_charge(detector, random, photon->energy);
-    double shares[GEM_MOST_PLANES] = {0};
-    if (detector->planes.count)
-        gem_planes_share(&detector->planes, random, shares);
-    else
-        spread_on_cells(detector, photon, charge, read_out, &self);
-    for (uint32_t plane = 0; plane < detector->planes.count; plane++)
-        spread_on_plane(detector, photon, plane, charge * shares[plane], read_out, &self);
+                            const gem_photon *photons, size_t count, uint32_t first_tag,
+                            gem_tagged_event *events) {
+    response self = {detector, random, photons, first_tag, .next = events};
+    for (; self.photon < count; self.photon++) {
+        const gem_photon *photon = &photons[self.photon];
+        const double charge = cloud_charge(detector, random, photon->energy);
+        double shares[GEM_MOST_PLANES] = {0};
+        if (detector->planes.count)
+            gem_planes_share(&detector->planes, random, shares);
+        else
+            spread_on_cells(detector, photon, charge, add_signal, &self);
+        for (uint32_t plane = 0; plane < detector->planes.count; plane++)
+            spread_on_plane(detector, photon, plane, charge * shares[plane], add_signal, &self);
+    }
+    read_out(&self);
     return (size_t)(self.next - events);
 }

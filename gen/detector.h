@@ -1,4 +1,4 @@
-/* The detector's answer to one photon: window, escape, gain, cloud, noise, threshold, saturation
+/* The detector's answer to photons: window, escape, gain, cloud, noise, threshold, saturation
  * and jitter. What is said of a strip holds for a pad too. */
 #ifndef GEM_GEN_DETECTOR_H
 #define GEM_GEN_DETECTOR_H
@@ -49,9 +49,10 @@ typedef void gem_signal_handler(void *context, uint32_t strip, double signal);
 void gem_detector_mean_signals(const gem_detector *detector, const gem_photon *photon,
                                gem_signal_handler *handle, void *context);
 
-/* Writes the photon's events by rising channel, and returns their number. */
+/* Writes each photon's events by rising channel, and returns their number. Their tags count the
+ * photons, from `first_tag`. */
 size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
-                            const gem_photon *photon, gem_tagged_event *events);
+                            const gem_photon *photons, size_t count, uint32_t first_tag, gem_tagged_event *events);
 
 /* Writes the event of a charge that came at the photon's time. Returns false on a dead strip. */
 bool gem_detector_fire(const gem_detector *detector, gem_random *random, const gem_photon *photon,

@@ -80,7 +80,7 @@ static void pads_get_the_charge_that_falls_on_them(void **state) {
                 thrown[nearest_pad(is_hexagonal, (point){x, y})]++;
             }
             gem_tagged_event events[PADS];
-            for (size_t i = gem_detector_respond(&model.detector, &random, &photon, events); i--;)
+            for (size_t i = gem_detector_respond(&model.detector, &random, &photon, 1, 0, events); i--;)
                 shares[events[i].channel] = events[i].charge / 50000.0;
             for (uint32_t pad = 0; pad < PADS; pad++) {
                 const double expected = shares[pad] * ELECTRONS;
@@ -106,7 +106,7 @@ static void charge_that_falls_off_a_side_is_lost(void **state) {
     for (size_t p = 0; p < GEM_COUNT(pads); p++) {
         const gem_photon photon = {
             .strip = pads[p], .within_strip = .5, .within_row = .5, .energy = 1};
-        const size_t count = gem_detector_respond(&model.detector, &random, &photon, events);
+        const size_t count = gem_detector_respond(&model.detector, &random, &photon, 1, 0, events);
         require(count >= 4);
         for (size_t i = 0; i < count; i++)
             require(events[i].channel < 250 &&

@@ -32,7 +32,7 @@ static size_t respond(const gem_model *model, gem_random *random, gem_spot at,
                       gem_tagged_event *events) {
     gem_photon photon = {.tick = 100, .energy = 1};
     require(gem_photon_land(&model->detector.grid, at, &photon));
-    return gem_detector_respond(&model->detector, random, &photon, events);
+    return gem_detector_respond(&model->detector, random, &photon, 1, 0, events);
 }
 
 /* The cloud is thrown as single electrons, which also checks its width across the strips of U. A
