@@ -22,6 +22,7 @@ typedef struct generator {
     gem_stream_file *files;
     size_t cards;
     uint32_t channels_per_card;
+    uint8_t *card_of; /* each channel; looking it up is faster than dividing */
     uint64_t wanted_events, start, end_time, dead_time;
 
     /* These are changed only while booking, by one thread at a time. */
@@ -65,21 +66,29 @@ static void apply_dead_time(generator *self, gem_block *block) {
 }
 
 static void deal(const generator *self, const gem_block *block, gem_streams *streams) {
+    /* Copies, since a record's bytes might otherwise be taken to overwrite these. */
+    const gem_tagged_event *const events = block->events, *const end = events + block->count;
+    const uint32_t per_card = self->channels_per_card;
+    const gem_record record = self->model.record;
+    const uint64_t start = self->start;
+    const uint8_t *card_of = self->card_of;
     size_t counts[GEM_MAX_STREAMS] = {0};
-    const uint8_t *records = (uint8_t *)block->spare;
-    for (size_t i = 0; i < block->count; i++)
-        counts[block->events[i].channel / self->channels_per_card]++;
+    for (const gem_tagged_event *event = events; event < end; event++)
+        counts[card_of[event->channel]]++;
+    uint8_t *next[GEM_MAX_STREAMS], *records = (uint8_t *)block->spare;
     streams->count = self->cards;
     for (uint32_t card = 0; card < self->cards; card++) {
-        streams->span[card] =
-            (gem_span){records, 0, card * self->channels_per_card, self->model.record};
-        records = gem_span_at(&streams->span[card], counts[card]);
+        streams->span[card] = (gem_span){records, counts[card], card * per_card, record};
+        next[card] = records;
+        records += gem_span_bytes(&streams->span[card]);
     }
-    for (size_t i = 0; i < block->count; i++) {
-        gem_event event = gem_untagged(block->events[i]);
-        gem_span *span = &streams->span[event.channel / self->channels_per_card];
-        event.time += self->start;
-        gem_span_put(span, span->events++, event);
+    for (const gem_tagged_event *tagged = events; tagged < end; tagged++) {
+        gem_event event = gem_untagged(*tagged);
+        const uint32_t card = card_of[event.channel];
+        uint8_t *bytes = next[card];
+        next[card] += gem_record_bytes(record);
+        event.time += start;
+        gem_record_write(record, bytes, event, card * per_card);
     }
 }
 
@@ -190,6 +199,10 @@ static gem_status run(generator *self, const gem_config *config) {
     if (self->dead_time &&
         !(self->live_from = calloc(self->model.detector.strips, sizeof *self->live_from)))
         return gem_fail_memory();
+    if (!(self->card_of = malloc(self->model.detector.strips)))
+        return gem_fail_memory();
+    for (uint32_t channel = 0; channel < self->model.detector.strips; channel++)
+        self->card_of[channel] = (uint8_t)(channel / self->channels_per_card);
     if (self->truth.files)
         GEM_TRY(gem_truth_writer_open(&self->truth));
     double blocks_that_fit;
@@ -249,6 +262,7 @@ gem_status gem_generate(const gem_config *config, const gem_generation *generati
                                     .start = self.start};
     const gem_status status = run(&self, config);
     gem_truth_writer_close(&self.truth);
+    free(self.card_of);
     free(self.live_from);
     for (size_t card = 0; card < self.cards; card++)
         XXH3_freeState(self.hashes[card]);

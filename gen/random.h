@@ -61,12 +61,12 @@ static inline double gem_random_uniform(gem_random *random, gem_effect effect) {
     return gem_splitmix_uniform(&random->counter[effect]);
 }
 
-/* Walker's alias method. It picks by index, since a branch here could not be predicted. */
-static inline size_t gem_random_pick(gem_random *random, gem_effect effect,
+/* Walker's alias method. It picks by arithmetic, since a branch here could not be predicted. */
+static inline uint32_t gem_random_pick(gem_random *random, gem_effect effect,
                                      const gsl_ran_discrete_t *chances) {
     const double drawn = gem_random_uniform(random, effect);
-    const size_t own = (uint32_t)(drawn * (uint32_t)chances->K), choices[] = {chances->A[own], own};
-    return choices[drawn < chances->F[own]];
+    const uint32_t own = (uint32_t)(drawn * (uint32_t)chances->K), alias = (uint32_t)chances->A[own];
+    return alias + (own - alias) * (drawn < chances->F[own]);
 }
 
 /* In the ziggurat method, a random word selects a layer under the bell curve, and a number of steps

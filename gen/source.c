@@ -208,7 +208,7 @@ static double rate_at(const gem_photon_source *source, gem_emitter emitter,
 bool gem_photon_draw(const gem_photon_source *source, gem_emitter emitter, double bound,
                      gem_random *random, uint64_t start, uint64_t ticks, gem_photon *photon) {
     photon->tick = start + gem_random_tick(random, ticks, &photon->within_tick);
-    photon->strip = (uint32_t)gem_random_pick(random, GEM_EFFECT_POSITION, source->strips[emitter]);
+    photon->strip = gem_random_pick(random, GEM_EFFECT_POSITION, source->strips[emitter]);
     photon->within_strip = gem_random_uniform(random, GEM_EFFECT_POSITION);
     photon->within_row = source->grid.layout == GEM_ROW ? 0 : gem_random_uniform(random, GEM_EFFECT_POSITION);
     photon->energy = gem_spectrum_draw(&source->spectra[emitter], random);

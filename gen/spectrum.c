@@ -75,7 +75,7 @@ static double draw_between(gem_curve_point a, gem_curve_point b, gem_random *ran
 double gem_spectrum_draw(const gem_spectrum *spectrum, gem_random *random) {
     if (gem_random_chance(random, GEM_EFFECT_LINE, spectrum->line_share))
         return spectrum->lines.energy[gem_random_pick(random, GEM_EFFECT_ENERGY, spectrum->line)];
-    const size_t interval = gem_random_pick(random, GEM_EFFECT_ENERGY, spectrum->interval);
+    const uint32_t interval = gem_random_pick(random, GEM_EFFECT_ENERGY, spectrum->interval);
     if (spectrum->table.count)
         return draw_between(spectrum->table.points[interval], spectrum->table.points[interval + 1],
                             random);
