@@ -125,15 +125,11 @@ static bool add_photons(gem_block *block, const gem_model *model, gem_emitter em
     if (!reserve_events(block, photons * gem_detector_max_events(&model->detector)) ||
         (model->keeps_truth && !reserve_photons(block, photons)))
         return false;
-    for (size_t p = 0; p < photons;) {
+    for (size_t first = 0; first < photons; first += PHOTONS_A_BATCH) {
         gem_photon batch[PHOTONS_A_BATCH];
-        size_t count = 0;
-        for (; p < photons && count < PHOTONS_A_BATCH; p++)
-            if (gem_photon_draw(&model->source, emitter, bound, &random, at.start, at.ticks, &batch[count])) {
-                block->drawn++;
-                if (gem_detector_admits(&model->detector, &random, &batch[count]))
-                    count++;
-            }
+        const size_t drawn = gem_photons_draw(&model->source, emitter, bound, &random, at.start, at.ticks, batch, GEM_MIN(photons - first, PHOTONS_A_BATCH));
+        const size_t count = gem_detector_admit(&model->detector, &random, batch, drawn);
+        block->drawn += drawn;
         block->count += gem_detector_respond(&model->detector, &random, batch, count, (uint32_t)block->photon_count, block->events + block->count);
         for (size_t i = 0; model->keeps_truth && i < count; i++)
             keep_photon(block, &model->source.grid, &batch[i]);
@@ -194,19 +190,26 @@ static bool sort_photons(gem_block *block) {
     return true;
 }
 
+static void drop_outside(gem_block *block, size_t first, uint64_t start, uint64_t ticks) {
+    size_t kept = first;
+    for (size_t i = first; i < block->count; i++)
+        if (block->events[i].time - start < ticks)
+            block->events[kept++] = block->events[i];
+    block->count = kept;
+}
+
 bool gem_block_fill(gem_block *block, const gem_model *model, uint64_t number) {
     const uint64_t start = number * model->block_ticks;
     block->count = block->drawn = block->photon_count = 0;
     if (!reserve_events(block, 1))
         return false;
-    for (uint64_t i = number ? 2 * number - 1 : 0; i <= 2 * number + 1; i++)
+    for (uint64_t i = number ? 2 * number - 1 : 0; i <= 2 * number + 1; i++) {
+        const size_t first = block->count;
         if (!add_cell(block, model, i))
             return false;
-    size_t kept = 0;
-    for (size_t i = 0; i < block->count; i++)
-        if (block->events[i].time - start < model->block_ticks)
-            block->events[kept++] = block->events[i];
-    block->count = kept;
+        if (i != 2 * number) /* no event of the body is delayed past the block's end */
+            drop_outside(block, first, start, model->block_ticks);
+    }
     gem_sort_by_time(&block->events, &block->spare, block->count);
     return sort_photons(block);
 }

@@ -83,12 +83,16 @@ void gem_detector_close(gem_detector *detector) {
     free(detector->is_dead);
 }
 
-bool gem_detector_admits(const gem_detector *detector, gem_random *random,
-                         const gem_photon *photon) {
-    const double energy = photon->energy;
-    return detector->opacity == 0 ||
-           gem_random_chance(random, GEM_EFFECT_WINDOW,
-                             (float)exp(-detector->opacity / (energy * energy * energy)));
+size_t gem_detector_admit(const gem_detector *detector, gem_random *random, gem_photon *photons, size_t count) {
+    if (detector->opacity == 0)
+        return count;
+    size_t admitted = 0;
+    for (size_t i = 0; i < count; i++) {
+        const double energy = photons[i].energy;
+        if (gem_random_chance(random, GEM_EFFECT_WINDOW, (float)exp(-detector->opacity / (energy * energy * energy))))
+            photons[admitted++] = photons[i];
+    }
+    return admitted;
 }
 
 GEM_INLINE uint64_t event_time(const gem_detector *detector, gem_random *random,

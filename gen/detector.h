@@ -38,9 +38,8 @@ static inline size_t gem_detector_max_events(const gem_detector *detector) {
     return events;
 }
 
-/* Whether the photon passes the window. */
-bool gem_detector_admits(const gem_detector *detector, gem_random *random,
-                         const gem_photon *photon);
+/* Keeps the photons that pass the window, and returns their number. */
+size_t gem_detector_admit(const gem_detector *detector, gem_random *random, gem_photon *photons, size_t count);
 
 /* Gets a channel under a photon's cloud, and the charge on it before that channel's own gain. */
 typedef void gem_signal_handler(void *context, uint32_t strip, double signal);

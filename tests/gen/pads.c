@@ -160,7 +160,7 @@ static void sawteeth_invert_on_a_circle(void **state) {
     const double bound = gem_photon_bound(&model.source, GEM_PLASMA, 0, INFINITY);
     for (int i = 0; i < PADS * DRAWS_A_PAD; i++) {
         gem_photon photon;
-        if (gem_photon_draw(&model.source, GEM_PLASMA, bound, &random, 999999, 1, &photon))
+        if (gem_photons_draw(&model.source, GEM_PLASMA, bound, &random, 999999, 1, &photon, 1))
             counts[photon.strip]++;
     }
     for (uint32_t pad = 0; pad < PADS; pad++) {
