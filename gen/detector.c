@@ -129,29 +129,36 @@ static double cloud_charge(const gem_detector *detector, gem_random *random, dou
            (1 + gaussian(random, GEM_EFFECT_GAIN, detector->gain_sigma * scale));
 }
 
-/* These two are inlined, and the handler with them. */
+/* Gets `count` neighbouring strips, and the share of the charge that falls on each. */
+typedef void run_handler(void *context, uint32_t first, uint32_t count, double charge, const float *shares);
+
+/* Hands over the part of a cloud's row that lies on a line of `strips`, which begins at `first`. */
+GEM_INLINE void spread_on_line(uint32_t first, uint32_t strips, int64_t left, uint32_t width, double charge, const float *shares, run_handler *handle, void *context) {
+    const int64_t from = GEM_MAX(left, 0), to = GEM_MIN(left + width, (int64_t)strips);
+    if (from < to)
+        handle(context, first + (uint32_t)from, (uint32_t)(to - from), charge, shares + (from - left));
+}
+
+/* These are inlined, and the handler with them. */
 GEM_INLINE void spread_on_cells(const gem_detector *detector, const gem_photon *photon,
-                                double charge, gem_signal_handler *handle, void *context) {
+                                double charge, run_handler *handle, void *context) {
     const gem_grid *grid = &detector->grid;
     const gem_cloud *cloud = &detector->cloud;
     const float *shares = gem_cloud_shares(cloud, photon);
     const gem_place own = {photon->strip % grid->columns, photon->strip / grid->columns};
     const uint32_t width = 2 * cloud->reach + 1;
     for (uint32_t row = 0; row <= 2 * cloud->reach_y; row++, shares += width) {
-        const uint32_t y = own.y + row - cloud->reach_y; /* wraps below 0, as x does */
+        const uint32_t y = own.y + row - cloud->reach_y; /* wraps below 0 */
         if (y >= grid->rows)
             continue;
         const bool lies_left = grid->layout == GEM_HEXAGONAL && own.y % 2 > y % 2;
-        const uint32_t left = own.x + lies_left - cloud->reach, first = y * grid->columns;
-        const uint32_t columns = GEM_MIN(grid->columns, detector->strips - first);
-        for (uint32_t i = 0; i < width; i++)
-            if (left + i < columns)
-                handle(context, first + left + i, charge * shares[i]);
+        const uint32_t first = y * grid->columns;
+        spread_on_line(first, GEM_MIN(grid->columns, detector->strips - first), (int64_t)own.x + lies_left - cloud->reach, width, charge, shares, handle, context);
     }
 }
 
 GEM_INLINE void spread_on_plane(const gem_detector *detector, const gem_photon *photon,
-                                uint32_t plane, double charge, gem_signal_handler *handle,
+                                uint32_t plane, double charge, run_handler *handle,
                                 void *context) {
     const gem_planes *planes = &detector->planes;
     const gem_cloud *cloud = &planes->clouds[plane];
@@ -159,24 +166,37 @@ GEM_INLINE void spread_on_plane(const gem_detector *detector, const gem_photon *
         gem_planes_project(planes, plane, gem_photon_spot(&detector->grid, photon)) + 0.5;
     /* Just below 0, the difference from the floor would round up to 1. */
     const gem_photon on_plane = {.within_strip = fmin(place - floor(place), 1 - 0x1p-53)};
-    const float *shares = gem_cloud_shares(cloud, &on_plane);
-    const int64_t left = (int64_t)floor(place) - cloud->reach;
-    for (uint32_t i = 0; i <= 2 * cloud->reach; i++)
-        if (left + i >= 0 && left + i < planes->strips)
-            handle(context, plane * planes->strips + (uint32_t)(left + i), charge * shares[i]);
+    spread_on_line(plane * planes->strips, planes->strips, (int64_t)floor(place) - cloud->reach, 2 * cloud->reach + 1, charge, gem_cloud_shares(cloud, &on_plane), handle, context);
+}
+
+typedef struct receiver {
+    gem_signal_handler *handle;
+    void *context;
+} receiver;
+
+static void hand_over_each(void *context, uint32_t first, uint32_t count, double charge, const float *shares) {
+    const receiver *self = context;
+    for (uint32_t i = 0; i < count; i++)
+        self->handle(self->context, first + i, charge * shares[i]);
 }
 
 void gem_detector_mean_signals(const gem_detector *detector, const gem_photon *photon,
                                gem_signal_handler *handle, void *context) {
     const uint32_t planes = detector->planes.count;
     const double charge = photon->energy * detector->gain;
+    receiver to = {handle, context};
     if (!planes)
-        spread_on_cells(detector, photon, charge, handle, context);
+        spread_on_cells(detector, photon, charge, hand_over_each, &to);
     for (uint32_t plane = 0; plane < planes; plane++)
-        spread_on_plane(detector, photon, plane, charge / planes, handle, context);
+        spread_on_plane(detector, photon, plane, charge / planes, hand_over_each, &to);
 }
 
-enum { SIGNALS_A_BATCH = 64 }; /* the bits of a mask */
+enum { SIGNALS_A_BATCH = 512 }; /* more than a row of any cloud has */
+
+typedef struct strip_signal {
+    double charge;
+    uint32_t strip, photon;
+} strip_signal;
 
 /* Signals are read out in batches, one effect at a time. Each effect has its own random numbers, so
  * that changes none of them, and the processor need not guess which strips fire. */
@@ -184,51 +204,50 @@ typedef struct response {
     const gem_detector *detector;
     gem_random *random;
     const gem_photon *photons;
-    uint32_t first_tag, photon, waiting;
+    uint32_t first_tag, photon;
     gem_tagged_event *next;
-    struct {
-        double charge;
-        uint32_t strip, photon;
-    } signals[SIGNALS_A_BATCH];
+    strip_signal *signals, *end;
 } response;
 
 static void read_out(response *self) {
-    const gem_detector *detector = self->detector;
+    const gem_detector copy = *self->detector, *detector = &copy; /* which no store can change */
     gem_random *random = self->random;
     gem_tagged_event *next = self->next;
-    uint64_t firing = 0;
-    for (uint32_t i = 0; i < self->waiting; i++) {
-        self->signals[i].charge += gaussian(random, GEM_EFFECT_NOISE, detector->noise);
-        firing |= (uint64_t)(self->signals[i].charge >= detector->threshold) << i;
+    strip_signal *const end = self->end, *firing = self->signals;
+    for (const strip_signal *signal = firing; signal < end; signal++) {
+        const double charge = signal->charge + gaussian(random, GEM_EFFECT_NOISE, detector->noise);
+        *firing = *signal;
+        firing->charge = charge;
+        firing += charge >= detector->threshold;
     }
-    for (; firing; firing &= firing - 1) {
-        const int i = __builtin_ctzll(firing);
-        const uint32_t photon = self->signals[i].photon;
-        if (fire(detector, random, &self->photons[photon], self->signals[i].strip,
-                 self->signals[i].charge, self->first_tag + photon, next))
+    for (const strip_signal *signal = self->signals; signal < firing; signal++)
+        if (fire(detector, random, &self->photons[signal->photon], signal->strip, signal->charge, self->first_tag + signal->photon, next))
             next++;
-    }
     self->next = next;
-    self->waiting = 0;
+    self->end = self->signals;
 }
 
-GEM_INLINE void add_signal(void *context, uint32_t strip, double signal) {
+GEM_INLINE void add_signals(void *context, uint32_t first, uint32_t count, double charge, const float *shares) {
     response *self = context;
-    const gem_detector *detector = self->detector;
-    signal = signal * detector->responses[strip] + 0.5; /* the ADC rounds */
-    if (signal + NOISE_SIGMAS * detector->noise < detector->threshold)
-        return;
-    self->signals[self->waiting].charge = signal;
-    self->signals[self->waiting].strip = strip;
-    self->signals[self->waiting].photon = self->photon;
-    if (++self->waiting == SIGNALS_A_BATCH)
+    const float *responses = self->detector->responses + first;
+    const double most_noise = NOISE_SIGMAS * self->detector->noise, threshold = self->detector->threshold;
+    if (self->end - self->signals + count > SIGNALS_A_BATCH)
         read_out(self);
+    strip_signal *end = self->end;
+    const uint32_t photon = self->photon;
+    for (uint32_t i = 0; i < count; i++) {
+        const double signal = charge * shares[i] * responses[i] + 0.5; /* the ADC rounds */
+        *end = (strip_signal){signal, first + i, photon};
+        end += signal + most_noise >= threshold;
+    }
+    self->end = end;
 }
 
 size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
                             const gem_photon *photons, size_t count, uint32_t first_tag,
                             gem_tagged_event *events) {
-    response self = {detector, random, photons, first_tag, .next = events};
+    strip_signal signals[SIGNALS_A_BATCH];
+    response self = {detector, random, photons, first_tag, 0, events, signals, signals};
     for (; self.photon < count; self.photon++) {
         const gem_photon *photon = &photons[self.photon];
         const double charge = cloud_charge(detector, random, photon->energy);
@@ -236,9 +255,9 @@ size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
         if (detector->planes.count)
             gem_planes_share(&detector->planes, random, shares);
         else
-            spread_on_cells(detector, photon, charge, add_signal, &self);
+            spread_on_cells(detector, photon, charge, add_signals, &self);
         for (uint32_t plane = 0; plane < detector->planes.count; plane++)
-            spread_on_plane(detector, photon, plane, charge * shares[plane], add_signal, &self);
+            spread_on_plane(detector, photon, plane, charge * shares[plane], add_signals, &self);
     }
     read_out(&self);
     return (size_t)(self.next - events);
