@@ -11,7 +11,7 @@
 enum { PHOTONS_A_BLOCK = 8192, MOST_CHANNELS_A_CLOUD = 65 };
 
 enum { BLOCK_MEMORY = 160 << 20 }; /* for all threads together */
-enum { PHOTONS_A_BATCH = 128 }; /* drawn before the detector responds; any number gives the same bytes */
+enum { PHOTONS_A_BATCH = 128 };    /* any number gives the same bytes */
 
 /* The highest rate from this tick on, in photons a tick. Faults count as the photons that would
  * take as much room. */
@@ -127,10 +127,14 @@ static bool add_photons(gem_block *block, const gem_model *model, gem_emitter em
         return false;
     for (size_t first = 0; first < photons; first += PHOTONS_A_BATCH) {
         gem_photon batch[PHOTONS_A_BATCH];
-        const size_t drawn = gem_photons_draw(&model->source, emitter, bound, &random, at.start, at.ticks, batch, GEM_MIN(photons - first, PHOTONS_A_BATCH));
+        const size_t drawn =
+            gem_photons_draw(&model->source, emitter, bound, &random, at.start, at.ticks, batch,
+                             GEM_MIN(photons - first, PHOTONS_A_BATCH));
         const size_t count = gem_detector_admit(&model->detector, &random, batch, drawn);
         block->drawn += drawn;
-        block->count += gem_detector_respond(&model->detector, &random, batch, count, (uint32_t)block->photon_count, block->events + block->count);
+        block->count +=
+            gem_detector_respond(&model->detector, &random, batch, count,
+                                 (uint32_t)block->photon_count, block->events + block->count);
         for (size_t i = 0; model->keeps_truth && i < count; i++)
             keep_photon(block, &model->source.grid, &batch[i]);
     }

@@ -83,20 +83,22 @@ void gem_detector_close(gem_detector *detector) {
     free(detector->is_dead);
 }
 
-size_t gem_detector_admit(const gem_detector *detector, gem_random *random, gem_photon *photons, size_t count) {
+size_t gem_detector_admit(const gem_detector *detector, gem_random *random, gem_photon *photons,
+                          size_t count) {
     if (detector->opacity == 0)
         return count;
     size_t admitted = 0;
     for (size_t i = 0; i < count; i++) {
         const double energy = photons[i].energy;
-        if (gem_random_chance(random, GEM_EFFECT_WINDOW, (float)exp(-detector->opacity / (energy * energy * energy))))
+        if (gem_random_chance(random, GEM_EFFECT_WINDOW,
+                              (float)exp(-detector->opacity / (energy * energy * energy))))
             photons[admitted++] = photons[i];
     }
     return admitted;
 }
 
 GEM_INLINE uint64_t event_time(const gem_detector *detector, gem_random *random,
-                           const gem_photon *photon) {
+                               const gem_photon *photon) {
     const double longest = detector->max_jitter;
     double delay = longest / 2 + gaussian(random, GEM_EFFECT_JITTER, detector->jitter);
     delay = GEM_MAX(delay, 0);
@@ -105,12 +107,12 @@ GEM_INLINE uint64_t event_time(const gem_detector *detector, gem_random *random,
 }
 
 GEM_INLINE bool fire(const gem_detector *detector, gem_random *random, const gem_photon *photon,
-                       uint32_t strip, double charge, uint32_t tag, gem_tagged_event *event) {
+                     uint32_t strip, double charge, uint32_t tag, gem_tagged_event *event) {
     const gem_planes *planes = &detector->planes;
     const uint64_t time = event_time(detector, random, photon) +
                           (planes->count ? planes->delays[strip / planes->strips] : 0);
-    *event = gem_tagged((gem_event){time, strip, (uint16_t)GEM_MIN(charge, detector->adc_max)},
-                        tag);
+    *event =
+        gem_tagged((gem_event){time, strip, (uint16_t)GEM_MIN(charge, detector->adc_max)}, tag);
     return !detector->is_dead[strip];
 }
 
@@ -121,7 +123,8 @@ bool gem_detector_fire(const gem_detector *detector, gem_random *random, const g
 
 /* In ADC counts. */
 static double cloud_charge(const gem_detector *detector, gem_random *random, double energy) {
-    if (detector->escape > 0 && energy > argon_edge && gem_random_chance(random, GEM_EFFECT_ESCAPE, detector->escape))
+    if (detector->escape > 0 && energy > argon_edge &&
+        gem_random_chance(random, GEM_EFFECT_ESCAPE, detector->escape))
         energy -= argon_line;
     const double scale =
         detector->resolution_at > 0 && energy > 0 ? sqrt(detector->resolution_at / energy) : 1;
@@ -130,13 +133,17 @@ static double cloud_charge(const gem_detector *detector, gem_random *random, dou
 }
 
 /* Gets `count` neighbouring strips, and the share of the charge that falls on each. */
-typedef void run_handler(void *context, uint32_t first, uint32_t count, double charge, const float *shares);
+typedef void run_handler(void *context, uint32_t first, uint32_t count, double charge,
+                         const float *shares);
 
 /* Hands over the part of a cloud's row that lies on a line of `strips`, which begins at `first`. */
-GEM_INLINE void spread_on_line(uint32_t first, uint32_t strips, int64_t left, uint32_t width, double charge, const float *shares, run_handler *handle, void *context) {
+GEM_INLINE void spread_on_line(uint32_t first, uint32_t strips, int64_t left, uint32_t width,
+                               double charge, const float *shares, run_handler *handle,
+                               void *context) {
     const int64_t from = GEM_MAX(left, 0), to = GEM_MIN(left + width, (int64_t)strips);
     if (from < to)
-        handle(context, first + (uint32_t)from, (uint32_t)(to - from), charge, shares + (from - left));
+        handle(context, first + (uint32_t)from, (uint32_t)(to - from), charge,
+               shares + (from - left));
 }
 
 /* These are inlined, and the handler with them. */
@@ -153,20 +160,23 @@ GEM_INLINE void spread_on_cells(const gem_detector *detector, const gem_photon *
             continue;
         const bool lies_left = grid->layout == GEM_HEXAGONAL && own.y % 2 > y % 2;
         const uint32_t first = y * grid->columns;
-        spread_on_line(first, GEM_MIN(grid->columns, detector->strips - first), (int64_t)own.x + lies_left - cloud->reach, width, charge, shares, handle, context);
+        spread_on_line(first, GEM_MIN(grid->columns, detector->strips - first),
+                       (int64_t)own.x + lies_left - cloud->reach, width, charge, shares, handle,
+                       context);
     }
 }
 
 GEM_INLINE void spread_on_plane(const gem_detector *detector, const gem_photon *photon,
-                                uint32_t plane, double charge, run_handler *handle,
-                                void *context) {
+                                uint32_t plane, double charge, run_handler *handle, void *context) {
     const gem_planes *planes = &detector->planes;
     const gem_cloud *cloud = &planes->clouds[plane];
     const double place =
         gem_planes_project(planes, plane, gem_photon_spot(&detector->grid, photon)) + 0.5;
     /* Just below 0, the difference from the floor would round up to 1. */
     const gem_photon on_plane = {.within_strip = fmin(place - floor(place), 1 - 0x1p-53)};
-    spread_on_line(plane * planes->strips, planes->strips, (int64_t)floor(place) - cloud->reach, 2 * cloud->reach + 1, charge, gem_cloud_shares(cloud, &on_plane), handle, context);
+    spread_on_line(plane * planes->strips, planes->strips, (int64_t)floor(place) - cloud->reach,
+                   2 * cloud->reach + 1, charge, gem_cloud_shares(cloud, &on_plane), handle,
+                   context);
 }
 
 typedef struct receiver {
@@ -174,7 +184,8 @@ typedef struct receiver {
     void *context;
 } receiver;
 
-static void hand_over_each(void *context, uint32_t first, uint32_t count, double charge, const float *shares) {
+static void hand_over_each(void *context, uint32_t first, uint32_t count, double charge,
+                           const float *shares) {
     const receiver *self = context;
     for (uint32_t i = 0; i < count; i++)
         self->handle(self->context, first + i, charge * shares[i]);
@@ -210,7 +221,7 @@ typedef struct response {
 } response;
 
 static void read_out(response *self) {
-    const gem_detector copy = *self->detector, *detector = &copy; /* which no store can change */
+    const gem_detector copy = *self->detector, *detector = &copy; /* so it can stay in registers */
     gem_random *random = self->random;
     gem_tagged_event *next = self->next;
     strip_signal *const end = self->end, *firing = self->signals;
@@ -221,16 +232,19 @@ static void read_out(response *self) {
         firing += charge >= detector->threshold;
     }
     for (const strip_signal *signal = self->signals; signal < firing; signal++)
-        if (fire(detector, random, &self->photons[signal->photon], signal->strip, signal->charge, self->first_tag + signal->photon, next))
+        if (fire(detector, random, &self->photons[signal->photon], signal->strip, signal->charge,
+                 self->first_tag + signal->photon, next))
             next++;
     self->next = next;
     self->end = self->signals;
 }
 
-GEM_INLINE void add_signals(void *context, uint32_t first, uint32_t count, double charge, const float *shares) {
+GEM_INLINE void add_signals(void *context, uint32_t first, uint32_t count, double charge,
+                            const float *shares) {
     response *self = context;
     const float *responses = self->detector->responses + first;
-    const double most_noise = NOISE_SIGMAS * self->detector->noise, threshold = self->detector->threshold;
+    const double most_noise = NOISE_SIGMAS * self->detector->noise,
+                 threshold = self->detector->threshold;
     if (self->end - self->signals + count > SIGNALS_A_BATCH)
         read_out(self);
     strip_signal *end = self->end;

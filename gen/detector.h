@@ -39,7 +39,8 @@ static inline size_t gem_detector_max_events(const gem_detector *detector) {
 }
 
 /* Keeps the photons that pass the window, and returns their number. */
-size_t gem_detector_admit(const gem_detector *detector, gem_random *random, gem_photon *photons, size_t count);
+size_t gem_detector_admit(const gem_detector *detector, gem_random *random, gem_photon *photons,
+                          size_t count);
 
 /* Gets a channel under a photon's cloud, and the charge on it before that channel's own gain. */
 typedef void gem_signal_handler(void *context, uint32_t strip, double signal);
@@ -51,7 +52,8 @@ void gem_detector_mean_signals(const gem_detector *detector, const gem_photon *p
 /* Writes each photon's events by rising channel, and returns their number. Their tags count the
  * photons, from `first_tag`. */
 size_t gem_detector_respond(const gem_detector *detector, gem_random *random,
-                            const gem_photon *photons, size_t count, uint32_t first_tag, gem_tagged_event *events);
+                            const gem_photon *photons, size_t count, uint32_t first_tag,
+                            gem_tagged_event *events);
 
 /* Writes the event of a charge that came at the photon's time. Returns false on a dead strip. */
 bool gem_detector_fire(const gem_detector *detector, gem_random *random, const gem_photon *photon,

@@ -22,7 +22,7 @@ typedef struct generator {
     gem_stream_file *files;
     size_t cards;
     uint32_t channels_per_card;
-    uint8_t *card_of; /* each channel; looking it up is faster than dividing */
+    uint8_t *card_of; /* for each channel; looking it up is faster than dividing */
     uint64_t wanted_events, start, end_time, dead_time;
 
     /* These are changed only while booking, by one thread at a time. */
@@ -66,7 +66,7 @@ static void apply_dead_time(generator *self, gem_block *block) {
 }
 
 static void deal(const generator *self, const gem_block *block, gem_streams *streams) {
-    /* Copies, since a record's bytes might otherwise be taken to overwrite these. */
+    /* Without these copies, the compiler loads each again after every record that is stored. */
     const gem_tagged_event *const events = block->events, *const end = events + block->count;
     const uint32_t per_card = self->channels_per_card;
     const gem_record record = self->model.record;

@@ -56,16 +56,18 @@ static inline double gem_splitmix_uniform(uint64_t *counter) {
 }
 
 /* The next three give the very numbers of gsl_rng_uniform, gsl_ran_discrete and
- * gsl_ran_gaussian_ziggurat. Calls to those would take a third of the generator's time. */
+ * gsl_ran_gaussian_ziggurat. Calls to those, for every number, would be the generator's largest
+ * cost. */
 static inline double gem_random_uniform(gem_random *random, gem_effect effect) {
     return gem_splitmix_uniform(&random->counter[effect]);
 }
 
 /* Walker's alias method. It picks by arithmetic, since a branch here could not be predicted. */
 static inline uint32_t gem_random_pick(gem_random *random, gem_effect effect,
-                                     const gsl_ran_discrete_t *chances) {
+                                       const gsl_ran_discrete_t *chances) {
     const double drawn = gem_random_uniform(random, effect);
-    const uint32_t own = (uint32_t)(drawn * (uint32_t)chances->K), alias = (uint32_t)chances->A[own];
+    const uint32_t own = (uint32_t)(drawn * (uint32_t)chances->K),
+                   alias = (uint32_t)chances->A[own];
     return alias + (own - alias) * (drawn < chances->F[own]);
 }
 

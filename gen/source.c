@@ -207,18 +207,21 @@ static double rate_at(const gem_photon_source *source, gem_emitter emitter,
 
 /* Short loops, one for each effect, let the processor work on several photons at once. */
 size_t gem_photons_draw(const gem_photon_source *source, gem_emitter emitter, double bound,
-                     gem_random *random, uint64_t start, uint64_t ticks, gem_photon *photons, size_t count) {
+                        gem_random *random, uint64_t start, uint64_t ticks, gem_photon *photons,
+                        size_t count) {
     gem_photon *const end = photons + count, *kept = photons;
     for (gem_photon *photon = photons; photon < end; photon++) {
         photon->tick = start + gem_random_tick(random, ticks, &photon->within_tick);
         photon->strip = gem_random_pick(random, GEM_EFFECT_POSITION, source->strips[emitter]);
         photon->within_strip = gem_random_uniform(random, GEM_EFFECT_POSITION);
-        photon->within_row = source->grid.layout == GEM_ROW ? 0 : gem_random_uniform(random, GEM_EFFECT_POSITION);
+        photon->within_row =
+            source->grid.layout == GEM_ROW ? 0 : gem_random_uniform(random, GEM_EFFECT_POSITION);
     }
     for (gem_photon *photon = photons; photon < end; photon++)
         photon->energy = gem_spectrum_draw(&source->spectra[emitter], random);
     for (gem_photon *photon = photons; photon < end; photon++)
-        if (gem_random_chance(random, GEM_EFFECT_THINNING, rate_at(source, emitter, photon) / bound))
+        if (gem_random_chance(random, GEM_EFFECT_THINNING,
+                              rate_at(source, emitter, photon) / bound))
             *kept++ = *photon;
     return (size_t)(kept - photons);
 }

@@ -69,8 +69,10 @@ double gem_photon_bound(const gem_photon_source *source, gem_emitter emitter, do
 
 /* A Poisson process is a Poisson number of photons, each at a uniform time. Drawing it so keeps
  * time in integers, where summed exponential gaps would pile up libm's last bits. A rate that
- * varies is drawn at its `bound` and thinned: this returns how many of the `count` photons are left. */
+ * varies is drawn at its `bound` and thinned: this returns how many of the `count` photons are
+ * left. */
 size_t gem_photons_draw(const gem_photon_source *source, gem_emitter emitter, double bound,
-                     gem_random *random, uint64_t start, uint64_t ticks, gem_photon *photons, size_t count);
+                        gem_random *random, uint64_t start, uint64_t ticks, gem_photon *photons,
+                        size_t count);
 
 #endif

@@ -69,7 +69,9 @@ void gem_spectrum_close(gem_spectrum *spectrum) {
 /* A density that runs straight from a to b is a falling triangle and a rising one. */
 static double draw_between(gem_curve_point a, gem_curve_point b, gem_random *random) {
     const double rising = sqrt(gem_random_uniform(random, GEM_EFFECT_ENERGY));
-    return a.x + (b.x - a.x) * (gem_random_uniform(random, GEM_EFFECT_ENERGY) * (a.y + b.y) < b.y ? rising : 1 - rising);
+    return a.x + (b.x - a.x) * (gem_random_uniform(random, GEM_EFFECT_ENERGY) * (a.y + b.y) < b.y
+                                    ? rising
+                                    : 1 - rising);
 }
 
 double gem_spectrum_draw(const gem_spectrum *spectrum, gem_random *random) {
@@ -80,5 +82,6 @@ double gem_spectrum_draw(const gem_spectrum *spectrum, gem_random *random) {
         return draw_between(spectrum->table.points[interval], spectrum->table.points[interval + 1],
                             random);
     return spectrum->energy_min +
-           ((double)interval + gem_random_uniform(random, GEM_EFFECT_ENERGY)) * spectrum->energy_step;
+           ((double)interval + gem_random_uniform(random, GEM_EFFECT_ENERGY)) *
+               spectrum->energy_step;
 }

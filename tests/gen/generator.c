@@ -5,6 +5,7 @@
 
 #include "core/edge.h"
 #include "gen/in_memory.h"
+#include "gen/random.h"
 #include "tests/gen/near.h"
 
 enum { PHOTONS = 100000 };
@@ -205,6 +206,22 @@ static void impossible_settings_are_refused(void **state) {
     }
 }
 
+static void inline_draws_equal_those_of_gsl(void **state) {
+    double weights[] = {3, 0, 1, 1e-3, 7, 2, 2};
+    gsl_ran_discrete_t *chances;
+    assert_ok(gem_random_tabulate(weights, GEM_COUNT(weights), &chances));
+    gem_random own, twin;
+    gem_random_start(&own, 1, 0, 0);
+    gem_random_start(&twin, 1, 0, 0);
+    const gsl_rng *gsl = &twin.effect[GEM_EFFECT_NOISE];
+    for (int i = 0; i < PHOTONS; i++) {
+        require(gem_random_gaussian(&own, GEM_EFFECT_NOISE) == gsl_ran_gaussian_ziggurat(gsl, 1));
+        require(gem_random_pick(&own, GEM_EFFECT_NOISE, chances) == gsl_ran_discrete(gsl, chances));
+        require(gem_random_uniform(&own, GEM_EFFECT_NOISE) == gsl_rng_uniform(gsl));
+    }
+    gsl_ran_discrete_free(chances);
+}
+
 TEST_GROUP(test_generator, ORDINARY) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(arrivals_are_poisson),
                                        cmocka_unit_test(charge_follows_gain_and_resolution),
@@ -215,6 +232,7 @@ TEST_GROUP(test_generator, ORDINARY) {
                                        cmocka_unit_test(no_event_is_lost_at_a_block_edge),
                                        cmocka_unit_test(bytes_depend_on_the_seed_alone),
                                        cmocka_unit_test(a_shorter_set_is_a_prefix),
+                                       cmocka_unit_test(inline_draws_equal_those_of_gsl),
                                        cmocka_unit_test(impossible_settings_are_refused)};
     return run_tests_of(tests);
 }

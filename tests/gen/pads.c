@@ -80,7 +80,8 @@ static void pads_get_the_charge_that_falls_on_them(void **state) {
                 thrown[nearest_pad(is_hexagonal, (point){x, y})]++;
             }
             gem_tagged_event events[PADS];
-            for (size_t i = gem_detector_respond(&model.detector, &random, &photon, 1, 0, events); i--;)
+            for (size_t i = gem_detector_respond(&model.detector, &random, &photon, 1, 0, events);
+                 i--;)
                 shares[events[i].channel] = events[i].charge / 50000.0;
             for (uint32_t pad = 0; pad < PADS; pad++) {
                 const double expected = shares[pad] * ELECTRONS;
