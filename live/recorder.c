@@ -111,6 +111,7 @@ static void *write_all(void *recorder) {
             save_if_due(self, &saved_ns);
         }
     }
+    H5Eclear2(H5E_DEFAULT); /* HDF5 does not free the errors of a thread that ends */
     return NULL;
 }
 
