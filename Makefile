@@ -222,12 +222,13 @@ $(BUILD)/public/%.o: $(BUILD)/public/%.symbols $(BUILD)/made/library.a
 $(BUILD)/public/%.map: $(BUILD)/public/%.symbols
 	@{ echo '{ global:'; sed 's/$$/;/' $<; echo 'local: *; };'; } >$@
 
+# A library stays loaded after dlclose (nodelete), since its idle workers are still in its code.
 $(BUILD)/libgemsxr.so.$(VERSION): private NEEDED := $(LIBRARY_LIBS)
 $(BUILD)/libgemsxr-gen.so.$(VERSION): private NEEDED := $(GENERATOR_LIBS)
 $(BUILD)/lib%.so.$(VERSION): $(BUILD)/public/%.o $(BUILD)/public/%.map
 	@echo 'LINK $@'
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared -o $@ $< $(NEEDED) \
-	    -Wl,-z,defs,-soname,lib$*.so.$(SOVERSION),--version-script,$(word 2,$^)
+	    -Wl,-z,defs,-z,nodelete,-soname,lib$*.so.$(SOVERSION),--version-script,$(word 2,$^)
 
 # The loader looks for the first name, and the linker for the second.
 $(BUILD)/lib%.so.$(SOVERSION): $(BUILD)/lib%.so.$(VERSION)

@@ -4,8 +4,6 @@
 #include <omp.h>
 #include <pthread.h>
 #include <sched.h>
-#include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -73,8 +71,8 @@ unsigned gem_host_threads(void) {
 /* OpenMP binds the first thread as the program is loaded. After that, only OpenMP's list of places
  * remembers the process's original affinity. */
 void gem_thread_unbind(void) {
-    /* GCC's OpenMP binds any other thread when it first asks for its place or starts a team.
-     * Asking here keeps that from happening later. */
+    /* GCC's OpenMP binds any other thread when it first asks for its place. Asking here keeps
+     * that from happening later. */
     if (omp_get_place_num() < 0)
         return;
     cpu_set_t all;
@@ -89,29 +87,4 @@ void gem_thread_unbind(void) {
             CPU_SET((size_t)cores[i], &all);
     }
     sched_setaffinity(0, sizeof all, &all); /* If this fails, the thread only stays where it is. */
-}
-
-static atomic_bool workers_are_unbound;
-
-void gem_workers_unbind(void) {
-    workers_are_unbound = true;
-}
-
-void gem_worker_settle(void) {
-    static _Thread_local bool is_unbound;
-    if (workers_are_unbound && !is_unbound) {
-        gem_thread_unbind();
-        is_unbound = true;
-    }
-}
-
-/* A forked child inherits the record of its thread's workers but not the workers, and would wait
- * for them for ever. So they end before a fork, and each process starts new ones when it needs
- * them. */
-static void end_workers(void) {
-    omp_pause_resource(omp_pause_soft, omp_get_initial_device());
-}
-
-__attribute__((constructor)) static void prepare_for_forks(void) {
-    pthread_atfork(end_workers, NULL, NULL);
 }

@@ -27,30 +27,52 @@ static gem_status add_samples(json_t *ceilings, const char *name, size_t bytes,
                : gem_fail_memory();
 }
 
-/* Searching for a byte that is not there reads with the widest loads that the host has. It takes
- * every core whatever OMP_NUM_THREADS says, since a row may. */
+typedef struct stretch {
+    uint8_t *memory;
+    size_t piece_bytes;
+} stretch;
+
+static gem_status fill_piece(void *context, size_t piece, unsigned worker) {
+    const stretch *self = context;
+    (void)worker;
+    memset(self->memory + piece * self->piece_bytes, (int)(piece % 255), self->piece_bytes);
+    return GEM_OK;
+}
+
+static gem_status zero_piece(void *context, size_t piece, unsigned worker) {
+    const stretch *self = context;
+    (void)worker;
+    memset(self->memory + piece * self->piece_bytes, 0, self->piece_bytes);
+    return GEM_OK;
+}
+
+/* Searching for a byte that is not there reads with the widest loads that the host has. */
+static gem_status read_piece(void *context, size_t piece, unsigned worker) {
+    const stretch *self = context;
+    (void)worker;
+    return memchr(self->memory + piece * self->piece_bytes, 255, self->piece_bytes)
+               ? gem_fail(GEM_FAILED, "memory did not keep what was written to it")
+               : GEM_OK;
+}
+
+/* It takes every core whatever OMP_NUM_THREADS says, since a row may. */
 static gem_status time_host(uint8_t *memory, size_t bytes, bool writes, double ns[SAMPLES]) {
     const unsigned cores = gem_host_cores();
-    const size_t pieces = GEM_MAX(bytes / HUGE_PAGE, cores), each = bytes / pieces;
-    bool found = false;
+    const size_t pieces = GEM_MAX(bytes / HUGE_PAGE, cores);
     for (size_t sample = 0; sample < SAMPLES; sample++) {
         const uint64_t began = gem_now_ns();
-#pragma omp parallel for num_threads(cores) schedule(dynamic) reduction(|| : found)
-        for (size_t p = 0; p < pieces; p++)
-            if (writes)
-                memset(memory + p * each, 0, each);
-            else
-                found = memchr(memory + p * each, 255, each) || found;
+        GEM_TRY(gem_pool_run(cores, pieces, writes ? zero_piece : read_piece,
+                             &(stretch){memory, bytes / pieces}));
         ns[sample] = (double)(gem_now_ns() - began);
     }
-    return found ? gem_fail(GEM_FAILED, "memory did not keep what was written to it") : GEM_OK;
+    return GEM_OK;
 }
 
 static gem_status measure_host(uint8_t *memory, size_t bytes, json_t *ceilings) {
     madvise(memory, bytes, MADV_HUGEPAGE);
-#pragma omp parallel for num_threads(gem_host_cores())
-    for (size_t p = 0; p < bytes / HUGE_PAGE; p++)
-        memset(memory + p * HUGE_PAGE, (int)(p % 255), HUGE_PAGE);
+    GEM_TRY(gem_pool_start(gem_host_cores()));
+    GEM_TRY(gem_pool_run(gem_host_cores(), bytes / HUGE_PAGE, fill_piece,
+                         &(stretch){memory, HUGE_PAGE}));
     for (int writes = 0; writes < 2; writes++)
         for (size_t part = bytes; part >= LEAST_PEAK_BYTES; part /= 2) {
             double ns[SAMPLES];

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <omp.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -58,7 +57,6 @@ gem_status gem_trial_start(gem_trial *trial, const gem_experiment *experiment,
                            const gem_configuration *configuration, gem_workload *workload) {
     const size_t capacity = experiment->samples ? experiment->samples : MOST_SAMPLES;
     workload->users++;
-    omp_set_dynamic(0); /* Under OMP_DYNAMIC, a row would get fewer threads than it names. */
     *trial = (gem_trial){.experiment = experiment,
                          .configuration = configuration,
                          .workload = workload,

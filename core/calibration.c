@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "base/error.h"
+#include "base/pool.h"
 #include "core/plane_cells.h"
 #include "core/units.h"
 
@@ -175,19 +176,29 @@ static bool calibrate_span(const gem_calibration *calibration, gem_span *span, u
     return true;
 }
 
+typedef struct calibrating {
+    const gem_calibration *calibration;
+    gem_streams *streams;
+    uint8_t *room[GEM_MAX_STREAMS];
+} calibrating;
+
+static gem_status calibrate_stream(void *context, size_t stream, unsigned worker) {
+    const calibrating *self = context;
+    (void)worker;
+    return calibrate_span(self->calibration, &self->streams->span[stream], self->room[stream])
+               ? GEM_OK
+               : gem_fail_disorder();
+}
+
 bool gem_calibrate(const gem_calibration *calibration, gem_streams *streams, uint8_t *records,
                    unsigned threads) {
-    enum { WORTH_THREADS = 1 << 17 };
-    uint8_t *room[GEM_MAX_STREAMS] = {0};
+    enum { WORTH_THREADS = 1 << 13 };
+    calibrating self = {calibration, streams, {0}};
     for (size_t s = 0; s < streams->count; records += gem_span_bytes(&streams->span[s++]))
-        room[s] = records;
-    bool ordered = true;
-#pragma omp parallel for schedule(dynamic) reduction(&& : ordered)                                 \
-    num_threads(gem_streams_events(streams) >= WORTH_THREADS ? threads : 1)
-    for (size_t s = 0; s < streams->count; s++)
-        ordered = calibrate_span(calibration, &streams->span[s], room[s]) && ordered;
+        self.room[s] = records;
     streams->is_large_mapping = false;
-    return ordered;
+    return gem_pool_run(gem_streams_events(streams) >= WORTH_THREADS ? threads : 1, streams->count,
+                        calibrate_stream, &self) == GEM_OK;
 }
 
 static bool trim_span(const gem_calibration *calibration, const gem_streams *streams,

@@ -3,10 +3,11 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/pool.h"
 #include "core/driver_parts.h"
 #include "core/histogram.h"
 
-enum { MIN_CHUNK = 4096 };
+enum { MIN_CHUNK = 4096, PART_BINS = 1 << 16 };
 
 static bool window_is_last(const gem_driver *driver) {
     return driver->window.first + (driver->window.slices - 1) >= driver->last_slice;
@@ -54,13 +55,20 @@ static bool window_is_remote(const gem_driver *driver) {
     return driver->backend->fetch && !driver->batch.matcher;
 }
 
+static gem_status clear_part(void *context, size_t part, unsigned worker) {
+    const gem_driver *driver = context;
+    const size_t bin = driver->batch.clear_begin + part * PART_BINS;
+    (void)worker;
+    memset(driver->job.window + bin, 0,
+           GEM_MIN(driver->batch.clear_end - bin, PART_BINS) * sizeof(uint32_t));
+    return GEM_OK;
+}
+
 /* In place of a back end that would zero its own copy of the window. */
 static void clear_for_matcher(gem_driver *driver) {
-    enum { PAGE_BINS = 1 << 16 };
-    const size_t begin = driver->batch.clear_begin, end = driver->batch.clear_end;
-#pragma omp parallel for num_threads(gem_job_threads(&driver->job)) if (end - begin > 2 * PAGE_BINS)
-    for (size_t bin = begin; bin < end; bin += PAGE_BINS)
-        memset(driver->job.window + bin, 0, GEM_MIN(end - bin, PAGE_BINS) * sizeof(uint32_t));
+    const size_t bins = driver->batch.clear_end - driver->batch.clear_begin;
+    gem_pool_run(gem_job_threads(&driver->job), (bins + PART_BINS - 1) / PART_BINS, clear_part,
+                 driver);
     driver->batch.clear_begin = driver->batch.clear_end = 0;
 }
 

@@ -160,7 +160,7 @@ static gem_status match(gem_driver *driver) {
         until = known - GEM_MIN(known, gem_rule_match_reach(&driver->rule));
     }
     const gem_match_target target = {&driver->batch.rule, driver->job.window, driver->counters,
-                                     driver->batch.by_slice};
+                                     driver->batch.by_slice, false};
     gem_range_push("match");
     const gem_status status = gem_matcher_decide(
         driver->batch.matcher, GEM_MIN(until, gem_driver_window_end(driver)), &target);

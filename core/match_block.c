@@ -1,6 +1,5 @@
 #include "core/match_block.h"
 
-#include <omp.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -10,6 +9,7 @@ typedef struct tally {
     size_t end; /* of those clusters */
     uint64_t row;
     uint32_t *slice; /* NULL off the axis */
+    bool is_shared;
     gem_counters counters;
     /* Few bins are in the cache, so they are fetched a while before they are counted. */
     uint32_t *waiting[128];
@@ -19,6 +19,7 @@ static void begin_tally(tally *self, const gem_strip_cluster *clusters, size_t b
                         const gem_match_target *target) {
     const gem_axes *axes = &target->rule->axes;
     const uint64_t time = clusters[begin].time;
+    self->is_shared = target->is_shared;
     self->row = gem_axes_nearest_slice(axes, time);
     const gem_u128 row_end = gem_axes_slice_start(axes, self->row + 1);
     const bool is_early = time < axes->time_start, is_late = time >= row_end;
@@ -29,9 +30,8 @@ static void begin_tally(tally *self, const gem_strip_cluster *clusters, size_t b
 }
 
 static void count_waiting(const tally *self, size_t count) {
-    const bool are_shared = omp_get_num_threads() > 1;
     for (size_t i = 0; i < count; i++)
-        if (are_shared)
+        if (self->is_shared)
             __atomic_fetch_add(self->waiting[i], 1, __ATOMIC_RELAXED);
         else
             ++*self->waiting[i];

@@ -10,11 +10,11 @@ typedef struct gem_match_target {
     uint32_t *bins;
     uint64_t *counters;
     gem_counters *by_slice;
+    bool is_shared; /* other threads count in the same bins and rows, but not in these counters */
 } gem_match_target;
 
 /* Counts those of the clusters that lie from tick `from` to before `until`. They are in time order,
- * and include all within gem_matching_reach of that. Other threads of the team may count in the
- * same bins and rows meanwhile, but not in the same counters. */
+ * and include all within gem_matching_reach of that. */
 gem_status gem_match_block(gem_match *match, const gem_strip_cluster *clusters, size_t count,
                            gem_u128 from, gem_u128 until, const gem_match_target *target);
 

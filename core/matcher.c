@@ -2,12 +2,12 @@
  * together with a margin on both sides, whose outcomes are left to its neighbours. */
 #include "core/matcher.h"
 
-#include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "base/error.h"
+#include "base/pool.h"
 
 enum { BLOCK_CLUSTERS = 2048, LEAST_REACHES = 4 /* in a block, so that margins stay cheap */ };
 
@@ -20,6 +20,7 @@ typedef struct run {
 typedef struct worker {
     _Alignas(64) gem_match match;
     gem_strips gathered;
+    gem_counters counters; /* zero between decisions */
 } worker;
 
 struct gem_matcher {
@@ -92,30 +93,38 @@ static gem_status divide_into_blocks(gem_matcher *self, gem_u128 until, uint64_t
     return GEM_OK;
 }
 
-static gem_status decide_block(const gem_matcher *self, gem_u128 from, gem_u128 until,
-                               const gem_match_target *target, uint64_t *counters) {
-    worker *own = &self->workers[omp_get_thread_num()];
-    const uint32_t reach = gem_rule_match_reach(target->rule);
+typedef struct decision {
+    const gem_matcher *matcher;
+    gem_u128 until;
+    gem_match_target target;
+} decision;
+
+static gem_status decide_block(void *context, size_t block, unsigned number) {
+    const decision *whole = context;
+    const gem_matcher *self = whole->matcher;
+    worker *own = &self->workers[number];
+    const gem_u128 from = self->starts[block];
+    const gem_u128 until = block + 1 < self->blocks ? self->starts[block + 1] : whole->until;
+    const uint32_t reach = gem_rule_match_reach(whole->target.rule);
     run all;
     GEM_TRY(gather(self, from - GEM_MIN(from, reach), until + reach, &own->gathered, &all));
-    gem_match_target own_target = *target;
-    own_target.counters = counters;
-    return gem_match_block(&own->match, all.of, all.count, from, until, &own_target);
+    gem_match_target target = whole->target;
+    target.counters = own->counters;
+    return gem_match_block(&own->match, all.of, all.count, from, until, &target);
 }
 
-/* Nothing but memory can fail. */
 static gem_status decide_blocks(const gem_matcher *self, gem_u128 until,
                                 const gem_match_target *target) {
-    enum { FEW_BLOCKS = 4 }; /* are not worth waking the threads for */
-    uint64_t *counters = target->counters;
-    bool has_failed = false;
-#pragma omp parallel for num_threads(self->threads) if (self->blocks > FEW_BLOCKS)                 \
-    schedule(dynamic, 2) reduction(|| : has_failed) reduction(+ : counters[ : GEM_COUNTERS])
-    for (size_t b = 0; b < self->blocks; b++)
-        has_failed |=
-            decide_block(self, self->starts[b], b + 1 < self->blocks ? self->starts[b + 1] : until,
-                         target, counters) != GEM_OK;
-    return has_failed ? gem_fail_memory() : GEM_OK;
+    enum { FEW_BLOCKS = 4 }; /* are not worth the atomic counting */
+    const unsigned threads = self->blocks > FEW_BLOCKS ? self->threads : 1;
+    decision whole = {self, until, *target};
+    whole.target.is_shared = threads > 1;
+    const gem_status status = gem_pool_run(threads, self->blocks, decide_block, &whole);
+    for (worker *own = self->workers; own < self->workers + threads; own++) {
+        gem_counters_add(target->counters, own->counters);
+        memset(own->counters, 0, sizeof own->counters);
+    }
+    return status;
 }
 
 gem_status gem_matcher_decide(gem_matcher *matcher, gem_u128 until,

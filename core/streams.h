@@ -89,6 +89,10 @@ void gem_stream_occupancy(const gem_streams *streams, size_t stream, uint64_t *e
  * flag set in `masked` are passed over, unless that is NULL. */
 uint32_t gem_stream_channel_limit(const gem_streams *streams, size_t stream, const bool *masked);
 
+/* Copies the streams end to end. It uses several threads, because one cannot copy as fast as PCIe
+ * uploads. */
+void gem_streams_gather(const gem_streams *streams, unsigned threads, uint8_t *to);
+
 size_t gem_streams_events(const gem_streams *streams);
 size_t gem_streams_bytes(const gem_streams *streams);
 bool gem_streams_are_ordered(const gem_streams *streams);

@@ -8,12 +8,11 @@
 #include <xxhash.h>
 
 #include "base/error.h"
+#include "base/pool.h"
+#include "base/wait.h"
 #include "core/edge.h"
 
-enum {
-    BLOCKS_A_ROUND = 4096,
-    MOST_UNSEEN = 1 << 21 /* photons in a row with no event: the detector is blind */
-};
+enum { MOST_UNSEEN = 1 << 21 }; /* photons in a row with no event: the detector is blind */
 
 typedef struct generator {
     gem_model model;
@@ -30,10 +29,10 @@ typedef struct generator {
     uint64_t events, unseen;
     uint64_t *live_from; /* for each channel, with a dead time */
     gem_truth_writer truth;
-    atomic_bool finished;
 
-    gem_status status;
-    char message[GEM_MESSAGE_BYTES];
+    atomic_bool finished;
+    atomic_size_t next_block;
+    gem_turns booking;
 } generator;
 
 /* A block's records, dealt out to the cards, one card after another. They lie in the block's spare
@@ -42,16 +41,6 @@ typedef struct dealt_block {
     gem_streams streams;
     uint64_t first_event[GEM_MAX_STREAMS]; /* its place in each file */
 } dealt_block;
-
-/* Carries this thread's error over to the one that called gem_generate. */
-static void stop_with(generator *self, gem_status status) {
-#pragma omp critical(generator_failure)
-    if (self->status == GEM_OK) {
-        self->status = status;
-        snprintf(self->message, sizeof self->message, "%s", gem_error_message());
-    }
-    self->finished = true;
-}
 
 /* An event that comes while its channel is dead is lost, and does not prolong the dead time. */
 static void apply_dead_time(generator *self, gem_block *block) {
@@ -164,31 +153,33 @@ static gem_status write_block(const generator *self, const dealt_block *dealt) {
     return GEM_OK;
 }
 
-static void work_through_round(generator *self, uint64_t first, uint64_t blocks) {
-    gem_block block = {0};
+/* A block takes its turn even if it is not needed any more, since later ones wait for that. */
+static gem_status make_block(generator *self, size_t number, gem_block *block) {
     dealt_block dealt;
-#pragma omp for ordered schedule(dynamic)
-    for (uint64_t number = first; number < first + blocks; number++) {
-        if (self->finished)
-            continue;
-        if (!gem_block_fill(&block, &self->model, number)) {
-            stop_with(self, gem_fail_memory());
-            continue;
-        }
-        if (!self->dead_time) /* otherwise book() applies that in turn, and then deals */
-            deal(self, &block, &dealt.streams);
-        bool booked = false;
-#pragma omp ordered
-        if (!self->finished) {
-            const gem_status status = book(self, number, &block, &dealt);
-            booked = status == GEM_OK;
-            if (!booked)
-                stop_with(self, status);
-        }
-        if (booked && write_block(self, &dealt) != GEM_OK)
-            stop_with(self, GEM_FAILED);
-    }
+    const bool is_filled = gem_block_fill(block, &self->model, number);
+    if (is_filled && !self->dead_time) /* otherwise book() applies that in turn, and then deals */
+        deal(self, block, &dealt.streams);
+    gem_turns_await(&self->booking, number);
+    const bool is_needed = !self->finished;
+    const gem_status status = !is_needed  ? GEM_OK
+                              : is_filled ? book(self, number, block, &dealt)
+                                          : gem_fail_memory();
+    if (status != GEM_OK)
+        self->finished = true;
+    gem_turns_pass(&self->booking);
+    return is_needed && status == GEM_OK ? write_block(self, &dealt) : status;
+}
+
+static gem_status make_blocks(void *context, size_t index, unsigned worker) {
+    generator *self = context;
+    gem_block block = {0};
+    gem_status status = GEM_OK;
+    (void)index, (void)worker;
+    while (status == GEM_OK && !self->finished)
+        status = make_block(self, self->next_block++, &block);
+    self->finished = true;
     gem_block_release(&block);
+    return status;
 }
 
 static gem_status run(generator *self, const gem_config *config) {
@@ -215,16 +206,9 @@ static gem_status run(generator *self, const gem_config *config) {
         self->files[card].events = (gem_optional){true, 0};
     }
     self->finished = self->wanted_events == 0 || self->end_time == 0;
-    /* Blocks are made in rounds, which start short. Once the set is finished, the threads must
-     * still take turns for the rest of the round, and on a busy host each turn waits for the
-     * scheduler. */
-    for (uint64_t first = 0, blocks; !self->finished; first += blocks) {
-        blocks = GEM_MIN(3 * first + 2 * (uint64_t)self->generation->threads, BLOCKS_A_ROUND);
-#pragma omp parallel num_threads((int)GEM_MIN(self->generation->threads, blocks_that_fit))
-        work_through_round(self, first, blocks);
-    }
-    if (self->status != GEM_OK)
-        return gem_fail(self->status, "%s", self->message);
+    const size_t threads = (size_t)GEM_MIN(self->generation->threads, blocks_that_fit);
+    GEM_TRY(gem_pool_start(threads));
+    GEM_TRY(gem_pool_run(threads, threads, make_blocks, self));
     for (size_t card = 0; card < self->cards; card++)
         self->files[card].xxh3 = (gem_optional){true, XXH3_64bits_digest(self->hashes[card])};
     return self->truth.files ? gem_truth_writer_finish(&self->truth) : GEM_OK;

@@ -6,7 +6,7 @@
  * arrive; see docs/streaming.md.
  *
  * A struct that the library hands out may gain fields at its end in later releases.
- * The library never prints, and exits only if OpenMP cannot start a thread. A handle is used by one
+ * The library never prints and never exits. A handle is used by one
  * thread at a time, but data, settings and options may be shared by threads that only read them.
  * Every *_free accepts NULL. */
 #ifndef GEMSXR_H
@@ -276,7 +276,7 @@ typedef gem_status gem_cluster_handler(void *context, const gem_listed_cluster *
 
 /* Hands over every cluster, rejected ones too, in an order that no option changes. This is a pass
  * of its own, and needs no run. With `cpu` and `cuda` it takes all their threads, but the handler
- * is called only on the calling one, from within OpenMP's team; so it must return, and not jump
+ * is called only on the calling one, while the others work on; so it must return, and not jump
  * out. */
 gem_status gem_analyser_list_clusters(const gem_analyser *analyser, gem_cluster_handler *handler,
                                       void *context);

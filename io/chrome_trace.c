@@ -7,6 +7,7 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "base/trace.h"
+#include "base/wait.h"
 #include "io/json.h"
 
 typedef struct range {
@@ -26,17 +27,17 @@ static struct recording {
 static void record(const char *name, const char *lane, uint64_t begin, uint64_t end) {
     range heard = {.name = name, .begin = begin, .end = end};
     snprintf(heard.lane, sizeof heard.lane, "%s", lane);
-#pragma omp critical(chrome_trace)
-    {
-        range *ranges = gem_array_with_room(recording.ranges, recording.count, &recording.capacity,
-                                            sizeof heard);
-        if (ranges) {
-            recording.ranges = ranges;
-            ranges[recording.count++] = heard;
-        } else {
-            recording.overflowed = true;
-        }
+    static gem_lock lock;
+    gem_lock_take(&lock);
+    range *ranges =
+        gem_array_with_room(recording.ranges, recording.count, &recording.capacity, sizeof heard);
+    if (ranges) {
+        recording.ranges = ranges;
+        ranges[recording.count++] = heard;
+    } else {
+        recording.overflowed = true;
     }
+    gem_lock_release(&lock);
 }
 
 gem_status gem_chrome_trace_start(const char *path) {

@@ -4,10 +4,11 @@
 #include "io/hdf5_chunks.h"
 
 #include <endian.h>
-#include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zlib.h>
+
+#include "base/pool.h"
 
 enum {
     MOST_THREADS = 32,
@@ -93,16 +94,14 @@ static bool compress_job(const gem_chunker *self, worker *own, job *task) {
     return true;
 }
 
+static gem_status run_job(void *context, size_t index, unsigned number) {
+    gem_chunker *self = context;
+    self->jobs[index].compressed = self->compressed + index * self->job_room;
+    return compress_job(self, &self->workers[number], &self->jobs[index]) ? GEM_OK : GEM_FAILED;
+}
+
 static gem_status write_jobs(gem_chunker *self, const gem_hdf5 *file, hid_t dataset, size_t count) {
-    bool has_failed = false;
-#pragma omp parallel for num_threads(self->threads) schedule(dynamic) if (count > 1)               \
-    reduction(||                                                                                   \
-              : has_failed)
-    for (size_t j = 0; j < count; j++) {
-        self->jobs[j].compressed = self->compressed + j * self->job_room;
-        has_failed |= !compress_job(self, &self->workers[omp_get_thread_num()], &self->jobs[j]);
-    }
-    if (has_failed)
+    if (gem_pool_run(self->threads, count, run_job, self) != GEM_OK)
         return gem_fail(GEM_FAILED, "cannot compress %s", file->name);
     for (const job *own = self->jobs; own < self->jobs + count; own++)
         if (own->bytes)

@@ -4,6 +4,7 @@
 
 #include "base/embedded.h"
 #include "base/number.h"
+#include "base/pool.h"
 #include "core/backend.h"
 
 extern const gem_backend gem_backend_octave, gem_backend_staged, gem_backend_seq, gem_backend_cpu;
@@ -17,8 +18,6 @@ extern const gem_backend *const gem_backends[];
 
 extern const char *const gem_isa_names[];
 extern const char *const gem_transfer_names[];
-
-enum { GEM_MAX_THREADS = 1024 };
 
 gem_options gem_options_default(void);
 

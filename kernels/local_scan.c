@@ -16,8 +16,8 @@ static void count_cluster(void *context, const gem_cluster *cluster, const gem_c
     if (!local->by_slice)
         return;
     const uint64_t time = gem_rule_counting_time(&scan->rule, cluster);
-#pragma omp atomic
-    local->by_slice[gem_axes_nearest_slice(&scan->rule.axes, time)][outcome]++;
+    gem_add_atomically(&local->by_slice[gem_axes_nearest_slice(&scan->rule.axes, time)][outcome],
+                       1);
 }
 
 void gem_local_scan_start(gem_local_scan *local, const gem_batch *batch, gem_surroundings around) {

@@ -20,18 +20,35 @@ uint32_t *gem_scan_claim(gem_scan *scan, size_t first_bin, size_t slices) {
     return share->bins + first_bin;
 }
 
+void gem_notes_count(const gem_notes *notes, uint32_t *window) {
+    const uint32_t *bin = notes->bins, *const end = bin + notes->count;
+    for (uint32_t *slice = window + notes->first_bin; bin < end; bin++)
+        slice[*bin]++;
+}
+
+gem_notes *gem_scan_notes_for(const gem_scan *scan, size_t bin) {
+    const size_t slice_bins = gem_axes_slice_bins(&scan->rule.axes);
+    for (int side = 0; scan->notes && side < GEM_SHARED_SLICES; side++)
+        if (bin >= scan->notes[side].first_bin && bin - scan->notes[side].first_bin < slice_bins)
+            return &scan->notes[side];
+    return NULL;
+}
+
 void gem_scan_count_slowly(gem_scan *scan, size_t bin) {
     enum { BINS_AHEAD = 4096 };
     gem_share *share = &scan->share;
     if (bin >= share->begin && bin < share->end) {
         gem_share_clear(share, GEM_MIN(bin + BINS_AHEAD, share->end));
         share->bins[bin]++;
-    } else if (scan->lend) {
-        ++*scan->lend(scan->lend_context, bin);
-    } else {
-#pragma omp atomic
-        share->bins[bin]++;
+        return;
     }
+    gem_notes *notes = gem_scan_notes_for(scan, bin);
+    if (notes)
+        notes->bins[notes->count++] = (uint32_t)(bin - notes->first_bin);
+    else if (scan->lend)
+        ++*scan->lend(scan->lend_context, bin);
+    else
+        __atomic_fetch_add(&share->bins[bin], 1, __ATOMIC_RELAXED);
 }
 
 void gem_scan_start(gem_scan *scan, const gem_rule *rule, gem_share share) {

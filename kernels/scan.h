@@ -18,10 +18,24 @@ typedef struct gem_share {
  * in the copy. The copy is good until the next call. */
 typedef uint32_t *gem_lender(void *context, size_t bin);
 
+/* A thread's counts for one shared slice, as a list of bins within that slice. */
+typedef struct gem_notes {
+    size_t first_bin; /* of the slice */
+    uint32_t *bins;
+    size_t count;
+} gem_notes;
+
+/* A thread shares the slice before its own bins, and the one after them. */
+enum { GEM_FIRST_SLICE, GEM_LAST_SLICE, GEM_SHARED_SLICES };
+
+void gem_notes_count(const gem_notes *notes, uint32_t *window);
+
 typedef struct gem_scan {
     gem_rule rule;
     gem_share share;
-    gem_lender *lend; /* if NULL, shared bins are counted atomically */
+    /* If both of these are NULL, shared bins are counted atomically. */
+    gem_notes *notes; /* one for each shared slice */
+    gem_lender *lend;
     void *lend_context;
     uint64_t counters[GEM_COUNTERS];
     gem_carry carry; /* the open pack */
@@ -47,7 +61,16 @@ void gem_share_clear(gem_share *share, size_t end);
  * returns NULL, each bin has to go through gem_scan_count instead. */
 uint32_t *gem_scan_claim(gem_scan *scan, size_t first_bin, size_t slices);
 
+/* The notes in which this bin is to be counted, or NULL. */
+gem_notes *gem_scan_notes_for(const gem_scan *scan, size_t bin);
+
 void gem_scan_count_slowly(gem_scan *scan, size_t bin);
+
+/* For the counters of a slice, to which several threads add. */
+GEM_INLINE void gem_add_atomically(uint64_t *counter, uint64_t amount) {
+    if (amount)
+        __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED);
+}
 
 GEM_INLINE void gem_scan_count(gem_scan *scan, size_t bin) {
     const gem_share *share = &scan->share;

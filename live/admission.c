@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/push.h"
+#include "base/pool.h"
 #include "live/clean.h"
 #include "live/clocks.h"
 
@@ -220,11 +221,26 @@ static void make_piece(gem_intake *self, gem_message *message, const gem_cleanin
     self->pieces[message->header.card] = (gem_piece){span.records, gem_span_bytes(&span), clock};
 }
 
-void gem_admit_messages(gem_intake *intake) {
-    enum { EVENTS_WORTH_THREADS = 16384 };
-    gem_message *admitted[GEM_MAX_STREAMS];
+/* The messages that are admitted together, at most one of each card. */
+typedef struct admission {
+    const gem_intake *intake;
+    gem_message *messages[GEM_MAX_STREAMS];
     gem_ticks allowed[GEM_MAX_STREAMS];
     gem_cleaning cleanings[GEM_MAX_STREAMS];
+} admission;
+
+static gem_status clean_message(void *context, size_t index, unsigned worker) {
+    admission *self = context;
+    (void)worker;
+    self->cleanings[index] = gem_clean(gem_message_span(self->messages[index]),
+                                       self->allowed[index], self->intake->inbox->channel_limit);
+    return GEM_OK;
+}
+
+void gem_admit_messages(gem_intake *intake) {
+    enum { EVENTS_WORTH_THREADS = 16384 };
+    admission admitted;
+    admitted.intake = intake;
     size_t count = 0, events = 0;
     if (!intake->has_begun && !gem_clocks_place_axis(intake))
         return;
@@ -239,16 +255,13 @@ void gem_admit_messages(gem_intake *intake) {
             continue;
         admit(intake, card, verdict);
         const gem_message *next = card->current;
-        allowed[count] =
+        admitted.allowed[count] =
             (gem_ticks){GEM_MAX(clock_of(intake, next), card->floor), next->header.clock};
-        admitted[count++] = card->current;
+        admitted.messages[count++] = card->current;
         events += next->events;
     }
-#pragma omp parallel for schedule(dynamic)                                                         \
-    num_threads(intake->threads) if (count > 1 && events > EVENTS_WORTH_THREADS)
+    gem_pool_run(events > EVENTS_WORTH_THREADS ? intake->threads : 1, count, clean_message,
+                 &admitted);
     for (size_t i = 0; i < count; i++)
-        cleanings[i] =
-            gem_clean(gem_message_span(admitted[i]), allowed[i], intake->inbox->channel_limit);
-    for (size_t i = 0; i < count; i++)
-        make_piece(intake, admitted[i], &cleanings[i]);
+        make_piece(intake, admitted.messages[i], &admitted.cleanings[i]);
 }

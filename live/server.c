@@ -68,8 +68,8 @@ static gem_status take_slice(void *server, const gem_slice *slice) {
                                                 : GEM_OK;
 }
 
-/* OpenMP's threads spin, so ZeroMQ's need cores of their own, and as many are left for a sender on
- * this host. */
+/* The analysis's threads spin, so ZeroMQ's need cores of their own, and as many are left for a
+ * sender on this host. */
 void gem_server_choose_threads(unsigned cores, gem_server_options *options) {
     if (!options->io_threads)
         options->io_threads = gem_network_default_threads(cores, options->cards);

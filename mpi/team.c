@@ -88,9 +88,6 @@ unsigned gem_team_share_cores(gem_team team) {
     for (size_t core = 0; core < CPU_SETSIZE; core++)
         if (CPU_ISSET(core, &own))
             sharers = GEM_MAX(sharers, claims[core]);
-    /* Every rank's OpenMP would bind its threads to the same first few cores. */
-    if (sharers > 1)
-        gem_workers_unbind();
     const unsigned share = GEM_MAX(gem_host_cores() / (unsigned)sharers, 1);
     return GEM_MIN(share, gem_host_threads());
 }

@@ -32,7 +32,7 @@ void gem_team_rest(gem_team team);
 bool gem_team_is_on_one_host(gem_team team);
 
 /* Gives the default number of threads: this rank's share of the cores that it has in common with
- * others. Where it shares any, its workers are not bound. Call gem_thread_unbind first. */
+ * others. Call gem_thread_unbind first. */
 unsigned gem_team_share_cores(gem_team team);
 
 /* If the back end needs a GPU, the ranks of a host take its GPUs in turn. */

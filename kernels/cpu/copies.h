@@ -4,9 +4,8 @@
 #ifndef GEM_KERNELS_CPU_COPIES_H
 #define GEM_KERNELS_CPU_COPIES_H
 
-#include <omp.h>
-
 #include "base/util.h"
+#include "base/wait.h"
 
 enum {
     MAX_COPY_BINS = 1 << 21, /* bounds the memory; threads seldom collide in a larger slice */
@@ -18,7 +17,7 @@ enum {
 typedef struct shared_window {
     uint32_t *bins;
     size_t slice_bins;
-    omp_lock_t locks[STRIPE_LOCKS];
+    gem_lock locks[STRIPE_LOCKS];
 } shared_window;
 
 typedef struct copy {
@@ -31,7 +30,7 @@ typedef struct copies {
     copy of[COPIES];
 } copies;
 
-static omp_lock_t *lock_of(shared_window *window, size_t bin_in_slice) {
+static gem_lock *lock_of(shared_window *window, size_t bin_in_slice) {
     return &window->locks[bin_in_slice / STRIPE_BINS % STRIPE_LOCKS];
 }
 
@@ -39,13 +38,13 @@ static void return_copy(shared_window *window, copy *c) {
     for (size_t done = 0; c->begin + done < c->end; done += STRIPE_BINS) {
         const size_t count = GEM_MIN(STRIPE_BINS, window->slice_bins - done);
         uint32_t *from = c->bins + done, *to = window->bins + c->begin + done;
-        omp_set_lock(lock_of(window, done));
+        gem_lock_take(lock_of(window, done));
 #pragma omp simd
         for (size_t i = 0; i < count; i++) {
             to[i] += from[i];
             from[i] = 0;
         }
-        omp_unset_lock(lock_of(window, done));
+        gem_lock_release(lock_of(window, done));
     }
     c->begin = c->end = 0;
 }
@@ -73,11 +72,10 @@ static uint32_t *lend_copy(void *context, size_t bin) {
 
 /* Adds one to a bin. It is safe while other threads return their copies or count atomically. */
 static void count_shared(shared_window *window, size_t bin) {
-    omp_lock_t *lock = lock_of(window, bin % window->slice_bins);
-    omp_set_lock(lock);
-#pragma omp atomic
-    window->bins[bin]++;
-    omp_unset_lock(lock);
+    gem_lock *lock = lock_of(window, bin % window->slice_bins);
+    gem_lock_take(lock);
+    __atomic_fetch_add(&window->bins[bin], 1, __ATOMIC_RELAXED);
+    gem_lock_release(lock);
 }
 
 #endif

@@ -34,6 +34,12 @@ static void clear_empty_slices(const tile *t, gem_scan *scan) {
 static void count_accepted(const tile *t, gem_scan *scan) {
     const size_t first_bin = t->axis.first_bin;
     const ptrdiff_t accepted = t->accepted;
+    gem_notes *notes = t->axis.slices == 1 ? gem_scan_notes_for(scan, first_bin) : NULL;
+    if (notes) {
+        memcpy(notes->bins + notes->count, t->bins, (size_t)accepted * sizeof *t->bins);
+        notes->count += (size_t)accepted;
+        return;
+    }
     uint32_t *bins = accepted ? gem_scan_claim(scan, first_bin, (size_t)t->axis.slices) : NULL;
     if (bins) {
 #pragma GCC unroll 4

@@ -1,34 +1,32 @@
-/* The back end `cpu` divides each batch into a few pieces for each thread, with the edges between
- * packs, and runs the best pass that the host has over each piece. Where a pack is too long for an
- * edge to avoid it, seam.h joins the pieces.
+/* The back end `cpu` divides each batch into a few pieces for each thread (pieces.h), and runs the
+ * best pass that the host has over each piece. Where a pack is too long for an edge to avoid it,
+ * seam.h joins the pieces.
  *
- * Pieces follow each other in time, so two of them meet only in the slice at their common edge.
- * Those slices are zeroed first, and counted in copies (copies.h) or else atomically. Every other
- * slice belongs to one piece alone. */
-#include <omp.h>
-#include <stdio.h>
+ * Two pieces meet only in the slice at their common edge, and every other slice belongs to one
+ * piece alone. In a small batch, the pieces note their counts for the shared slices, and one thread
+ * for each slice adds those afterwards. In a large one, the shared slices are zeroed first, and
+ * counted in copies (copies.h) or else atomically. */
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "base/system.h"
 #include "kernels/backends.h"
 #include "kernels/cpu/pass.h"
+#include "kernels/cpu/pieces.h"
 #include "kernels/cpu/seam.h"
 
 enum {
-    ROUNDS = 6,                    /* in each round, every thread gets one piece */
-    MIN_PIECE_EVENTS = 4096,       /* fewer are not worth waking a thread for */
-    MIN_LIVE_PIECE_EVENTS = 16384, /* higher, as nearly all of a live piece lies in shared slices */
-    EDGE_REACH = 1 << 13 /* an edge that is more events than this into a pack stays there */
+    MOST_NOTED_EVENTS = 1 << 20,
+    MOST_NOTED_IN_A_SLICE = 1 << 17, /* events; with more, the thread that adds them takes long */
 };
 
+typedef enum sharing { BY_NOTES, BY_COPIES, BY_ATOMICS } sharing;
+
+/* What a piece leaves behind. */
 typedef struct piece {
-    gem_edge end;
-    gem_streams streams;
-    gem_surroundings around; /* this and the next two are for the local rule */
-    gem_events leftovers;
+    _Alignas(64) gem_notes notes[GEM_SHARED_SLICES];
+    gem_counters counters;
+    gem_events leftovers; /* this and the next are for the local rule */
     gem_strips strips;
-    size_t first_bin; /* of the slice in which it starts */
 } piece;
 
 /* What one thread keeps. Most of it is never touched, and so takes no memory. */
@@ -48,9 +46,15 @@ typedef struct cpu {
     worker **workers;
     piece *pieces;
     size_t most_pieces;
-    char failure[GEM_MESSAGE_BYTES]; /* of a thread, under the local rule */
+    uint32_t *notes; /* for each of a piece's shared slices, room for `noted_events` */
+    size_t noted_events;
     shared_window window;
     seam seam;
+
+    /* These are of the current batch. */
+    division division;
+    sharing sharing;
+    atomic_size_t next_piece;
 } cpu;
 
 static bool scalar_pass(void *scratch, gem_scan *scan, gem_streams *streams, gem_extent extent) {
@@ -111,26 +115,6 @@ static gem_status cpu_probe(const gem_options *options) {
     return gem_cpu_choose_isa(options->isa, &isa);
 }
 
-/* How a batch is divided. Each round takes half of what is left, and the last all of it: the large
- * pieces keep the edges few, and the small ones let the threads finish together. */
-typedef struct division {
-    size_t events, threads, rounds;
-} division;
-
-static division divide(const gem_job *job, size_t threads, size_t events) {
-    const size_t least = job->input ? MIN_PIECE_EVENTS : MIN_LIVE_PIECE_EVENTS;
-    division d = {events, GEM_MIN(threads, events / least + 1), 1};
-    while (d.threads > 1 && d.rounds < ROUNDS && events / d.threads >> d.rounds >= least)
-        d.rounds++;
-    return d;
-}
-
-static size_t events_up_to_end(const division *d, size_t round, size_t turn) {
-    const size_t left = d->events >> round;
-    const size_t taken = round + 1 < d->rounds ? left - left / 2 : left;
-    return d->events - left + taken * (turn + 1) / d->threads;
-}
-
 static void *scratch_of(worker *w) {
     return w->scratch + -(uintptr_t)w->scratch % GEM_SCRATCH_ALIGNMENT;
 }
@@ -163,28 +147,47 @@ static worker *new_worker(cpu *self) {
     return w;
 }
 
+static void *zeroed_lines(size_t count, size_t bytes) {
+    void *memory = aligned_alloc(64, count * bytes);
+    return memory ? memset(memory, 0, count * bytes) : NULL;
+}
+
+static gem_status open_pieces(cpu *self, const schedule *most) {
+    const size_t count = most->threads * most->rounds;
+    self->pieces = zeroed_lines(count, sizeof *self->pieces);
+    self->division.tried = zeroed_lines(count + 1, sizeof(border));
+    self->division.borders = calloc(count + 1, sizeof(border *));
+    self->noted_events = most->threads > 1 ? GEM_MIN(most->events, MOST_NOTED_EVENTS) : 0;
+    const size_t note_bytes = GEM_SHARED_SLICES * self->noted_events * sizeof *self->notes;
+    self->notes = note_bytes ? malloc(note_bytes) : NULL;
+    if (!self->pieces || !self->division.tried || !self->division.borders ||
+        (note_bytes && !self->notes))
+        return gem_fail_memory();
+    self->most_pieces = count;
+    if (!self->job->input && note_bytes) /* Page faults would delay a live slice. */
+        explicit_bzero(self->notes, note_bytes);
+    return GEM_OK;
+}
+
 static gem_status cpu_open(gem_job *job, void **state) {
     cpu *self = *state = calloc(1, sizeof *self);
     if (!self)
         return gem_fail_memory();
-    for (int i = 0; i < STRIPE_LOCKS; i++)
-        omp_init_lock(&self->window.locks[i]);
     GEM_TRY(gem_cpu_choose_isa(job->options.isa, &job->options.isa));
     if (!job->options.chunk)
         job->options.chunk = gem_job_largest_chunk(job);
-    const division most = divide(job, job->options.threads, gem_job_most_events(job));
+    const schedule most = schedule_for(job->options.threads, gem_job_most_events(job));
     self->job = job;
     self->pass = passes[job->options.isa];
     self->window.bins = job->window;
     self->window.slice_bins = gem_axes_slice_bins(&job->rule.axes);
     if (self->window.slice_bins > INT32_MAX) /* more than a lane can number */
         self->pass = &pass_scalar;
-    self->workers = calloc(most.threads, sizeof(worker *));
-    self->pieces = calloc(most.threads * most.rounds, sizeof *self->pieces);
-    if (!self->workers || !self->pieces)
+    GEM_TRY(gem_pool_start(most.threads));
+    GEM_TRY(open_pieces(self, &most));
+    if (!(self->workers = calloc(most.threads, sizeof(worker *))))
         return gem_fail_memory();
     self->threads = most.threads;
-    self->most_pieces = most.threads * most.rounds;
     for (size_t i = 0; i < self->threads; i++) {
         self->workers[i] = new_worker(self);
         if (!self->workers[i])
@@ -197,8 +200,6 @@ static gem_status cpu_open(gem_job *job, void **state) {
 
 static void cpu_close(void *state) {
     cpu *self = state;
-    for (int i = 0; i < STRIPE_LOCKS; i++)
-        omp_destroy_lock(&self->window.locks[i]);
     for (size_t i = 0; i < self->threads && self->workers[i]; i++) {
         gem_linker_close(self->workers[i]->local.linker);
         free(self->workers[i]->linked.of);
@@ -210,246 +211,197 @@ static void cpu_close(void *state) {
     }
     free(self->workers);
     free(self->pieces);
+    free(self->division.tried);
+    free(self->division.borders);
+    free(self->notes);
     free(self);
 }
 
-/* Places an edge near the event number `rank`, at the start of a pack. Returns false if the edge
- * has to stay within a pack. A seam cannot keep counters for each slice, so a batch that needs
- * those gives up such an edge instead. */
-static bool place_edge(const gem_batch *batch, size_t rank, gem_edge *edge) {
-    gem_edge_at_rank(&batch->streams, rank, edge);
-    if (batch->rule.linking.kind == GEM_LOCAL_RULE)
-        return true;
-    gem_edge pack_start = *edge;
-    if (gem_edge_to_pack_start(&batch->streams, &batch->rule, EDGE_REACH, &pack_start))
-        *edge = pack_start;
-    else if (batch->by_slice)
-        *edge = (gem_edge){{0}};
-    else
-        return false;
-    return true;
+/* ---- The shared slices ---- */
+
+/* A copy costs about as much for each of its bins as an event costs if it is counted atomically,
+ * and an eighth of that if it is noted. In a live batch many threads contend for one slice, which
+ * makes the atomics dearer. */
+static sharing choose_sharing(const cpu *self) {
+    const division *d = &self->division;
+    const size_t slice_bins = self->window.slice_bins, events = d->schedule.events;
+    if (d->pieces == 1)
+        return BY_ATOMICS; /* of which there are none */
+    const size_t shared = (first_bin_of(d, d->pieces - 1) - first_bin_of(d, 1)) / slice_bins + 1;
+    if (events <= self->noted_events && slice_bins <= UINT32_MAX && !d->has_seams &&
+        events / shared <= GEM_MIN(8 * slice_bins, MOST_NOTED_IN_A_SLICE))
+        return BY_NOTES;
+    const size_t worth = events / d->schedule.threads * (self->job->input ? 1 : 8);
+    return slice_bins <= GEM_MIN(MAX_COPY_BINS, worth) ? BY_COPIES : BY_ATOMICS;
 }
 
-/* Splits the batch at the pieces' edges, and drops the empty pieces. Returns false if time goes
- * backwards at an edge. */
-static bool split_into_pieces(const gem_batch *batch, piece *pieces, size_t *count) {
-    gem_streams rest = batch->streams;
-    size_t kept = 0;
-    bool ordered = true;
-    for (size_t p = 0; p < *count; p++) {
-        gem_edge edge;
-        for (size_t s = 0; s < rest.count; s++) {
-            const size_t taken = batch->streams.span[s].events - rest.span[s].events;
-            edge.before[s] = GEM_MAX(pieces[p].end.before[s], taken) - taken;
-        }
-        const uint64_t slice =
-            gem_axes_nearest_slice(&batch->rule.axes, gem_streams_earliest(&rest));
-        const size_t first_bin = slice * gem_axes_slice_bins(&batch->rule.axes);
-        ordered &= kept == 0 || first_bin >= pieces[kept - 1].first_bin;
-        pieces[kept].first_bin = first_bin;
-        ordered &= gem_streams_split(&rest, &edge, &pieces[kept].streams);
-        kept += gem_streams_events(&pieces[kept].streams) > 0;
-    }
-    *count = GEM_MAX(kept, 1);
-    return ordered;
-}
-
-static gem_share share_between(const cpu *self, const gem_batch *batch, size_t begin, size_t end) {
+static gem_share share_between(const cpu *self, size_t begin, size_t end) {
+    const gem_batch *batch = self->division.batch;
     end = GEM_MIN(end, batch->clear_end);
     begin = GEM_MIN(begin, end);
     const size_t cleared = GEM_MAX(begin, batch->clear_begin);
     return (gem_share){self->job->window, begin, GEM_MIN(cleared, end), end};
 }
 
-/* Zeroes the slice in which piece `p` meets the one before, unless an earlier edge lies there too.
- */
-static void clear_edge(const cpu *self, const gem_batch *batch, size_t p) {
-    const size_t begin = self->pieces[p].first_bin;
-    if (p > 1 && begin == self->pieces[p - 1].first_bin)
+/* Zeroes the slice in which the piece `index` meets the next, and adds any notes for it. If several
+ * edges lie in one slice, the task of the first does it for all. */
+static gem_status settle_shared_slice(void *context, size_t index, unsigned number) {
+    const cpu *self = context;
+    const division *d = &self->division;
+    const size_t first_bin = first_bin_of(d, index + 1);
+    (void)number;
+    if (index > 0 && first_bin_of(d, index) == first_bin)
+        return GEM_OK;
+    gem_share slice = share_between(self, first_bin, first_bin + self->window.slice_bins);
+    gem_share_clear(&slice, slice.end);
+    if (self->sharing != BY_NOTES)
+        return GEM_OK;
+    for (size_t p = index + 1; p < d->pieces && first_bin_of(d, p) == first_bin; p++) {
+        gem_notes_count(&self->pieces[p - 1].notes[GEM_LAST_SLICE], self->job->window);
+        gem_notes_count(&self->pieces[p].notes[GEM_FIRST_SLICE], self->job->window);
+    }
+    return GEM_OK;
+}
+
+static gem_status settle_shared_slices(cpu *self) {
+    const division *d = &self->division;
+    const bool is_one = d->pieces < 3 || first_bin_of(d, 1) == first_bin_of(d, d->pieces - 1);
+    return gem_pool_run(d->schedule.threads, is_one ? d->pieces > 1 : d->pieces - 1,
+                        settle_shared_slice, self);
+}
+
+/* ---- The pieces ---- */
+
+/* A piece has no more counts than events, so its notes fit where its events lie in the batch. */
+static void start_piece(const cpu *self, worker *w, size_t p) {
+    const division *d = &self->division;
+    const size_t first_bin = p == 0 ? SIZE_MAX : first_bin_of(d, p);
+    const size_t end = p + 1 == d->pieces ? SIZE_MAX : first_bin_of(d, p + 1);
+    gem_scan_start(&w->scan, &d->batch->rule,
+                   share_between(self, p == 0 ? 0 : first_bin + self->window.slice_bins, end));
+    w->scan.lend = self->sharing == BY_COPIES ? lend_copy : NULL;
+    w->scan.notes = self->sharing == BY_NOTES ? self->pieces[p].notes : NULL;
+    if (!w->scan.notes)
         return;
-    gem_share edge =
-        share_between(self, batch, begin, begin + gem_axes_slice_bins(&batch->rule.axes));
-    gem_share_clear(&edge, edge.end);
+    uint32_t *room = self->notes + d->borders[p]->rank;
+    w->scan.notes[GEM_FIRST_SLICE] = (gem_notes){first_bin, room, 0};
+    w->scan.notes[GEM_LAST_SLICE] = (gem_notes){end, room + self->noted_events, 0};
 }
 
-static worker *start_piece(const cpu *self, const gem_batch *batch, size_t p, size_t count) {
-    const piece *own = &self->pieces[p];
-    worker *w = self->workers[omp_get_thread_num()];
-    const size_t begin = p == 0 ? 0 : own->first_bin + self->window.slice_bins;
-    const size_t end = p + 1 == count ? SIZE_MAX : own[1].first_bin;
-    gem_trace_name_worker(omp_get_thread_num());
-    gem_range_push("piece");
-    gem_scan_start(&w->scan, &batch->rule, share_between(self, batch, begin, end));
-    return w;
-}
-
-static void finish_piece(worker *w, uint64_t *counters) {
-    gem_scan_finish(&w->scan);
-    gem_range_pop();
-    gem_counters_add(counters, w->scan.counters);
-}
-
-static bool run_slice_by_slice(const cpu *self, const gem_batch *batch, worker *w,
-                               gem_streams *streams) {
+static bool run_slice_by_slice(const cpu *self, worker *w, gem_streams *streams) {
+    const gem_batch *batch = self->division.batch;
     gem_counters before = {0};
     while (gem_streams_events(streams)) {
         gem_streams part;
         uint64_t slice;
         if (!gem_streams_take_slice(streams, &batch->rule, &part, &slice))
             return false;
-#pragma omp atomic
-        batch->by_slice[slice][GEM_EVENTS] += gem_streams_events(&part);
+        const size_t events = gem_streams_events(&part);
         if (!self->pass->run(scratch_of(w), &w->scan, &part, GEM_ALL_PACKS))
             return false;
         gem_scan_close_pack(&w->scan);
-        for (int c = 0; c < GEM_COUNTERS; c++) {
-#pragma omp atomic
-            batch->by_slice[slice][c] += w->scan.counters[c] - before[c];
-            before[c] = w->scan.counters[c];
-        }
+        gem_add_atomically(&batch->by_slice[slice][GEM_EVENTS], events);
+        for (int c = 0; c < GEM_COUNTERS; c++)
+            gem_add_atomically(&batch->by_slice[slice][c], w->scan.counters[c] - before[c]);
+        memcpy(before, w->scan.counters, sizeof before);
     }
     return true;
 }
 
-/* Every thread of the team calls this or run_seamed_pieces, and takes its part of the loop. */
-static bool run_whole_pieces(const cpu *self, const gem_batch *batch, size_t count,
-                             uint64_t *counters) {
-    bool ordered = true;
-#pragma omp for schedule(dynamic) nowait
-    for (size_t p = 0; p < count; p++) {
-        worker *w = start_piece(self, batch, p, count);
-        gem_streams *streams = &self->pieces[p].streams;
-        ordered &= batch->by_slice
-                       ? run_slice_by_slice(self, batch, w, streams)
-                       : self->pass->run(scratch_of(w), &w->scan, streams, GEM_ALL_PACKS);
-        finish_piece(w, counters);
-    }
+static bool run_seamed(cpu *self, worker *w, size_t p, gem_streams *streams) {
+    bool ordered = self->pass->run(scratch_of(w), &w->scan, streams, GEM_FIRST_PACK);
+    gem_carry_append(&w->first_pack, &w->scan.carry);
+    const bool more_packs = gem_streams_events(streams) > 0;
+    ordered &= self->pass->run(scratch_of(w), &w->scan, streams, GEM_ALL_PACKS);
+    gem_share_clear(&w->scan.share, w->scan.share.end);
+    gem_turns_await(&self->seam.turns, p);
+    join_seam(&self->seam, &w->first_pack, self->division.borders[p]->after);
+    if (more_packs)
+        close_seam(&self->seam);
+    gem_carry_append(&self->seam.carry, &w->scan.carry);
+    gem_turns_pass(&self->seam.turns);
     return ordered;
 }
 
-/* Returns false if time goes backwards from one piece to the next. */
-static bool surround_pieces(const gem_batch *batch, piece *pieces, size_t count) {
-    bool ordered = true;
-    pieces[0].around = batch->around;
-    for (size_t p = 1; p < count; p++) {
-        gem_surroundings *last = &pieces[p - 1].around, *own = &pieces[p].around;
-        *own = batch->around;
-        last->after = gem_streams_earliest(&pieces[p].streams);
-        own->before = gem_streams_latest(&pieces[p - 1].streams);
-        last->has_after = own->has_before = true;
-        ordered &= own->before <= last->after;
-    }
-    return ordered;
+static gem_status run_packs(cpu *self, worker *w, size_t p, gem_streams *streams) {
+    const division *d = &self->division;
+    const bool ordered = d->has_seams ? run_seamed(self, w, p, streams)
+                         : d->batch->by_slice
+                             ? run_slice_by_slice(self, w, streams)
+                             : self->pass->run(scratch_of(w), &w->scan, streams, GEM_ALL_PACKS);
+    return ordered ? GEM_OK : gem_fail_disorder();
 }
 
-static bool run_local_pieces(cpu *self, const gem_batch *batch, size_t count, uint64_t *counters) {
-    bool has_failed = false;
-#pragma omp for schedule(dynamic) nowait
-    for (size_t p = 0; p < count; p++) {
-        piece *own = &self->pieces[p];
-        worker *w = start_piece(self, batch, p, count);
-        own->leftovers.count = own->strips.count = w->linked.count = 0;
-        w->local.strips = batch->matcher ? &w->linked : NULL;
-        w->local.sifted = batch->matcher ? &own->strips : NULL;
-        w->local.leftovers = &own->leftovers;
-        gem_local_scan_start(&w->local, batch, own->around);
-        if (self->pass->run_local(scratch_of(w), &w->local, &own->streams) != GEM_OK ||
-            gem_linker_leave(w->local.linker, &own->leftovers) != GEM_OK ||
-            gem_strips_sort(&w->linked) != GEM_OK ||
-            gem_strips_merge(&own->strips, &w->linked) != GEM_OK) {
-            has_failed = true;
-#pragma omp critical
-            snprintf(self->failure, sizeof self->failure, "%s", gem_error_message());
-        }
-        finish_piece(w, counters);
-    }
-    return !has_failed;
+static gem_status run_local(cpu *self, worker *w, size_t p, gem_streams *streams) {
+    const gem_batch *batch = self->division.batch;
+    piece *own = &self->pieces[p];
+    own->leftovers.count = own->strips.count = w->linked.count = 0;
+    w->local.strips = batch->matcher ? &w->linked : NULL;
+    w->local.sifted = batch->matcher ? &own->strips : NULL;
+    w->local.leftovers = &own->leftovers;
+    gem_local_scan_start(&w->local, batch, surroundings_of(&self->division, p));
+    GEM_TRY(self->pass->run_local(scratch_of(w), &w->local, streams));
+    GEM_TRY(gem_linker_leave(w->local.linker, &own->leftovers));
+    GEM_TRY(gem_strips_sort(&w->linked));
+    return gem_strips_merge(&own->strips, &w->linked);
 }
 
-static gem_status gather_leftovers(const cpu *self, const gem_batch *batch, size_t count) {
-    for (const piece *own = self->pieces; own < self->pieces + count; own++) {
-        GEM_TRY(gem_events_add(batch->leftovers, own->leftovers.of, own->leftovers.count));
+/* One thread's part of the batch. It takes pieces until none is left, and keeps its copies from one
+ * to the next. */
+static gem_status run_pieces(void *context, size_t index, unsigned number) {
+    cpu *self = context;
+    worker *w = self->workers[number];
+    gem_status status = GEM_OK;
+    (void)index;
+    gem_trace_name_worker((int)number);
+    for (size_t p; status == GEM_OK && (p = self->next_piece++) < self->division.pieces;) {
+        gem_streams streams;
+        gem_range_push("piece");
+        view_piece(&self->division, p, &streams);
+        start_piece(self, w, p);
+        status = (is_local(self) ? run_local : run_packs)(self, w, p, &streams);
+        gem_scan_finish(&w->scan);
+        memcpy(self->pieces[p].counters, w->scan.counters, sizeof w->scan.counters);
+        gem_range_pop();
+    }
+    return_copies(&w->copies);
+    return status;
+}
+
+static gem_status gather_pieces(const cpu *self, uint64_t counters[GEM_COUNTERS]) {
+    const gem_batch *batch = self->division.batch;
+    gem_counters_add(counters, self->seam.counters);
+    for (const piece *own = self->pieces; own < self->pieces + self->division.pieces; own++) {
+        gem_counters_add(counters, own->counters);
+        if (is_local(self))
+            GEM_TRY(gem_events_add(batch->leftovers, own->leftovers.of, own->leftovers.count));
         if (own->strips.count)
             GEM_TRY(gem_matcher_lend(batch->matcher, own->strips.of, own->strips.count));
     }
     return GEM_OK;
 }
 
-static bool run_seamed_pieces(cpu *self, const gem_batch *batch, size_t count, uint64_t *counters) {
-    bool ordered = true;
-#pragma omp for schedule(dynamic) ordered nowait
-    for (size_t p = 0; p < count; p++) {
-        worker *w = start_piece(self, batch, p, count);
-        gem_streams *streams = &self->pieces[p].streams;
-        const uint64_t first_time = gem_streams_earliest(streams);
-        ordered &= self->pass->run(scratch_of(w), &w->scan, streams, GEM_FIRST_PACK);
-        gem_carry_append(&w->first_pack, &w->scan.carry);
-        const bool more_packs = gem_streams_events(streams) > 0;
-        ordered &= self->pass->run(scratch_of(w), &w->scan, streams, GEM_ALL_PACKS);
-        gem_share_clear(&w->scan.share, w->scan.share.end);
-#pragma omp ordered
-        {
-            join_seam(&self->seam, &w->first_pack, first_time);
-            if (more_packs)
-                close_seam(&self->seam);
-            gem_carry_append(&self->seam.carry, &w->scan.carry);
-        }
-        finish_piece(w, counters);
-    }
-    return ordered;
-}
-
-/* Adding one bin of a copy to the window costs about as much as counting one event atomically. In a
- * live batch many threads contend for one slice, which makes the atomics dearer. */
-static bool copies_pay(const cpu *self, const division *d) {
-    const size_t worth = d->events / d->threads * (self->job->input ? 1 : 8);
-    return d->threads > 1 && self->window.slice_bins <= GEM_MIN(MAX_COPY_BINS, worth);
-}
-
-/* OpenMP ends the threads that a team leaves out, and starting them again would delay a slice. */
-static int team_size(const cpu *self, const division *d) {
-    return (int)(self->job->input || d->threads == 1 ? d->threads : self->threads);
+static gem_status analyse_batch(cpu *self, const gem_batch *batch) {
+    division *d = &self->division;
+    GEM_TRY(gem_pool_start(self->threads)); /* again, after a fork or on another thread */
+    GEM_TRY(divide(d, batch, self->threads));
+    self->sharing = choose_sharing(self);
+    if (self->sharing != BY_NOTES)
+        GEM_TRY(settle_shared_slices(self));
+    start_seam(&self->seam, &batch->rule);
+    self->next_piece = 0;
+    const size_t threads = GEM_MIN(d->schedule.threads, d->pieces);
+    const gem_status status = gem_pool_run(threads, threads, run_pieces, self);
+    close_seam(&self->seam);
+    return status == GEM_OK && self->sharing == BY_NOTES ? settle_shared_slices(self) : status;
 }
 
 static gem_status cpu_add(void *state, const gem_batch *batch, uint64_t counters[GEM_COUNTERS]) {
     cpu *self = state;
     gem_phase_begin(GEM_PHASE_ANALYSE);
-    const division d = divide(self->job, self->threads, gem_streams_events(&batch->streams));
-    const bool use_copies = copies_pay(self, &d);
-    size_t pieces = d.threads * d.rounds;
-    bool between_packs = true, split_in_order = true, ordered = true;
-    self->seam.rule = &batch->rule;
-    memset(self->seam.counters, 0, sizeof self->seam.counters);
-#pragma omp parallel num_threads(team_size(self, &d)) reduction(&& : ordered) reduction(+ : counters[:GEM_COUNTERS])
-    {
-        gem_worker_settle();
-#pragma omp for collapse(2) reduction(& : between_packs)
-        for (size_t round = 0; round < d.rounds; round++)
-            for (size_t turn = 0; turn < d.threads; turn++)
-                between_packs &= place_edge(batch, events_up_to_end(&d, round, turn),
-                                            &self->pieces[round * d.threads + turn].end);
-#pragma omp single
-        split_in_order = split_into_pieces(batch, self->pieces, &pieces) &&
-                         (!is_local(self) || surround_pieces(batch, self->pieces, pieces));
-        if (split_in_order) {
-#pragma omp for
-            for (size_t p = 1; p < pieces; p++)
-                clear_edge(self, batch, p);
-            worker *w = self->workers[omp_get_thread_num()];
-            w->scan.lend = use_copies ? lend_copy : NULL;
-            ordered = is_local(self)  ? run_local_pieces(self, batch, pieces, counters)
-                      : between_packs ? run_whole_pieces(self, batch, pieces, counters)
-                                      : run_seamed_pieces(self, batch, pieces, counters);
-            return_copies(&w->copies);
-        }
-    }
-    close_seam(&self->seam);
-    gem_counters_add(counters, self->seam.counters);
+    const gem_status status = analyse_batch(self, batch);
     gem_phase_end(GEM_PHASE_ANALYSE, self->job->times);
-    if (!split_in_order || !ordered)
-        return split_in_order && is_local(self) ? gem_fail(GEM_FAILED, "%s", self->failure)
-                                                : gem_fail_disorder();
-    return is_local(self) ? gather_leftovers(self, batch, pieces) : GEM_OK;
+    return status == GEM_OK ? gather_pieces(self, counters) : status;
 }
 
 const gem_backend gem_backend_cpu = {.name = "cpu",

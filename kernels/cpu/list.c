@@ -8,13 +8,12 @@
  */
 #include "kernels/cpu/list.h"
 
-#include <omp.h>
 #include <pthread.h>
 #include <stdio.h>
 
 #include "base/array.h"
 #include "base/error.h"
-#include "base/system.h"
+#include "base/pool.h"
 #include "core/clusters.h"
 #include "core/merge.h"
 #include "kernels/cpu/pass.h"
@@ -306,19 +305,17 @@ static void follow(lister *self, worker *w) {
 
 /* ---- The whole list ---- */
 
-static gem_status run_team(lister *self) {
+/* The first task runs on the calling thread, which is where the rows must be handed over. */
+static gem_status take_role(void *context, size_t index, unsigned number) {
+    lister *self = context;
     gem_status status = GEM_OK;
-#pragma omp parallel num_threads((int)self->threads)
-    {
-        gem_worker_settle();
-        pthread_mutex_lock(&self->lock);
-        if (omp_get_thread_num() == 0)
-            status = lead(self);
-        else
-            follow(self, &self->workers[omp_get_thread_num()]);
-        begin_no_more(self);
-        pthread_mutex_unlock(&self->lock);
-    }
+    pthread_mutex_lock(&self->lock);
+    if (index == 0)
+        status = lead(self);
+    else
+        follow(self, &self->workers[number]);
+    begin_no_more(self);
+    pthread_mutex_unlock(&self->lock);
     return status;
 }
 
@@ -360,6 +357,7 @@ static gem_status open_lister(lister *self, const gem_options *options) {
     self->piece_events = options->chunk ? GEM_MIN(chunk_events, PIECE_EVENTS) : PIECE_EVENTS;
     const size_t pieces = gem_streams_events(&self->rest) / self->piece_events + 1;
     self->threads = GEM_MIN(pieces, GEM_MIN(options->threads, MOST_THREADS));
+    GEM_TRY(gem_pool_start(self->threads));
     self->ring_size = self->threads == 1 ? 1 : self->threads + SPARE_PIECES;
     self->workers = calloc(self->threads, sizeof *self->workers);
     self->ring = calloc(self->ring_size, sizeof *self->ring);
@@ -403,7 +401,7 @@ gem_status gem_cpu_list(const gem_input *input, const gem_options *options,
                    .begins_no_more = !gem_streams_events(&input->streams)};
     gem_status status = open_lister(&self, options);
     if (status == GEM_OK)
-        status = run_team(&self);
+        status = gem_pool_run(self.threads, self.threads, take_role, &self);
     close_lister(&self);
     return status;
 }

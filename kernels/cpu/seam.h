@@ -10,9 +10,16 @@
 typedef struct seam {
     const gem_rule *rule;
     shared_window *window;
+    gem_turns turns;
     uint64_t counters[GEM_COUNTERS];
     gem_carry carry;
 } seam;
+
+static void start_seam(seam *s, const gem_rule *rule) {
+    s->rule = rule;
+    s->turns.current = 0;
+    memset(s->counters, 0, sizeof s->counters);
+}
 
 static void count_seam_cluster(void *context, const gem_cluster *cluster) {
     seam *s = context;

@@ -312,11 +312,9 @@ static gem_status sift_tile(sieve *self, gem_local_scan *local, const gem_surrou
     if (local->sifted)
         match_strips(t, &self->strips, self->clusters, local);
     count_accepted(t, scan);
-    for (int c = GEM_ACCEPTED; local->by_slice && c < GEM_COMMON_COUNTERS; c++) {
-#pragma omp atomic
-        local->by_slice[gem_axes_nearest_slice(&scan->rule.axes, t->start)][c] +=
-            scan->counters[c] - before[c];
-    }
+    for (int c = GEM_ACCEPTED; local->by_slice && c < GEM_COMMON_COUNTERS; c++)
+        gem_add_atomically(&local->by_slice[gem_axes_nearest_slice(&scan->rule.axes, t->start)][c],
+                           scan->counters[c] - before[c]);
     const gem_status status = local->is_border ? leave_border(self, local->leftovers) : GEM_OK;
     GEM_TRY(pass_awkward(self, local->linker)); /* also after a failure, since it clears the sums */
     return status;

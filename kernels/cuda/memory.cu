@@ -13,24 +13,6 @@ size_t batch_capacity(const gem_job &job) {
     return GEM_MIN(gem_job_most_events(&job), gem_job_chunk_events(&job));
 }
 
-void gather(const gem_streams &streams, unsigned threads, uint8_t *to) {
-    const size_t bytes = gem_streams_bytes(&streams);
-    const size_t parts = GEM_MIN(threads, bytes / (256 * GEM_KIB) + 1);
-// A team that changed its size from batch to batch would have its threads ended and restarted.
-#pragma omp parallel for num_threads(threads) if (parts > 1)
-    for (size_t part = 0; part < parts; part++) {
-        const size_t begin = bytes * part / parts, end = bytes * (part + 1) / parts;
-        size_t at = 0;
-        for (const gem_span *span = streams.span; at < end; span++) {
-            const size_t next = at + gem_span_bytes(span);
-            const size_t from = GEM_MAX(at, begin), until = GEM_MIN(next, end);
-            if (from < until)
-                memcpy(to + from, span->records + (from - at), until - from);
-            at = next;
-        }
-    }
-}
-
 Batch part_of(const Batch &batch, const gem_streams &whole, const gem_streams &part) {
     Batch narrowed = batch;
     narrowed.events = narrowed.streams = 0;
@@ -53,7 +35,7 @@ gem_status Input::place() {
         placed_at_[s] = placed_at_[s - 1] + input.span[s - 1].events;
     if (job_.options.transfer == GEM_PINNED) {
         CUDA_TRY(cudaMallocHost(pinned_.out(), bytes));
-        gather(input, job_.options.threads, pinned_);
+        gem_streams_gather(&input, job_.options.threads, pinned_);
     } else {
         if (events > MAX_RECORDS || check(cudaMalloc(resident_.out(), bytes), "") != GEM_OK)
             return gem_fail(GEM_FAILED,

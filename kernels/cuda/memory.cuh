@@ -10,10 +10,6 @@ constexpr size_t MAX_RECORDS = UINT32_MAX; // kernels index records with 32 bits
 /* The most events that a batch of the job can hold. */
 size_t batch_capacity(const gem_job &job);
 
-/* Copies the streams end to end. It uses several threads, because one cannot copy as fast as PCIe
- * uploads. */
-void gather(const gem_streams &streams, unsigned threads, uint8_t *to);
-
 /* Narrows the batch that describes `whole` to a part of that. */
 Batch part_of(const Batch &batch, const gem_streams &whole, const gem_streams &part);
 

@@ -172,7 +172,7 @@ class Pipeline {
     gem_status upload(const gem_streams &streams, Slot &slot) {
         if (slot.staging) {
             CUDA_TRY(cudaEventSynchronize(slot.uploaded));
-            gather(streams, job_.options.threads, slot.staging);
+            gem_streams_gather(&streams, job_.options.threads, slot.staging);
         }
         CUDA_TRY(cudaStreamWaitEvent(upload_, slot.analysed));
         GEM_TRY(timer_.run(GEM_PHASE_UPLOAD, upload_, [&] {

@@ -1,4 +1,4 @@
-/* The library among the ways of its host: forks, and OpenMP's binding of threads. */
+/* The library among the ways of its host: forks, refused threads, and OpenMP's binding. */
 #include <dirent.h>
 #include <omp.h>
 #include <pthread.h>
@@ -50,6 +50,34 @@ static void a_forked_child_can_analyse(void **state) {
     assert_int_equal(analyse_once(), digest);
 }
 
+/* No system has room for such stacks. The child has no workers yet, so it must start them. */
+static int analyse_without_threads(uint64_t digest) {
+    pthread_attr_t usual, vast;
+    const gem_result *result;
+    gem_data *other;
+    const gem_settings settings = make_settings("tiny", " ");
+    if (pthread_getattr_default_np(&usual) || pthread_attr_init(&vast) ||
+        pthread_attr_setstacksize(&vast, (size_t)1 << 60) || pthread_setattr_default_np(&vast))
+        return 1;
+    if (gem_analyser_run(analyser, &result) != GEM_FAILED ||
+        !strstr(gem_error_message(), "cannot start thread 2 of 2"))
+        return 2;
+    if (gem_generate_data(&settings, 2, &other) != GEM_FAILED ||
+        !strstr(gem_error_message(), "cannot start thread 2 of 2"))
+        return 3;
+    return pthread_setattr_default_np(&usual) || analyse_once() != digest ? 4 : 0;
+}
+
+static void a_refused_thread_is_an_error(void **state) {
+    const uint64_t digest = analyse_once();
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(analyse_without_threads(digest));
+    int status;
+    require(child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status));
+    assert_int_equal(WEXITSTATUS(status), 0);
+}
+
 static int cores_of(pid_t thread) {
     cpu_set_t cores;
     return sched_getaffinity(thread, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : INT32_MAX;
@@ -97,14 +125,11 @@ static void bound_threads_can_be_unbound(void **state) {
             !pthread_join(thread, NULL));
     assert_int_equal(cores, all);
 
-    gem_thread_unbind();
+    /* A worker unbinds itself as it starts, which may take a moment. */
     require(analyse_once());
-    assert_int_equal(fewest_cores_of_a_thread(), 1);
-    gem_workers_unbind();
-    /* The other thread's worker, which is still bound, may take a moment to end. */
-    for (int tries = 0; analyse_once() && fewest_cores_of_a_thread() < all; tries++)
-        require(tries < 1000);
-    assert_int_equal(fewest_cores_of_a_thread(), all);
+    gem_thread_unbind();
+    for (int tries = 0; fewest_cores_of_a_thread() < all; tries++)
+        require(tries < 10000 && !usleep(1000));
 }
 
 #define analyser_test(test)                                                                        \
@@ -112,6 +137,7 @@ static void bound_threads_can_be_unbound(void **state) {
 
 TEST_GROUP(test_host, ORDINARY) {
     const struct CMUnitTest tests[] = {analyser_test(a_forked_child_can_analyse),
+                                       analyser_test(a_refused_thread_is_an_error),
                                        analyser_test(bound_threads_can_be_unbound)};
     return run_tests_of(tests);
 }

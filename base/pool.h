@@ -1,0 +1,28 @@
+/* All parallel loops run on a pool of threads. Each calling thread has a pool of its own, which
+ * lasts as long as that thread does. A forked child starts its workers afresh.
+ *
+ * A loop is over when its tasks are done, and not when every worker has turned up. So a worker that
+ * is asleep, or has lost its core, delays nothing unless it has begun a task. */
+#ifndef GEM_BASE_POOL_H
+#define GEM_BASE_POOL_H
+
+#include "gemsxr.h"
+
+enum { GEM_MAX_THREADS = 1024 };
+
+/* `worker` tells which thread runs the task, so that it can use memory of its own. It is below the
+ * loop's number of threads, and 0 on the calling thread. */
+typedef gem_status gem_task(void *context, size_t index, unsigned worker);
+
+/* Makes sure that loops of this thread can have so many threads, itself included. */
+gem_status gem_pool_start(size_t threads);
+
+/* Runs the tasks from 0 to before `count`, even after one has failed. They begin in order, and the
+ * first runs on the calling thread. The result and the error message are those of the failed task
+ * with the lowest index.
+ *
+ * It does with fewer threads if the system refuses some, which only gem_pool_start reports. A loop
+ * within another that has several threads gets only one. */
+gem_status gem_pool_run(size_t threads, size_t count, gem_task *task, void *context);
+
+#endif
