@@ -30,6 +30,15 @@ static void write_keys(writer *out, const json_t *object, const char *const *key
         write_cell(out, *keys, json_object_get(object, *keys));
 }
 
+static void write_latency(writer *out, const json_t *row, const char *name) {
+    static const char *const keys[] = {"p50", "p99", "max"};
+    for (size_t i = 0; i < GEM_COUNT(keys); i++) {
+        char column[32];
+        snprintf(column, sizeof column, "%s_%s_ns", name, keys[i]);
+        write_cell(out, column, json_object_get(json_object_get(row, name), keys[i]));
+    }
+}
+
 static void write_line(const gem_summary *summary, json_t *axes, size_t counters, const json_t *row,
                        FILE *file) {
     writer out = {file, row, false};
@@ -51,12 +60,8 @@ static void write_line(const gem_summary *summary, json_t *axes, size_t counters
         write_cell(&out, column,
                    json_object_get(json_object_get(row, "phases"), gem_phase_names[p]));
     }
-    for (int i = 0; i < 3 && summary->entries[0].latency.max > 0; i++) {
-        static const char *const keys[] = {"p50", "p99", "max"};
-        char column[32];
-        snprintf(column, sizeof column, "latency_%s_ns", keys[i]);
-        write_cell(&out, column, json_object_get(json_object_get(row, "latency"), keys[i]));
-    }
+    if (summary->entries[0].latency.max > 0)
+        write_latency(&out, row, "latency");
     for (gem_counter c = 0; c < (gem_counter)counters; c++)
         write_cell(&out, gem_counter_name(c),
                    json_object_get(json_object_get(row, "counters"), gem_counter_name(c)));
@@ -65,6 +70,8 @@ static void write_line(const gem_summary *summary, json_t *axes, size_t counters
                json_object_get(json_object_get(summary->context, "settings"), "dataset.title"));
     write_cell(&out, "gpu", json_object_get(json_object_get(summary->context, "gpu"), "name"));
     write_keys(&out, summary->context, (const char *const[]){"cpu", "commit", "incomplete", NULL});
+    if (summary->entries[0].jitter.max > 0) /* last, so that the columns of 0.1 keep their places */
+        write_latency(&out, row, "jitter");
     fputc('\n', file);
 }
 

@@ -20,6 +20,12 @@ static double off_median(const gem_entry *entry, const json_t *row) {
     return fabs(gem_json_number_at(row, "real_time") - entry->time.median);
 }
 
+static gem_latency latency_at(const json_t *row, const char *key) {
+    const json_t *ns = json_object_get(row, key);
+    return (gem_latency){gem_json_number_at(ns, "p50"), gem_json_number_at(ns, "p99"),
+                         gem_json_number_at(ns, "max")};
+}
+
 static gem_status add_row(gem_summary *summary, json_t *row) {
     const char *backend, *unit;
     json_t *axes;
@@ -36,7 +42,6 @@ static gem_status add_row(gem_summary *summary, json_t *row) {
 
     gem_entry *entry = entry_of(summary, row);
     if (!entry) {
-        const json_t *latency = json_object_get(row, "pooled_latency");
         entry = &summary->entries[summary->count++];
         *entry = (gem_entry){
             .typical = row,
@@ -44,8 +49,8 @@ static gem_status add_row(gem_summary *summary, json_t *row) {
             .axes = axes,
             .events = events,
             .bytes = gem_row_input_bytes(row),
-            .latency = {gem_json_number_at(latency, "p50"), gem_json_number_at(latency, "p99"),
-                        gem_json_number_at(latency, "max")},
+            .latency = latency_at(row, "pooled_latency"),
+            .jitter = latency_at(row, "pooled_jitter"),
             .floor = gem_ceilings_floor(json_object_get(summary->context, "ceilings"), row)};
     }
     double *grown = reallocarray(entry->ns, entry->count + 1, sizeof *grown);

@@ -18,6 +18,7 @@ typedef struct gem_entry {
     double events, bytes;
     gem_floor floor;
     gem_latency latency; /* in ns, of the slices of all samples; zero unless it is live */
+    gem_latency jitter;  /* the same of empty round trips; also zero if the file has none */
 } gem_entry;
 
 typedef struct gem_summary {

@@ -13,6 +13,13 @@ static int label_width(const gem_summary *summary) {
     return (int)width;
 }
 
+static void print_latency(const char *name, gem_latency ns, FILE *file) {
+    if (ns.max > 0)
+        fprintf(file, "; %s p50 %s, p99 %s, max %s ms", name,
+                gem_format_rounded(ns.p50 * 1e-6).text, gem_format_rounded(ns.p99 * 1e-6).text,
+                gem_format_rounded(ns.max * 1e-6).text);
+}
+
 static void print_entry(const gem_summary *summary, const gem_entry *entry, int width, FILE *file) {
     const double speedup = gem_summary_speedup(summary, entry);
     fprintf(file, "%-*s %9s %8s-%-8s %4.1f%% %7zu %7s %10s %7s", width,
@@ -29,12 +36,10 @@ static void print_entry(const gem_summary *summary, const gem_entry *entry, int 
     else if (entry->floor.ceiling)
         fprintf(file, " %5.1f%% of %s", 100 * entry->floor.ns / entry->time.median,
                 entry->floor.ceiling);
-    if (entry->latency.max > 0)
-        fprintf(file, "; latency p50 %s, p99 %s, max %s ms%s",
-                gem_format_rounded(entry->latency.p50 * 1e-6).text,
-                gem_format_rounded(entry->latency.p99 * 1e-6).text,
-                gem_format_rounded(entry->latency.max * 1e-6).text,
-                gem_json_number_at(entry->typical, "pooled_incidents") > 0 ? "; with losses" : "");
+    print_latency("latency", entry->latency, file);
+    print_latency("host's jitter", entry->jitter, file);
+    if (gem_json_number_at(entry->typical, "pooled_incidents") > 0)
+        fputs("; with losses", file);
     fputc('\n', file);
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "bench/ceiling.h"
+#include "bench/jitter.h"
 #include "bench/live_run.h"
 #include "core/histogram.h"
 #include "kernels/cuda/device.h"
@@ -87,6 +88,7 @@ void gem_trial_close(gem_trial *trial) {
     free(trial->samples);
     free(trial->sorted_ns);
     free(trial->latency_ns);
+    free(trial->trip_ns);
 }
 
 /* Only overlapping phases need one: others follow each other in their usual order. */
@@ -231,10 +233,24 @@ static bool is_disturbed(const gem_trial *trial, const gem_trial *previous) {
                          : (double)trial->latest_ns < short_run_ns;
 }
 
+static gem_status measure_jitter(gem_trial *trial, gem_sample *sample) {
+    const size_t trips = gem_jitter_trips(sample->real_ns);
+    double *grown = reallocarray(trial->trip_ns, trial->trips + trips, sizeof *grown);
+    if (!grown)
+        return gem_fail_memory();
+    trial->trip_ns = grown;
+    GEM_TRY(gem_jitter_measure(trial->configuration->options.threads, trips, grown + trial->trips));
+    sample->jitter = gem_latency_of(grown + trial->trips, trips);
+    trial->trips += trips;
+    return GEM_OK;
+}
+
 gem_status gem_trial_sample(gem_trial *trial, const gem_trial *previous) {
     gem_status status = is_disturbed(trial, previous) ? run_unkept(trial) : GEM_OK;
     if (status == GEM_OK)
         status = run_once(trial, true, &trial->samples[trial->count]);
+    if (status == GEM_OK && is_live(trial))
+        status = measure_jitter(trial, &trial->samples[trial->count]);
     trial->failed = status != GEM_OK;
     keep_sample(trial);
     return status;
@@ -323,24 +339,29 @@ static json_t *describe_latency(gem_latency ns) {
     return json_pack("{sf sf sf}", "p50", ns.p50, "p99", ns.p99, "max", ns.max);
 }
 
-static void add_live_keys(const gem_trial *trial, const gem_sample *sample, gem_latency pooled,
-                          json_t **row) {
-    uint64_t incidents = 0;
+/* The live figures of all samples together. */
+static gem_sample pool_samples(const gem_trial *trial) {
+    const size_t slices = trial->count * trial->workload->rule.axes.time_bins;
+    gem_sample pooled = {.latency = gem_latency_of(trial->latency_ns, slices),
+                         .jitter = gem_latency_of(trial->trip_ns, trial->trips)};
     for (size_t i = 0; i < trial->count; i++)
-        incidents += trial->samples[i].incidents;
+        pooled.incidents += trial->samples[i].incidents;
+    return pooled;
+}
+
+static void add_live_keys(const gem_sample *sample, const gem_sample *pooled, json_t **row) {
     gem_json_put(row, "latency", describe_latency(sample->latency));
+    gem_json_put(row, "jitter", describe_latency(sample->jitter));
     gem_json_put(row, "lag", json_integer((json_int_t)sample->lag_ns));
-    gem_json_put(row, "pooled_latency", describe_latency(pooled));
-    gem_json_put(row, "pooled_incidents", json_integer((json_int_t)incidents));
+    gem_json_put(row, "pooled_latency", describe_latency(pooled->latency));
+    gem_json_put(row, "pooled_jitter", describe_latency(pooled->jitter));
+    gem_json_put(row, "pooled_incidents", json_integer((json_int_t)pooled->incidents));
 }
 
 gem_status gem_trial_report(gem_trial *trial, size_t family, const json_t *ceilings,
                             json_t **rows) {
-    gem_latency pooled = {0};
-    if (is_live(trial))
-        pooled =
-            gem_latency_of(trial->latency_ns, trial->count * trial->workload->rule.axes.time_bins);
-    else
+    const gem_sample pooled = is_live(trial) ? pool_samples(trial) : (gem_sample){0};
+    if (!is_live(trial))
         GEM_TRY(check_histogram(trial));
     gem_quartiles_of(trial->sorted_ns, trial->count);
     double middle_ns = trial->sorted_ns[trial->count / 2];
@@ -349,7 +370,7 @@ gem_status gem_trial_report(gem_trial *trial, size_t family, const json_t *ceili
         json_t *row = gem_trial_row(trial, family, i);
         gem_ceilings_add_share(ceilings, (double)sample->real_ns, &row);
         if (is_live(trial))
-            add_live_keys(trial, sample, pooled, &row);
+            add_live_keys(sample, &pooled, &row);
         if (sample->timeline && (double)sample->real_ns == middle_ns) {
             gem_json_put(&row, "timeline", json_incref(sample->timeline));
             middle_ns = 0;

@@ -10,7 +10,7 @@ typedef struct gem_sample {
     uint64_t phase_ns[GEM_PHASES];
     json_t *timeline; /* if its phases overlap */
     /* Of a live one: */
-    gem_latency latency;
+    gem_latency latency, jitter;
     uint64_t lag_ns, incidents;
 } gem_sample;
 
@@ -26,6 +26,8 @@ typedef struct gem_trial {
     gem_sample *samples;
     double *sorted_ns;
     double *latency_ns; /* of each slice of each live sample */
+    double *trip_ns;    /* of each empty round trip beside those (bench/jitter.h) */
+    size_t trips;
     uint64_t spent_ns, latest_ns;
     bool failed;
 } gem_trial;

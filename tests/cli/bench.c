@@ -50,6 +50,8 @@ static void live_axes_give_latencies(void **state) {
                 "--samples", "1", "-o", "r.json", "-o", "r.csv");
     assert_contains(printed, "latency p50");
     assert_contains(read_text("r.csv"), "latency_p99_ns");
+    assert_contains(printed, "host's jitter p50");
+    assert_contains(read_text("r.csv"), "\"incomplete\",\"jitter_p50_ns\",\"jitter_p99_ns\"");
     gem_summary summary;
     assert_ok(gem_summary_read("r.json", &summary));
     assert_int_equal(summary.count, 6);
@@ -59,6 +61,8 @@ static void live_axes_give_latencies(void **state) {
     for (const gem_entry *entry = summary.entries; entry < summary.entries + 6; entry++) {
         require(0 < entry->latency.p50 && entry->latency.p50 <= entry->latency.p99 &&
                 entry->latency.p99 <= entry->latency.max);
+        require(0 < entry->jitter.p50 && entry->jitter.p50 <= entry->jitter.p99 &&
+                entry->jitter.p99 <= entry->jitter.max);
         require(entry->time.median > 12e6); /* the events last over 25 ms, and none may be early */
     }
     gem_summary_release(&summary);
