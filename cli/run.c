@@ -1,4 +1,7 @@
 /* `gemsxr run` analyses through the public API, and adds only the files and the printing. */
+#include <pthread.h>
+
+#include "base/system.h"
 #include "cli/cli.h"
 #include "cli/result.h"
 #include "core/data.h"
@@ -18,6 +21,9 @@ typedef struct run {
     gem_histogram_writer writer;
     gem_slice_table slices; /* it has a file only if the slices come with counters */
     gem_table_writer list;
+    pthread_t digester;
+    bool is_digesting;
+    uint64_t input_digest;
 } run;
 
 static const struct argp_option options[] = {
@@ -89,14 +95,40 @@ static gem_status fill_histogram(run *self, const gem_result **result) {
     return gem_analyser_run(self->analyser, result);
 }
 
-static gem_run_facts facts_of(const run *self, const gem_result *result) {
+static void *digest_input(void *context) {
+    run *self = context;
+    gem_thread_unbind();
+    self->input_digest = gem_data_digest(self->data);
+    return NULL;
+}
+
+/* A stream's checksum cannot be shared out, and takes longer than many threads' analysis, so it is
+ * computed beside that. A large input is not read at two places at once, which would double the
+ * memory and make a disk seek. */
+static void start_digest(run *self) {
+    if (writes_hdf5(self) && self->given.options->threads > 1 &&
+        !self->data->streams.is_large_mapping)
+        self->is_digesting = pthread_create(&self->digester, NULL, digest_input, self) == 0;
+}
+
+/* Returns false if no digest was under way. */
+static bool await_digest(run *self) {
+    const bool was_digesting = self->is_digesting;
+    if (was_digesting)
+        pthread_join(self->digester, NULL);
+    self->is_digesting = false;
+    return was_digesting;
+}
+
+static gem_run_facts facts_of(run *self, const gem_result *result) {
     gem_run_facts facts = {.backend = gem_analyser_backend(self->analyser),
                            .masked = gem_result_masked(result),
                            .last_time = {true, gem_analyser_last_time(self->analyser)}};
     for (gem_counter c = 0; gem_counter_name(c); c++)
         facts.counters[c] = gem_result_counter(result, c);
     if (writes_hdf5(self))
-        facts.input_digest = (gem_optional){true, gem_data_digest(self->data)};
+        facts.input_digest = (gem_optional){true, await_digest(self) ? self->input_digest
+                                                                     : gem_data_digest(self->data)};
     return facts;
 }
 
@@ -132,6 +164,7 @@ static gem_status analyse(run *self) {
                                 &self->settings, &config));
     if (self->clusters)
         GEM_TRY(open_list(self, &config));
+    start_digest(self);
     GEM_TRY(fill_histogram(self, &result));
     cli_progress_end();
     for (size_t i = 0; gem_result_warning(result, i); i++)
@@ -153,6 +186,7 @@ gem_status cli_run(int argc, char **argv) {
     GEM_TRY(gem_options_new(&self.given.options));
     const gem_status status =
         argp_parse(&argp, argc, argv, 0, NULL, &self) == 0 ? analyse(&self) : gem_fail_memory();
+    await_digest(&self);
     gem_analyser_free(self.analyser);
     gem_settings_free(self.settings);
     gem_data_free(self.data);

@@ -2,7 +2,8 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#define XXH_INLINE_ALL /* for a state on the stack, which must match the code */
+#define XXH_INLINE_ALL         /* for a state on the stack, which must match the code */
+#define XXH_PREFETCH_DIST 2048 /* the default is too short for data that is not in the cache */
 #include <xxhash.h>
 
 #include "base/error.h"

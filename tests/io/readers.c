@@ -49,9 +49,23 @@ static void numpy_and_h5py_open_the_outputs(void **state) {
     run_python(read_text(project_file("tests/io/outputs.py")));
 }
 
+/* With several threads it is computed beside the analysis, and with one after it. */
+static void the_input_digest_is_that_of_info(void **state) {
+    assert_runs("gen", "--profile", "tiny", "-o", "shot");
+    assert_runs("info", "shot", "--verify", "--json");
+    write_text("info.json", printed);
+    assert_runs("run", "shot", "--threads", "1", "-o", "1.h5");
+    assert_runs("run", "shot", "--threads", "2", "-o", "2.h5");
+    run_python("import h5py, json\n"
+               "for name in '1.h5', '2.h5':\n"
+               "    digest = h5py.File(name).attrs['input_digest']\n"
+               "    assert digest == json.load(open('info.json'))['digest']\n");
+}
+
 TEST_GROUP(test_readers, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(the_python_examples_run),
                                        scratch_test(the_matlab_examples_run),
+                                       scratch_test(the_input_digest_is_that_of_info),
                                        scratch_test(numpy_and_h5py_open_the_outputs)};
     return run_tests_of(tests);
 }
