@@ -47,7 +47,7 @@ ifeq ($(CUDA),1)
 LIBRARY_SOURCES += $(wildcard kernels/*/*.cu)
 ARCHITECTURES := $(patsubst sm_%,%,$(CUDA_ARCH))
 # Machine code for each architecture, and PTX of the last for the cards that come after it.
-NVCC_FLAGS := -std=c++17 -O3 -lineinfo --threads 0 -Xcompiler -fopenmp,-Wall,-fno-gnu-unique \
+NVCC_FLAGS := -std=c++17 -O3 -lineinfo --threads 0 -Xcompiler -Wall,-fno-gnu-unique \
     $(addprefix -Xcompiler ,$(PIC)) \
     $(if $(WERROR),-Werror all-warnings) \
     $(foreach a,$(ARCHITECTURES),-gencode arch=compute_$a,code=sm_$a) \
@@ -222,13 +222,12 @@ $(BUILD)/public/%.o: $(BUILD)/public/%.symbols $(BUILD)/made/library.a
 $(BUILD)/public/%.map: $(BUILD)/public/%.symbols
 	@{ echo '{ global:'; sed 's/$$/;/' $<; echo 'local: *; };'; } >$@
 
-# A library stays loaded after dlclose (nodelete), since its idle workers are still in its code.
 $(BUILD)/libgemsxr.so.$(VERSION): private NEEDED := $(LIBRARY_LIBS)
 $(BUILD)/libgemsxr-gen.so.$(VERSION): private NEEDED := $(GENERATOR_LIBS)
 $(BUILD)/lib%.so.$(VERSION): $(BUILD)/public/%.o $(BUILD)/public/%.map
 	@echo 'LINK $@'
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared -o $@ $< $(NEEDED) \
-	    -Wl,-z,defs,-z,nodelete,-soname,lib$*.so.$(SOVERSION),--version-script,$(word 2,$^)
+	    -Wl,-z,defs,-soname,lib$*.so.$(SOVERSION),--version-script,$(word 2,$^)
 
 # The loader looks for the first name, and the linker for the second.
 $(BUILD)/lib%.so.$(SOVERSION): $(BUILD)/lib%.so.$(VERSION)

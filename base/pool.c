@@ -3,8 +3,10 @@
  * what the loop is only after a claim, and one that comes too late touches nothing. */
 #include "base/pool.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -88,7 +90,6 @@ static bool is_needed(void *context) {
 static void *work(void *context) {
     worker *own = context;
     is_in_loop = true;
-    gem_thread_unbind();
     while (!own->pool->is_closing) {
         gem_bell_await(&own->offered, is_needed, own);
         take_part(own->pool, own->number, 0);
@@ -101,13 +102,18 @@ static void *work(void *context) {
 static pthread_key_t own_pool;
 static int setup_error;
 
-static void close_pool(void *context) {
-    pool *self = context;
+static void end_workers(pool *self) {
     self->is_closing = true;
     for (unsigned i = 1; i < self->threads; i++)
         gem_bell_ring(&self->workers[i].offered);
     for (unsigned i = 1; i < self->threads; i++)
         pthread_join(self->workers[i].thread, NULL);
+    self->threads = 1;
+    self->is_closing = false;
+}
+
+static void close_pool(void *self) {
+    end_workers(self);
     free(self);
 }
 
@@ -118,7 +124,16 @@ static void forget_workers(void) {
         self->threads = 1;
 }
 
+/* Idle workers are still in this code, so dlclose must not unload the library or the plug-in that
+ * holds it. For a program itself, this does nothing. */
+static void stay_loaded(void) {
+    Dl_info found;
+    if (dladdr(&own_pool, &found))
+        dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
 static void set_up(void) {
+    stay_loaded();
     setup_error = pthread_key_create(&own_pool, close_pool);
     if (!setup_error)
         setup_error = pthread_atfork(NULL, NULL, forget_workers);
@@ -128,9 +143,13 @@ static void set_up(void) {
 static pool *find_pool(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, set_up);
-    pool *self = setup_error ? NULL : pthread_getspecific(own_pool);
-    if (self || (errno = setup_error) || !(self = aligned_alloc(LINE_BYTES, sizeof *self)))
+    if ((errno = setup_error))
+        return NULL;
+    pool *self = pthread_getspecific(own_pool);
+    if (self)
         return self;
+    if (!(self = aligned_alloc(LINE_BYTES, sizeof *self)))
+        return NULL;
     memset(self, 0, sizeof *self);
     self->threads = 1;
     if (!(errno = pthread_setspecific(own_pool, self)))
@@ -139,25 +158,50 @@ static pool *find_pool(void) {
     return NULL;
 }
 
+/* A worker inherits its signal mask. It leaves all signals but its own faults to the program's
+ * threads, which may be waiting for them. Returns an errno. */
+static int start_worker(worker *own) {
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGPROF};
+    sigset_t blocked, usual;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < GEM_COUNT(faults); i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_BLOCK, &blocked, &usual);
+    const int error = pthread_create(&own->thread, NULL, work, own);
+    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+    if (!error)
+        gem_thread_unbind_other(own->thread);
+    return error;
+}
+
 /* Returns false, with the reason in errno, if the system refuses a thread. */
 static bool grow(pool *self, size_t threads) {
-    for (; self->threads < GEM_MIN(threads, GEM_MAX_THREADS); self->threads++) {
-        worker *next = &self->workers[self->threads];
-        *next = (worker){.pool = self, .number = self->threads};
-        if ((errno = pthread_create(&next->thread, NULL, work, next)))
+    for (; self->threads < threads; self->threads++) {
+        self->workers[self->threads] = (worker){.pool = self, .number = self->threads};
+        if ((errno = start_worker(&self->workers[self->threads])))
             return false;
     }
     return true;
 }
 
+size_t gem_pool_threads(size_t wanted) {
+    if (wanted < 2 || is_in_loop || gem_thread_is_in_full_team())
+        return 1;
+    return gem_threads_allowed((unsigned)GEM_MIN(wanted, GEM_MAX_THREADS));
+}
+
 gem_status gem_pool_start(size_t threads) {
-    if (threads < 2 || is_in_loop)
+    threads = gem_pool_threads(threads);
+    if (threads < 2)
         return GEM_OK;
     pool *self = find_pool();
     if (self && grow(self, threads))
         return GEM_OK;
-    return gem_fail(GEM_FAILED, "cannot start thread %u of %zu (%m); ask for fewer threads",
-                    self ? self->threads + 1 : 2, threads);
+    gem_error_set("cannot start thread %u of %zu (%m); ask for fewer threads",
+                  self ? self->threads + 1 : 2, threads);
+    if (self) /* or the program would be left at its limit */
+        end_workers(self);
+    return GEM_FAILED;
 }
 
 /* ---- A loop ---- */
@@ -186,7 +230,7 @@ static void share_out(pool *self, size_t threads, const loop *l, failure *first)
 gem_status gem_pool_run(size_t threads, size_t count, gem_task *task, void *context) {
     const loop l = {task, context, count};
     failure first = {0};
-    threads = is_in_loop ? 1 : GEM_MIN(threads, count);
+    threads = gem_pool_threads(GEM_MIN(threads, count));
     pool *self = threads > 1 ? find_pool() : NULL;
     if (self)
         share_out(self, threads, &l, &first);

@@ -14,15 +14,18 @@ enum { GEM_MAX_THREADS = 1024 };
  * loop's number of threads, and 0 on the calling thread. */
 typedef gem_status gem_task(void *context, size_t index, unsigned worker);
 
-/* Makes sure that loops of this thread can have so many threads, itself included. */
+/* How many of these threads a loop may have, the calling one included. That is one within a loop
+ * that has several already, be it of a pool or of the caller's own OpenMP. */
+size_t gem_pool_threads(size_t wanted);
+
+/* Makes sure that this thread's loops can have those threads. */
 gem_status gem_pool_start(size_t threads);
 
 /* Runs the tasks from 0 to before `count`, even after one has failed. They begin in order, and the
  * first runs on the calling thread. The result and the error message are those of the failed task
  * with the lowest index.
  *
- * It does with fewer threads if the system refuses some, which only gem_pool_start reports. A loop
- * within another that has several threads gets only one. */
+ * It does with fewer threads if the system refuses some, which only gem_pool_start reports. */
 gem_status gem_pool_run(size_t threads, size_t count, gem_task *task, void *context);
 
 #endif

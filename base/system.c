@@ -68,13 +68,13 @@ unsigned gem_host_threads(void) {
     return getenv("OMP_NUM_THREADS") ? wanted : within_quota(wanted);
 }
 
+bool gem_thread_is_in_full_team(void) {
+    return omp_get_active_level() >= omp_get_max_active_levels();
+}
+
 /* OpenMP binds the first thread as the program is loaded. After that, only OpenMP's list of places
- * remembers the process's original affinity. */
-void gem_thread_unbind(void) {
-    /* GCC's OpenMP binds any other thread when it first asks for its place. Asking here keeps
-     * that from happening later. */
-    if (omp_get_place_num() < 0)
-        return;
+ * remembers the process's original affinity. Without binding, that list is empty. */
+void gem_thread_unbind_other(pthread_t thread) {
     cpu_set_t all;
     CPU_ZERO(&all);
     for (int place = 0; place < omp_get_num_places(); place++) {
@@ -86,5 +86,13 @@ void gem_thread_unbind(void) {
         for (int i = 0; i < count; i++)
             CPU_SET((size_t)cores[i], &all);
     }
-    sched_setaffinity(0, sizeof all, &all); /* If this fails, the thread only stays where it is. */
+    if (CPU_COUNT(&all)) /* If this fails, the thread only stays where it is. */
+        pthread_setaffinity_np(thread, sizeof all, &all);
+}
+
+/* GCC's OpenMP binds any other thread when it first asks for its place. Asking here keeps that from
+ * happening later. */
+void gem_thread_unbind(void) {
+    if (omp_get_place_num() >= 0)
+        gem_thread_unbind_other(pthread_self());
 }

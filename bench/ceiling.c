@@ -70,7 +70,9 @@ static gem_status time_host(uint8_t *memory, size_t bytes, bool writes, double n
 
 static gem_status measure_host(uint8_t *memory, size_t bytes, json_t *ceilings) {
     madvise(memory, bytes, MADV_HUGEPAGE);
-    GEM_TRY(gem_pool_start(gem_host_cores()));
+    if (gem_pool_start(gem_host_cores()) != GEM_OK)
+        return gem_fail(GEM_FAILED, "the ceilings need a thread for each core, and the system "
+                                    "refuses one; leave the process fewer cores, as taskset does");
     GEM_TRY(gem_pool_run(gem_host_cores(), bytes / HUGE_PAGE, fill_piece,
                          &(stretch){memory, HUGE_PAGE}));
     for (int writes = 0; writes < 2; writes++)

@@ -35,8 +35,8 @@ size_t gem_jitter_trips(uint64_t sample_ns) {
 }
 
 gem_status gem_jitter_measure(unsigned threads, size_t trips, double *ns) {
-    const unsigned cores = GEM_MIN(gem_host_cores(), GEM_MAX_THREADS);
-    threads = GEM_MIN(GEM_MAX(threads, 1), cores);
+    const unsigned cores = gem_host_cores();
+    threads = (unsigned)gem_pool_threads(GEM_MIN(threads, cores));
     GEM_TRY(gem_pool_start(threads));
     GEM_TRY(
         gem_pool_run(threads, threads, answer, &(meeting){.missing = threads})); /* wakes them */

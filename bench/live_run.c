@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/system.h"
 #include "live/sender.h"
 #include "live/server.h"
 
@@ -166,6 +167,8 @@ static gem_status open_ends(playback *self) {
     options.until_end = true;
     options.on_slice = note_published;
     options.context = self;
+    gem_server_choose_threads(gem_host_cores(), &options);
+    self->run->threads = options.analysis.threads;
     GEM_TRY(gem_server_open(&self->settings, &options, &self->server));
 
     GEM_TRY(gem_network_open(1, &self->network));
@@ -254,6 +257,7 @@ static gem_status settle(playback *self) {
 gem_status gem_live_run_once(const gem_workload *workload, const gem_configuration *configuration,
                              gem_live_run *run) {
     playback self = {.workload = workload, .configuration = configuration, .run = run};
+    run->threads = configuration->options.threads;
     GEM_TRY(settle(&self));
     return configuration->feeding.link == GEM_LINK_TCP ? run_over_tcp(&self) : run_in_memory(&self);
 }

@@ -11,6 +11,7 @@ typedef struct gem_live_run {
     double *latency_ns; /* has room for a value for each slice */
     XXH3_state_t *hash; /* if not NULL, hashes the slices, which is too slow for a timed sample */
 
+    unsigned threads; /* of the analysis, which a server may have chosen */
     uint64_t slices;
     gem_counters counters;
     uint64_t real_ns, cpu_ns;

@@ -142,6 +142,7 @@ static gem_status time_live_run(gem_trial *trial, XXH3_state_t *hash, uint64_t *
     memcpy(counters, run.counters, sizeof run.counters);
     *sample = (gem_sample){.real_ns = run.real_ns,
                            .cpu_ns = run.cpu_ns,
+                           .threads = run.threads,
                            .latency = gem_latency_of(run.latency_ns, slices),
                            .lag_ns = run.lag_ns,
                            .incidents = run.incidents};
@@ -239,7 +240,7 @@ static gem_status measure_jitter(gem_trial *trial, gem_sample *sample) {
     if (!grown)
         return gem_fail_memory();
     trial->trip_ns = grown;
-    GEM_TRY(gem_jitter_measure(trial->configuration->options.threads, trips, grown + trial->trips));
+    GEM_TRY(gem_jitter_measure(sample->threads, trips, grown + trial->trips));
     sample->jitter = gem_latency_of(grown + trial->trips, trips);
     trial->trips += trips;
     return GEM_OK;

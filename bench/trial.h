@@ -10,6 +10,7 @@ typedef struct gem_sample {
     uint64_t phase_ns[GEM_PHASES];
     json_t *timeline; /* if its phases overlap */
     /* Of a live one: */
+    unsigned threads;
     gem_latency latency, jitter;
     uint64_t lag_ns, incidents;
 } gem_sample;

@@ -80,24 +80,8 @@ static bool writes_hdf5(const run *self) {
     return self->given.output && gem_path_is_hdf5(self->given.output);
 }
 
-static gem_status fill_histogram(run *self, const gem_result **result) {
-    /* Counting by slice takes time, so it is done only where a file keeps the counters. */
-    GEM_TRY(gem_analyser_open_sliced(self->data, self->settings, self->given.options,
-                                     writes_hdf5(self) ? GEM_SLICE_COUNTERS : GEM_SLICES_IN_BULK,
-                                     take_slice, self, &self->analyser));
-    gem_config fitted;
-    GEM_TRY(gem_settings_resolve(gem_analyser_settings(self->analyser), &fitted));
-    gem_rule rule = gem_config_rule(&fitted);
-    GEM_TRY(gem_rule_fit_image(&rule));
-    GEM_TRY(
-        gem_data_explain(self->data, gem_histogram_writer_begin(&self->writer, &fitted, &rule)));
-    gem_analyser_watch(self->analyser, show_progress, NULL);
-    return gem_analyser_run(self->analyser, result);
-}
-
 static void *digest_input(void *context) {
     run *self = context;
-    gem_thread_unbind();
     self->input_digest = gem_data_digest(self->data);
     return NULL;
 }
@@ -106,9 +90,12 @@ static void *digest_input(void *context) {
  * computed beside that. A large input is not read at two places at once, which would double the
  * memory and make a disk seek. */
 static void start_digest(run *self) {
-    if (writes_hdf5(self) && self->given.options->threads > 1 &&
-        !self->data->streams.is_large_mapping)
+    const unsigned threads = self->given.options->threads;
+    const bool may_add_one = threads > 1 && gem_threads_allowed(threads + 1) > threads;
+    if (writes_hdf5(self) && may_add_one && !self->data->streams.is_large_mapping)
         self->is_digesting = pthread_create(&self->digester, NULL, digest_input, self) == 0;
+    if (self->is_digesting)
+        gem_thread_unbind_other(self->digester);
 }
 
 /* Returns false if no digest was under way. */
@@ -118,6 +105,22 @@ static bool await_digest(run *self) {
         pthread_join(self->digester, NULL);
     self->is_digesting = false;
     return was_digesting;
+}
+
+static gem_status fill_histogram(run *self, const gem_result **result) {
+    /* Counting by slice takes time, so it is done only where a file keeps the counters. */
+    GEM_TRY(gem_analyser_open_sliced(self->data, self->settings, self->given.options,
+                                     writes_hdf5(self) ? GEM_SLICE_COUNTERS : GEM_SLICES_IN_BULK,
+                                     take_slice, self, &self->analyser));
+    start_digest(self); /* only now, as the analysis has the first claim to threads */
+    gem_config fitted;
+    GEM_TRY(gem_settings_resolve(gem_analyser_settings(self->analyser), &fitted));
+    gem_rule rule = gem_config_rule(&fitted);
+    GEM_TRY(gem_rule_fit_image(&rule));
+    GEM_TRY(
+        gem_data_explain(self->data, gem_histogram_writer_begin(&self->writer, &fitted, &rule)));
+    gem_analyser_watch(self->analyser, show_progress, NULL);
+    return gem_analyser_run(self->analyser, result);
 }
 
 static gem_run_facts facts_of(run *self, const gem_result *result) {
@@ -164,7 +167,6 @@ static gem_status analyse(run *self) {
                                 &self->settings, &config));
     if (self->clusters)
         GEM_TRY(open_list(self, &config));
-    start_digest(self);
     GEM_TRY(fill_histogram(self, &result));
     cli_progress_end();
     for (size_t i = 0; gem_result_warning(result, i); i++)

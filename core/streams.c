@@ -55,9 +55,9 @@ static gem_status count_channels(void *context, size_t index, unsigned worker) {
     const survey *self = context;
     const gem_span part = part_of(self, index);
     const uint32_t channels = gem_record_channels(part.record);
-    uint32_t events[UINT16_MAX + 1]; /* a stride has fewer than 2^32 */
+    uint32_t events[channels]; /* a stride has fewer than 2^32 */
     (void)worker;
-    memset(events, 0, channels * sizeof *events);
+    memset(events, 0, sizeof events);
     for (size_t i = 0; i < part.events; i++)
         events[gem_span_event(&part, i).channel - part.first_channel]++;
     for (uint32_t channel = 0; channel < channels; channel++)

@@ -155,7 +155,7 @@ static gem_status write_block(const generator *self, const dealt_block *dealt) {
 
 /* A block takes its turn even if it is not needed any more, since later ones wait for that. */
 static gem_status make_block(generator *self, size_t number, gem_block *block) {
-    dealt_block dealt;
+    dealt_block dealt = {0};
     const bool is_filled = gem_block_fill(block, &self->model, number);
     if (is_filled && !self->dead_time) /* otherwise book() applies that in turn, and then deals */
         deal(self, block, &dealt.streams);

@@ -6,9 +6,8 @@
  * arrive; see docs/streaming.md.
  *
  * A struct that the library hands out may gain fields at its end in later releases.
- * The library never prints and never exits. A handle is used by one
- * thread at a time, but data, settings and options may be shared by threads that only read them.
- * Every *_free accepts NULL. */
+ * The library never prints and never exits. A handle is used by one thread at a time, but data,
+ * settings and options may be shared by threads that only read them. Every *_free accepts NULL. */
 #ifndef GEMSXR_H
 #define GEMSXR_H
 

@@ -227,9 +227,8 @@ static sharing choose_sharing(const cpu *self) {
     const size_t slice_bins = self->window.slice_bins, events = d->schedule.events;
     if (d->pieces == 1)
         return BY_ATOMICS; /* of which there are none */
-    const size_t shared = (first_bin_of(d, d->pieces - 1) - first_bin_of(d, 1)) / slice_bins + 1;
     if (events <= self->noted_events && slice_bins <= UINT32_MAX && !d->has_seams &&
-        events / shared <= GEM_MIN(8 * slice_bins, MOST_NOTED_IN_A_SLICE))
+        most_events_within_a_slice(d) <= GEM_MIN(8 * slice_bins, MOST_NOTED_IN_A_SLICE))
         return BY_NOTES;
     const size_t worth = events / d->schedule.threads * (self->job->input ? 1 : 8);
     return slice_bins <= GEM_MIN(MAX_COPY_BINS, worth) ? BY_COPIES : BY_ATOMICS;
@@ -265,9 +264,11 @@ static gem_status settle_shared_slice(void *context, size_t index, unsigned numb
 
 static gem_status settle_shared_slices(cpu *self) {
     const division *d = &self->division;
-    const bool is_one = d->pieces < 3 || first_bin_of(d, 1) == first_bin_of(d, d->pieces - 1);
-    return gem_pool_run(d->schedule.threads, is_one ? d->pieces > 1 : d->pieces - 1,
-                        settle_shared_slice, self);
+    if (d->pieces == 1)
+        return GEM_OK;
+    const bool is_one_slice = first_bin_of(d, 1) == first_bin_of(d, d->pieces - 1);
+    return gem_pool_run(d->schedule.threads, is_one_slice ? 1 : d->pieces - 1, settle_shared_slice,
+                        self);
 }
 
 /* ---- The pieces ---- */
@@ -281,7 +282,7 @@ static void start_piece(const cpu *self, worker *w, size_t p) {
                    share_between(self, p == 0 ? 0 : first_bin + self->window.slice_bins, end));
     w->scan.lend = self->sharing == BY_COPIES ? lend_copy : NULL;
     w->scan.notes = self->sharing == BY_NOTES ? self->pieces[p].notes : NULL;
-    if (!w->scan.notes)
+    if (self->sharing != BY_NOTES)
         return;
     uint32_t *room = self->notes + d->borders[p]->rank;
     w->scan.notes[GEM_FIRST_SLICE] = (gem_notes){first_bin, room, 0};

@@ -153,4 +153,15 @@ static size_t first_bin_of(const division *d, size_t p) {
     return gem_axes_nearest_slice(axes, d->borders[p]->after) * gem_axes_slice_bins(axes);
 }
 
+/* Of the pieces that lie wholly in one slice, for the slice in which they have the most. */
+static size_t most_events_within_a_slice(const division *d) {
+    size_t most = 0;
+    for (size_t first = 0, p = 1; p < d->pieces; p++) {
+        if (first_bin_of(d, p) != first_bin_of(d, first))
+            first = p;
+        most = GEM_MAX(most, d->borders[p]->rank - d->borders[first]->rank);
+    }
+    return most;
+}
+
 #endif

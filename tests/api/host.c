@@ -1,8 +1,10 @@
 /* The library among the ways of its host: forks, refused threads, and OpenMP's binding. */
 #include <dirent.h>
+#include <limits.h>
 #include <omp.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -78,6 +80,60 @@ static void a_refused_thread_is_an_error(void **state) {
     assert_int_equal(WEXITSTATUS(status), 0);
 }
 
+static void *count_threads_in_team(void *added) {
+    const size_t before = count_entries("/proc/self/task");
+    bool has_failed = false;
+#pragma omp parallel num_threads(2)
+    {
+#pragma omp critical
+        has_failed |= !analyse_once();
+    }
+    const size_t after = count_entries("/proc/self/task");
+    *(size_t *)added = has_failed ? SIZE_MAX : GEM_MAX(after, before) - before;
+    return NULL;
+}
+
+/* Otherwise a team of N threads would have N * N. A new thread has no workers yet. */
+static void a_team_of_the_caller_gets_no_workers(void **state) {
+    pthread_t thread;
+    size_t added;
+    require(!pthread_create(&thread, NULL, count_threads_in_team, &added) &&
+            !pthread_join(thread, NULL));
+    require(added <= 1); /* the second thread of the team */
+}
+
+static void the_library_outlasts_dlclose(void **state) {
+    char code[PATH_MAX + 512];
+    snprintf(code, sizeof code,
+             "import ctypes as c, _ctypes\n"
+             "library, made = c.CDLL('%s'), c.c_void_p()\n"
+             "assert library.gem_generator_open(b'tiny', c.byref(made)) == 0\n"
+             "assert library.gem_generator_run(made, 0, 2) == 0\n"
+             "_ctypes.dlclose(library._handle)\n"
+             "assert 'libgemsxr-gen' in open('/proc/self/maps').read()\n",
+             built_file("libgemsxr-gen.so"));
+#ifdef __SANITIZE_ADDRESS__
+    skip(); /* Python cannot load a library that needs ASan's runtime. */
+#endif
+    run_python(code);
+}
+
+/* A worker that took the signal would end the child. */
+static void workers_leave_signals_to_the_program(void **state) {
+    const pid_t child = fork();
+    if (child == 0) {
+        sigset_t wanted;
+        int received;
+        sigemptyset(&wanted);
+        sigaddset(&wanted, SIGUSR1);
+        _exit(!analyse_once() || pthread_sigmask(SIG_BLOCK, &wanted, NULL) ||
+              kill(getpid(), SIGUSR1) || usleep(20000) || sigwait(&wanted, &received));
+    }
+    int status;
+    require(child > 0 && waitpid(child, &status, 0) == child);
+    assert_int_equal(status, 0);
+}
+
 static int cores_of(pid_t thread) {
     cpu_set_t cores;
     return sched_getaffinity(thread, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : INT32_MAX;
@@ -125,11 +181,9 @@ static void bound_threads_can_be_unbound(void **state) {
             !pthread_join(thread, NULL));
     assert_int_equal(cores, all);
 
-    /* A worker unbinds itself as it starts, which may take a moment. */
     require(analyse_once());
     gem_thread_unbind();
-    for (int tries = 0; fewest_cores_of_a_thread() < all; tries++)
-        require(tries < 10000 && !usleep(1000));
+    assert_int_equal(fewest_cores_of_a_thread(), all);
 }
 
 #define analyser_test(test)                                                                        \
@@ -137,6 +191,9 @@ static void bound_threads_can_be_unbound(void **state) {
 
 TEST_GROUP(test_host, ORDINARY) {
     const struct CMUnitTest tests[] = {analyser_test(a_forked_child_can_analyse),
+                                       analyser_test(workers_leave_signals_to_the_program),
+                                       analyser_test(a_team_of_the_caller_gets_no_workers),
+                                       scratch_test(the_library_outlasts_dlclose),
                                        analyser_test(a_refused_thread_is_an_error),
                                        analyser_test(bound_threads_can_be_unbound)};
     return run_tests_of(tests);

@@ -56,6 +56,11 @@ static gem_status meet(void *context, size_t index, unsigned worker) {
     return GEM_OK;
 }
 
+static gem_status meet_all(void) {
+    atomic_int present = 0;
+    return gem_pool_run(THREADS, THREADS, meet, &present);
+}
+
 static size_t threads_in_state(char wanted) {
     size_t count = 0;
     glob_t found;
@@ -68,7 +73,7 @@ static size_t threads_in_state(char wanted) {
 
 static void idle_workers_sleep_and_wake_again(void **state) {
     for (int round = 0; round < 3; round++) {
-        assert_ok(gem_pool_run(THREADS, THREADS, meet, &(atomic_int){0}));
+        assert_ok(meet_all());
         for (int tries = 0; threads_in_state('R') > 1; tries++)
             require(tries < 10000 && !usleep(1000));
     }
@@ -133,7 +138,7 @@ static void turns_and_locks_let_one_through(void **state) {
 }
 
 static void *meet_in_own_pool(void *status) {
-    *(gem_status *)status = gem_pool_run(THREADS, THREADS, meet, &(atomic_int){0});
+    *(gem_status *)status = meet_all();
     return NULL;
 }
 
@@ -150,11 +155,11 @@ static void workers_end_with_their_thread(void **state) {
 }
 
 static void a_forked_child_has_workers_of_its_own(void **state) {
-    assert_ok(gem_pool_run(THREADS, THREADS, meet, &(atomic_int){0}));
+    assert_ok(meet_all());
     const pid_t child = fork();
     if (child == 0) {
         alarm(60);
-        _exit((int)gem_pool_run(THREADS, THREADS, meet, &(atomic_int){0}));
+        _exit((int)meet_all());
     }
     int status;
     require(child > 0 && waitpid(child, &status, 0) == child);
