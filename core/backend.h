@@ -4,7 +4,7 @@
 
 #include "base/trace.h"
 #include "core/edge.h"
-#include "core/linker.h"
+#include "core/events.h"
 #include "core/matcher.h"
 
 typedef enum gem_isa { GEM_ISA_SCALAR, GEM_ISA_AVX2, GEM_ISA_AVX512, GEM_ISA_BEST } gem_isa;

@@ -4,6 +4,7 @@
 #define GEM_CORE_CLUSTERS_H
 
 #include "core/input.h"
+#include "core/linker.h"
 #include "core/rows.h"
 
 typedef struct gem_found_cluster {

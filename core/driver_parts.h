@@ -5,6 +5,7 @@
 
 #include "core/carry.h"
 #include "core/driver.h"
+#include "core/linker.h"
 
 /* The window is the run of slices that is in memory. `first` is a slice of the histogram, and the
  * other slice numbers count from it. */

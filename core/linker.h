@@ -7,22 +7,10 @@
 #ifndef GEM_CORE_LINKER_H
 #define GEM_CORE_LINKER_H
 
+#include "core/events.h"
 #include "core/rule.h"
 #include "core/streams.h"
 #include "gemsxr.h"
-
-/* A list of events in time order. It starts zeroed; free() `of`. */
-typedef struct gem_events {
-    gem_event *of;
-    size_t count, room;
-} gem_events;
-
-/* Makes room for `more` events, and gives their place at the end; NULL if there is no memory. */
-gem_event *gem_events_extend(gem_events *events, size_t more);
-gem_status gem_events_add(gem_events *events, const gem_event *more, size_t count);
-
-/* Puts the events from this index on in time order. */
-void gem_events_sort(gem_events *events, size_t from);
 
 /* Sums that are exact for any size, which a gem_cluster's are not. The moments are those of pads
  * (core/cluster.h), also on a row. */

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "core/linker.h"
 
 gem_listed_cluster gem_row_of_linked(const gem_rule *rule, const gem_cluster *cluster,
                                      const gem_cluster_sums *sums) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "core/linker.h"
 
 struct gem_stitcher {
     const gem_rule *rule;

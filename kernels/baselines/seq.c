@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "core/linker.h"
 #include "kernels/backends.h"
 #include "kernels/local_scan.h"
 

@@ -15,6 +15,7 @@
 #include "base/error.h"
 #include "base/pool.h"
 #include "core/clusters.h"
+#include "core/linker.h"
 #include "core/merge.h"
 #include "kernels/cpu/pass.h"
 

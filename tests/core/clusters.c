@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "core/clusters.h"
+#include "core/linker.h"
 #include "kernels/backends.h"
 #include "tests/support/scene.h"
 

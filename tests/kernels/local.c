@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "core/histogram.h"
+#include "core/linker.h"
 #include "kernels/backends.h"
 #include "tests/support/random_local.h"
 
