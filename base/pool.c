@@ -1,6 +1,7 @@
-/* The calling thread offers a loop's tasks in one atomic word, and each thread claims them from
- * there, one at a time. A loop cannot end while a claimed task is unfinished. So a worker reads
- * what the loop is only after a claim, and one that comes too late touches nothing. */
+/* The calling thread invites each worker to a loop, in a cache line of the worker's own, since a
+ * line that all of them wrote to would take microseconds to go round. Worker n begins with task n,
+ * and the tasks after those are claimed from a counter. The calling thread takes the task of a
+ * worker that has not turned up, and withdraws its invitation at the end. */
 #include "base/pool.h"
 
 #include <dlfcn.h>
@@ -16,9 +17,10 @@
 #include "base/util.h"
 #include "base/wait.h"
 
-/* An offer has the loop's number of threads in its upper bits, and its unclaimed tasks below. */
-enum { COUNT_BITS = 48, LINE_BYTES = 64 };
-static const uint64_t count_mask = ((uint64_t)1 << COUNT_BITS) - 1;
+enum { LINE_BYTES = 128 }; /* processors fetch lines in pairs */
+
+/* A worker reads what the loop is only while it is BUSY. */
+typedef enum duty { IDLE, INVITED_WITH_TASK, INVITED, BUSY, DISMISSED } duty;
 
 typedef struct loop {
     gem_task *task;
@@ -34,19 +36,19 @@ typedef struct failure {
 } failure;
 
 typedef struct worker {
+    _Alignas(LINE_BYTES) _Atomic duty duty;
+    gem_bell invited;
+    unsigned number;
     struct pool *pool;
     pthread_t thread;
-    unsigned number;
-    gem_bell offered;
 } worker;
 
 typedef struct pool {
-    _Alignas(LINE_BYTES) _Atomic uint64_t offer;
-    loop loop;
+    _Alignas(LINE_BYTES) loop loop;
     failure *failure;
-    atomic_bool is_closing;
-    _Alignas(LINE_BYTES) atomic_size_t unfinished;
+    size_t loop_threads;
     gem_bell finished;
+    _Alignas(LINE_BYTES) atomic_size_t next_task;
     _Alignas(LINE_BYTES) unsigned threads; /* the calling one is number 0, and has no entry */
     worker workers[GEM_MAX_THREADS];
 } pool;
@@ -66,33 +68,35 @@ static void run_task(const loop *l, size_t index, unsigned number, failure *firs
     gem_lock_release(&first->lock);
 }
 
-static bool is_open_to(uint64_t offer, unsigned number) {
-    return offer & count_mask && number < offer >> COUNT_BITS;
+static void run_later_tasks(pool *self, unsigned number) {
+    for (size_t index;
+         self->loop.count > self->loop_threads && (index = self->next_task++) < self->loop.count;)
+        run_task(&self->loop, index, number, self->failure);
 }
 
-/* Claims tasks while there are any. `done` are those that this thread has run already. */
-static void take_part(pool *self, unsigned number, size_t done) {
-    for (uint64_t offer = self->offer; is_open_to(offer, number);)
-        if (atomic_compare_exchange_weak(&self->offer, &offer, offer - 1)) {
-            run_task(&self->loop, self->loop.count - (offer & count_mask), number, self->failure);
-            done++;
-            offer = self->offer;
-        }
-    if (done && atomic_fetch_sub(&self->unfinished, done) == done)
-        gem_bell_ring(&self->finished);
+/* It looks first, since even an exchange that fails takes the line from its owner. */
+static bool change_duty(worker *w, duty from, duty to) {
+    return w->duty == from && atomic_compare_exchange_strong(&w->duty, &from, to);
 }
 
-static bool is_needed(void *context) {
+static bool is_called(void *context) {
     const worker *own = context;
-    return is_open_to(own->pool->offer, own->number) || own->pool->is_closing;
+    return own->duty != IDLE;
 }
 
 static void *work(void *context) {
     worker *own = context;
+    pool *self = own->pool;
     is_in_loop = true;
-    while (!own->pool->is_closing) {
-        gem_bell_await(&own->offered, is_needed, own);
-        take_part(own->pool, own->number, 0);
+    while (own->duty != DISMISSED) {
+        gem_bell_await(&own->invited, is_called, own);
+        if (change_duty(own, INVITED_WITH_TASK, BUSY))
+            run_task(&self->loop, own->number, own->number, self->failure);
+        else if (!change_duty(own, INVITED, BUSY))
+            continue;
+        run_later_tasks(self, own->number);
+        own->duty = IDLE;
+        gem_bell_ring(&self->finished);
     }
     return NULL;
 }
@@ -103,13 +107,13 @@ static pthread_key_t own_pool;
 static int setup_error;
 
 static void end_workers(pool *self) {
-    self->is_closing = true;
-    for (unsigned i = 1; i < self->threads; i++)
-        gem_bell_ring(&self->workers[i].offered);
+    for (unsigned i = 1; i < self->threads; i++) {
+        self->workers[i].duty = DISMISSED;
+        gem_bell_ring(&self->workers[i].invited);
+    }
     for (unsigned i = 1; i < self->threads; i++)
         pthread_join(self->workers[i].thread, NULL);
     self->threads = 1;
-    self->is_closing = false;
 }
 
 static void close_pool(void *self) {
@@ -150,7 +154,7 @@ static pool *find_pool(void) {
         return self;
     if (!(self = aligned_alloc(LINE_BYTES, sizeof *self)))
         return NULL;
-    memset(self, 0, sizeof *self);
+    memset(self, 0, offsetof(pool, workers));
     self->threads = 1;
     if (!(errno = pthread_setspecific(own_pool, self)))
         return self;
@@ -206,9 +210,17 @@ gem_status gem_pool_start(size_t threads) {
 
 /* ---- A loop ---- */
 
-static bool has_finished(void *context) {
-    const pool *self = context;
-    return !self->unfinished;
+static bool is_idle(void *context) {
+    const worker *w = context;
+    return w->duty == IDLE;
+}
+
+static void invite(pool *self) {
+    for (size_t i = 1; i < self->loop_threads; i++)
+        atomic_store_explicit(&self->workers[i].duty, INVITED_WITH_TASK, memory_order_release);
+    atomic_thread_fence(memory_order_seq_cst); /* one for all, so that the stores overlap */
+    for (size_t i = 1; i < self->loop_threads; i++)
+        gem_bell_ring(&self->workers[i].invited);
 }
 
 static void share_out(pool *self, size_t threads, const loop *l, failure *first) {
@@ -217,13 +229,17 @@ static void share_out(pool *self, size_t threads, const loop *l, failure *first)
     is_in_loop = true;
     self->loop = *l;
     self->failure = first;
-    self->unfinished = l->count;
-    self->offer = (uint64_t)threads << COUNT_BITS | (l->count - 1);
-    for (size_t i = 1; i < threads; i++)
-        gem_bell_ring(&self->workers[i].offered);
+    self->loop_threads = threads;
+    atomic_store_explicit(&self->next_task, threads, memory_order_relaxed);
+    invite(self);
     run_task(l, 0, 0, first);
-    take_part(self, 0, 1);
-    gem_bell_await(&self->finished, has_finished, self);
+    for (size_t i = 1; i < threads; i++)
+        if (change_duty(&self->workers[i], INVITED_WITH_TASK, INVITED))
+            run_task(l, i, 0, first);
+    run_later_tasks(self, 0);
+    for (size_t i = 1; i < threads; i++)
+        if (!change_duty(&self->workers[i], INVITED, IDLE))
+            gem_bell_await(&self->finished, is_idle, &self->workers[i]);
     is_in_loop = false;
 }
 

@@ -21,9 +21,9 @@ size_t gem_pool_threads(size_t wanted);
 /* Makes sure that this thread's loops can have those threads. */
 gem_status gem_pool_start(size_t threads);
 
-/* Runs the tasks from 0 to before `count`, even after one has failed. They begin in order, and the
- * first runs on the calling thread. The result and the error message are those of the failed task
- * with the lowest index.
+/* Runs the tasks from 0 to before `count`, even after one has failed. The first runs on the calling
+ * thread. Each thread takes its tasks in rising order, so a task may wait for an earlier one. The
+ * result and the error message are those of the failed task with the lowest index.
  *
  * It does with fewer threads if the system refuses some, which only gem_pool_start reports. */
 gem_status gem_pool_run(size_t threads, size_t count, gem_task *task, void *context);

@@ -48,6 +48,26 @@ void gem_edge_at_rank(const gem_streams *streams, size_t events, gem_edge *edge)
     }
 }
 
+/* Tries the tick at which the longest stream has given its share. */
+void gem_edge_near_rank(const gem_streams *streams, size_t events, size_t tolerance,
+                        gem_edge *edge) {
+    const gem_span *longest = streams->span;
+    const size_t all = gem_streams_events(streams);
+    for (size_t s = 0; s < streams->count; s++)
+        longest = streams->span[s].events > longest->events ? &streams->span[s] : longest;
+    if (events < all && all / 4 < longest->events) {
+        const uint64_t time =
+            gem_span_time(longest, (size_t)((gem_u128)longest->events * events / all));
+        size_t rank = 0;
+        for (size_t s = 0; s < streams->count; s++)
+            rank += edge->before[s] =
+                first_from(&streams->span[s], 0, streams->span[s].events, time);
+        if (rank <= events + tolerance && events <= rank + tolerance)
+            return;
+    }
+    gem_edge_at_rank(streams, events, edge);
+}
+
 void gem_edge_limit_time(const gem_streams *streams, uint64_t time, gem_edge *edge) {
     for (size_t s = 0; s < streams->count; s++)
         edge->before[s] = first_from(&streams->span[s], 0, edge->before[s], time);

@@ -16,6 +16,10 @@ typedef struct gem_edge {
  */
 void gem_edge_at_rank(const gem_streams *streams, size_t events, gem_edge *edge);
 
+/* The same to within `tolerance` events, which is much faster if the streams keep their shares. */
+void gem_edge_near_rank(const gem_streams *streams, size_t events, size_t tolerance,
+                        gem_edge *edge);
+
 /* Moves the edge back until only events earlier than `time` lie before it. */
 void gem_edge_limit_time(const gem_streams *streams, uint64_t time, gem_edge *edge);
 

@@ -20,12 +20,6 @@ uint32_t *gem_scan_claim(gem_scan *scan, size_t first_bin, size_t slices) {
     return share->bins + first_bin;
 }
 
-void gem_notes_count(const gem_notes *notes, uint32_t *window) {
-    const uint32_t *bin = notes->bins, *const end = bin + notes->count;
-    for (uint32_t *slice = window + notes->first_bin; bin < end; bin++)
-        slice[*bin]++;
-}
-
 gem_notes *gem_scan_notes_for(const gem_scan *scan, size_t bin) {
     const size_t slice_bins = gem_axes_slice_bins(&scan->rule.axes);
     for (int side = 0; scan->notes && side < GEM_SHARED_SLICES; side++)

@@ -28,8 +28,6 @@ typedef struct gem_notes {
 /* A thread shares the slice before its own bins, and the one after them. */
 enum { GEM_FIRST_SLICE, GEM_LAST_SLICE, GEM_SHARED_SLICES };
 
-void gem_notes_count(const gem_notes *notes, uint32_t *window);
-
 typedef struct gem_scan {
     gem_rule rule;
     gem_share share;

@@ -3,28 +3,33 @@
  * seam.h joins the pieces.
  *
  * Two pieces meet only in the slice at their common edge, and every other slice belongs to one
- * piece alone. In a small batch, the pieces note their counts for the shared slices, and one thread
- * for each slice adds those afterwards. In a large one, the shared slices are zeroed first, and
- * counted in copies (copies.h) or else atomically. */
+ * piece alone. In a small batch, the pieces note their counts for the shared slices, which are
+ * added afterwards (shared.h). In a large one, the shared slices are zeroed first, and counted in
+ * copies (copies.h) or else atomically. */
 #include <stdlib.h>
 
 #include "base/error.h"
 #include "kernels/backends.h"
 #include "kernels/cpu/pass.h"
-#include "kernels/cpu/pieces.h"
 #include "kernels/cpu/seam.h"
+#include "kernels/cpu/shared.h"
 
-enum {
-    MOST_NOTED_EVENTS = 1 << 20,
-    MOST_NOTED_IN_A_SLICE = 1 << 17, /* events; with more, the thread that adds them takes long */
-};
+enum { MOST_NOTED_EVENTS = 1 << 20 };
 
 typedef enum sharing { BY_NOTES, BY_COPIES, BY_ATOMICS } sharing;
 
+/* A piece's counters for a slice to which other pieces may add too. */
+typedef struct shared_row {
+    uint64_t slice;
+    gem_counters counters;
+} shared_row;
+
 /* What a piece leaves behind. */
 typedef struct piece {
-    _Alignas(64) gem_notes notes[GEM_SHARED_SLICES];
-    gem_counters counters;
+    _Alignas(64) dealt_notes notes[GEM_SHARED_SLICES];
+    _Alignas(64) gem_counters counters;
+    size_t row_count;
+    shared_row rows[GEM_SHARED_SLICES];
     gem_events leftovers; /* this and the next are for the local rule */
     gem_strips strips;
 } piece;
@@ -32,6 +37,7 @@ typedef struct piece {
 /* What one thread keeps. Most of it is never touched, and so takes no memory. */
 typedef struct worker {
     gem_scan scan;
+    gem_notes notes[GEM_SHARED_SLICES];
     gem_carry first_pack;
     gem_local_scan local;
     gem_strips linked;
@@ -46,7 +52,10 @@ typedef struct cpu {
     worker **workers;
     piece *pieces;
     size_t most_pieces;
-    uint32_t *notes; /* for each of a piece's shared slices, room for `noted_events` */
+    shared_slice *shared; /* by border */
+    /* Room for `noted_events` for each of a piece's shared slices, and once more for dealing both.
+     */
+    uint32_t *notes;
     size_t noted_events;
     shared_window window;
     seam seam;
@@ -54,7 +63,6 @@ typedef struct cpu {
     /* These are of the current batch. */
     division division;
     sharing sharing;
-    atomic_size_t next_piece;
 } cpu;
 
 static bool scalar_pass(void *scratch, gem_scan *scan, gem_streams *streams, gem_extent extent) {
@@ -158,9 +166,10 @@ static gem_status open_pieces(cpu *self, const schedule *most) {
     self->division.tried = zeroed_lines(count + 1, sizeof(border));
     self->division.borders = calloc(count + 1, sizeof(border *));
     self->noted_events = most->threads > 1 ? GEM_MIN(most->events, MOST_NOTED_EVENTS) : 0;
-    const size_t note_bytes = GEM_SHARED_SLICES * self->noted_events * sizeof *self->notes;
+    self->shared = calloc(count + 1, sizeof *self->shared);
+    const size_t note_bytes = (GEM_SHARED_SLICES + 1) * self->noted_events * sizeof *self->notes;
     self->notes = note_bytes ? malloc(note_bytes) : NULL;
-    if (!self->pieces || !self->division.tried || !self->division.borders ||
+    if (!self->pieces || !self->division.tried || !self->division.borders || !self->shared ||
         (note_bytes && !self->notes))
         return gem_fail_memory();
     self->most_pieces = count;
@@ -213,11 +222,21 @@ static void cpu_close(void *state) {
     free(self->pieces);
     free(self->division.tried);
     free(self->division.borders);
+    free(self->shared);
     free(self->notes);
     free(self);
 }
 
 /* ---- The shared slices ---- */
+
+/* Of the pieces that lie wholly in one slice, for the slice in which they have the most. */
+static size_t most_events_within_a_slice(const cpu *self) {
+    const division *d = &self->division;
+    size_t most = 0;
+    for (size_t b = 1; b < d->pieces; b++)
+        most = GEM_MAX(most, d->borders[b]->rank - d->borders[self->shared[b].first_border]->rank);
+    return most;
+}
 
 /* A copy costs about as much for each of its bins as an event costs if it is counted atomically,
  * and an eighth of that if it is noted. In a live batch many threads contend for one slice, which
@@ -228,7 +247,7 @@ static sharing choose_sharing(const cpu *self) {
     if (d->pieces == 1)
         return BY_ATOMICS; /* of which there are none */
     if (events <= self->noted_events && slice_bins <= UINT32_MAX && !d->has_seams &&
-        most_events_within_a_slice(d) <= GEM_MIN(8 * slice_bins, MOST_NOTED_IN_A_SLICE))
+        most_events_within_a_slice(self) <= 8 * slice_bins)
         return BY_NOTES;
     const size_t worth = events / d->schedule.threads * (self->job->input ? 1 : 8);
     return slice_bins <= GEM_MIN(MAX_COPY_BINS, worth) ? BY_COPIES : BY_ATOMICS;
@@ -242,32 +261,32 @@ static gem_share share_between(const cpu *self, size_t begin, size_t end) {
     return (gem_share){self->job->window, begin, GEM_MIN(cleared, end), end};
 }
 
-/* Zeroes the slice in which the piece `index` meets the next, and adds any notes for it. If several
- * edges lie in one slice, the task of the first does it for all. */
-static gem_status settle_shared_slice(void *context, size_t index, unsigned number) {
+/* The task of the border between piece `index` and the next. */
+static gem_status settle_lane(void *context, size_t index, unsigned number) {
     const cpu *self = context;
-    const division *d = &self->division;
-    const size_t first_bin = first_bin_of(d, index + 1);
+    const gem_batch *batch = self->division.batch;
+    const shared_slice *slice = &self->shared[index + 1];
+    const uint32_t lane = (uint32_t)index + 1 - slice->first_border;
     (void)number;
-    if (index > 0 && first_bin_of(d, index) == first_bin)
+    if (lane >= lanes_of(slice))
         return GEM_OK;
-    gem_share slice = share_between(self, first_bin, first_bin + self->window.slice_bins);
-    gem_share_clear(&slice, slice.end);
-    if (self->sharing != BY_NOTES)
-        return GEM_OK;
-    for (size_t p = index + 1; p < d->pieces && first_bin_of(d, p) == first_bin; p++) {
-        gem_notes_count(&self->pieces[p - 1].notes[GEM_LAST_SLICE], self->job->window);
-        gem_notes_count(&self->pieces[p].notes[GEM_FIRST_SLICE], self->job->window);
+    const piece *first = &self->pieces[slice->first_border - 1];
+    const piece *end = first + (self->sharing == BY_NOTES ? slice->borders : 0);
+    for (const piece *before = first; before < end; before++) {
+        prefetch_lane(&before[0].notes[GEM_LAST_SLICE], lane);
+        prefetch_lane(&before[1].notes[GEM_FIRST_SLICE], lane);
+    }
+    if (slice->first_bin >= batch->clear_begin && slice->first_bin < batch->clear_end)
+        clear_lane(slice, self->window.slice_bins, lane, self->job->window);
+    for (const piece *before = first; before < end; before++) {
+        count_lane(&before[0].notes[GEM_LAST_SLICE], lane, self->job->window + slice->first_bin);
+        count_lane(&before[1].notes[GEM_FIRST_SLICE], lane, self->job->window + slice->first_bin);
     }
     return GEM_OK;
 }
 
 static gem_status settle_shared_slices(cpu *self) {
-    const division *d = &self->division;
-    if (d->pieces == 1)
-        return GEM_OK;
-    const bool is_one_slice = first_bin_of(d, 1) == first_bin_of(d, d->pieces - 1);
-    return gem_pool_run(d->schedule.threads, is_one_slice ? 1 : d->pieces - 1, settle_shared_slice,
+    return gem_pool_run(self->division.schedule.threads, self->division.pieces - 1, settle_lane,
                         self);
 }
 
@@ -276,12 +295,12 @@ static gem_status settle_shared_slices(cpu *self) {
 /* A piece has no more counts than events, so its notes fit where its events lie in the batch. */
 static void start_piece(const cpu *self, worker *w, size_t p) {
     const division *d = &self->division;
-    const size_t first_bin = p == 0 ? SIZE_MAX : first_bin_of(d, p);
-    const size_t end = p + 1 == d->pieces ? SIZE_MAX : first_bin_of(d, p + 1);
+    const size_t first_bin = p == 0 ? SIZE_MAX : self->shared[p].first_bin;
+    const size_t end = p + 1 == d->pieces ? SIZE_MAX : self->shared[p + 1].first_bin;
     gem_scan_start(&w->scan, &d->batch->rule,
                    share_between(self, p == 0 ? 0 : first_bin + self->window.slice_bins, end));
     w->scan.lend = self->sharing == BY_COPIES ? lend_copy : NULL;
-    w->scan.notes = self->sharing == BY_NOTES ? self->pieces[p].notes : NULL;
+    w->scan.notes = self->sharing == BY_NOTES ? w->notes : NULL;
     if (self->sharing != BY_NOTES)
         return;
     uint32_t *room = self->notes + d->borders[p]->rank;
@@ -289,22 +308,34 @@ static void start_piece(const cpu *self, worker *w, size_t p) {
     w->scan.notes[GEM_LAST_SLICE] = (gem_notes){end, room + self->noted_events, 0};
 }
 
-static bool run_slice_by_slice(const cpu *self, worker *w, gem_streams *streams) {
+static void deal_piece(const cpu *self, const worker *w, size_t p) {
+    uint32_t *room =
+        self->notes + GEM_SHARED_SLICES * self->noted_events + self->division.borders[p]->rank;
+    for (size_t side = 0; side < GEM_SHARED_SLICES; room += w->notes[side++].count)
+        self->pieces[p].notes[side] =
+            deal_notes(&w->notes[side], &self->shared[p + side], self->window.slice_bins, room);
+}
+
+/* The rows of a piece's first slice and its last are added later, since atomics would queue up. */
+static bool run_slice_by_slice(const cpu *self, worker *w, piece *own, gem_streams *streams) {
     const gem_batch *batch = self->division.batch;
-    gem_counters before = {0};
     while (gem_streams_events(streams)) {
         gem_streams part;
-        uint64_t slice;
-        if (!gem_streams_take_slice(streams, &batch->rule, &part, &slice))
+        shared_row row;
+        if (!gem_streams_take_slice(streams, &batch->rule, &part, &row.slice))
             return false;
         const size_t events = gem_streams_events(&part);
+        memcpy(row.counters, w->scan.counters, sizeof row.counters);
         if (!self->pass->run(scratch_of(w), &w->scan, &part, GEM_ALL_PACKS))
             return false;
         gem_scan_close_pack(&w->scan);
-        gem_add_atomically(&batch->by_slice[slice][GEM_EVENTS], events);
         for (int c = 0; c < GEM_COUNTERS; c++)
-            gem_add_atomically(&batch->by_slice[slice][c], w->scan.counters[c] - before[c]);
-        memcpy(before, w->scan.counters, sizeof before);
+            row.counters[c] = w->scan.counters[c] - row.counters[c];
+        row.counters[GEM_EVENTS] += events;
+        if (!own->row_count || !gem_streams_events(streams))
+            own->rows[own->row_count++] = row;
+        else
+            gem_counters_add(batch->by_slice[row.slice], row.counters);
     }
     return true;
 }
@@ -328,7 +359,7 @@ static gem_status run_packs(cpu *self, worker *w, size_t p, gem_streams *streams
     const division *d = &self->division;
     const bool ordered = d->has_seams ? run_seamed(self, w, p, streams)
                          : d->batch->by_slice
-                             ? run_slice_by_slice(self, w, streams)
+                             ? run_slice_by_slice(self, w, &self->pieces[p], streams)
                              : self->pass->run(scratch_of(w), &w->scan, streams, GEM_ALL_PACKS);
     return ordered ? GEM_OK : gem_fail_disorder();
 }
@@ -347,26 +378,30 @@ static gem_status run_local(cpu *self, worker *w, size_t p, gem_streams *streams
     return gem_strips_merge(&own->strips, &w->linked);
 }
 
-/* One thread's part of the batch. It takes pieces until none is left, and keeps its copies from one
- * to the next. */
-static gem_status run_pieces(void *context, size_t index, unsigned number) {
+static gem_status run_piece(void *context, size_t p, unsigned number) {
     cpu *self = context;
     worker *w = self->workers[number];
-    gem_status status = GEM_OK;
-    (void)index;
+    gem_streams streams;
     gem_trace_name_worker((int)number);
-    for (size_t p; status == GEM_OK && (p = self->next_piece++) < self->division.pieces;) {
-        gem_streams streams;
-        gem_range_push("piece");
-        view_piece(&self->division, p, &streams);
-        start_piece(self, w, p);
-        status = (is_local(self) ? run_local : run_packs)(self, w, p, &streams);
-        gem_scan_finish(&w->scan);
-        memcpy(self->pieces[p].counters, w->scan.counters, sizeof w->scan.counters);
-        gem_range_pop();
-    }
-    return_copies(&w->copies);
+    gem_range_push("piece");
+    self->pieces[p].row_count = 0;
+    view_piece(&self->division, p, &streams);
+    start_piece(self, w, p);
+    const gem_status status = (is_local(self) ? run_local : run_packs)(self, w, p, &streams);
+    gem_scan_finish(&w->scan);
+    memcpy(self->pieces[p].counters, w->scan.counters, sizeof w->scan.counters);
+    if (self->sharing == BY_NOTES)
+        deal_piece(self, w, p);
+    gem_range_pop();
     return status;
+}
+
+/* A thread keeps its copies from one piece to the next. */
+static gem_status return_copies_of(void *context, size_t index, unsigned number) {
+    const cpu *self = context;
+    (void)number;
+    return_copies(&self->workers[index]->copies);
+    return GEM_OK;
 }
 
 static gem_status gather_pieces(const cpu *self, uint64_t counters[GEM_COUNTERS]) {
@@ -374,6 +409,8 @@ static gem_status gather_pieces(const cpu *self, uint64_t counters[GEM_COUNTERS]
     gem_counters_add(counters, self->seam.counters);
     for (const piece *own = self->pieces; own < self->pieces + self->division.pieces; own++) {
         gem_counters_add(counters, own->counters);
+        for (const shared_row *row = own->rows; row < own->rows + own->row_count; row++)
+            gem_counters_add(batch->by_slice[row->slice], row->counters);
         if (is_local(self))
             GEM_TRY(gem_events_add(batch->leftovers, own->leftovers.of, own->leftovers.count));
         if (own->strips.count)
@@ -386,13 +423,15 @@ static gem_status analyse_batch(cpu *self, const gem_batch *batch) {
     division *d = &self->division;
     GEM_TRY(gem_pool_start(self->threads)); /* again, after a fork or on another thread */
     GEM_TRY(divide(d, batch, self->threads));
+    find_shared_slices(d, self->shared);
     self->sharing = choose_sharing(self);
     if (self->sharing != BY_NOTES)
         GEM_TRY(settle_shared_slices(self));
     start_seam(&self->seam, &batch->rule);
-    self->next_piece = 0;
-    const size_t threads = GEM_MIN(d->schedule.threads, d->pieces);
-    const gem_status status = gem_pool_run(threads, threads, run_pieces, self);
+    const size_t threads = d->schedule.threads;
+    const gem_status status = gem_pool_run(threads, d->pieces, run_piece, self);
+    if (self->sharing == BY_COPIES)
+        gem_pool_run(threads, threads, return_copies_of, self);
     close_seam(&self->seam);
     return status == GEM_OK && self->sharing == BY_NOTES ? settle_shared_slices(self) : status;
 }

@@ -23,8 +23,7 @@ static gem_status list_tile_of_packs(tile *t, const gem_rule *rule, gem_rows *ro
 static gem_status list_packs(void *scratch, const gem_rule *rule, gem_streams *streams,
                              gem_rows *rows) {
     tile *t = scratch;
-    pace next = {.ticks = TILE_EVENTS};
-    memset(t->ahead.listed_to, 0, streams->count * sizeof *t->ahead.listed_to);
+    pace next = start_tiles(t, streams);
     for (size_t left; (left = gem_streams_events(streams));) {
         t->start = gem_streams_earliest(streams);
         if (!load_tile(t, rule, streams, &next))

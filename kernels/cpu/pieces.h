@@ -8,9 +8,10 @@
 #include "core/backend.h"
 
 enum {
-    ROUNDS = 6,              /* in each round, there is a piece for every thread */
-    MIN_PIECE_EVENTS = 4096, /* fewer are not worth another thread */
-    EDGE_REACH = 1 << 13     /* an edge that is more events than this into a pack stays there */
+    ROUNDS = 6,               /* in each round, there is a piece for every thread */
+    MIN_THREAD_EVENTS = 2048, /* fewer are not worth another thread */
+    MIN_PIECE_EVENTS = 4096,  /* fewer are not worth another round */
+    EDGE_REACH = 1 << 13      /* an edge that is more events than this into a pack stays there */
 };
 
 /* Each round takes half of what is left, and the last all of it: the large pieces keep the edges
@@ -37,7 +38,7 @@ typedef struct division {
 } division;
 
 static schedule schedule_for(size_t threads, size_t events) {
-    schedule s = {events, GEM_MIN(threads, events / MIN_PIECE_EVENTS + 1), 1};
+    schedule s = {events, GEM_MIN(threads, events / MIN_THREAD_EVENTS + 1), 1};
     while (s.threads > 1 && s.rounds < ROUNDS && events / s.threads >> s.rounds >= MIN_PIECE_EVENTS)
         s.rounds++;
     return s;
@@ -69,7 +70,9 @@ static gem_status try_border(void *context, size_t piece, unsigned worker) {
     const gem_batch *batch = d->batch;
     border *b = &d->tried[piece + 1];
     (void)worker;
-    gem_edge_at_rank(&batch->streams, events_up_to_end(&d->schedule, piece), &b->edge);
+    const size_t rank = events_up_to_end(&d->schedule, piece);
+    gem_edge_near_rank(&batch->streams, rank,
+                       (events_up_to_end(&d->schedule, piece + 1) - rank) / 8, &b->edge);
     b->is_in_pack = false;
     if (batch->rule.linking.kind != GEM_LOCAL_RULE) {
         gem_edge pack_start;
@@ -151,17 +154,6 @@ static gem_surroundings surroundings_of(const division *d, size_t p) {
 static size_t first_bin_of(const division *d, size_t p) {
     const gem_axes *axes = &d->batch->rule.axes;
     return gem_axes_nearest_slice(axes, d->borders[p]->after) * gem_axes_slice_bins(axes);
-}
-
-/* Of the pieces that lie wholly in one slice, for the slice in which they have the most. */
-static size_t most_events_within_a_slice(const division *d) {
-    size_t most = 0;
-    for (size_t first = 0, p = 1; p < d->pieces; p++) {
-        if (first_bin_of(d, p) != first_bin_of(d, first))
-            first = p;
-        most = GEM_MAX(most, d->borders[p]->rank - d->borders[first]->rank);
-    }
-    return most;
 }
 
 #endif

@@ -29,6 +29,15 @@ static int32_t adapt_ticks(int32_t ticks, int32_t events) {
     return (int32_t)GEM_MIN((ticks + estimate + 1) / 2, TILE_TICKS);
 }
 
+/* Sizes the first tile as if the rate were steady. In a small batch, a thread may have no other. */
+static pace start_tiles(tile *t, const gem_streams *streams) {
+    const size_t events = GEM_MAX(gem_streams_events(streams), 1);
+    const gem_u128 duration = gem_streams_latest(streams) - gem_streams_earliest(streams);
+    const gem_u128 ticks = events < TILE_EVENTS ? duration : duration * TARGET_EVENTS / events;
+    memset(t->ahead.listed_to, 0, streams->count * sizeof *t->ahead.listed_to);
+    return (pace){.ticks = (int32_t)GEM_MIN(ticks + 1, TILE_TICKS)};
+}
+
 /* Fills the tile from t->start on, with at least one event. Returns false on disorder. */
 static bool load_tile(tile *t, const gem_rule *rule, const gem_streams *streams, pace *next) {
     /* If TILE_TICKS hold fewer events than this, squeezing is faster than visiting each stream. */
@@ -123,8 +132,7 @@ static void extend_first_pack(tile *t, gem_scan *scan, const gem_streams *stream
 
 static bool vector_pass(void *scratch, gem_scan *scan, gem_streams *streams, gem_extent extent) {
     tile *t = scratch;
-    pace next = {.ticks = TILE_EVENTS};
-    memset(t->ahead.listed_to, 0, streams->count * sizeof *t->ahead.listed_to);
+    pace next = start_tiles(t, streams);
     while (gem_streams_events(streams)) {
         t->start = gem_streams_earliest(streams);
         if (gem_carry_is_open(&scan->carry) &&

@@ -2,7 +2,7 @@
 #include "core/edge.h"
 #include "tests/support/scene.h"
 
-static void edges_go_by_time_then_stream(void **state) {
+static scene five_streams(void) {
     seed_random(3);
     scene s = {0};
     for (size_t stream = 0; stream < 5; stream++) {
@@ -10,6 +10,11 @@ static void edges_go_by_time_then_stream(void **state) {
         for (uint64_t i = 0, time = 0; i < 60 * stream; i++)
             scene_add(&s, stream, time += random_below(3), 0, 0);
     }
+    return s;
+}
+
+static void edges_go_by_time_then_stream(void **state) {
+    scene s = five_streams();
     gem_edge expected = {{0}}, edge;
     for (size_t rank = 0; rank <= 601; rank++) {
         gem_edge_at_rank(&s.streams, rank, &edge);
@@ -27,7 +32,28 @@ static void edges_go_by_time_then_stream(void **state) {
     scene_free(&s);
 }
 
+/* Being the exact edge of some rank keeps near edges in order with all others. */
+static void near_edges_are_exact_ones_within_the_tolerance(void **state) {
+    scene s = five_streams();
+    size_t inexact = 0;
+    for (size_t rank = 0; rank <= 600; rank++) {
+        gem_edge near, exact;
+        size_t reached = 0;
+        gem_edge_near_rank(&s.streams, rank, 30, &near);
+        for (size_t stream = 0; stream < 5; stream++)
+            reached += near.before[stream];
+        require(reached <= rank + 30 && rank <= reached + 30);
+        gem_edge_at_rank(&s.streams, reached, &exact);
+        assert_memory_equal(&near, &exact, 5 * sizeof(size_t));
+        inexact += reached != rank;
+    }
+    require(inexact > 0);
+    scene_free(&s);
+}
+
 TEST_GROUP(test_edges, ORDINARY) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(edges_go_by_time_then_stream)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(edges_go_by_time_then_stream),
+        cmocka_unit_test(near_edges_are_exact_ones_within_the_tolerance)};
     return run_tests_of(tests);
 }

@@ -210,20 +210,26 @@ static void add_steady_events(scene *s, uint64_t events) {
         add_event(s, 10 * i, random_of(0, random_below(101)), random_below(4000));
 }
 
-/* The first three are counted in notes. The next two have too many events for that, and take copies
- * of several stripes and of one. The last is too large for copies, and is counted atomically. */
+/* The first four are counted in notes, by one lane or by many. The next two have too many events
+ * for that, and take copies of several stripes and of one. */
 static void threads_that_share_slices(void **state) {
     skip_unless_available(state);
     scene s = {0};
     add_steady_events(&s, 200000);
-    for (unsigned threads = 2; threads < 10; threads += 5) {
+    for (unsigned threads = 2; threads < 30; threads = 3 * threads + 1) {
         check(&s, state, threads, "histogram.time_width=150000");
         check(&s, state, threads, "histogram.time_width=3000 histogram.charge_bins=9");
         check(&s, state, threads, "histogram.time_width=1e6 histogram.subdivisions=8");
-        check(&s, state, threads, "histogram.time_width=1e9");
-        check(&s, state, threads, "histogram.time_width=150000 histogram.charge_bins=9");
         check(&s, state, threads, "histogram.time_width=1e9 histogram.subdivisions=8");
+        check(&s, state, threads, "histogram.time_width=1e9 histogram.charge_bins=99");
+        check(&s, state, threads, "histogram.time_width=150000 histogram.charge_bins=9");
     }
+    scene_free(&s);
+
+    /* Too many events for notes, and too many bins for copies: these are counted atomically. */
+    s = (scene){0};
+    add_steady_events(&s, 1100000);
+    check(&s, state, 2, "histogram.time_width=1e9 histogram.subdivisions=32");
     scene_free(&s);
 }
 
