@@ -91,9 +91,9 @@ static gem_status add_stream(gem_data *data, const gem_stream_file *file, const 
     data->streams.count++;
     size_t mapped = 0;
     for (size_t i = 0; i <= s; i++)
-        mapped += data->source[i].mapping.size ? data->streams.span[i].events : 0;
+        mapped += data->source[i].mapping.size ? gem_span_bytes(&data->streams.span[i]) : 0;
     data->streams.is_large_mapping =
-        mapped > GEM_STRIDE_EVENTS && mapped == gem_streams_events(&data->streams);
+        mapped > GEM_STRIDE && mapped == gem_streams_bytes(&data->streams);
     return GEM_OK;
 }
 

@@ -1,4 +1,5 @@
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "core/data.h"
 #include "tests/support/support.h"
@@ -108,10 +109,24 @@ static void bare_files_take_a_first_channel(void **state) {
     assert_fails(open_data(0, &data, "a.bin", "."), GEM_INVALID, "alone");
 }
 
+/* The files are sparse. */
+static void a_mapping_is_large_by_its_bytes(void **state) {
+    for (size_t more = 0; more < 2; more++) {
+        gem_data *data;
+        write_file("a.bin", "", 0);
+        require(!truncate("a.bin", (GEM_STRIDE / GEM_NARROW_BYTES + more) * GEM_NARROW_BYTES));
+        assert_ok(open_data(0, &data, "a.bin"));
+        assert_int_equal(data->streams.is_large_mapping, more);
+        gem_data_free(data);
+    }
+}
+
 TEST_GROUP(test_dataset, ORDINARY) {
-    const struct CMUnitTest tests[] = {
-        scratch_test(opens_a_hand_written_set), scratch_test(names_what_is_wrong_with_a_set),
-        scratch_test(a_half_edited_section_gets_a_warning),
-        scratch_test(truncated_files_need_consent), scratch_test(bare_files_take_a_first_channel)};
+    const struct CMUnitTest tests[] = {scratch_test(opens_a_hand_written_set),
+                                       scratch_test(names_what_is_wrong_with_a_set),
+                                       scratch_test(a_half_edited_section_gets_a_warning),
+                                       scratch_test(truncated_files_need_consent),
+                                       scratch_test(bare_files_take_a_first_channel),
+                                       scratch_test(a_mapping_is_large_by_its_bytes)};
     return run_tests_of(tests);
 }
