@@ -211,6 +211,12 @@ static gem_status check_stream(const gem_live *live, size_t stream) {
     return GEM_OK;
 }
 
+gem_status gem_live_buffer(gem_live *live, size_t stream, size_t bytes, void **memory) {
+    *memory = NULL;
+    GEM_TRY(check_stream(live, stream));
+    return gem_driver_lend(live->driver, stream, bytes, memory);
+}
+
 static gem_status push_one(gem_live *live, size_t stream, gem_piece *piece) {
     gem_piece pieces[GEM_MAX_STREAMS];
     GEM_TRY(check_stream(live, stream));

@@ -60,7 +60,7 @@ typedef struct gem_job {
     gem_options options;
     gem_inflow inflow;
     /* All events, of which every batch is a part. If it is NULL, they are not known beforehand, and
-     * a batch's records are valid only during `add`. */
+     * a batch's records are valid only until the next `wait`. */
     const gem_streams *input;
     gem_rule rule;    /* of the whole histogram */
     uint32_t *window; /* the slices being filled, in host memory */
@@ -129,6 +129,10 @@ struct gem_backend {
     void (*release)(void *state);
 
     void (*close)(void *state);
+
+    /* NULL, or allocates memory from which `add` takes a live stream's records faster than from any
+     * other. It is called at most once for a stream, and the memory lasts until `close`. */
+    gem_status (*lend)(void *state, size_t stream, size_t bytes, void **memory);
 };
 
 static inline size_t gem_job_most_events(const gem_job *job) {

@@ -3,11 +3,13 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/number.h"
 #include "base/pool.h"
+#include "base/system.h"
 #include "core/driver_parts.h"
 #include "core/histogram.h"
 
-enum { MIN_CHUNK = 4096, PART_BINS = 1 << 16 };
+enum { MIN_CHUNK = 4096, PART_BINS = 1 << 16, BUFFER_ALIGNMENT = 256 };
 
 static bool window_is_last(const gem_driver *driver) {
     return driver->window.first + (driver->window.slices - 1) >= driver->last_slice;
@@ -450,6 +452,22 @@ gem_status gem_driver_open_live(const gem_inflow *inflow, const gem_rule *rule,
     return status;
 }
 
+gem_status gem_driver_lend(gem_driver *driver, size_t stream, size_t bytes, void **memory) {
+    void **lent = &driver->lent[stream];
+    if (*lent)
+        return gem_fail(GEM_INVALID, "stream %zu has a buffer already", stream);
+    if (!bytes || bytes > gem_host_memory())
+        return gem_fail(GEM_INVALID,
+                        "a buffer takes from 1 byte to the %s that the process may use",
+                        gem_format_bytes((double)gem_host_memory()).text);
+    if (driver->backend->lend)
+        GEM_TRY(driver->backend->lend(driver->state, stream, bytes, lent));
+    else if (posix_memalign(lent, BUFFER_ALIGNMENT, bytes) != 0)
+        return gem_fail_memory();
+    *memory = memset(*lent, 0, bytes); /* or page faults would delay a slice */
+    return GEM_OK;
+}
+
 const gem_options *gem_driver_options(const gem_driver *driver) {
     return &driver->job.options;
 }
@@ -458,6 +476,8 @@ void gem_driver_close(gem_driver *driver) {
     if (!driver)
         return;
     gem_phase_begin(GEM_PHASE_FREE);
+    for (size_t s = 0; s < driver->job.inflow.streams && !driver->backend->lend; s++)
+        free(driver->lent[s]);
     if (driver->state)
         driver->backend->close(driver->state);
     gem_histogram_release(&driver->job.rule, driver->job.window_slices, driver->job.window);

@@ -25,6 +25,9 @@ gem_status gem_driver_open_live(const gem_inflow *inflow, const gem_rule *rule,
                                 const gem_options *options, uint64_t window_slices,
                                 gem_driver **driver);
 
+/* Allocates the buffer of a live stream, as gem_live_buffer describes it. */
+gem_status gem_driver_lend(gem_driver *driver, size_t stream, size_t bytes, void **memory);
+
 /* One pass over the input, from raw records to histogram and counters: what a benchmark times. With
  * no sink, a resident histogram stays on its device. */
 gem_status gem_driver_run(gem_driver *driver, const gem_sink *sink,

@@ -22,6 +22,7 @@ struct gem_driver {
     const gem_backend *backend;
     void *state;
     bool acquired;
+    void *lent[GEM_MAX_STREAMS]; /* the streams' buffers; the back end's own, if it lends */
 
     /* The state of the current pass. */
     gem_rule rule;

@@ -117,7 +117,7 @@ static gem_status gather_part(void *context, size_t part, unsigned worker) {
 
 void gem_streams_gather(const gem_streams *streams, unsigned threads, uint8_t *to) {
     const size_t bytes = gem_streams_bytes(streams);
-    const size_t parts = GEM_MIN(threads, bytes / (256 * GEM_KIB) + 1);
+    const size_t parts = GEM_MIN(threads, bytes / (32 * GEM_KIB) + 1);
     gem_pool_run(threads, parts, gather_part, &(gathering){streams, bytes, parts, to});
 }
 

@@ -142,7 +142,7 @@ class CubKernels {
 } // namespace gem
 
 extern "C" const gem_backend gem_backend_cuda_cub =
-    gem::backend_of<gem::Baseline<gem::CubKernels>>(GEM_CUDA_CUB, false, true);
+    gem::backend_of<gem::Baseline<gem::CubKernels>>(GEM_CUDA_CUB, true);
 #else
 extern "C" const gem_backend gem_backend_cuda_cub = {
     GEM_CUDA_CUB, false, false, true, [](const gem_options *) {

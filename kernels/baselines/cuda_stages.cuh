@@ -185,8 +185,9 @@ template <typename Kernels> class Baseline {
     }
 
     gem_status fetch(size_t begin, size_t end) {
-        return timer_.run(GEM_PHASE_DOWNLOAD, stream_,
-                          [&] { return window_.download(begin, end, stream_); });
+        return timer_.run(GEM_PHASE_DOWNLOAD, stream_, [&] {
+            return window_.download(begin, end, Mover::pageable_engine, stream_);
+        });
     }
 
     gem_status wait(uint64_t *counters) {

@@ -22,6 +22,10 @@ gem_status gem_device_time_paths(size_t bytes, size_t samples, double *const ns[
     return refuse();
 }
 
+gem_status gem_device_round_trip(void) {
+    return refuse();
+}
+
 gem_status gem_device_flush_cache(void) {
     return refuse();
 }

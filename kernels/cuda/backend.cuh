@@ -37,18 +37,24 @@ template <typename T> struct Methods {
     static void release(void *state) {
         self(state).release();
     }
+    static gem_status lend(void *state, size_t stream, size_t bytes, void **memory) {
+        return self(state).lend(stream, bytes, memory);
+    }
     static void close(void *state) {
         delete &self(state);
     }
 };
 
-template <typename T>
+template <typename T, bool RUNS_LIVE = false>
 constexpr gem_backend backend_of(const char *name, const char *summary, unsigned uses,
-                                 bool runs_live = false, bool runs_local = false,
-                                 bool runs_planes = false) {
+                                 bool runs_local = false, bool runs_planes = false) {
     using M = Methods<T>;
-    return {name,    summary, uses,     false,    runs_live, runs_local, runs_planes, M::probe,
-            M::open, M::add,  M::count, M::fetch, M::wait,   M::acquire, M::release,  M::close};
+    gem_backend backend = {name,        summary,    uses,       false,   RUNS_LIVE, runs_local,
+                           runs_planes, M::probe,   M::open,    M::add,  M::count,  M::fetch,
+                           M::wait,     M::acquire, M::release, M::close};
+    if constexpr (RUNS_LIVE)
+        backend.lend = M::lend;
+    return backend;
 }
 
 } // namespace gem

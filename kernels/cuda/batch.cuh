@@ -62,6 +62,7 @@ struct RecordWords {
     const uint32_t *words;
     uint32_t shift; // in bits; a funnel shift uses only the lowest five
 
+    RecordWords() = default;
     __device__ RecordWords(const uint8_t *records, uint32_t index) {
         const size_t offset = size_t(index) * GEM_NARROW_BYTES;
         words = reinterpret_cast<const uint32_t *>(records + (offset & ~size_t(3)));
@@ -82,24 +83,50 @@ struct RecordWords {
     }
 };
 
-/* A wide record is three aligned words. */
+/* A record's words. Loads that are made before any is decoded wait for memory together. */
+template <gem_record RECORD> struct Loaded {
+    uint4 words;
+    RecordWords narrow;
+
+    Loaded() = default;
+
+    /* A wide record is three aligned words. */
+    __device__ Loaded(const uint8_t *records, uint32_t index) {
+        if constexpr (RECORD == GEM_NARROW) {
+            narrow = RecordWords(records, index);
+            words = narrow.load();
+        } else {
+            const uint32_t *at = reinterpret_cast<const uint32_t *>(records) + 3 * size_t(index);
+            words = {__ldg(at), __ldg(at + 1), __ldg(at + 2)};
+        }
+    }
+
+    __device__ gem_event decode(uint32_t first_channel) const {
+        if constexpr (RECORD == GEM_NARROW)
+            return narrow.decode(words, first_channel);
+        else
+            return {uint64_t(words.z) << 32 | words.y, first_channel + (words.x & 0xFFFF),
+                    words.x >> 16};
+    }
+};
+
 template <gem_record RECORD>
 __device__ __forceinline__ gem_event read_record(const uint8_t *records, uint32_t index,
                                                  uint32_t first_channel) {
-    if constexpr (RECORD == GEM_NARROW) {
-        const RecordWords record(records, index);
-        return record.decode(record.load(), first_channel);
-    } else {
-        const uint32_t *words = reinterpret_cast<const uint32_t *>(records) + 3 * size_t(index);
-        const uint32_t head = __ldg(words);
-        return {uint64_t(__ldg(words + 2)) << 32 | __ldg(words + 1),
-                first_channel + (head & 0xFFFF), head >> 16};
-    }
+    return Loaded<RECORD>(records, index).decode(first_channel);
 }
 
 template <gem_record RECORD>
 __device__ __forceinline__ uint64_t read_time(const uint8_t *records, uint32_t index) {
-    return read_record<RECORD>(records, index, 0).time;
+    if constexpr (RECORD == GEM_WIDE)
+        return read_record<RECORD>(records, index, 0).time;
+    const size_t offset = size_t(index) * GEM_NARROW_BYTES + (GEM_NARROW_BYTES - sizeof(uint64_t));
+    // A search's loads are scattered, and then cost by their number and not by their width.
+    const uint2 *pairs = reinterpret_cast<const uint2 *>(records + (offset & ~size_t(7)));
+    const uint2 low = __ldg(pairs), high = __ldg(pairs + 1);
+    const uint32_t shift = uint32_t(offset) * 8, middle = offset & 4 ? high.x : low.y;
+    return uint64_t(__funnelshift_r(middle, offset & 4 ? high.y : high.x, shift)) << 32 |
+           __funnelshift_r(offset & 4 ? low.y : low.x, middle, shift);
 }
 
 /* The low 32 bits of the time of the record before this one. They lie two words before it. */

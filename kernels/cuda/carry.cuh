@@ -21,14 +21,15 @@ struct Tally {
     __device__ void judge(const Batch &batch, const gem_cluster &cluster) {
         add(judge_and_bin_on_row(batch, cluster), 1);
     }
-    __device__ void flush(Ledger *ledger) {
+    __device__ void flush(const Scratch &scratch) {
         if (threadIdx.x >= GEM_COMMON_COUNTERS)
             return;
         uint32_t sum = 0;
         for (uint32_t lane = 0; lane < WARP; lane++)
             sum += of[threadIdx.x][(lane + threadIdx.x) % WARP];
         if (sum)
-            atomicAdd(&ledger->counters[threadIdx.x], sum);
+            atomicAdd(&scratch.ledger->counters[scratch.segments[blockIdx.x].section][threadIdx.x],
+                      sum);
     }
 };
 

@@ -38,9 +38,15 @@ struct alignas(16) Run {
     uint16_t events_before;
 };
 
+/* One slice, or two that follow each other, which hold all of a tile. */
+struct Slices {
+    uint32_t *bins; // null if there are none
+    uint32_t turn;  // the ticks from the tile's start to the second, or UINT32_MAX
+};
+
 struct Chart {
     uint64_t start, last; // the times of the first and the last event
-    uint32_t *slice; // set by the cleaner: the slice that holds all events, if SliceAxes suit it
+    Slices slices;        // set by the cleaner, if SliceAxes suit them
     uint32_t runs, events;
     bool begins_open, ends_open; // in the middle of a pack
     Run run[];                   // has one more than `runs`, whose events_before is the total

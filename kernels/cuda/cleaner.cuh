@@ -3,7 +3,7 @@
  * first cleaner that needs it. */
 #pragma once
 
-#include "kernels/cuda/edges.cuh"
+#include "kernels/cuda/chart.cuh"
 #include "kernels/cuda/scratch.cuh"
 
 namespace gem {
@@ -60,9 +60,9 @@ class Cleaner {
     __device__ Cleaner(const Batch &batch, const Clearing &clearing)
         : batch_(batch), clearing_(clearing) {}
 
-    /* Makes sure that the slices from time `first` to time `last` are zeroed. Returns the slice
-     * that holds both times, or null if there is none. */
-    __device__ uint32_t *prepare(uint64_t first, uint64_t last) {
+    /* Makes sure that the slices from time `first` to time `last` are zeroed. Returns them if
+     * they are one or two, and hold both times. */
+    __device__ Slices prepare(uint64_t first, uint64_t last) {
         const gem_rule &rule = batch_.rule;
         const uint64_t slice_bins = slice_bins_on_row(rule.axes);
         if (!ready_ || !lie_in_latest(first, last)) {
@@ -70,7 +70,13 @@ class Cleaner {
             ready_ = uint32_t(gem_axes_nearest_slice(&rule.axes, last)) + 1;
             clear_pages(clearing_, batch_.bins, begin * slice_bins, ready_ * slice_bins, true);
         }
-        return lie_in_latest(first, last) ? batch_.bins + (ready_ - 1) * slice_bins : nullptr;
+        uint32_t *const latest = batch_.bins + (ready_ - 1) * slice_bins;
+        if (lie_in_latest(first, last))
+            return {latest, UINT32_MAX};
+        const uint64_t turn = latest_start() - first;
+        const bool are_two = ready_ > 1 && first < latest_start() && lie_in_latest(last, last) &&
+                             turn <= min(rule.axes.time_width, uint64_t(INT32_MAX));
+        return are_two ? Slices{latest - slice_bins, uint32_t(turn)} : Slices{};
     }
 
     /* No tile needs the slices that have no events, so every block takes a share of what is left.
@@ -82,10 +88,12 @@ class Cleaner {
     }
 
   private:
+    __device__ uint64_t latest_start() const {
+        return batch_.rule.axes.time_start + (ready_ - 1) * batch_.rule.axes.time_width;
+    }
+
     __device__ bool lie_in_latest(uint64_t first, uint64_t last) const {
-        const uint64_t start =
-            batch_.rule.axes.time_start + (ready_ - 1) * batch_.rule.axes.time_width;
-        return first >= start && last - start < batch_.rule.axes.time_width;
+        return first >= latest_start() && last - latest_start() < batch_.rule.axes.time_width;
     }
 
     const Batch &batch_;

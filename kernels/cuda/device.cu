@@ -47,6 +47,13 @@ gem_status gem_device_describe(gem_device *device) {
     return GEM_OK;
 }
 
+gem_status gem_device_round_trip(void) {
+    nothing<<<1, 1>>>();
+    CUDA_TRY(cudaGetLastError());
+    CUDA_TRY(cudaStreamSynchronize(nullptr));
+    return GEM_OK;
+}
+
 gem_status gem_device_select(unsigned local_rank) {
     GEM_TRY(find_device());
     int devices;

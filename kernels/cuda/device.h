@@ -28,6 +28,9 @@ typedef enum gem_device_path {
  */
 gem_status gem_device_time_paths(size_t bytes, size_t samples, double *const ns[GEM_DEVICE_PATHS]);
 
+/* Launches an empty kernel, and waits for it. */
+gem_status gem_device_round_trip(void);
+
 /* Pushes everything out of the GPU's L2 cache, and waits for that. */
 gem_status gem_device_flush_cache(void);
 

@@ -11,35 +11,38 @@ namespace gem {
 using Edge = uint32_t *;
 using ConstEdge = const uint32_t *;
 
+/* Outside a Team, lane s takes stream s. */
+__device__ __forceinline__ bool has_stream(const Batch &batch) {
+    return lane() < batch.streams;
+}
+
 __device__ __forceinline__ void copy_edge(const Batch &batch, ConstEdge from, Edge to) {
-    for (uint32_t s = lane(); s < batch.streams; s += WARP)
-        to[s] = from[s];
+    if (has_stream(batch))
+        to[lane()] = from[lane()];
     __syncwarp();
+}
+
+__device__ __forceinline__ uint32_t own_events(const Batch &batch, ConstEdge from, ConstEdge to) {
+    return has_stream(batch) ? to[lane()] - from[lane()] : 0;
 }
 
 __device__ __forceinline__ uint32_t events_between(const Batch &batch, ConstEdge from,
                                                    ConstEdge to) {
-    uint32_t events = 0;
-    for (uint32_t s = lane(); s < batch.streams; s += WARP)
-        events += to[s] - from[s];
-    return warp_sum(events);
+    return warp_sum(own_events(batch, from, to));
 }
 
 /* A search is a chain of loads that wait for each other, so as many lanes as can be spared share a
  * stream and probe it at once. */
 struct Team {
-    uint32_t bits, size, member;
+    uint32_t bits, size, member, stream;
+    bool exists; // the last teams may have no stream
 
     __device__ explicit Team(const Batch &batch) {
-        bits = max(0, __clz(batch.streams - 1) - __clz(WARP - 1));
+        bits = __clz(batch.streams - 1) - __clz(WARP - 1);
         size = 1 << bits;
         member = lane() & (size - 1);
-    }
-
-    /* This lane's stream among the WARP streams from `first` on. It may lie past the last
-     * stream. */
-    __device__ uint32_t stream(uint32_t first) const {
-        return first + (lane() >> bits);
+        stream = lane() >> bits;
+        exists = stream < batch.streams;
     }
 
     /* How many members, from the first on, say yes. */
@@ -57,43 +60,37 @@ __device__ __forceinline__ void edge_at_time(const Batch &batch, uint64_t time,
                                              uint32_t expected, Edge edge) {
     const Team team(batch);
     const uint32_t share = UINT32_MAX / (team.size + 1);
-    for (uint32_t first = 0; first < batch.streams; first += WARP) {
-        const uint32_t s = team.stream(first);
-        uint32_t low = s < batch.streams ? from[s] : 0;
-        uint32_t length = s < batch.streams ? to[s] - low : 0;
-        for (uint32_t stride = (expected >> team.bits) + 1; __any_sync(ALL_LANES, length);) {
-            const uint32_t step = min(__umulhi(length, share) + 1, stride);
-            const uint32_t probe = step * (team.member + 1) - 1;
-            bool before = probe < length;
-            if (before) {
-                const uint64_t found = read_time<RECORD>(batch.records, low + probe);
-                before = found < time || (found == time && s < tied_streams);
-            }
-            const uint32_t passed = team.count_leading(before);
-            low += step * passed;
-            length = min(length - step * passed, passed < team.size ? step - 1 : UINT32_MAX);
-            stride = 2 * step;
+    uint32_t low = team.exists ? from[team.stream] : 0;
+    uint32_t length = team.exists ? to[team.stream] - low : 0;
+    for (uint32_t stride = (expected >> team.bits) + 1; __any_sync(ALL_LANES, length);) {
+        const uint32_t step = min(__umulhi(length, share) + 1, stride);
+        const uint32_t probe = step * (team.member + 1) - 1;
+        bool before = probe < length;
+        if (before) {
+            const uint64_t found = read_time<RECORD>(batch.records, low + probe);
+            before = found < time || (found == time && team.stream < tied_streams);
         }
-        if (s < batch.streams && team.member == 0)
-            edge[s] = low;
+        const uint32_t passed = team.count_leading(before);
+        low += step * passed;
+        length = min(length - step * passed, passed < team.size ? step - 1 : UINT32_MAX);
+        stride = 2 * step;
     }
+    if (team.exists && team.member == 0)
+        edge[team.stream] = low;
     __syncwarp();
 }
 
-/* Places an edge within `tolerance` events of the event number `rank`, in the order of time, stream
- * and index. Each round interpolates in the stream that has most left between two bounds, which for
- * streams at steady rates is right the first time. */
+/* Places an edge within `tolerance` events of the event number `rank` among those between the two
+ * bounds, in the order of time, stream and index. Each round interpolates in the stream that has
+ * most left between the bounds, which for streams at steady rates is right the first time. */
 template <gem_record RECORD>
 __device__ __forceinline__ void edge_near_rank(const Batch &batch, uint32_t rank,
                                                uint32_t tolerance, Edge low, Edge high, Edge edge) {
-    copy_edge(batch, batch.begin, low);
-    copy_edge(batch, batch.end, high);
-    uint32_t below = 0, above = batch.events;
+    uint32_t below = 0, above = events_between(batch, low, high);
     while (min(rank - below, above - rank) > tolerance) {
-        uint64_t widest = 0;
-        for (uint32_t s = lane(); s < batch.streams; s += WARP)
-            widest = max(widest, uint64_t(high[s] - low[s]) << 32 | __brev(s));
-        const uint32_t s = __brev(uint32_t(warp_max(widest))); // reversed, so that ties bisect
+        // The streams' numbers are reversed, so that ties bisect.
+        const uint64_t own = uint64_t(own_events(batch, low, high)) << 32 | __brev(lane());
+        const uint32_t s = __brev(uint32_t(warp_max(has_stream(batch) ? own : 0)));
         const uint32_t pivot =
             low[s] + uint64_t(high[s] - low[s]) * (rank - below) / (above - below);
         const uint32_t old_low = low[s], old_high = high[s];
@@ -129,20 +126,13 @@ struct Sides {
 
 template <gem_record RECORD>
 __device__ __forceinline__ Sides look_around(const Batch &batch, ConstEdge edge) {
-    uint64_t previous = 0, next = UINT64_MAX;
-    bool has_previous = false, has_next = false;
-    for (uint32_t s = lane(); s < batch.streams; s += WARP) {
-        const bool follows = edge[s] > batch.begin[s], precedes = edge[s] < batch.end[s];
-        const uint64_t before = read_time<RECORD>(batch.records, edge[s] - follows);
-        const uint64_t after = read_time<RECORD>(batch.records, edge[s] - !precedes);
-        previous = follows ? max(previous, before) : previous;
-        next = precedes ? min(next, after) : next;
-        has_previous |= follows;
-        has_next |= precedes;
-    }
-    previous = warp_max(previous);
-    next = warp_min(next);
-    const bool has_both = __any_sync(ALL_LANES, has_previous) & __any_sync(ALL_LANES, has_next);
+    const uint32_t s = min(lane(), batch.streams - 1); // spare lanes repeat the last stream
+    const bool follows = edge[s] > batch.begin[s], precedes = edge[s] < batch.end[s];
+    const uint64_t before = read_time<RECORD>(batch.records, edge[s] - follows);
+    const uint64_t after = read_time<RECORD>(batch.records, edge[s] - !precedes);
+    const uint64_t previous = warp_max(follows ? before : 0);
+    const uint64_t next = warp_min(precedes ? after : UINT64_MAX);
+    const bool has_both = __any_sync(ALL_LANES, follows) & __any_sync(ALL_LANES, precedes);
     return {previous, next, has_both && gem_linking_joins(&batch.rule.linking, previous, next)};
 }
 
@@ -152,28 +142,21 @@ template <gem_record RECORD>
 __device__ __forceinline__ uint32_t step_back(const Batch &batch, ConstEdge floor, Edge edge,
                                               uint64_t &start, uint64_t &previous) {
     const Team team(batch);
-    uint32_t passed = 0;
-    previous = 0;
-    for (uint32_t first = 0; first < batch.streams; first += WARP) {
-        const uint32_t s = team.stream(first);
-        const bool exists = s < batch.streams && edge[s] - floor[s] > team.member;
-        const uint64_t time =
-            exists ? read_time<RECORD>(batch.records, edge[s] - 1 - team.member) : 0;
-        const uint64_t after = __shfl_up_sync(ALL_LANES, time, 1);
-        const uint64_t reached = team.member ? min(start, after) : start;
-        const uint32_t count = team.count_leading(
-            exists && (time >= reached || gem_linking_joins(&batch.rule.linking, time, reached)));
-        __syncwarp();
-        previous = max(previous, time);
-        if (team.member + 1 == count) {
-            start = min(start, time);
-            edge[s] -= count;
-            passed += count;
-        }
-    }
+    const uint32_t s = team.stream;
+    const bool exists = team.exists && edge[s] - floor[s] > team.member;
+    previous = exists ? read_time<RECORD>(batch.records, edge[s] - 1 - team.member) : 0;
+    const uint64_t after = __shfl_up_sync(ALL_LANES, previous, 1);
+    const uint64_t reached = team.member ? min(start, after) : start;
+    const uint32_t count =
+        team.count_leading(exists && (previous >= reached ||
+                                      gem_linking_joins(&batch.rule.linking, previous, reached)));
+    const bool is_earliest = team.member + 1 == count;
     __syncwarp();
-    start = warp_min(start);
-    return warp_sum(passed);
+    if (is_earliest)
+        edge[s] -= count;
+    __syncwarp();
+    start = warp_min(is_earliest ? min(start, previous) : start);
+    return warp_sum(is_earliest ? count : 0);
 }
 
 /* Moves an edge that divides a pack back to the pack's start, unless that is more than `reach`

@@ -19,8 +19,7 @@ gem_status FusedPass::fit_to_device(const Kernel &kernel) {
     const uint32_t countable = slice_bins <= 8192 ? uint32_t(slice_bins) : 0;
     for (const uint32_t counted_bins : {0u, countable})
         for (const bool loads_ahead : {false, true}) {
-            const Layout layout = lay_out(job_.inflow.record, uint32_t(job_.inflow.streams),
-                                          counted_bins, loads_ahead);
+            const Layout layout = lay_out(record(), streams(), counted_bins, loads_ahead);
             int each = 0;
             if (layout.size <= uint32_t(most_bytes))
                 CUDA_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
@@ -35,11 +34,12 @@ gem_status FusedPass::fit_to_device(const Kernel &kernel) {
 }
 
 gem_status FusedPass::open() {
-    const gem_record record = job_.inflow.record;
-    const Kernels kernels =
-        job_.options.launch == GEM_LAUNCH_DEVICE ? nested_kernels(record) : list_kernels(record);
+    const Kernels kernels = job_.options.launch == GEM_LAUNCH_DEVICE ? nested_kernels(record())
+                                                                     : list_kernels(record());
     GEM_TRY(fit_to_device(kernels.analyse));
-    CUDA_TRY(cudaMallocHost(reports_.out(), REPORTS * sizeof(Ledger)));
+    CUDA_TRY(cudaMallocHost(faults_.out(), sizeof(Faults)));
+    CUDA_TRY(cudaMallocHost(reports_.out(), REPORTS * sizeof(Counted)));
+    CUDA_TRY(cudaMallocHost(edges_.out(), (2 * REPORTS * streams() + 1) * sizeof(uint32_t)));
     return launcher_.open(job_.options.launch, kernels);
 }
 
@@ -56,6 +56,14 @@ uint32_t FusedPass::channels() const {
     return GEM_MIN(job_.inflow.channels, uint32_t(GEM_MAX_CHANNELS));
 }
 
+uint32_t FusedPass::streams() const {
+    return Merger::suits(job_) ? 1 : uint32_t(job_.inflow.streams);
+}
+
+gem_record FusedPass::record() const {
+    return Merger::suits(job_) ? GEM_WIDE : job_.inflow.record;
+}
+
 size_t FusedPass::pages() const {
     return job_.window_slices * gem_axes_slice_bins(&job_.rule.axes) / Clearing::PAGE_BINS + 1;
 }
@@ -65,10 +73,13 @@ gem_status FusedPass::acquire(cudaStream_t stream) {
     CUDA_TRY(cudaMalloc(segments_.out(), sizeof(Segment) * most_blocks()));
     CUDA_TRY(cudaMalloc(rows_.out(), sizeof(Row) * channels() * most_blocks()));
     CUDA_TRY(cudaMalloc(page_states_.out(), sizeof(*page_states_) * pages()));
+    if (Merger::suits(job_))
+        GEM_TRY(merger_.acquire(job_, stream));
     return reset(stream);
 }
 
 void FusedPass::release() {
+    merger_.release();
     ledger_.reset();
     segments_.reset();
     rows_.reset();
@@ -76,22 +87,70 @@ void FusedPass::release() {
 }
 
 gem_status FusedPass::reset(cudaStream_t stream) {
-    memset(reports_, 0, REPORTS * sizeof(Ledger));
-    collected_ = last_read_ = {};
+    *faults_ = {};
+    reports_due_ = 0;
+    memset(totals_, 0, sizeof totals_);
     CUDA_TRY(cudaMemsetAsync(ledger_, 0, sizeof(Ledger), stream));
     CUDA_TRY(cudaMemsetAsync(rows_, 0, sizeof(Row) * channels() * most_blocks(), stream));
     CUDA_TRY(cudaMemsetAsync(page_states_, 0, sizeof(*page_states_) * pages(), stream));
     return GEM_OK;
 }
 
-void FusedPass::queue(const Batch &batch, size_t clear_begin, size_t clear_end, uint64_t *row) {
-    Ledger *report = reports_ + rows_due_;
-    if (row)
-        row_of_report_[rows_due_++] = row;
+void FusedPass::queue_sections(const Batch &batch, size_t clear_begin, size_t clear_end,
+                               const Sections &sections) {
     const Clearing clearing = {clear_begin, clear_end, page_states_, ++epoch_};
     queue_[queued_++] = {batch,
-                         {ledger_, report, segments_, rows_, channels(), clearing, layout_},
-                         blocks_for(batch.events)};
+                         {ledger_, reports_ + reports_due_, faults_, segments_, rows_, channels(),
+                          clearing, layout_, sections},
+                         sections.first_segment[sections.count]};
+    reports_due_ += sections.count;
+}
+
+void FusedPass::queue(const Batch &batch, size_t clear_begin, size_t clear_end) {
+    row_of_report_[reports_due_] = nullptr;
+    queue_sections(batch, clear_begin, clear_end,
+                   {nullptr, 1, {0, uint16_t(blocks_for(batch.events))}});
+}
+
+/* Notes where `rest` begins in the batch, which leaves out the streams that have no events. */
+static uint32_t *note_edge(const Batch &batch, const gem_streams &whole, const gem_streams &rest,
+                           uint32_t *edge) {
+    if (batch.streams == 1) { // which may be all of them, merged
+        *edge = batch.end[0] - uint32_t(gem_streams_events(&rest));
+        return edge + 1;
+    }
+    for (size_t s = 0, described = 0; s < whole.count; s++)
+        if (whole.span[s].events)
+            *edge++ = batch.end[described++] - uint32_t(rest.span[s].events);
+    return edge;
+}
+
+gem_status FusedPass::queue_slices(const Batch &batch, const gem_batch &source, size_t clear_begin,
+                                   gem_streams &rest) {
+    uint32_t *edge = edges_ + 2 * reports_due_ * streams();
+    Sections sections = {edge};
+    size_t events[Sections::MOST], total = 0;
+    edge = note_edge(batch, source.streams, rest, edge);
+    while (sections.count < GEM_MIN(Sections::MOST, most_blocks()) && gem_streams_events(&rest)) {
+        gem_streams part;
+        uint64_t slice;
+        if (!gem_streams_take_slice(&rest, &source.rule, &part, &slice))
+            return gem_fail_disorder();
+        edge = note_edge(batch, source.streams, rest, edge);
+        total += events[sections.count] = gem_streams_events(&part);
+        source.by_slice[slice][GEM_EVENTS] += events[sections.count];
+        row_of_report_[reports_due_ + sections.count++] = source.by_slice[slice];
+    }
+    // Each section gets a block, and its share of the other blocks if it can keep them busy.
+    const size_t spare = most_blocks() - sections.count;
+    for (uint32_t i = 0; i < sections.count; i++)
+        sections.first_segment[i + 1] =
+            uint16_t(sections.first_segment[i] +
+                     GEM_MIN(1 + spare * events[i] / total, blocks_for(events[i])));
+    if (events[0] == batch.events)
+        sections.edges = nullptr;
+    queue_sections(batch, clear_begin, source.clear_end, sections);
+    return GEM_OK;
 }
 
 gem_status FusedPass::launch(cudaStream_t stream) {
@@ -100,29 +159,25 @@ gem_status FusedPass::launch(cudaStream_t stream) {
 }
 
 void FusedPass::read_reports() {
-    for (size_t i = 0; i < rows_due_ && !last_read_.launch_error; i++) {
-        const Ledger report = reports_[i];
-        for (int c = 0; c < GEM_COMMON_COUNTERS; c++)
-            row_of_report_[i][c] += report.counters[c] - last_read_.counters[c];
-        last_read_ = report;
-    }
-    if (rows_due_)
-        reports_[0] = last_read_;
-    rows_due_ = 0;
+    for (size_t i = 0; i < reports_due_; i++)
+        for (int c = 0; c < GEM_COMMON_COUNTERS; c++) {
+            totals_[c] += reports_[i][c];
+            if (row_of_report_[i])
+                row_of_report_[i][c] += reports_[i][c];
+        }
+    reports_due_ = 0;
 }
 
 gem_status FusedPass::collect(uint64_t *counters, cudaStream_t stream) {
     queue_limit_ = 1;
-    read_reports();
-    const Ledger report = reports_[0];
-    if (report.disorder || report.launch_error) {
+    if (const Faults faults = *faults_; faults.disorder || faults.launch_error) {
         GEM_TRY(reset(stream)); // carries may be left half full
-        GEM_TRY(check(report.launch_error, "launching from the GPU"));
+        GEM_TRY(check(faults.launch_error, "launching from the GPU"));
         return gem_fail_disorder();
     }
-    for (int c = 0; c < GEM_COMMON_COUNTERS; c++)
-        counters[c] += report.counters[c] - collected_.counters[c];
-    collected_ = report;
+    read_reports();
+    gem_counters_add(counters, totals_);
+    memset(totals_, 0, sizeof totals_);
     return GEM_OK;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/merger.cuh"
 
 namespace gem {
 
@@ -15,12 +16,22 @@ class FusedPass {
     gem_status acquire(cudaStream_t stream);
     void release();
 
-    /* Queues a batch, which must have events, with the bins that it is to zero. If there is a
-     * `row`, the batch's own counters are to be added to that, and the batch takes up one of the
-     * reports. */
-    void queue(const Batch &batch, size_t clear_begin, size_t clear_end, uint64_t *row);
-    bool has_spare_report() const {
-        return rows_due_ < REPORTS;
+    /* If the job suits the merger, each batch goes through this first, when nothing is queued. */
+    gem_status merge(Batch &batch, cudaStream_t stream) const {
+        return merger_.merge(batch, &static_cast<Ledger *>(ledger_)->disorder, stream);
+    }
+
+    /* Queues a batch, which must have events, with the bins that it is to zero. */
+    void queue(const Batch &batch, size_t clear_begin, size_t clear_end);
+
+    /* The same for as many slices as one launch takes, off the front of `rest`. That is what is
+     * left of the source, which the batch describes. Each slice's counters go to its row. */
+    gem_status queue_slices(const Batch &batch, const gem_batch &source, size_t clear_begin,
+                            gem_streams &rest);
+
+    /* If it has not, nothing may be queued until the reports have been read. */
+    bool has_spare_reports() const {
+        return reports_due_ + Sections::MOST < REPORTS;
     }
     void empty_queue() {
         queued_ = 0;
@@ -42,14 +53,18 @@ class FusedPass {
     gem_status collect(uint64_t *counters, cudaStream_t stream);
 
   private:
-    static constexpr size_t REPORTS = 256;
+    static constexpr size_t REPORTS = 2048;
 
     gem_status fit_to_device(const Kernel &kernel);
     uint32_t blocks_for(size_t events) const;
     uint32_t most_blocks() const;
     uint32_t channels() const;
+    uint32_t streams() const;
+    gem_record record() const;
     size_t pages() const;
     gem_status reset(cudaStream_t stream);
+    void queue_sections(const Batch &batch, size_t clear_begin, size_t clear_end,
+                        const Sections &sections);
 
     const gem_job &job_;
     uint32_t resident_blocks_ = 0;
@@ -59,10 +74,13 @@ class FusedPass {
     DeviceArray<Segment> segments_;
     DeviceArray<Row> rows_;
     DeviceArray<unsigned long long> page_states_;
-    PinnedArray<Ledger> reports_; // when no row waits for a report, the first is the latest
-    uint64_t *row_of_report_[REPORTS];
-    size_t rows_due_ = 0;
-    Ledger collected_ = {}, last_read_ = {};
+    PinnedArray<Faults> faults_;
+    PinnedArray<Counted> reports_;
+    PinnedArray<uint32_t> edges_;      // two edges for each report are enough
+    uint64_t *row_of_report_[REPORTS]; // null if the batch is not counted by slice
+    size_t reports_due_ = 0;
+    gem_counters totals_ = {}; // of the reports that were read since the last collection
+    Merger merger_;
     Launcher launcher_;
     Launch queue_[Launcher::MOST_AT_ONCE];
     size_t queued_ = 0;

@@ -68,6 +68,15 @@ template <uint32_t NUMBER, uint32_t THREADS> struct Barrier {
                      : "memory");
         return result;
     }
+    /* The same, but returns how many did. */
+    __device__ static uint32_t count(bool yes) {
+        uint32_t result;
+        asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.popc.u32 %0, %2, %3, p; }"
+                     : "=r"(result)
+                     : "r"(uint32_t(yes)), "n"(NUMBER), "n"(THREADS)
+                     : "memory");
+        return result;
+    }
 };
 
 /* atomicAdd would wait for an answer here, as it does in any kernel that has a fence. */

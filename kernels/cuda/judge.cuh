@@ -124,10 +124,10 @@ struct alignas(16) Criteria {
     SliceAxes axes;
 };
 
-template <bool in_one_slice, typename Key>
+template <bool knows_slices, typename Key>
 __device__ __forceinline__ void
 judge_clusters(const Batch &batch, const Criteria criteria, const Tile<Key> &tile, uint32_t count,
-               uint64_t start, uint32_t *slice, Counts counts, Tally &tally) {
+               uint64_t start, Slices slices, Counts counts, Tally &tally) {
     const uint16_t *starts = tile.cluster_starts + threadIdx.x;
 #pragma unroll 1
     for (int32_t left = count - threadIdx.x; left > 0;
@@ -135,11 +135,13 @@ judge_clusters(const Batch &batch, const Criteria criteria, const Tile<Key> &til
         const gem_cluster cluster =
             measure(criteria.rule, tile, starts[0], starts[1] - starts[0], start);
         gem_counter outcome;
-        if constexpr (in_one_slice) {
+        if constexpr (knows_slices) {
             uint32_t bin;
             outcome = criteria.axes.judge(criteria.rule.cuts, cluster, bin);
+            if (uint32_t(cluster.time - start) >= slices.turn)
+                bin += criteria.axes.bins();
             if (outcome == GEM_ACCEPTED)
-                counts.add(slice, bin);
+                counts.add(slices.bins, bin);
         } else {
             uint64_t bin;
             outcome = judge_on_row(batch.rule, cluster, bin);

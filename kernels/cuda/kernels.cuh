@@ -7,6 +7,7 @@
  *   cleaner.cuh  one warp zeroes this tile's bins
  *   tile.cuh     the workers load, decode and merge it,
  *   packs.cuh    sort its packs by channel and list the clusters,
+ *   spread.cuh   with a head start if the packs are long,
  *   judge.cuh    and, after the meeting, count those
  *
  * Tiles and segments end between packs where that is near. A longer pack is folded into the carry
@@ -17,8 +18,8 @@
 #include "kernels/cuda/cleaner.cuh"
 #include "kernels/cuda/judge.cuh"
 #include "kernels/cuda/launch.cuh"
-#include "kernels/cuda/packs.cuh"
 #include "kernels/cuda/scout.cuh"
+#include "kernels/cuda/spread.cuh"
 
 namespace gem {
 namespace { // fused.cu and nested.cu each compile these kernels
@@ -26,6 +27,7 @@ namespace { // fused.cu and nested.cu each compile these kernels
 /* A block's shared memory starts with this, and then has what the Layout says. */
 struct Header {
     Ends ends;
+    bool spreads; // the packs of the last tile were long
     Exchange exchange;
     Criteria criteria;
     Tally tally;
@@ -103,11 +105,14 @@ __device__ __forceinline__ void scout_segment(const Batch &batch, const Scratch 
 template <typename Key>
 __device__ __forceinline__ void clean_segment(const Batch &batch, const Scratch &scratch) {
     Cleaner cleaner(batch, scratch.clearing);
+    const bool is_quick = sizeof(Key) == 4 && SliceAxes::suit(batch.rule);
+    const bool takes_two =
+        !scratch.layout.counted_bins && slice_bins_on_row(batch.rule.axes) <= INT32_MAX;
     for (uint32_t tile = 0; !meet<Key>(false) && chart_of(scratch, tile).events; tile++) {
         Chart &chart = chart_of(scratch, tile);
-        uint32_t *slice = cleaner.prepare(chart.start, chart.last);
+        const Slices slices = cleaner.prepare(chart.start, chart.last);
         if (lane() == 0)
-            chart.slice = sizeof(Key) == 4 && SliceAxes::suit(batch.rule) ? slice : nullptr;
+            chart.slices = is_quick && (takes_two || slices.turn == UINT32_MAX) ? slices : Slices{};
     }
     cleaner.finish();
 }
@@ -152,7 +157,11 @@ __device__ __forceinline__ uint32_t find_clusters(const gem_rule &rule, const Ch
     // Outside the whole packs, each place counts as a pack, and so stays as it is.
     const uint32_t from_begin = items_from(whole.begin, first);
     heads |= items_from(whole.end, first) | (items_from(0, first) ^ from_begin);
-    sort_packs(events, heads, block.tile, block.exchange, held);
+    if (block.spreads)
+        spread_packs(rule.axes, heads, block.tile, block.exchange, held.keys);
+    const uint32_t within_packs = sort_packs(events, heads, block.tile, block.exchange, held);
+    if (threadIdx.x == 0)
+        block.spreads = spreading_pays<Key>(within_packs);
     heads |= find_steps(held, Key(rule.readout.channel_gap));
     return list_places(heads & from_begin & ~items_from(whole.end + 1, first), block.tile,
                        block.exchange) -
@@ -166,14 +175,14 @@ __device__ __forceinline__ void count_clusters(const Batch &batch, const Scratch
                                                Block<Key> &block) {
     const Chart &chart = chart_of(scratch, tile);
     const Counts counts = counts_of(scratch);
-    if (counts.bins && tile > 0 && chart_of(scratch, tile - 1).slice != chart.slice)
-        counts.flush<Shape<Key>::WORKERS>(chart_of(scratch, tile - 1).slice);
-    if (sizeof(Key) == 4 && chart.slice)
-        judge_clusters<true>(batch, block.criteria, block.tile, clusters, chart.start, chart.slice,
+    if (counts.bins && tile > 0 && chart_of(scratch, tile - 1).slices.bins != chart.slices.bins)
+        counts.flush<Shape<Key>::WORKERS>(chart_of(scratch, tile - 1).slices.bins);
+    if (sizeof(Key) == 4 && chart.slices.bins)
+        judge_clusters<true>(batch, block.criteria, block.tile, clusters, chart.start, chart.slices,
                              counts, block.tally);
     else
-        judge_clusters<false>(batch, block.criteria, block.tile, clusters, chart.start, nullptr,
-                              counts, block.tally);
+        judge_clusters<false>(batch, block.criteria, block.tile, clusters, chart.start, {}, counts,
+                              block.tally);
 }
 
 template <gem_record RECORD, typename Key>
@@ -215,8 +224,8 @@ __device__ __forceinline__ void work_on_segment(const Batch &batch, const Scratc
     }
     S::Workers::wait();
     if (tile > 0)
-        counts_of(scratch).flush<S::WORKERS>(chart_of(scratch, tile - 1).slice);
-    block.tally.flush(scratch.ledger);
+        counts_of(scratch).flush<S::WORKERS>(chart_of(scratch, tile - 1).slices.bins);
+    block.tally.flush(scratch);
     if (threadIdx.x == 0)
         scratch.segments[blockIdx.x].is_all_foreign = open == Open::foreign;
 }
@@ -229,14 +238,19 @@ __device__ __forceinline__ void find_segment(const Batch &batch, const Scratch &
     const Walk walk = walk_of(batch, scratch);
     Segment &segment = scratch.segments[blockIdx.x];
     const Edge edge = at_end ? walk.end : walk.cursor,
-               low = block.tile.readings + at_end * 2 * GEM_MAX_STREAMS;
-    const Sides sides =
-        find_segment_edge<RECORD>(batch, blockIdx.x + at_end, low, low + GEM_MAX_STREAMS, edge);
+               low = block.tile.readings + at_end * 2 * MOST_STREAMS;
+    const Section section(scratch.sections);
+    section.bound(batch, low, low + MOST_STREAMS);
+    const uint32_t events = events_between(batch, low, low + MOST_STREAMS);
+    const Sides sides = find_segment_edge<RECORD>(batch, section.own + at_end, section.segments,
+                                                  events, low, low + MOST_STREAMS, edge);
     copy_edge(batch, edge, at_end ? segment.end : segment.begin);
     if (lane() == 0 && at_end)
         block.ends.last = sides;
     if (lane() == 0 && !at_end) {
         block.ends.first = sides;
+        block.ends.events = events / section.segments;
+        segment.section = section.number;
         segment.has_foreign_part = sides.is_open;
         segment.countdown = 0;
         if (sides.is_open)
@@ -268,11 +282,9 @@ __device__ __noinline__ void take_wide_role(const Batch &batch, const Scratch &s
 
 /* Narrow keys are enough as long as their range of ticks holds, on average, half a tile of the
  * segment's events. */
-__device__ __forceinline__ bool needs_wide_keys(const Batch &batch, const Scratch &scratch,
-                                                const Ends &ends) {
+__device__ __forceinline__ bool needs_wide_keys(const Scratch &scratch, const Ends &ends) {
     const uint64_t duration = ends.last.previous - ends.first.next;
-    return duration / Shape<Narrow>::TICKS >
-               batch.events / gridDim.x / (Shape<Narrow>::PLACES / 2) ||
+    return duration / Shape<Narrow>::TICKS > ends.events / (Shape<Narrow>::PLACES / 2) ||
            scratch.channels > PACK_UNIT<Narrow> >> SLOT_BITS;
 }
 
@@ -286,14 +298,14 @@ __global__ void __launch_bounds__(ANALYSERS, 3)
     if (warp < 2)
         find_segment<RECORD>(batch, scratch, warp, block);
     if (threadIdx.x == ANALYSERS - 1) {
+        block.spreads = false;
         block.criteria.rule = batch.rule;
         block.criteria.axes.set(batch.rule);
     }
     block.tally.clear();
     counts_of(scratch).clear();
     __syncthreads();
-    // One card of wide records can name more channels than narrow keys hold.
-    if (RECORD == GEM_WIDE || needs_wide_keys(batch, scratch, block.ends))
+    if (needs_wide_keys(scratch, block.ends))
         take_wide_role<RECORD>(batch, scratch);
     else
         take_role<RECORD, Narrow>(batch, scratch, warp);
@@ -341,11 +353,11 @@ __device__ __forceinline__ void finish_foreign_part(const Batch &batch, const Sc
         return;
     fence();
     carry.close<FINISHERS>(batch, tally);
-    tally.flush(scratch.ledger);
+    tally.flush(scratch);
 }
 
 /* The second kernel finishes the packs that cross segments, of which there are mostly none. Then it
- * writes the counters to host memory, which saves the host a copy. */
+ * moves the counters to host memory, which saves the host a copy. */
 template <gem_record RECORD>
 __global__ void __launch_bounds__(FINISHERS)
     finish_segments(const __grid_constant__ Batch batch, const __grid_constant__ Scratch scratch) {
@@ -361,10 +373,15 @@ __global__ void __launch_bounds__(FINISHERS)
                                  atomicInc(&ledger.finished, gridDim.x - 1) == gridDim.x - 1);
         fence();
     }
-    if (reports && threadIdx.x < GEM_COMMON_COUNTERS)
-        scratch.report->counters[threadIdx.x] = __ldcg(&ledger.counters[threadIdx.x]);
-    if (reports && threadIdx.x == 0)
-        scratch.report->disorder = disorder;
+    if (!reports)
+        return;
+    for (uint32_t i = threadIdx.x; i < scratch.sections.count * GEM_COMMON_COUNTERS;
+         i += FINISHERS) {
+        const uint32_t section = i / GEM_COMMON_COUNTERS, counter = i % GEM_COMMON_COUNTERS;
+        scratch.reports[section][counter] = atomicExch(&ledger.counters[section][counter], 0);
+    }
+    if (disorder)
+        scratch.faults->disorder = disorder;
 }
 
 template <gem_record RECORD> Kernels list_kernels() {

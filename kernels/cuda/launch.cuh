@@ -55,7 +55,7 @@ class Launcher {
 };
 
 /* These are in nested.cu, which has its own copy of the kernels and a kernel that launches them. A
- * launch that fails leaves its error in the report. */
+ * launch that fails leaves its error in the faults. */
 Kernels nested_kernels(gem_record record);
 gem_status launch_nested(const Launch *launches, size_t count, cudaStream_t stream);
 

@@ -13,18 +13,6 @@ size_t batch_capacity(const gem_job &job) {
     return GEM_MIN(gem_job_most_events(&job), gem_job_chunk_events(&job));
 }
 
-Batch part_of(const Batch &batch, const gem_streams &whole, const gem_streams &part) {
-    Batch narrowed = batch;
-    narrowed.events = narrowed.streams = 0;
-    for (size_t s = 0, described = 0; s<whole.count; described += whole.span[s++].events> 0) {
-        const gem_span &span = part.span[s];
-        if (span.events)
-            append(span, batch.begin[described] + gem_span_index_of(&whole.span[s], &span),
-                   narrowed);
-    }
-    return narrowed;
-}
-
 gem_status Input::place() {
     if (job_.options.transfer == GEM_PAGEABLE)
         return GEM_OK;
@@ -53,30 +41,51 @@ size_t Input::placed_index(size_t s, const gem_span &span) const {
     return placed_at_[s] + gem_span_index_of(&job_.input->span[s], &span);
 }
 
-gem_status Input::upload(const gem_streams &streams, uint8_t *to, cudaStream_t stream) const {
-    void *targets[GEM_MAX_STREAMS];
-    const void *sources[GEM_MAX_STREAMS];
-    size_t sizes[GEM_MAX_STREAMS], count = 0;
+/* The slack also keeps two buffers from touching, where one copy could not span both. */
+gem_status Input::lend(size_t s, size_t bytes, void **memory) {
+    if (check(cudaMallocHost(lent_[s].out(), bytes + RECORD_SLACK), "") != GEM_OK)
+        return gem_fail(GEM_FAILED, "a buffer of %s does not fit in pinned memory",
+                        gem_format_bytes(double(bytes)).text);
+    lent_bytes_[s] = bytes;
+    *memory = lent_[s];
+    return GEM_OK;
+}
+
+/* Where these events of stream `s` lie in pinned memory, or null. */
+const uint8_t *Input::find_pinned(size_t s, const gem_span &span) const {
+    if (pinned_)
+        return pinned_ + gem_job_bytes(&job_, placed_index(s, span));
+    const size_t offset = uintptr_t(span.records) - uintptr_t(static_cast<uint8_t *>(lent_[s]));
+    return offset < lent_bytes_[s] && gem_span_bytes(&span) <= lent_bytes_[s] - offset
+               ? span.records
+               : nullptr;
+}
+
+void Input::prepare(const gem_streams &streams, uint8_t *staging, uint8_t *to,
+                    Copies &copies) const {
+    gem_streams pageable;
+    pageable.count = 0;
+    size_t staged = 0;
     for (size_t s = 0; s < streams.count; s++) {
         const gem_span &span = streams.span[s];
-        targets[count] = to;
-        sources[count] =
-            pinned_ ? pinned_ + gem_job_bytes(&job_, placed_index(s, span)) : span.records;
-        to += sizes[count] = gem_span_bytes(&span);
-        count += span.events > 0;
+        const size_t bytes = gem_span_bytes(&span);
+        const uint8_t *from = find_pinned(s, span);
+        if (!from && staging) {
+            pageable.span[pageable.count++] = span;
+            from = staging + staged;
+            staged += bytes;
+        }
+        copies.add(to, from ? from : span.records, bytes);
+        to += bytes;
     }
-#if CUDART_VERSION >= 13000 // separate copies leave the link idle for microseconds between them
-    if (pinned_ && count) {
-        cudaMemcpyAttributes in_order = {cudaMemcpySrcAccessOrderStream};
-        size_t from_first = 0;
-        CUDA_TRY(cudaMemcpyBatchAsync(targets, sources, sizes, count, &in_order, &from_first, 1,
-                                      stream));
-        return GEM_OK;
-    }
-#endif
-    for (size_t i = 0; i < count; i++)
-        CUDA_TRY(cudaMemcpyAsync(targets[i], sources[i], sizes[i], cudaMemcpyHostToDevice, stream));
-    return GEM_OK;
+    if (staged)
+        gem_streams_gather(&pageable, job_.options.threads, staging);
+}
+
+gem_status Input::upload(const gem_streams &streams, uint8_t *to, cudaStream_t stream) const {
+    Copies copies;
+    prepare(streams, nullptr, to, copies);
+    return copies.enqueue(pinned_ ? Mover::engine : Mover::pageable_engine, stream);
 }
 
 void Input::describe(const gem_streams &streams, const uint8_t *uploaded, Batch &batch) const {
@@ -107,6 +116,7 @@ gem_status Window::open(bool pin_host_window) {
     if (check(cudaHostRegister(job_.window, bytes(), cudaHostRegisterDefault), "") != GEM_OK)
         return refuse("pinned memory");
     *registration_.out() = job_.window;
+    CUDA_TRY(cudaHostGetDevicePointer(&host_bins_, job_.window, 0));
     return GEM_OK;
 }
 
@@ -151,10 +161,11 @@ gem_status Window::count(const uint64_t *bins, size_t count, cudaStream_t stream
     return GEM_OK;
 }
 
-gem_status Window::download(size_t begin, size_t end, cudaStream_t stream) const {
-    CUDA_TRY(cudaMemcpyAsync(job_.window + begin, bins_ + begin, (end - begin) * sizeof(uint32_t),
-                             cudaMemcpyDeviceToHost, stream));
-    return GEM_OK;
+gem_status Window::download(size_t begin, size_t end, Mover mover, cudaStream_t stream) const {
+    Copies copies;
+    copies.add((mover == Mover::kernel ? host_bins_ : job_.window) + begin, bins_ + begin,
+               (end - begin) * sizeof(uint32_t));
+    return copies.enqueue(mover, stream);
 }
 
 } // namespace gem

@@ -5,9 +5,12 @@
 namespace gem {
 namespace {
 
+constexpr uint32_t FETCHERS = 256;
+
 /* The block fetches each launch from host memory, and one thread starts it. They run in that order,
  * once this kernel has ended and left them the whole GPU. */
-template <gem_record RECORD> __global__ void launch_batches(const Launch *launches, size_t count) {
+template <gem_record RECORD>
+__global__ void __launch_bounds__(FETCHERS) launch_batches(const Launch *launches, size_t count) {
     __shared__ Launch launch;
     for (size_t i = 0; i < count; i++) {
         for (uint32_t word = threadIdx.x; word < sizeof launch / sizeof(uint64_t);
@@ -26,7 +29,7 @@ template <gem_record RECORD> __global__ void launch_batches(const Launch *launch
                 error = cudaGetLastError();
             }
             if (error != cudaSuccess)
-                launch.scratch.report->launch_error = error;
+                launch.scratch.faults->launch_error = error;
         }
         __syncthreads();
     }
@@ -40,9 +43,9 @@ Kernels nested_kernels(gem_record record) {
 
 gem_status launch_nested(const Launch *launches, size_t count, cudaStream_t stream) {
     if (launches->batch.record == GEM_WIDE)
-        launch_batches<GEM_WIDE><<<1, 384, 0, stream>>>(launches, count);
+        launch_batches<GEM_WIDE><<<1, FETCHERS, 0, stream>>>(launches, count);
     else
-        launch_batches<GEM_NARROW><<<1, 384, 0, stream>>>(launches, count);
+        launch_batches<GEM_NARROW><<<1, FETCHERS, 0, stream>>>(launches, count);
     CUDA_TRY(cudaGetLastError());
     return GEM_OK;
 }

@@ -15,7 +15,8 @@ template <typename Key> constexpr Key PACK_UNIT = Key(1) << PACK_SHIFT<Key>;
 /* What the warps tell each other. */
 struct Exchange {
     uint32_t first_head, last_head;
-    uint32_t last_channels[WARP], clusters[WARP];
+    uint32_t last_channels[WARP], sums[WARP];
+    uint16_t first_heads[WARP / 4], last_heads[WARP / 4];
 };
 
 /* The places of the packs that lie wholly in the tile. Open packs lie before and after them. */
@@ -111,20 +112,34 @@ template <typename Key> __device__ __forceinline__ uint32_t channel_of(Key key) 
     return uint32_t((key & (PACK_UNIT<Key> - 1)) >> SLOT_BITS);
 }
 
+template <typename Key>
+__device__ __forceinline__ void store_slots(const Key (&keys)[ITEMS], Tile<Key> &tile) {
+    uint2 *slots = reinterpret_cast<uint2 *>(tile.sorted_slots + threadIdx.x * ITEMS);
+    const auto two_slots = [&](uint32_t i) {
+        return __byte_perm(keys[i], keys[i + 1], 0x5410) & SLOT_MASK * 0x10001;
+    };
+#pragma unroll
+    for (uint32_t i = 0; i < ITEMS; i += 4)
+        slots[i / 4] = {two_slots(i), two_slots(i + 2)};
+}
+
 /* Sorts by pack and channel. Each thread sorts its own keys, and then trades with one neighbour and
  * the other. Once is enough unless a pack reaches across a whole thread. Afterwards held.before is
- * the channel before this thread's, as a key. */
+ * the channel before this thread's, as a key. Returns how many threads a pack reaches across. */
 template <typename Key>
-__device__ __forceinline__ void sort_packs(uint32_t events, uint32_t heads, Tile<Key> &tile,
-                                           Exchange &exchange, Held<Key> &held) {
+__device__ __forceinline__ uint32_t sort_packs(uint32_t events, uint32_t heads, Tile<Key> &tile,
+                                               Exchange &exchange, Held<Key> &held) {
     using Workers = typename Shape<Key>::Workers;
     const bool is_odd = threadIdx.x % 2;
     const uint32_t first = threadIdx.x * ITEMS, warp = warp_number();
     key_by_channel(tile, heads, held.keys);
     sort_items(held.keys);
+    uint32_t within_packs = 0;
     for (bool moved = true, again = true; again;) {
         store_items(held.keys, tile.order + first);
-        again = Workers::any(moved && !heads);
+        const uint32_t unsettled = Workers::count(moved && !heads);
+        within_packs = max(within_packs, unsettled);
+        again = unsettled;
         Key other[ITEMS];
         const bool has_partner = is_odd ? first + ITEMS < events : first > 0 && first < events;
         load_items(tile.order + (!has_partner ? first
@@ -140,34 +155,39 @@ __device__ __forceinline__ void sort_packs(uint32_t events, uint32_t heads, Tile
             exchange.last_channels[warp] = channel_of(held.keys[ITEMS - 1]);
         Workers::wait();
     }
-    uint2 *slots = reinterpret_cast<uint2 *>(tile.sorted_slots + first);
-    const auto two_slots = [&](uint32_t i) {
-        return __byte_perm(held.keys[i], held.keys[i + 1], 0x5410) & SLOT_MASK * 0x10001;
-    };
-#pragma unroll
-    for (uint32_t i = 0; i < ITEMS; i += 4)
-        slots[i / 4] = {two_slots(i), two_slots(i + 2)};
+    store_slots(held.keys, tile);
     const uint32_t before = __shfl_up_sync(ALL_LANES, channel_of(held.keys[ITEMS - 1]), 1);
     held.before = Key(lane() || !warp ? before : exchange.last_channels[warp - 1]) << SLOT_BITS;
+    return within_packs;
+}
+
+struct Sums {
+    uint32_t earlier, all;
+};
+
+/* Sums a value over the workers before this one, and over all. Both must be below 2^16. */
+template <typename Key>
+__device__ __forceinline__ Sums sum_before(uint32_t own, Exchange &exchange) {
+    constexpr uint32_t WARPS = Shape<Key>::WORKERS / WARP;
+    const uint32_t up_to_own = warp_prefix_sum(own), warp = warp_number();
+    if (lane() == WARP - 1)
+        exchange.sums[warp] = up_to_own;
+    Shape<Key>::Workers::wait();
+    const uint32_t theirs = lane() < WARPS ? exchange.sums[lane()] : 0;
+    const uint32_t both = warp_sum(lane() < warp ? theirs * 0x10001 : theirs);
+    return {(both >> 16) + up_to_own - own, both & 0xFFFF};
 }
 
 /* Lists the places in `starts`, in order, and returns their number. */
 template <typename Key>
 __device__ __forceinline__ uint32_t list_places(uint32_t starts, Tile<Key> &tile,
                                                 Exchange &exchange) {
-    constexpr uint32_t WARPS = Shape<Key>::WORKERS / WARP;
-    const uint32_t own = __popc(starts), warp = warp_number();
-    const uint32_t up_to_own = warp_prefix_sum(own);
-    if (lane() == WARP - 1)
-        exchange.clusters[warp] = up_to_own;
-    Shape<Key>::Workers::wait();
-    const uint32_t theirs = lane() < WARPS ? exchange.clusters[lane()] : 0;
-    const uint32_t sums =
-        warp_sum(lane() < warp ? theirs * 0x10001 : theirs); // earlier << 16 | all
-    uint16_t *next = tile.cluster_starts + (sums >> 16) + up_to_own - own;
+    const uint32_t own = __popc(starts);
+    const Sums sums = sum_before<Key>(own, exchange);
+    uint16_t *next = tile.cluster_starts + sums.earlier;
     for (uint16_t *end = next + own; starts; starts ^= 1 << (31 - __clz(starts)))
         *--end = uint16_t(threadIdx.x * ITEMS + 31 - __clz(starts));
-    return sums & 0xFFFF;
+    return sums.all;
 }
 
 } // namespace gem

@@ -1,6 +1,9 @@
 /* `cuda`: feeds the fused pass. Three CUDA streams overlap the upload of one chunk, the analysis of
  * the one before, and the download of the slices that earlier ones finished. Chunks go round a few
- * slots of device memory, so the input may be of any size. */
+ * slots of device memory, so the input may be of any size.
+ *
+ * A small batch that finds the GPU idle has nothing to overlap with. It takes the express way, on
+ * which kernels make the copies, and all lies in one CUDA stream. */
 #include "kernels/cuda/backend.cuh"
 #include "kernels/cuda/fused.cuh"
 #include "kernels/cuda/local.cuh"
@@ -26,7 +29,7 @@ class Pipeline {
         GEM_TRY(is_local() ? local_.open() : pass_.open());
         for (Slot &slot : slots_) {
             if (job_.options.transfer == GEM_PAGEABLE)
-                CUDA_TRY(cudaMallocHost(slot.staging.out(), slot_bytes()));
+                CUDA_TRY(cudaMallocHost(slot.staging.out(), bytes_of(slot)));
             CUDA_TRY(cudaEventCreateWithFlags(slot.uploaded.out(), cudaEventDisableTiming));
             CUDA_TRY(cudaEventCreateWithFlags(slot.analysed.out(), cudaEventDisableTiming));
         }
@@ -37,8 +40,8 @@ class Pipeline {
         if (!gem_job_has_planes(&job_))
             GEM_TRY(window_.acquire());
         for (Slot &slot : slots_)
-            if (!input_.is_resident() &&
-                check(cudaMalloc(slot.records.out(), slot_bytes()), "allocating chunks") != GEM_OK)
+            if (!input_.is_resident() && check(cudaMalloc(slot.records.out(), bytes_of(slot)),
+                                               "allocating chunks") != GEM_OK)
                 return gem_fail(GEM_FAILED, "%s; use a smaller chunk", gem_error_message());
         return is_local() ? local_.acquire(compute_) : pass_.acquire(compute_);
     }
@@ -52,13 +55,14 @@ class Pipeline {
     }
 
     gem_status add(const gem_batch &source) {
-        Slot &slot = slots_[next_slot_];
+        const bool is_express =
+            !has_uploaded_ && gem_streams_bytes(&source.streams) <= EXPRESS_BYTES;
+        Slot &slot = slots_[is_express ? EXPRESS_SLOT : next_slot_];
         Batch batch;
         input_.describe(source.streams, slot.records, batch);
         // The kernel zeroes bins as it goes, which is fast only while there are few of them for
         // each event. Otherwise they are zeroed apart from it.
-        const bool clears_apart = (source.by_slice && !is_local()) ||
-                                  source.clear_end - source.clear_begin > 4 * size_t(batch.events);
+        const bool clears_apart = source.clear_end - source.clear_begin > 4 * size_t(batch.events);
         if (clears_apart) {
             GEM_TRY(launch_queued());
             GEM_TRY(timer_.run(GEM_PHASE_ANALYSE, compute_,
@@ -69,20 +73,21 @@ class Pipeline {
         batch.bins = window_.bins();
         batch.rule = source.rule;
         if (!input_.is_resident())
-            GEM_TRY(upload(source.streams, slot));
+            GEM_TRY(is_express ? upload_express(source.streams, slot)
+                               : upload(source.streams, slot));
         const size_t clear_begin = clears_apart ? source.clear_end : source.clear_begin;
         if (is_local())
             GEM_TRY(timer_.run(GEM_PHASE_ANALYSE, compute_,
                                [&] { return local_.add(batch, source, clear_begin, compute_); }));
-        else if (source.by_slice)
-            GEM_TRY(queue_by_slice(source, batch));
         else
-            pass_.queue(batch, clear_begin, source.clear_end, nullptr);
+            GEM_TRY(queue(batch, source, clear_begin));
         if (input_.is_resident())
             return pass_.is_full() ? launch_queued() : GEM_OK;
         GEM_TRY(launch_queued());
+        if (is_express)
+            return GEM_OK;
         CUDA_TRY(cudaEventRecord(slot.analysed, compute_));
-        next_slot_ = (next_slot_ + 1) % GEM_COUNT(slots_);
+        next_slot_ = (next_slot_ + 1) % EXPRESS_SLOT;
         return GEM_OK;
     }
 
@@ -93,11 +98,15 @@ class Pipeline {
 
     gem_status fetch(size_t begin, size_t end) {
         GEM_TRY(launch_queued());
+        if (!is_overlapping_ && (end - begin) * sizeof(uint32_t) <= EXPRESS_BYTES)
+            return timer_.run(GEM_PHASE_DOWNLOAD, compute_, [&] {
+                return window_.download(begin, end, Mover::kernel, compute_);
+            });
         CUDA_TRY(cudaEventRecord(computed_, compute_));
         CUDA_TRY(cudaStreamWaitEvent(download_, computed_));
         downloading_ = true;
         return timer_.run(GEM_PHASE_DOWNLOAD, download_,
-                          [&] { return window_.download(begin, end, download_); });
+                          [&] { return window_.download(begin, end, Mover::engine, download_); });
     }
 
     gem_status wait(uint64_t *counters) {
@@ -106,12 +115,18 @@ class Pipeline {
         CUDA_TRY(cudaStreamSynchronize(compute_));
         if (downloading_)
             CUDA_TRY(cudaStreamSynchronize(download_));
-        downloading_ = false;
+        downloading_ = has_uploaded_ = is_overlapping_ = false;
         GEM_TRY(timer_.collect());
         return is_local() ? collected : pass_.collect(counters, compute_);
     }
 
+    gem_status lend(size_t stream, size_t bytes, void **memory) {
+        return input_.lend(stream, bytes, memory);
+    }
+
   private:
+    static constexpr size_t EXPRESS_SLOT = 3, EXPRESS_BYTES = 4 * GEM_MIB;
+
     struct Slot {
         DeviceArray<uint8_t> records;
         PinnedArray<uint8_t> staging; // for pageable input
@@ -131,57 +146,74 @@ class Pipeline {
         return status;
     }
 
-    /* One upload serves a launch for each slice, which reports that slice's counters. */
-    gem_status queue_by_slice(const gem_batch &source, const Batch &uploaded) {
-        gem_streams rest = source.streams, part;
-        while (gem_streams_events(&rest)) {
-            uint64_t slice;
-            if (!gem_streams_take_slice(&rest, &source.rule, &part, &slice))
-                return gem_fail_disorder();
-            if (pass_.is_full())
-                GEM_TRY(launch_queued());
-            if (!pass_.has_spare_report()) {
-                GEM_TRY(launch_queued());
-                CUDA_TRY(cudaStreamSynchronize(compute_));
-                pass_.read_reports();
-            }
-            source.by_slice[slice][GEM_EVENTS] += gem_streams_events(&part);
-            pass_.queue(part_of(uploaded, source.streams, part), source.clear_end, source.clear_end,
-                        source.by_slice[slice]);
+    gem_status make_room_in_queue() {
+        if (pass_.is_full() || !pass_.has_spare_reports())
+            GEM_TRY(launch_queued());
+        if (!pass_.has_spare_reports()) {
+            CUDA_TRY(cudaStreamSynchronize(compute_));
+            pass_.read_reports();
+        }
+        return GEM_OK;
+    }
+
+    gem_status queue(Batch &batch, const gem_batch &source, size_t clear_begin) {
+        if (Merger::suits(job_)) {
+            GEM_TRY(launch_queued());
+            GEM_TRY(timer_.run(GEM_PHASE_MERGE, compute_,
+                               [&] { return pass_.merge(batch, compute_); }));
+        }
+        if (!source.by_slice) {
+            GEM_TRY(make_room_in_queue());
+            pass_.queue(batch, clear_begin, source.clear_end);
+            return GEM_OK;
+        }
+        for (gem_streams rest = source.streams; gem_streams_events(&rest);
+             clear_begin = source.clear_end) {
+            GEM_TRY(make_room_in_queue());
+            GEM_TRY(pass_.queue_slices(batch, source, clear_begin, rest));
         }
         return GEM_OK;
     }
 
     /* Small chunks shorten the pipeline's start and end, but each stream's part of a chunk takes a
-     * copy of its own, which has a fixed cost. */
+     * copy of its own, which has a fixed cost. A live call fills and drains the pipeline. */
     void settle_chunk() {
         size_t &chunk = job_.options.chunk;
-        if (!chunk)
-            chunk =
-                input_.is_resident() ? SIZE_MAX : 32 * GEM_MIB + job_.inflow.streams * GEM_MIB / 2;
-        chunk =
-            GEM_MIN(chunk, gem_job_bytes(&job_, is_local() ? LocalPass::MOST_EVENTS : MAX_RECORDS));
+        if (!chunk && input_.is_resident())
+            chunk = SIZE_MAX;
+        else if (!chunk)
+            chunk = (job_.input ? 32 : 8) * GEM_MIB + job_.inflow.streams * GEM_MIB / 2;
+        const size_t most_events = is_local()            ? LocalPass::MOST_EVENTS
+                                   : Merger::suits(job_) ? Merger::MOST_EVENTS
+                                                         : MAX_RECORDS;
+        chunk = GEM_MIN(chunk, gem_job_bytes(&job_, most_events));
         if (gem_job_has_planes(&job_)) // each event may be a cluster, in pinned memory
             chunk = GEM_MIN(chunk, 64 * GEM_MIB);
     }
 
-    size_t slot_bytes() const {
-        return gem_job_bytes(&job_, batch_capacity(job_)) + RECORD_SLACK;
+    size_t bytes_of(const Slot &slot) const {
+        const size_t bytes = gem_job_bytes(&job_, batch_capacity(job_));
+        return (&slot == &slots_[EXPRESS_SLOT] ? GEM_MIN(bytes, EXPRESS_BYTES) : bytes) +
+               RECORD_SLACK;
+    }
+
+    gem_status upload_express(const gem_streams &streams, Slot &slot) {
+        Copies copies;
+        has_uploaded_ = true;
+        input_.prepare(streams, slot.staging, slot.records, copies);
+        return timer_.run(GEM_PHASE_UPLOAD, compute_,
+                          [&] { return copies.enqueue(Mover::kernel, compute_); });
     }
 
     gem_status upload(const gem_streams &streams, Slot &slot) {
-        if (slot.staging) {
+        Copies copies;
+        has_uploaded_ = is_overlapping_ = true;
+        if (slot.staging)
             CUDA_TRY(cudaEventSynchronize(slot.uploaded));
-            gem_streams_gather(&streams, job_.options.threads, slot.staging);
-        }
+        input_.prepare(streams, slot.staging, slot.records, copies);
         CUDA_TRY(cudaStreamWaitEvent(upload_, slot.analysed));
-        GEM_TRY(timer_.run(GEM_PHASE_UPLOAD, upload_, [&] {
-            if (!slot.staging)
-                return input_.upload(streams, slot.records, upload_);
-            CUDA_TRY(cudaMemcpyAsync(slot.records, slot.staging, gem_streams_bytes(&streams),
-                                     cudaMemcpyHostToDevice, upload_));
-            return GEM_OK;
-        }));
+        GEM_TRY(timer_.run(GEM_PHASE_UPLOAD, upload_,
+                           [&] { return copies.enqueue(Mover::engine, upload_); }));
         CUDA_TRY(cudaEventRecord(slot.uploaded, upload_));
         CUDA_TRY(cudaStreamWaitEvent(compute_, slot.uploaded));
         return GEM_OK;
@@ -195,13 +227,14 @@ class Pipeline {
     PhaseTimer timer_;
     FusedPass pass_;
     LocalPass local_;
-    Slot slots_[3];
+    Slot slots_[EXPRESS_SLOT + 1];
     size_t next_slot_ = 0;
-    bool downloading_ = false; // since the last wait
+    // What has happened since the last wait.
+    bool has_uploaded_ = false, is_overlapping_ = false, downloading_ = false;
 };
 
 } // namespace
 } // namespace gem
 
 extern "C" const gem_backend gem_backend_cuda =
-    gem::backend_of<gem::Pipeline>(GEM_CUDA, true, true, true);
+    gem::backend_of<gem::Pipeline, true>(GEM_CUDA, true, true);

@@ -14,6 +14,30 @@ constexpr uint32_t REACH = 384, REACH_IN_LONG_PACK = 16;
 /* What lies at the ends of the block's segment. */
 struct Ends {
     Sides first, last;
+    uint32_t events; // about as many lie between them
+};
+
+/* The section that has the block's segment. */
+struct Section {
+    const Sections &all;
+    uint32_t number = 0, own, segments; // `own` is the block's place among the segments
+
+    __device__ explicit Section(const Sections &sections) : all(sections) {
+        for (uint32_t step = 0x40000000 >> __clz(2 * all.count - 1); step; step /= 2)
+            if (number + step < all.count && all.first_segment[number + step] <= blockIdx.x)
+                number += step;
+        own = blockIdx.x - all.first_segment[number];
+        segments = all.first_segment[number + 1] - all.first_segment[number];
+    }
+
+    __device__ void bound(const Batch &batch, Edge begin, Edge end) const {
+        if (has_stream(batch)) {
+            const uint32_t s = lane(), at = number * batch.streams + s;
+            begin[s] = all.edges ? __ldg(all.edges + at) : batch.begin[s];
+            end[s] = all.edges ? __ldg(all.edges + at + batch.streams) : batch.end[s];
+        }
+        __syncwarp();
+    }
 };
 
 /* The scout's way through the segment. */
@@ -26,13 +50,14 @@ struct Walk {
           spare(edges + 3 * streams) {}
 };
 
-/* A warp finds where segment number `segment` starts. Both blocks that meet there do the same
- * search, and so agree even on unsorted input. */
+/* A warp finds where one of a section's segments starts. The section has `events` between `low` and
+ * `high`. Both blocks that meet there do the same search, and so agree even on unsorted input. */
 template <gem_record RECORD>
-__device__ __forceinline__ Sides find_segment_edge(const Batch &batch, uint32_t segment, Edge low,
+__device__ __forceinline__ Sides find_segment_edge(const Batch &batch, uint32_t segment,
+                                                   uint32_t segments, uint32_t events, Edge low,
                                                    Edge high, Edge edge) {
-    const uint32_t rank = uint32_t(uint64_t(batch.events) * segment / gridDim.x);
-    const uint32_t tolerance = max(batch.events / gridDim.x / 8, LEAST_SEGMENT * 3 / 8);
+    const uint32_t rank = uint32_t(uint64_t(events) * segment / segments);
+    const uint32_t tolerance = max(events / segments / 8, LEAST_SEGMENT * 3 / 8);
     static_assert(REACH < LEAST_SEGMENT / 4, "or a segment could be left with no events");
     edge_near_rank<RECORD>(batch, rank, tolerance, low, high, edge);
     Sides sides = look_around<RECORD>(batch, edge);
@@ -42,14 +67,12 @@ __device__ __forceinline__ Sides find_segment_edge(const Batch &batch, uint32_t 
 
 template <gem_record RECORD, typename Key> class Scout {
     using S = Shape<Key>;
-    static constexpr uint32_t TARGET_THREADS = S::WORKERS * 15 / 16; // the rate fluctuates
+    static constexpr uint32_t TARGET_THREADS = S::WORKERS * 31 / 32; // the rate fluctuates
 
   public:
     __device__ Scout(const Batch &batch, Walk walk, const Ends &ends)
         : batch_(batch), walk_(walk), at_end_(ends.last), sides_(ends.first) {
-        bool reversed = false;
-        for (uint32_t s = lane(); s < batch.streams; s += WARP)
-            reversed |= walk.end[s] < walk.cursor[s];
+        const bool reversed = has_stream(batch) && walk.end[lane()] < walk.cursor[lane()];
         disorder_ = __any_sync(ALL_LANES, reversed) || sides_.shows_disorder();
         left_ = events_between(batch, walk.cursor, walk.end);
         const float duration = float(at_end_.previous - sides_.next) + 1;
@@ -81,13 +104,17 @@ template <gem_record RECORD, typename Key> class Scout {
 
   private:
     __device__ void aim(float ticks) {
-        ticks_ = min(Key(fminf(ticks + 1, float(S::TICKS))), S::TICKS - 1); // a float rounds up
+        ticks_ = min(Key(fminf(fmaxf(ticks + 1, 1), float(S::TICKS))),
+                     S::TICKS - 1); // a float rounds up
+    }
+
+    __device__ uint32_t own_first() const {
+        return has_stream(batch_) ? walk_.cursor[lane()] : 0;
     }
 
     __device__ uint32_t threads_to_edge() const {
-        uint32_t threads = 0;
-        for (uint32_t s = lane(); s < batch_.streams; s += WARP)
-            threads += threads_for(walk_.cursor[s], walk_.edge[s] - walk_.cursor[s]);
+        const uint32_t threads =
+            threads_for(own_first(), own_events(batch_, walk_.cursor, walk_.edge));
         __syncwarp(); // before the edge moves again
         return warp_sum(threads);
     }
@@ -109,21 +136,22 @@ template <gem_record RECORD, typename Key> class Scout {
     __device__ __forceinline__ bool choose_edge() {
         const uint64_t start = sides_.next;
         uint32_t threads;
-        for (;; ticks_ /= 2) {
+        for (float caution = 0.98f;; caution = 0.5f) {
             const uint64_t last = start + min(uint64_t(ticks_ - 1), ~start);
             if (last >= at_end_.previous)
                 copy_edge(batch_, walk_.end, walk_.edge);
             else
-                edge_at_time<RECORD>(batch_, last, GEM_MAX_STREAMS, walk_.cursor, walk_.end,
+                edge_at_time<RECORD>(batch_, last, MOST_STREAMS, walk_.cursor, walk_.end,
                                      2 * S::PLACES / batch_.streams, walk_.edge);
             threads = threads_to_edge();
             if (threads <= S::WORKERS || ticks_ == 1)
                 break;
+            aim(float(ticks_) * caution * __fdividef(TARGET_THREADS, threads) - 1);
         }
         if (threads > S::WORKERS)
             drop_excess();
-        // Meeting the estimate halfway damps its noise.
-        aim(float(ticks_) * 0.5f * (1 + __fdividef(TARGET_THREADS, threads)));
+        // Going only part of the way to the estimate damps its noise.
+        aim(float(ticks_) * 0.25f * (3 + __fdividef(TARGET_THREADS, threads)));
 
         const uint32_t events = events_between(batch_, walk_.cursor, walk_.edge);
         const uint32_t reach = min(sides_.is_open ? REACH_IN_LONG_PACK : REACH, events / 2);
@@ -137,28 +165,21 @@ template <gem_record RECORD, typename Key> class Scout {
 
     /* Lists the runs up to walk.edge, and moves the cursor there. */
     __device__ __forceinline__ void take_runs(Chart &chart) {
-        uint32_t runs = 0, totals = 0; // threads << 16 | events
-        for (uint32_t s = lane(); s - lane() < batch_.streams; s += WARP) {
-            const uint32_t first = s < batch_.streams ? walk_.cursor[s] : 0;
-            const uint32_t events = s < batch_.streams ? walk_.edge[s] - first : 0;
-            const uint32_t own = threads_for(first, events) << 16 | events;
-            const uint32_t present = __ballot_sync(ALL_LANES, events);
-            const uint32_t sums = warp_prefix_sum(own);
-            if (events) {
-                const uint32_t before = totals + sums - own,
-                               begin = (before >> 16) * ITEMS + first % GRAIN;
-                chart.run[runs + __popc(present & ~(ALL_LANES << lane()))] = {
-                    first,
-                    uint16_t(batch_.first_channel[s]),
-                    uint16_t(before >> 16),
-                    uint16_t(own >> 16),
-                    uint16_t(begin),
-                    uint16_t(begin + events),
-                    uint16_t(before)};
-                walk_.cursor[s] = first + events;
-            }
-            runs += __popc(present);
-            totals += __shfl_sync(ALL_LANES, sums, WARP - 1);
+        const uint32_t first = own_first(), events = own_events(batch_, walk_.cursor, walk_.edge);
+        const uint32_t own = threads_for(first, events) << 16 | events; // the sums have both too
+        const uint32_t present = __ballot_sync(ALL_LANES, events), runs = __popc(present);
+        const uint32_t before = warp_prefix_sum(own) - own, totals = warp_sum(own);
+        if (events) {
+            const uint32_t begin = (before >> 16) * ITEMS + first % GRAIN;
+            chart.run[__popc(present & ~(ALL_LANES << lane()))] = {
+                first,
+                uint16_t(batch_.first_channel[lane()]),
+                uint16_t(before >> 16),
+                uint16_t(own >> 16),
+                uint16_t(begin),
+                uint16_t(begin + events),
+                uint16_t(before)};
+            walk_.cursor[lane()] = first + events;
         }
         if (lane() == 0) {
             chart.runs = runs;

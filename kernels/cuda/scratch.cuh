@@ -6,24 +6,40 @@
 namespace gem {
 
 constexpr uint32_t LEAST_SEGMENT = 2048; // events
+constexpr uint32_t MOST_STREAMS = 32;    // a lane for each; more go through the merger first
 
-/* The counters, which run on from one batch to the next. */
+/* A section of a batch is the packs that are counted together: all of them, or those of one slice.
+ * Each has segments of its own. */
+struct Sections {
+    static constexpr uint32_t MOST = 128;
+    const uint32_t *edges; // by edge and stream, in host memory; null if the batch is one section
+    uint32_t count;
+    uint16_t first_segment[MOST + 1];
+};
+
+using Counted = unsigned long long[GEM_COMMON_COUNTERS];
+
+struct Faults {
+    uint32_t disorder;
+    cudaError_t launch_error;
+};
+
+/* What the blocks of a batch have in common. */
 struct Ledger {
-    unsigned long long counters[GEM_COMMON_COUNTERS];
+    Counted counters[Sections::MOST]; // zero between batches
     /* The last epoch in which a pack crossed from a segment to the next. */
     unsigned long long open_epoch;
     uint32_t disorder;
     uint32_t finished; // blocks of the second kernel
-    cudaError_t launch_error;
 };
 
 /* What a segment leaves for the second kernel. */
 struct Segment {
     bool has_foreign_part; // its events up to foreign_end belong to a pack that began earlier
     bool is_all_foreign;   // and that pack goes on in the next
-    uint32_t countdown;
+    uint32_t section, countdown;
     uint64_t foreign_end;
-    uint32_t begin[GEM_MAX_STREAMS], end[GEM_MAX_STREAMS];
+    uint32_t begin[MOST_STREAMS], end[MOST_STREAMS];
 };
 
 /* What a long pack has on one channel. Zeroed rows are empty. */
@@ -48,12 +64,15 @@ struct Layout {
 };
 
 struct Scratch {
-    Ledger *ledger, *report; // the report is the ledger's copy in host memory
+    Ledger *ledger;
+    Counted *reports; // for each section; in host memory, like the next
+    Faults *faults;
     Segment *segments;
     Row *rows; // a carry for each segment
     uint32_t channels;
     Clearing clearing;
     Layout layout;
+    Sections sections;
 };
 
 } // namespace gem

@@ -28,6 +28,10 @@ class SliceAxes {
         levels_ = rule.axes.charge_bins;
     }
 
+    __device__ uint32_t bins() const {
+        return positions_ * levels_;
+    }
+
     __device__ bool place(const gem_cluster &cluster, uint32_t &bin) const {
         const float mean = fmaf(float(cluster.moment), reciprocal(float(cluster.charge)), 0.5f);
         const uint32_t estimate = uint32_t(mean * scale_);

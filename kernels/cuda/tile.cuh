@@ -100,7 +100,9 @@ template <gem_record RECORD, typename Key>
 __device__ __forceinline__ bool decode(const Chart &chart, Share share, Tile<Key> &tile) {
     using Workers = typename Shape<Key>::Workers;
     using Bits = cuda::std::make_unsigned_t<Key>;
-    const uint32_t first = threadIdx.x * ITEMS, *const raw = share.records;
+    const uint32_t first = threadIdx.x * ITEMS, *raw = share.records;
+    if constexpr (RECORD == GEM_WIDE) // loads of single words would all fall on a few banks
+        raw = static_cast<const uint32_t *>(__builtin_assume_aligned(raw, sizeof(uint4)));
     const Run run = chart.run[share.run];
     Key keys[ITEMS];
     uint32_t readings[ITEMS];

@@ -103,11 +103,12 @@ static void a_pack_can_be_forced_shut(void **state) {
     gem_live_free(live);
 }
 
-/* A slice of 16 MiB leaves room for three in the window; one of 256 bytes for many reports. */
+/* A slice of 16 MiB leaves room for three in the window; one of 256 bytes for more
+ * than `cuda` has reports. */
 static void the_window_slides_along(void **state) {
     const gem_options options = variant_options(state);
     for (int large = 0; large < 2; large++) {
-        const uint64_t count = large ? 7 : 700;
+        const uint64_t count = large ? 7 : 2500;
         tally t = {0};
         gem_live *live = open_pair(
             &options, large ? "histogram.charge_bins=65536 histogram.subdivisions=4" : "", &t);
@@ -210,6 +211,33 @@ static void a_spike_in_time_hands_over_no_slices(void **state) {
     }
 }
 
+/* Each push overwrites the last. The longer ones are more than `cuda` sends the express way. */
+static void a_buffer_can_be_filled_again_after_each_push(void **state) {
+    enum { MOST_EVENTS = 500000, BYTES = MOST_EVENTS * GEM_NARROW_BYTES };
+    const gem_options options = variant_options(state);
+    tally t = {0};
+    gem_live *live = open_pair(&options, "histogram.time_width=1e5", &t);
+    void *buffer, *other;
+    assert_fails(gem_live_buffer(live, 2, BYTES, &other), GEM_INVALID, "no stream 2");
+    assert_fails(gem_live_buffer(live, 0, 0, &other), GEM_INVALID, "from 1 byte");
+    assert_fails(gem_live_buffer(live, 0, SIZE_MAX, &other), GEM_INVALID, "from 1 byte");
+    assert_ok(gem_live_buffer(live, 0, BYTES, &buffer));
+    assert_fails(gem_live_buffer(live, 0, BYTES, &other), GEM_INVALID, "has a buffer already");
+    require(!other && (uintptr_t)buffer % 256 == 0);
+    assert_ok(gem_live_advance(live, 1, GEM_END_OF_STREAM));
+    uint64_t pushed = 0;
+    for (int round = 0; round < 4; round++) {
+        const gem_span span = {buffer, round % 2 ? MOST_EVENTS : 5000, 0, GEM_NARROW};
+        for (size_t i = 0; i < span.events; i++, pushed++)
+            gem_span_put(&span, i, (gem_event){10 * pushed, 3, 50});
+        assert_ok(gem_live_push(live, 0, buffer, gem_span_bytes(&span), &(size_t){0}));
+        memset(buffer, 0xFF, BYTES);
+    }
+    assert_ok(gem_live_finish(live));
+    require(t.slices == 101 && t.counts == pushed && t.totals[GEM_PACKS] == pushed);
+    gem_live_free(live);
+}
+
 static void a_change_waits_for_the_next_slice(void **state) {
     tally t = {0};
     gem_live *live = open_pair(NULL, "", &t);
@@ -257,6 +285,7 @@ TEST_GROUP(test_push, ORDINARY | GPU) {
         VARIANT_TEST(an_endless_pack_holds_slices_back_but_no_bytes),
         VARIANT_TEST(a_pack_can_be_forced_shut),
         VARIANT_TEST(the_window_slides_along),
+        VARIANT_TEST(a_buffer_can_be_filled_again_after_each_push),
         VARIANT_TEST(bad_pushes_are_named),
         VARIANT_TEST(disorder_anywhere_is_found),
         VARIANT_TEST(a_spike_in_time_hands_over_no_slices)};

@@ -241,6 +241,15 @@ static void assert_equals_offline(const slices *found, const scene *s,
     free(offline.bins);
 }
 
+/* At any alignment, and up to the buffer's last byte. */
+static void move_to_buffer(gem_live *live, size_t stream, gem_span *span) {
+    const size_t lead = 1 + random_below(16);
+    void *buffer;
+    assert_ok(gem_live_buffer(live, stream, lead + gem_span_bytes(span), &buffer));
+    if (span->events)
+        span->records = memcpy((char *)buffer + lead, span->records, gem_span_bytes(span));
+}
+
 /* Returns how often a push blocked. */
 static size_t compare(uint64_t seed, size_t changes, gem_options options) {
     seed_random(seed);
@@ -258,9 +267,13 @@ static size_t compare(uint64_t seed, size_t changes, gem_options options) {
     assert_ok(gem_histogram_fit(&m->change[0].config, &s.streams, &m->rule));
     slices *found = new_slices(m->rule.axes.time_bins, gem_axes_slice_bins(&m->rule.axes));
     feeder f = {.live = open_on(&s.streams, &settings, &options, keep, found),
-                .streams = &s.streams,
                 .largest = 5 + stream_bytes / random_of(1, 1, 4, 30),
                 .latest = gem_streams_latest(&s.streams)};
+    gem_streams placed = s.streams;
+    for (size_t stream = 0; seed % 2 && stream < placed.count; stream++)
+        if (random_below(4))
+            move_to_buffer(f.live, stream, &placed.span[stream]);
+    f.streams = &placed;
     announce_changes(m, &l, f.live);
     run_model(m, &s.streams);
     for (size_t stream = 0; stream < l.streams; stream++)

@@ -74,10 +74,46 @@ static void a_full_tile_on_one_tick(void **state) {
     }
 }
 
+/* These go through the merger: more events on one tick than its tile holds, bursts that each fall
+ * in one of its buckets, and gaps that no tile spans. */
+static void many_cards_at_uneven_rates(void **state) {
+    variant_options(state);
+    for (uint32_t cards = 33; cards <= 256; cards += 223) {
+        scene s = with_cards(cards);
+        uint64_t time = 0;
+        for (int burst = 0; burst < 40; burst++) {
+            const uint64_t longest_gap = random_of(1, 2, 9), busy = random_of(1, cards, cards);
+            time += random_of(0, 5000000, UINT64_C(1) << 40);
+            for (uint64_t left = random_of(1, 300, 9000); left > 0; left--) {
+                const uint32_t card = random_below(busy);
+                scene_add(&s, card, time += random_below(longest_gap), 256 * card + random_below(9),
+                          random_below(900));
+            }
+        }
+        check(state, &s,
+              "histogram.time_width=1e13 histogram.charge_bins=9 clusters.allow_repeats=1");
+    }
+}
+
+/* Their events are spread by a guess from the position axis, which half of them lie beyond. */
+static void long_packs_in_every_tile(void **state) {
+    variant_options(state);
+    scene s = with_cards(4);
+    for (uint64_t i = 0, time = 0; i < 60000; i++) {
+        const uint32_t channel = random_below(1024);
+        scene_add(&s, channel / 256, time += random_below(90) ? 0 : 9, channel, random_below(900));
+    }
+    check(state, &s,
+          "histogram.first_channel=256 histogram.channels=512 histogram.time_width=2500");
+}
+
 TEST_GROUP(test_cuda, ORDINARY | GPU) {
-    static const variant_test tests[] = {
-        VARIANT_TEST(gaps_as_long_as_a_tile), VARIANT_TEST(a_burst_in_a_sparse_background),
-        VARIANT_TEST(clusters_across_the_whole_detector),
-        VARIANT_TEST(small_slices_one_after_the_other), VARIANT_TEST(a_full_tile_on_one_tick)};
+    static const variant_test tests[] = {VARIANT_TEST(gaps_as_long_as_a_tile),
+                                         VARIANT_TEST(a_burst_in_a_sparse_background),
+                                         VARIANT_TEST(clusters_across_the_whole_detector),
+                                         VARIANT_TEST(small_slices_one_after_the_other),
+                                         VARIANT_TEST(a_full_tile_on_one_tick),
+                                         VARIANT_TEST(many_cards_at_uneven_rates),
+                                         VARIANT_TEST(long_packs_in_every_tile)};
     return run_on_variants("cuda", tests, GEM_COUNT(tests));
 }
