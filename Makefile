@@ -182,7 +182,7 @@ TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_S
 
 lint: $(addprefix tidy/,$(TIDIED)) | deps-lint ## clang-format, clang-tidy, shellcheck, flake8, strict warnings
 	clang-format --dry-run --Werror $(CODE)
-	shellcheck .ci/run bench/*.sh paper/*.sh packaging/*.sh packaging/*.bash tests/*/*.sh
+	shellcheck .ci/run bench/*.sh paper/*.sh results/*.sh packaging/*.sh packaging/*.bash tests/*/*.sh
 	flake8 --max-line-length 100 tests
 	$(MAKE) BUILD=$(BUILD)/lint WERROR=1 CUDA_ARCH=$(firstword $(ARCHITECTURES)) all
 

@@ -153,7 +153,11 @@ gem_floor gem_ceilings_floor(const json_t *ceilings, const json_t *row) {
     /* A live analysis reuses a few slices, which stay in a cache. */
     const char *link = gem_json_string_at(json_object_get(row, "axes"), "link");
     if (*link)
-        return floor_of(ceilings, strcmp(link, "tcp") ? "host_read" : "zeromq", input_bytes);
+        return floor_of(ceilings,
+                        !strcmp(link, "tcp") ? "zeromq"
+                        : *transfer          ? "upload"
+                                             : "host_read",
+                        input_bytes);
     if (!*transfer)
         return floor_on_host(ceilings, input_bytes, histogram_bytes);
     if (!strcmp(transfer, gem_transfer_names[GEM_RESIDENT]))

@@ -108,22 +108,32 @@ static gem_status find_feeding(const gem_experiment *experiment, const gem_point
     return GEM_OK;
 }
 
+/* A live analysis keeps its device buffers, and its input starts in host memory. Only a caller in
+ * the same process can choose which kind. */
+static bool applies(const gem_backend *backend, gem_link link, const gem_option *option,
+                    const char *value) {
+    if (link != GEM_OFFLINE && option->use == GEM_USES_GPU &&
+        (link == GEM_LINK_TCP || strcmp(option->name, "transfer") != 0 ||
+         !strcmp(value, gem_transfer_names[GEM_RESIDENT])))
+        return false;
+    return backend->uses & option->use;
+}
+
 /* Of the points that differ only in options that the back end ignores, the first stands for all. */
 static gem_status add_configuration(const gem_experiment *experiment, const gem_backend *backend,
                                     gem_point point, gem_schedule *schedule) {
     gem_options options = gem_options_default();
     options.backend = backend;
-    options.transfer = GEM_PINNED;
     gem_feeding feeding;
     GEM_TRY(find_feeding(experiment, &point, &feeding));
-    const unsigned uses = backend->uses & ~(feeding.link ? (unsigned)GEM_USES_GPU : 0);
+    options.transfer = feeding.link ? GEM_PAGEABLE : GEM_PINNED;
     if (feeding.link == GEM_LINK_TCP)
         options.threads = 0; /* the server's choice */
     for (size_t a = 0; a < experiment->axis_count; a++) {
         const gem_axis *axis = &experiment->axes[a];
         if (axis->kind != GEM_AXIS_OPTION)
             continue;
-        if (uses & axis->option->use)
+        if (applies(backend, feeding.link, axis->option, point.value[a]))
             GEM_TRY(axis->option->parse(point.value[a], &options));
         else if (point.value[a] == axis->values[0].text)
             point.value[a] = NULL;

@@ -6,6 +6,7 @@
 #include "base/trace.h"
 #include "base/util.h"
 #include "base/wait.h"
+#include "kernels/cuda/device.h"
 
 enum { INTERVAL_NS = 100000, FEWEST_TRIPS = 100, MOST_TRIPS = 2000 };
 
@@ -34,17 +35,21 @@ size_t gem_jitter_trips(uint64_t sample_ns) {
     return GEM_MIN(GEM_MAX(sample_ns / INTERVAL_NS, FEWEST_TRIPS), MOST_TRIPS);
 }
 
-gem_status gem_jitter_measure(unsigned threads, size_t trips, double *ns) {
+static gem_status make_trip(unsigned threads, bool uses_gpu) {
+    GEM_TRY(gem_pool_run(threads, threads, answer, &(meeting){.missing = threads}));
+    return uses_gpu ? gem_device_round_trip() : GEM_OK;
+}
+
+gem_status gem_jitter_measure(unsigned threads, bool uses_gpu, size_t trips, double *ns) {
     const unsigned cores = gem_host_cores();
     threads = (unsigned)gem_pool_threads(GEM_MIN(threads, cores));
     GEM_TRY(gem_pool_start(threads));
-    GEM_TRY(
-        gem_pool_run(threads, threads, answer, &(meeting){.missing = threads})); /* wakes them */
+    GEM_TRY(make_trip(threads, uses_gpu)); /* wakes them */
     uint64_t due = gem_now_ns();
     for (size_t trip = 0; trip < trips; trip++, due += INTERVAL_NS) {
         while (gem_now_ns() < due) /* a sleep would end too late */
             continue;
-        GEM_TRY(gem_pool_run(threads, threads, answer, &(meeting){.missing = threads}));
+        GEM_TRY(make_trip(threads, uses_gpu));
         ns[trip] = (double)(gem_now_ns() - due);
     }
     return GEM_OK;

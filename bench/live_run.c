@@ -62,13 +62,13 @@ static gem_status take_slice(void *context, const gem_slice *slice) {
 }
 
 /* A paced batch's latency counts from when it was due, so that a backlog shows in it. */
-static gem_status push_batches(playback *self, gem_live *live) {
+static gem_status push_batches(playback *self, const gem_streams *streams, gem_live *live) {
     const gem_pace *pace = &self->configuration->feeding.pace;
     const bool is_paced = pace->speed > 0 || pace->bits_per_second > 0;
     gem_batcher batcher;
     gem_streams batch;
     gem_piece pieces[GEM_MAX_STREAMS];
-    gem_batcher_start(&batcher, &self->workload->streams, self->workload->clock_hz, pace);
+    gem_batcher_start(&batcher, streams, self->workload->clock_hz, pace);
     start_clocks(self);
     while (gem_batcher_next(&batcher, &batch)) {
         for (size_t s = 0; s < batch.count; s++)
@@ -86,15 +86,31 @@ static gem_status push_batches(playback *self, gem_live *live) {
     return GEM_OK;
 }
 
+/* This stands for the cards, whose DMA would write there. */
+static gem_status move_to_buffers(gem_live *live, gem_streams *streams) {
+    for (size_t s = 0; s < streams->count; s++) {
+        gem_span *span = &streams->span[s];
+        void *buffer;
+        if (!span->events)
+            continue;
+        GEM_TRY(gem_live_buffer(live, s, gem_span_bytes(span), &buffer));
+        span->records = memcpy(buffer, span->records, gem_span_bytes(span));
+    }
+    return GEM_OK;
+}
+
 static gem_status run_in_memory(playback *self) {
-    const gem_streams *streams = &self->workload->streams;
+    gem_streams streams = self->workload->streams;
     uint32_t first_channels[GEM_MAX_STREAMS];
     gem_live *live;
-    for (size_t s = 0; s < streams->count; s++)
-        first_channels[s] = streams->span[s].first_channel;
-    GEM_TRY(gem_live_open(first_channels, streams->count, &self->settings,
+    for (size_t s = 0; s < streams.count; s++)
+        first_channels[s] = streams.span[s].first_channel;
+    GEM_TRY(gem_live_open(first_channels, streams.count, &self->settings,
                           &self->configuration->options, take_slice, self, &live));
-    const gem_status status = push_batches(self, live);
+    const bool is_pinned = self->configuration->options.transfer == GEM_PINNED;
+    gem_status status = is_pinned ? move_to_buffers(live, &streams) : GEM_OK;
+    if (status == GEM_OK)
+        status = push_batches(self, &streams, live);
     gem_live_free(live);
     return status;
 }

@@ -240,7 +240,7 @@ static gem_status measure_jitter(gem_trial *trial, gem_sample *sample) {
     if (!grown)
         return gem_fail_memory();
     trial->trip_ns = grown;
-    GEM_TRY(gem_jitter_measure(sample->threads, trips, grown + trial->trips));
+    GEM_TRY(gem_jitter_measure(sample->threads, on_gpu(trial), trips, grown + trial->trips));
     sample->jitter = gem_latency_of(grown + trial->trips, trips);
     trial->trips += trips;
     return GEM_OK;

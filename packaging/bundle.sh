@@ -15,6 +15,7 @@ echo "$libraries" | while read -r name _ path _; do
 done
 cp -R paper/measure.sh paper/sweeps "$folder/paper/"
 cp bench/nsight.sh "$folder/scripts/profile.sh"
+cp results/measure.sh "$folder/scripts/"
 cat >"$folder/gemsxr" <<'END'
 #!/bin/sh
 here=$(dirname "$(readlink -f "$0")")
