@@ -199,7 +199,9 @@ gem_status gem_live_push_all(gem_live *live, gem_piece *pieces) {
     for (size_t s = 0; s < streams; s++) {
         gem_inlet_store(&live->inlets[s], &pieces[s], SIZE_MAX);
         if (pieces[s].size)
-            status = gem_fail(GEM_WOULD_BLOCK, "stream %zu is a whole buffer ahead of another", s);
+            status = gem_fail(
+                GEM_WOULD_BLOCK,
+                "stream %zu is a whole buffer ahead of another; see the option \"buffer\"", s);
     }
     return status;
 }
@@ -213,6 +215,7 @@ static gem_status check_stream(const gem_live *live, size_t stream) {
 
 gem_status gem_live_buffer(gem_live *live, size_t stream, size_t bytes, void **memory) {
     *memory = NULL;
+    GEM_TRY(check_is_running(live));
     GEM_TRY(check_stream(live, stream));
     return gem_driver_lend(live->driver, stream, bytes, memory);
 }

@@ -180,6 +180,11 @@ static void print_warnings(const gem_summary *summary) {
             cli_warn("%s is noisy (%.0f %%); is the host busy?",
                      gem_summary_label(summary, entry, NULL).text,
                      100 * gem_quartiles_noise(entry->time));
+    for (const gem_entry *entry = summary->entries; entry < summary->entries + summary->count;
+         entry++)
+        if (entry->jitter.p99 > entry->latency.p99 / 2)
+            cli_warn("the p99 latency of %s says little, as the host's jitter is over half of it",
+                     gem_summary_label(summary, entry, NULL).text);
 }
 
 /* An incomplete result is saved beside the file that was asked for, so that it never replaces an

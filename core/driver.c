@@ -403,12 +403,10 @@ gem_status gem_driver_open(const gem_streams *input, const gem_rule *rule,
                     driver);
 }
 
-/* The first use of memory, threads and kernels takes milliseconds, which would delay the first real
- * slice. So this touches the window, and analyses some made-up events. */
-static gem_status rehearse(gem_driver *driver) {
-    enum { TICKS_APART = 8, SLICES = 16, EVENTS_A_THREAD = 16384 };
+/* Analyses some made-up events. */
+static gem_status rehearse(gem_driver *driver, size_t events) {
+    enum { TICKS_APART = 8, SLICES = 16 };
     const gem_job *job = &driver->job;
-    const size_t events = (size_t)GEM_MIN(job->options.threads, 64) * EVENTS_A_THREAD;
     uint8_t *records = malloc(gem_job_bytes(job, events));
     if (!records)
         return gem_fail_memory();
@@ -421,14 +419,23 @@ static gem_status rehearse(gem_driver *driver) {
     rule.axes.first_channel = 0;
     for (size_t i = 0; i < events; i++)
         gem_span_put(&span, i, (gem_event){i * TICKS_APART, 0, 1});
-    memset(job->window, 0,
-           job->window_slices * gem_axes_slice_bins(&rule.axes) * sizeof *job->window);
     gem_counters counters;
     gem_status status = gem_driver_begin(driver, &rule, NULL);
     if (status == GEM_OK)
         status = gem_driver_finish(driver, &(gem_streams){1, {span}, false}, counters);
     free(records);
     return status;
+}
+
+/* The first use of memory, threads and kernels takes milliseconds, which would delay the first real
+ * slice. A back end may take other paths for a small batch than for a large one. */
+static gem_status warm_up(gem_driver *driver) {
+    enum { EVENTS_A_THREAD = 16384, FEW_EVENTS = 256 };
+    const gem_job *job = &driver->job;
+    memset(job->window, 0,
+           job->window_slices * gem_axes_slice_bins(&job->rule.axes) * sizeof *job->window);
+    GEM_TRY(rehearse(driver, (size_t)GEM_MIN(job->options.threads, 64) * EVENTS_A_THREAD));
+    return rehearse(driver, FEW_EVENTS);
 }
 
 gem_status gem_driver_open_live(const gem_inflow *inflow, const gem_rule *rule,
@@ -444,7 +451,7 @@ gem_status gem_driver_open_live(const gem_inflow *inflow, const gem_rule *rule,
     job.options.transfer = GEM_PAGEABLE;
     job.options.fresh_buffers = false;
     GEM_TRY(open_job(job, driver));
-    const gem_status status = rehearse(*driver);
+    const gem_status status = warm_up(*driver);
     if (status != GEM_OK) {
         gem_driver_close(*driver);
         *driver = NULL;

@@ -321,8 +321,8 @@ typedef struct gem_piece {
  * the fast way: what the other streams have caught up with is analysed where it lies, uncopied. */
 gem_status gem_live_push_all(gem_live *live, gem_piece *pieces);
 
-/* Allocates memory to receive a stream's bytes into. Push them from anywhere in it, and write there
- * again once the push has returned. With "cuda" it is pinned, so the GPU reads it with no copy on
+/* Allocates memory to receive a stream's bytes into. Push them from anywhere in it, and write over
+ * those that a push has taken. With "cuda" it is pinned, so the GPU reads it with no copy on
  * the host. A stream can have one such buffer. It is aligned to 256 bytes, and gem_live_free frees
  * it. */
 gem_status gem_live_buffer(gem_live *live, size_t stream, size_t bytes, void **memory);

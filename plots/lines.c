@@ -108,7 +108,7 @@ static const char *axis_title(const char *axis) {
     static const char *const titles[][2] = {
         {"block", "threads per block"},
         {"fraction", "fraction of the input"},
-        {"batch", "batch: the most of one card in a message"},
+        {"batch", "batch: the most bytes of one card in a message"},
         {"speed", "offered rate, in multiples of real time"},
         {"gbits", "offered rate (Gbit/s)"},
         {"source.photon_rate", "source.photon_rate (photons/s)"}};
@@ -160,7 +160,7 @@ gem_status gem_result_draw_lines(const gem_summary *summary, const char *axis, b
             write_series(summary, along, entry, gem_figure_data(figure));
         }
     gem_result_figure_describe(summary,
-                               of_latency ? "From the last message of a slice to its publication"
+                               of_latency ? "From the last message of a slice until it is out"
                                : times    ? "Time to the finished histogram"
                                           : "Throughput",
                                figure);

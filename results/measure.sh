@@ -95,7 +95,7 @@ measure_mpi() {
     for split in time cards; do
         for scaling in strong weak; do
             printf '\n== mpi-%s-%s\n' $split $scaling
-            mpirun -n 8 "$gemsxr-mpi" "$scratch/$split" --split $split --threads 1 --scaling $scaling \
+            mpirun -n 8 --bind-to none "$gemsxr-mpi" "$scratch/$split" --split $split --threads 1 --scaling $scaling \
                 --samples 5 -o "$folder/mpi-$split-$scaling.json"
         done
     done

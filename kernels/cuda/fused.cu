@@ -37,14 +37,31 @@ gem_status FusedPass::open() {
     const Kernels kernels = job_.options.launch == GEM_LAUNCH_DEVICE ? nested_kernels(record())
                                                                      : list_kernels(record());
     GEM_TRY(fit_to_device(kernels.analyse));
+    GEM_TRY(choose_waves());
     CUDA_TRY(cudaMallocHost(faults_.out(), sizeof(Faults)));
     CUDA_TRY(cudaMallocHost(reports_.out(), REPORTS * sizeof(Counted)));
     CUDA_TRY(cudaMallocHost(edges_.out(), (2 * REPORTS * streams() + 1) * sizeof(uint32_t)));
     return launcher_.open(job_.options.launch, kernels);
 }
 
+/* Blocks that run together should count in no more bins than the L2 cache holds. So with large
+ * slices, the blocks go through the batch in two waves. That takes more carries, which must
+ * then be small. */
+gem_status FusedPass::choose_waves() {
+    constexpr uint32_t WAVES = 2, MOST_CHANNELS = GEM_MAX_CHANNELS / WAVES;
+    int device, cache_bytes;
+    CUDA_TRY(cudaGetDevice(&device));
+    CUDA_TRY(cudaDeviceGetAttribute(&cache_bytes, cudaDevAttrL2CacheSize, device));
+    const size_t busy_bytes = GEM_MIN(job_.window_slices, resident_blocks_) *
+                              gem_axes_slice_bins(&job_.rule.axes) * sizeof(uint32_t);
+    most_waves_ = busy_bytes > size_t(cache_bytes) && channels() <= MOST_CHANNELS ? WAVES : 1;
+    return GEM_OK;
+}
+
 uint32_t FusedPass::blocks_for(size_t events) const {
-    return uint32_t(GEM_MIN(GEM_MAX(events / LEAST_SEGMENT, 1), resident_blocks_));
+    constexpr size_t WORTH_A_WAVE = 32768; // events a block
+    const size_t waves = GEM_MIN(GEM_MAX(events / resident_blocks_ / WORTH_A_WAVE, 1), most_waves_);
+    return uint32_t(GEM_MIN(GEM_MAX(events / LEAST_SEGMENT, 1), waves * resident_blocks_));
 }
 
 uint32_t FusedPass::most_blocks() const {

@@ -56,6 +56,7 @@ class FusedPass {
     static constexpr size_t REPORTS = 2048;
 
     gem_status fit_to_device(const Kernel &kernel);
+    gem_status choose_waves();
     uint32_t blocks_for(size_t events) const;
     uint32_t most_blocks() const;
     uint32_t channels() const;
@@ -67,7 +68,7 @@ class FusedPass {
                         const Sections &sections);
 
     const gem_job &job_;
-    uint32_t resident_blocks_ = 0;
+    uint32_t resident_blocks_ = 0, most_waves_ = 1;
     Layout layout_ = {};
     unsigned long long epoch_ = 0;
     DeviceArray<Ledger> ledger_;

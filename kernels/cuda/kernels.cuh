@@ -1,6 +1,6 @@
 /* The fused pass: records go from device memory to histogram bins through shared memory alone.
  *
- * The batch is divided into a segment for each block that the GPU can hold, and a block walks its
+ * The batch is divided into a segment for each block, and a block walks its
  * own tile by tile. Its warps have three roles, and meet once a tile:
  *
  *   scout.cuh    one warp charts the next tile

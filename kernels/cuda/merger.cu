@@ -11,9 +11,9 @@ namespace gem {
 namespace {
 
 constexpr uint32_t THREADS = GEM_MAX_STREAMS, WARPS = THREADS / WARP, BLOCKS_AT_ONCE = 3;
-constexpr uint32_t EACH = 15, PLACES = THREADS * EACH, BUCKET_BITS = 12, BUCKETS = 1 << BUCKET_BITS;
+constexpr uint32_t EACH = 12, PLACES = THREADS * EACH, BUCKET_BITS = 12, BUCKETS = 1 << BUCKET_BITS;
 constexpr uint32_t BUCKETS_A_THREAD = 20; // more than enough, but 16 would fall on a few banks
-constexpr uint32_t PROBES = 3, LOADS_AT_ONCE = 5; // which a thread waits for together
+constexpr uint32_t PROBES = 3, LOADS_AT_ONCE = 6; // which a thread waits for together
 constexpr uint32_t RECORD_WORDS = GEM_WIDE_BYTES / sizeof(uint32_t);
 static_assert(PLACES <= BUCKETS, "a key has as many bits for an event's turn as for its bucket");
 

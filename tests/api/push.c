@@ -235,6 +235,7 @@ static void a_buffer_can_be_filled_again_after_each_push(void **state) {
     }
     assert_ok(gem_live_finish(live));
     require(t.slices == 101 && t.counts == pushed && t.totals[GEM_PACKS] == pushed);
+    assert_fails(gem_live_buffer(live, 1, BYTES, &other), GEM_INVALID, "has finished");
     gem_live_free(live);
 }
 

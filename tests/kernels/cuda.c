@@ -95,16 +95,18 @@ static void many_cards_at_uneven_rates(void **state) {
     }
 }
 
-/* Their events are spread by a guess from the position axis, which half of them lie beyond. */
+/* From a block's second tile on, their events are spread by a guess from the position axis, which
+ * half of them lie beyond. A GPU needs millions for its blocks to have several tiles. */
 static void long_packs_in_every_tile(void **state) {
     variant_options(state);
+    const uint64_t events = ((const variant *)*state)->needs_gpu ? 4000000 : 60000;
     scene s = with_cards(4);
-    for (uint64_t i = 0, time = 0; i < 60000; i++) {
+    for (uint64_t i = 0, time = 0; i < events; i++) {
         const uint32_t channel = random_below(1024);
         scene_add(&s, channel / 256, time += random_below(90) ? 0 : 9, channel, random_below(900));
     }
     check(state, &s,
-          "histogram.first_channel=256 histogram.channels=512 histogram.time_width=2500");
+          "histogram.first_channel=256 histogram.channels=512 histogram.time_width=25000");
 }
 
 TEST_GROUP(test_cuda, ORDINARY | GPU) {
