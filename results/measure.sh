@@ -89,15 +89,22 @@ measure_plan() {
         --set histogram.time_width=50ms
 }
 
+scaling() {
+    name=mpi-$1 data=$scratch/$2
+    shift 2
+    printf '\n== %s\n' "$name"
+    mpirun -n 8 --bind-to none "$gemsxr-mpi" "$data" --threads 1 --samples 5 -o "$folder/$name.json" "$@"
+}
+
 measure_mpi() {
     "$gemsxr" gen -o "$scratch/time"
     "$gemsxr" gen --set detector.channels_per_card=11 -o "$scratch/cards"
+    "$gemsxr" gen --profile pads -o "$scratch/pads"
     for split in time cards; do
-        for scaling in strong weak; do
-            printf '\n== mpi-%s-%s\n' $split $scaling
-            mpirun -n 8 --bind-to none "$gemsxr-mpi" "$scratch/$split" --split $split --threads 1 --scaling $scaling \
-                --samples 5 -o "$folder/mpi-$split-$scaling.json"
-        done
+        for kind in strong weak; do scaling $split-$kind $split --split $split --scaling $kind; done
+    done
+    for exchange in all edges; do
+        scaling pads-$exchange pads --split cards --exchange $exchange --scaling strong
     done
 }
 
