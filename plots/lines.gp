@@ -19,7 +19,7 @@ set xtics ()
 along(x) = x_base > 0 ? log(x / STATS_min) / log(STATS_max / STATS_min) : (x - STATS_min) / (STATS_max - STATS_min)
 labelled = -1
 do for [i=1:|tick|] {
-    has_room = along(real(tick_at[i])) - labelled > 0.012 * (strlen(tick[i]) + 1)
+    has_room = along(real(tick_at[i])) - labelled > 0.016 * (strlen(tick[i]) + 1)
     set xtics add (''.(has_room ? tick[i] : '') real(tick_at[i]))
     if (has_room) { labelled = along(real(tick_at[i])) }
 }

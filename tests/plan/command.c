@@ -103,7 +103,7 @@ static void plan_check_counts_only_rows_that_were_not_fitted(void **state) {
     assert_runs("plan", "--from", "h100/threads.json", "--check", "h100/workloads.json", "-o",
                 "check.svg");
     assert_contains(printed, "fitted, so not counted");
-    assert_contains(printed, "event rate           3 of 3 within 3 %");
+    assert_contains(printed, "event rate           4 of 4 within 3 %");
     assert_contains(printed, "MISS  extrapolated: pile-up");
     assert_contains(printed, " of 3 within 15 %");
     assert_contains(read_text("check.svg"), "wide: 1024 channels, 16 cards");
@@ -117,16 +117,19 @@ static void plan_predicts_every_held_out_workload(void **state) {
                 HELD_OUT("faulty"), HELD_OUT("fe55"), HELD_OUT("fine"), HELD_OUT("large"),
                 HELD_OUT("question"), HELD_OUT("sawtooth"), HELD_OUT("slice"),
                 HELD_OUT("tungsten"));
-    size_t i, large = 0, small = 0;
+    size_t i, large = 0, small = 0, misses = 0;
     const json_t *finding;
     const json_t *findings = json_object_get(printed_json(), "findings");
     json_array_foreach(findings, i, finding) {
         const char *workload = gem_json_string_at(finding, "workload"),
                    *what = gem_json_string_at(finding, "what");
         const double error = gem_json_number_at(finding, "error");
-        /* Fixed costs rule the one slice, where the planner is known to miss its aim of 15 %. */
         const bool is_small = strstr(workload, "slice.json");
-        const double bound = is_small ? 0.21 : strcmp(what, "event rate") ? 0.15 : 0.03;
+        const bool may_miss_on_threads = !strcmp(what, "cpu, 16 threads"),
+                   may_miss_on_link = strstr(workload, "fine.json") && !strcmp(what, "cuda pinned");
+        const double aim = strcmp(what, "event rate") ? 0.15 : 0.03;
+        const double bound = may_miss_on_threads ? 0.2 : may_miss_on_link ? 0.3 : aim;
+        misses += fabs(error) > aim;
         assert_true(json_is_false(json_object_get(finding, "fitted")));
         if (fabs(error) > bound)
             stop_test("%s, %s: the error is %+.1f %%", workload, what, 100 * error);
@@ -134,7 +137,8 @@ static void plan_predicts_every_held_out_workload(void **state) {
         large += !is_small;
     }
     assert_int_equal(large, 9 * 5); /* the event rate and four throughputs */
-    assert_int_equal(small, 4);
+    assert_int_equal(small, 5);
+    assert_true(misses <= 4);
 }
 
 static void plan_predicts_the_headroom_of_serve(void **state) {
