@@ -11,7 +11,7 @@
 /* A subcommand gets its own arguments, with argv[0] as "gemsxr NAME". A failure leaves its message
  * for main to print. */
 typedef gem_status cli_command(int argc, char **argv);
-cli_command cli_gen, cli_run, cli_bench, cli_plot, cli_compare, cli_info;
+cli_command cli_gen, cli_run, cli_bench, cli_plot, cli_compare, cli_diff, cli_info;
 cli_command cli_import, cli_export, cli_score, cli_calibrate;
 cli_command cli_replay, cli_serve, cli_retune, cli_plan;
 
