@@ -112,11 +112,12 @@ static gem_status find_feeding(const gem_experiment *experiment, const gem_point
  * the same process can choose which kind. */
 static bool applies(const gem_backend *backend, gem_link link, const gem_option *option,
                     const char *value) {
-    if (link != GEM_OFFLINE && option->use == GEM_USES_GPU &&
-        (link == GEM_LINK_TCP || strcmp(option->name, "transfer") != 0 ||
-         !strcmp(value, gem_transfer_names[GEM_RESIDENT])))
+    if (!(backend->uses & option->use))
         return false;
-    return backend->uses & option->use;
+    if (link == GEM_OFFLINE || option->use != GEM_USES_GPU)
+        return true;
+    return link == GEM_LINK_MEMORY && !strcmp(option->name, "transfer") &&
+           strcmp(value, gem_transfer_names[GEM_RESIDENT]) != 0;
 }
 
 /* Of the points that differ only in options that the back end ignores, the first stands for all. */

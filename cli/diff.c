@@ -41,8 +41,9 @@ static gem_status open_side(side *s, gem_settings *settings) {
     axes.x_bins = s->file.is_image ? (uint32_t)s->file.shape[GEM_POSITION] : 0;
     s->shape = gem_shape_of(&config, &axes);
     const size_t last = s->shape.axes - 1;
-    s->shape.of[1].bins = s->file.y_bins; /* on a row, the position takes this place */
     s->shape.of[0].bins = s->file.shape[GEM_TIME];
+    if (s->file.is_image)
+        s->shape.of[1].bins = s->file.y_bins;
     s->shape.of[last - 1].bins = s->file.shape[GEM_POSITION];
     s->shape.of[last].bins = s->file.shape[GEM_CHARGE];
     return GEM_OK;
