@@ -210,8 +210,8 @@ static void add_steady_events(scene *s, uint64_t events) {
         add_event(s, 10 * i, random_of(0, random_below(101)), random_below(4000));
 }
 
-/* The first four are counted in notes, by one lane or by many. The next two have too many events
- * for that, and take copies of several stripes and of one. */
+/* The first four are counted in notes, by one lane or by many. The others may have too many events
+ * for that, and then take copies of several stripes or of one. */
 static void threads_that_share_slices(void **state) {
     skip_unless_available(state);
     scene s = {0};
@@ -221,6 +221,7 @@ static void threads_that_share_slices(void **state) {
         check(&s, state, threads, "histogram.time_width=3000 histogram.charge_bins=9");
         check(&s, state, threads, "histogram.time_width=1e6 histogram.subdivisions=8");
         check(&s, state, threads, "histogram.time_width=1e9 histogram.subdivisions=8");
+        check(&s, state, threads, "histogram.time_width=1e9");
         check(&s, state, threads, "histogram.time_width=1e9 histogram.charge_bins=99");
         check(&s, state, threads, "histogram.time_width=150000 histogram.charge_bins=9");
     }

@@ -109,6 +109,21 @@ static void plan_check_counts_only_rows_that_were_not_fitted(void **state) {
     assert_contains(read_text("check.svg"), "wide: 1024 channels, 16 cards");
 }
 
+/* The aim, except in the four rows that are known to miss it. */
+static double bound_for(const char *workload, const char *what) {
+    static const struct {
+        const char *workload, *what;
+        double bound;
+    } misses[] = {{"crowded.json", "cpu, 16 threads", 0.18},
+                  {"fine.json", "cpu, 16 threads", 0.17},
+                  {"large.json", "cpu, 16 threads", 0.2},
+                  {"fine.json", "cuda pinned", 0.3}};
+    for (size_t i = 0; i < GEM_COUNT(misses); i++)
+        if (strstr(workload, misses[i].workload) && !strcmp(what, misses[i].what))
+            return misses[i].bound;
+    return strcmp(what, "event rate") ? 0.15 : 0.03;
+}
+
 /* These are the figures of docs/planning.md: nine large workloads, and one small slice. */
 static void plan_predicts_every_held_out_workload(void **state) {
 #define HELD_OUT(name) "h100/held-out/" name ".json"
@@ -117,7 +132,7 @@ static void plan_predicts_every_held_out_workload(void **state) {
                 HELD_OUT("faulty"), HELD_OUT("fe55"), HELD_OUT("fine"), HELD_OUT("large"),
                 HELD_OUT("question"), HELD_OUT("sawtooth"), HELD_OUT("slice"),
                 HELD_OUT("tungsten"));
-    size_t i, large = 0, small = 0, misses = 0;
+    size_t i, large = 0, small = 0;
     const json_t *finding;
     const json_t *findings = json_object_get(printed_json(), "findings");
     json_array_foreach(findings, i, finding) {
@@ -125,11 +140,7 @@ static void plan_predicts_every_held_out_workload(void **state) {
                    *what = gem_json_string_at(finding, "what");
         const double error = gem_json_number_at(finding, "error");
         const bool is_small = strstr(workload, "slice.json");
-        const bool may_miss_on_threads = !strcmp(what, "cpu, 16 threads"),
-                   may_miss_on_link = strstr(workload, "fine.json") && !strcmp(what, "cuda pinned");
-        const double aim = strcmp(what, "event rate") ? 0.15 : 0.03;
-        const double bound = may_miss_on_threads ? 0.2 : may_miss_on_link ? 0.3 : aim;
-        misses += fabs(error) > aim;
+        const double bound = bound_for(workload, what);
         assert_true(json_is_false(json_object_get(finding, "fitted")));
         if (fabs(error) > bound)
             stop_test("%s, %s: the error is %+.1f %%", workload, what, 100 * error);
@@ -138,7 +149,6 @@ static void plan_predicts_every_held_out_workload(void **state) {
     }
     assert_int_equal(large, 9 * 5); /* the event rate and four throughputs */
     assert_int_equal(small, 5);
-    assert_true(misses <= 4);
 }
 
 static void plan_predicts_the_headroom_of_serve(void **state) {
