@@ -29,7 +29,7 @@ GSL_LIBS := -lgsl -lgslcblas
 GENERATOR_LIBS := $(GSL_LIBS) $(LIBRARY_LIBS)
 # These ask pkg-config only when a recipe runs.
 HDF5_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags hdf5))
-TOOL_LIBS = $(GSL_LIBS) -ljansson -lzmq -lmicrohttpd -lz $(shell pkg-config --libs hdf5) -lhdf5_hl
+TOOL_LIBS = $(GSL_LIBS) -ljansson -lzmq -lmicrohttpd -lsqlite3 -lz $(shell pkg-config --libs hdf5) -lhdf5_hl
 MPI ?= $(shell pkg-config --exists ompi-c && echo 1)
 MPI_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags ompi-c))
 MPI_LIBS = $(shell pkg-config --libs ompi-c)
@@ -82,7 +82,7 @@ MAKEFLAGS += -j$(CORES)
 endif
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all help deps deps-lint deps-octave test test-gpu test-slow tests demo lint format clean FORCE
+.PHONY: all help deps deps-lint deps-octave deps-browser test test-gpu test-slow tests demo lint format clean FORCE
 .PHONY: paper paper-measure paper-report nsys ncu bundle install uninstall dist test-install mpi mpi-tests
 
 all: $(BUILD)/gemsxr $(LIBRARIES) $(BUILD)/gemsxr.1 $(BUILD)/paper-report mpi ## build the programs and the libraries (the default)
@@ -104,6 +104,9 @@ deps-lint: | $(filter deps,$(MAKECMDGOALS)) ## the same, for `make lint`
 
 deps-octave: | $(filter deps deps-lint,$(MAKECMDGOALS)) ## the same, for the back end `octave`
 	@packaging/deps.sh octave
+
+deps-browser: | $(filter deps deps-lint deps-octave,$(MAKECMDGOALS)) ## the same, for the tests that open pages
+	@packaging/deps.sh browser
 
 tests: all $(BUILD)/gemsxr-tests $(BUILD)/library-example $(BUILD)/streaming-example $(CLIENTS) $(TEST_PLUGINS) mpi-tests ## build the tests
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# deps.sh build|lint|octave: installs what is missing on Debian and Ubuntu, and lists it elsewhere.
+# deps.sh build|lint|octave|browser: installs what is missing on Debian and Ubuntu, and lists it elsewhere.
 # It never installs a GPU driver or the CUDA Toolkit.
 set -eu
 
@@ -34,6 +34,7 @@ build)
     need zlib1g-dev 'zlib' header zlib.h
     need libzmq3-dev 'ZeroMQ 4.2 or later' header zmq.h
     need libmicrohttpd-dev 'libmicrohttpd 0.9.71 or later' header microhttpd.h
+    need libsqlite3-dev 'SQLite' header sqlite3.h
     need pkg-config 'pkg-config' program pkg-config
     need libhdf5-dev 'HDF5' pkg-config hdf5
     need libopenmpi-dev 'Open MPI, for gemsxr-mpi' pkg-config ompi-c
@@ -48,6 +49,11 @@ build)
 octave)
     need octave 'GNU Octave' program octave-cli
     ;;
+browser)
+    need chromium 'Chromium' program chromium
+    need chromium-driver "Chromium's WebDriver" program chromedriver
+    need python3-selenium 'Selenium' /usr/bin/python3 -c 'import selenium'
+    ;;
 lint)
     need clang-format 'clang-format' program clang-format
     need clang-tidy 'clang-tidy' program clang-tidy
@@ -56,7 +62,7 @@ lint)
     need flake8 flake8 program flake8
     ;;
 *)
-    echo "usage: $0 build|lint|octave" >&2
+    echo "usage: $0 build|lint|octave|browser" >&2
     exit 2
     ;;
 esac
