@@ -105,8 +105,7 @@ class Pipeline {
         CUDA_TRY(cudaEventRecord(computed_, compute_));
         CUDA_TRY(cudaStreamWaitEvent(download_, computed_));
         downloading_ = true;
-        return timer_.run(GEM_PHASE_DOWNLOAD, download_,
-                          [&] { return window_.download(begin, end, Mover::engine, download_); });
+        return timer_.run(GEM_PHASE_DOWNLOAD, download_, [&] { return download(begin, end); });
     }
 
     gem_status wait(uint64_t *counters) {
@@ -208,6 +207,7 @@ class Pipeline {
     gem_status upload(const gem_streams &streams, Slot &slot) {
         Copies copies;
         has_uploaded_ = is_overlapping_ = true;
+        last_upload_bytes_ = gem_streams_bytes(&streams);
         if (slot.staging)
             CUDA_TRY(cudaEventSynchronize(slot.uploaded));
         input_.prepare(streams, slot.staging, slot.records, copies);
@@ -216,6 +216,17 @@ class Pipeline {
                            [&] { return copies.enqueue(Mover::engine, upload_); }));
         CUDA_TRY(cudaEventRecord(slot.uploaded, upload_));
         CUDA_TRY(cudaStreamWaitEvent(compute_, slot.uploaded));
+        return GEM_OK;
+    }
+
+    /* A download at full speed holds up the requests by which the GPU reads the next chunk. The
+     * gaps between small copies let those through. They also slow the download, so they are left
+     * only if it would still hide behind an upload. */
+    gem_status download(size_t begin, size_t end) {
+        constexpr size_t PIECE_BINS = 128 * GEM_KIB / sizeof(uint32_t);
+        const bool can_yield = (end - begin) * sizeof(uint32_t) <= last_upload_bytes_ / 4;
+        for (const size_t step = can_yield ? PIECE_BINS : end - begin; begin < end; begin += step)
+            GEM_TRY(window_.download(begin, GEM_MIN(begin + step, end), Mover::engine, download_));
         return GEM_OK;
     }
 
@@ -228,7 +239,7 @@ class Pipeline {
     FusedPass pass_;
     LocalPass local_;
     Slot slots_[EXPRESS_SLOT + 1];
-    size_t next_slot_ = 0;
+    size_t next_slot_ = 0, last_upload_bytes_ = 0;
     // What has happened since the last wait.
     bool has_uploaded_ = false, is_overlapping_ = false, downloading_ = false;
 };
