@@ -179,6 +179,8 @@ static void add_to_label(gem_label *label, const char *separator, const char *ax
         snprintf(end, room, "%s%.99s thread%s", separator, shown.text, plural);
     else if (!strcmp(axis, "events_per_thread"))
         snprintf(end, room, "%s%.99s event%s a thread", separator, shown.text, plural);
+    else if (!strcmp(axis, "sms"))
+        snprintf(end, room, "%s%.99s SM%s", separator, shown.text, plural);
     else if (!strcmp(axis, "buffers"))
         snprintf(end, room, "%s%.99s buffers", separator, shown.text);
     else if (gem_option_find(axis) && json_is_string(value))
@@ -190,7 +192,8 @@ static void add_to_label(gem_label *label, const char *separator, const char *ax
 static bool is_shared(const gem_summary *summary, const char *axis, const json_t *value) {
     const gem_option *option = gem_option_find(axis);
     if (!summary || !option ||
-        !(option->use & (GEM_USES_GPU | GEM_USES_BLOCK | GEM_USES_EVENTS_PER_THREAD)))
+        !(option->use &
+          (GEM_USES_GPU | GEM_USES_SMS | GEM_USES_BLOCK | GEM_USES_EVENTS_PER_THREAD)))
         return false;
     for (size_t i = 0; i < summary->count; i++) {
         const json_t *other = json_object_get(summary->entries[i].axes, axis);

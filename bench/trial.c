@@ -35,7 +35,8 @@ gem_status gem_trial_describe(gem_trial *trial, const gem_options *settled) {
     snprintf(trial->name, sizeof trial->name, "%s", settled->backend->name);
     for (const gem_option *option = gem_known_options; option->name; option++) {
         /* These defaults are the back end's own affair, so rows still match when they change. */
-        bool shown = !(option->use & (GEM_USES_CHUNK | GEM_USES_LAUNCH)) && !is_live(trial);
+        bool shown =
+            !(option->use & (GEM_USES_CHUNK | GEM_USES_LAUNCH | GEM_USES_SMS)) && !is_live(trial);
         for (size_t a = 0; a < experiment->axis_count; a++)
             shown |= experiment->axes[a].option == option && (values[a] || !is_live(trial));
         if (shown && settled->backend->uses & option->use)

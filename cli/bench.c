@@ -32,7 +32,8 @@ static const struct argp_option options[] = {
      "Write every sample: as .json, in Google Benchmark's format, or as .csv, or both", 0},
     {"backend", BACKEND, "A,B", 0, "Default: all that this host can run", 0},
     {"axis", AXIS, "NAME=VALUES", 0,
-     "Vary threads, isa, transfer, buffers, launch, block, events_per_thread, chunk, fraction, "
+     "Vary threads, isa, transfer, buffers, launch, sms, block, events_per_thread, chunk, "
+     "fraction, "
      "profile, any section.key, or a live run's link, batch, speed, gbits or outputs over a list "
      "(1,2,4) or "
      "a range (0.1:1:0.1, 1:1024:x2); several axes make their "

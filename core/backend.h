@@ -20,6 +20,7 @@ enum {
     GEM_USES_BLOCK = 16,
     GEM_USES_EVENTS_PER_THREAD = 32,
     GEM_USES_LAUNCH = 64,
+    GEM_USES_SMS = 128,
 };
 
 typedef struct gem_backend gem_backend;
@@ -34,6 +35,7 @@ struct gem_options {
     gem_launch launch;
     bool fresh_buffers; /* acquired and released in every run */
     unsigned block, events_per_thread;
+    unsigned sms; /* the GPU's multiprocessors to use; 0 for all */
 };
 
 /* The limits of the streams that a back end will get, so that it can allocate for them. */

@@ -99,6 +99,7 @@ gem_status gem_options_new(gem_options **options);
  * "transfer" "pageable" (the default), or "pinned" or "resident", which copy the input to pinned
  *            or GPU memory when the analyser is opened
  * "launch"   "graph" (the default), "stream" or "device": how "cuda" starts its kernels
+ * "sms"      how many of the GPU's multiprocessors to use; by default "all"
  * "buffer"   bytes that a live analysis holds for a stream that is ahead of the others; by
  *            default 256 MiB divided by the streams, and at most 64 MiB
  * A back end ignores the options that mean nothing to it. */

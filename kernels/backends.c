@@ -66,6 +66,17 @@ static gem_short_text format_share(const gem_options *options) {
     return gem_format_decimal((gem_decimal){options->events_per_thread, 0});
 }
 
+static gem_status parse_sms(const char *text, gem_options *options) {
+    if (strcasecmp(text, "all") != 0)
+        return parse_count(text, UINT16_MAX, &options->sms);
+    options->sms = 0;
+    return GEM_OK;
+}
+
+static gem_short_text format_sms(const gem_options *options) {
+    return options->sms ? gem_format_decimal((gem_decimal){options->sms, 0}) : as_text("all");
+}
+
 static gem_status parse_buffers(const char *text, gem_options *options) {
     unsigned index;
     GEM_TRY(gem_parse_choice(text, buffer_names, &index));
@@ -139,6 +150,7 @@ const gem_option gem_known_options[] = {
     {"block", GEM_USES_BLOCK, parse_block, format_block},
     {"events_per_thread", GEM_USES_EVENTS_PER_THREAD, parse_share, format_share},
     {"launch", GEM_USES_LAUNCH, parse_launch, format_launch},
+    {"sms", GEM_USES_SMS, parse_sms, format_sms},
     {"chunk", GEM_USES_CHUNK, parse_chunk, format_chunk},
     {NULL, 0, NULL, NULL}};
 

@@ -82,8 +82,8 @@ static bool find_engine(const gem_entry *entry, unsigned best_isa, gem_engine *e
     const char *transfer = gem_json_string_at(entry->axes, "transfer");
     const double threads = gem_json_number_at(entry->axes, "threads");
     if (json_object_get(entry->axes, "link") || json_object_get(entry->axes, "ranks") ||
-        has_other(entry, "buffers", "reused") || has_other(entry, "launch", "graph") ||
-        entry->events < 1)
+        json_object_get(entry->axes, "sms") || has_other(entry, "buffers", "reused") ||
+        has_other(entry, "launch", "graph") || entry->events < 1)
         return false;
     if (!strcmp(entry->backend, gem_backend_cpu.name) && threads >= 1 &&
         threads <= GEM_MAX_THREADS) {
@@ -145,7 +145,7 @@ static bool is_served_flat_out(const gem_entry *entry) {
            gem_json_number_at(entry->axes, "gbits") == 0 &&
            gem_json_number_at(entry->typical, "pooled_incidents") == 0 &&
            !json_object_get(entry->axes, "isa") && !json_object_get(entry->axes, "chunk") &&
-           entry->events >= 1 &&
+           !json_object_get(entry->axes, "sms") && entry->events >= 1 &&
            (!strcmp(entry->backend, gem_backend_cpu.name) ||
             !strcmp(entry->backend, gem_backend_cuda.name));
 }

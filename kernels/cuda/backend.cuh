@@ -1,47 +1,64 @@
-/* Makes a gem_backend of a class whose methods have the same names. */
+/* Makes a gem_backend of a class whose methods have the same names. They run on the
+ * multiprocessors that the options give it. */
 #pragma once
 
 #include <new>
+#include <optional>
 
-#include "kernels/cuda/runtime.cuh"
+#include "kernels/cuda/partition.cuh"
 
 namespace gem {
 
 template <typename T> struct Methods {
-    static T &self(void *state) {
-        return *static_cast<T *>(state);
+    struct State {
+        Partition partition;
+        std::optional<T> backend;
+    };
+
+    template <typename Call> static gem_status call(void *state, Call method) {
+        State &self = *static_cast<State *>(state);
+        return self.partition.run([&] { return method(*self.backend); });
     }
-    static gem_status probe(const gem_options *) {
+    static gem_status probe(const gem_options *options) {
         gem_device device;
-        return gem_device_describe(&device);
+        unsigned multiprocessors = options->sms;
+        GEM_TRY(gem_device_describe(&device));
+        return Partition().open(multiprocessors);
     }
     static gem_status open(gem_job *job, void **state) {
-        *state = new (std::nothrow) T(*job);
-        return *state ? self(*state).open() : gem_fail_memory();
+        Partition partition;
+        GEM_TRY(partition.open(job->options.sms));
+        State *self = new (std::nothrow) State{partition, std::nullopt};
+        if (!(*state = self))
+            return gem_fail_memory();
+        self->backend.emplace(*job);
+        return call(state, [](T &backend) { return backend.open(); });
     }
     static gem_status add(void *state, const gem_batch *batch, uint64_t *) {
-        return self(state).add(*batch);
+        return call(state, [&](T &backend) { return backend.add(*batch); });
     }
     static gem_status count(void *state, const uint64_t *bins, size_t count) {
-        return self(state).count(bins, count);
+        return call(state, [&](T &backend) { return backend.count(bins, count); });
     }
     static gem_status fetch(void *state, size_t begin, size_t end) {
-        return self(state).fetch(begin, end);
+        return call(state, [&](T &backend) { return backend.fetch(begin, end); });
     }
     static gem_status wait(void *state, uint64_t *counters) {
-        return self(state).wait(counters);
+        return call(state, [&](T &backend) { return backend.wait(counters); });
     }
     static gem_status acquire(void *state) {
-        return self(state).acquire();
+        return call(state, [](T &backend) { return backend.acquire(); });
     }
     static void release(void *state) {
-        self(state).release();
+        call(state, [](T &backend) { return backend.release(), GEM_OK; });
     }
     static gem_status lend(void *state, size_t stream, size_t bytes, void **memory) {
-        return self(state).lend(stream, bytes, memory);
+        return call(state, [&](T &backend) { return backend.lend(stream, bytes, memory); });
     }
     static void close(void *state) {
-        delete &self(state);
+        State *self = static_cast<State *>(state);
+        self->partition.run([&] { return self->backend.reset(), GEM_OK; });
+        delete self;
     }
 };
 

@@ -9,6 +9,13 @@ gem_status gem::check(cudaError_t error, const char *call) {
     return gem_fail(GEM_FAILED, "CUDA: %s, in %s", cudaGetErrorString(error), call);
 }
 
+gem_status gem::read_attribute(cudaDeviceAttr attribute, int &value) {
+    int device;
+    CUDA_TRY(cudaGetDevice(&device));
+    CUDA_TRY(cudaDeviceGetAttribute(&value, attribute, device));
+    return GEM_OK;
+}
+
 namespace {
 
 __global__ void nothing() {}
@@ -33,6 +40,7 @@ gem_status gem_device_describe(gem_device *device) {
     CUDA_TRY(cudaGetDevice(&index));
     CUDA_TRY(cudaGetDeviceProperties(&properties, index));
     snprintf(device->name, sizeof device->name, "%s", properties.name);
+    CUDA_TRY(cudaDeviceGetPCIBusId(device->bus_id, sizeof device->bus_id, index));
     device->compute_major = properties.major;
     device->compute_minor = properties.minor;
     device->multiprocessors = properties.multiProcessorCount;

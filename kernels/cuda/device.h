@@ -5,7 +5,7 @@
 #include "core/backend.h"
 
 typedef struct gem_device {
-    char name[256];
+    char name[256], bus_id[32];
     int compute_major, compute_minor, multiprocessors;
     int driver_version, runtime_version; /* of CUDA: 1000 x major + 10 x minor */
     size_t memory;
@@ -40,12 +40,12 @@ gem_status gem_device_set_profiler(bool on);
 /* The first fields of each GPU back end, which are the same with and without CUDA. */
 #define GEM_CUDA_PAPER                                                                             \
     "cuda-paper", "the paper's three kernels: merge path, ranges, analysis",                       \
-        GEM_USES_CHUNK | GEM_USES_GPU | GEM_USES_BLOCK | GEM_USES_EVENTS_PER_THREAD
+        GEM_USES_CHUNK | GEM_USES_GPU | GEM_USES_SMS | GEM_USES_BLOCK | GEM_USES_EVENTS_PER_THREAD
 #define GEM_CUDA_CUB                                                                               \
     "cuda-cub", "assembled from CUB: merges and sorts, then a thread a pack or cluster",           \
-        GEM_USES_CHUNK | GEM_USES_GPU | GEM_USES_BLOCK
+        GEM_USES_CHUNK | GEM_USES_GPU | GEM_USES_SMS | GEM_USES_BLOCK
 #define GEM_CUDA                                                                                   \
     "cuda", "tuned: one fused pass, transfers overlapped",                                         \
-        GEM_USES_CHUNK | GEM_USES_GPU | GEM_USES_LAUNCH
+        GEM_USES_CHUNK | GEM_USES_GPU | GEM_USES_SMS | GEM_USES_LAUNCH
 
 #endif

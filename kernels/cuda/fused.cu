@@ -9,10 +9,8 @@ namespace gem {
  * used unless fewer blocks would then fit a multiprocessor. If only one of them fits, the counting
  * is worth more. */
 gem_status FusedPass::fit_to_device(const Kernel &kernel) {
-    int device, multiprocessors, most_bytes;
-    CUDA_TRY(cudaGetDevice(&device));
-    CUDA_TRY(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device));
-    CUDA_TRY(cudaDeviceGetAttribute(&most_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
+    int most_bytes;
+    GEM_TRY(read_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, most_bytes));
     CUDA_TRY(cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                   most_bytes));
     const uint64_t slice_bins = gem_axes_slice_bins(&job_.rule.axes);
@@ -24,9 +22,9 @@ gem_status FusedPass::fit_to_device(const Kernel &kernel) {
             if (layout.size <= uint32_t(most_bytes))
                 CUDA_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
                     &each, kernel.function, kernel.threads, layout.size));
-            if (uint32_t(multiprocessors * each) >= resident_blocks_) {
+            if (job_.options.sms * each >= resident_blocks_) {
                 layout_ = layout;
-                resident_blocks_ = multiprocessors * each;
+                resident_blocks_ = job_.options.sms * each;
             }
         }
     return resident_blocks_ ? GEM_OK
@@ -49,9 +47,8 @@ gem_status FusedPass::open() {
  * then be small. */
 gem_status FusedPass::choose_waves() {
     constexpr uint32_t WAVES = 2, MOST_CHANNELS = GEM_MAX_CHANNELS / WAVES;
-    int device, cache_bytes;
-    CUDA_TRY(cudaGetDevice(&device));
-    CUDA_TRY(cudaDeviceGetAttribute(&cache_bytes, cudaDevAttrL2CacheSize, device));
+    int cache_bytes;
+    GEM_TRY(read_attribute(cudaDevAttrL2CacheSize, cache_bytes));
     const size_t busy_bytes = GEM_MIN(job_.window_slices, resident_blocks_) *
                               gem_axes_slice_bins(&job_.rule.axes) * sizeof(uint32_t);
     most_waves_ = busy_bytes > size_t(cache_bytes) && channels() <= MOST_CHANNELS ? WAVES : 1;

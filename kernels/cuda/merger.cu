@@ -18,7 +18,7 @@ constexpr uint32_t RECORD_WORDS = GEM_WIDE_BYTES / sizeof(uint32_t);
 static_assert(PLACES <= BUCKETS, "a key has as many bits for an event's turn as for its bucket");
 
 /* Sums and minima over the block. Each ends with a barrier. */
-struct Everyone {
+struct BlockSums {
     uint64_t of_warp[WARPS];
 
     __device__ uint64_t least(uint64_t value) {
@@ -96,21 +96,21 @@ template <gem_record RECORD> __device__ Stretch<RECORD> whole_stream(const Batch
 template <gem_record RECORD>
 __global__ void __launch_bounds__(THREADS)
     find_ends(const __grid_constant__ Batch batch, uint32_t *ends) {
-    __shared__ Everyone everyone;
+    __shared__ BlockSums sums;
     const uint32_t rank = uint32_t(uint64_t(batch.events) * (blockIdx.x + 1) / gridDim.x);
     const uint32_t tolerance = max(batch.events / gridDim.x / 32, PLACES / 8);
     Stretch<RECORD> open = whole_stream<RECORD>(batch);
     uint32_t below = 0, above = batch.events;
     for (uint32_t round = 0; min(rank - below, above - rank) > tolerance; round++) {
-        const uint64_t earliest = everyone.least(open.earliest());
-        const uint64_t latest = ~everyone.least(~open.latest());
+        const uint64_t earliest = sums.least(open.earliest());
+        const uint64_t latest = ~sums.least(~open.latest());
         if (earliest >= latest)
             break;
         const float share = round % 3 == 2 ? 0.5f : float(rank - below) / float(above - below);
         const uint64_t ticks = latest - earliest - 1;
         const uint32_t edge = open.after(
             earliest + min(uint64_t(float(ticks) * fminf(share, 0.9999f)), ticks), UINT32_MAX);
-        const uint32_t reached = below + everyone.sum(edge - open.begin);
+        const uint32_t reached = below + sums.sum(edge - open.begin);
         if (reached == below || reached == above) // only in unsorted input
             break;
         if (reached < rank) {
@@ -125,7 +125,7 @@ __global__ void __launch_bounds__(THREADS)
 }
 
 /* What a stream gives to the tile is a run. The runs lie end to end in the tile's slots. */
-struct Tile {
+struct MergeTile {
     struct Run {
         uint32_t slot_to_record, first_channel;
     } runs[THREADS];
@@ -139,7 +139,7 @@ struct Tile {
 };
 
 /* This thread's events. A warp has consecutive slots, and takes WARP of them at a time. */
-struct Held {
+struct OwnEvents {
     uint32_t ticks[EACH], heads[EACH]; // a head is the first word of a wide record
     uint32_t count;                    // the others are not events
 };
@@ -155,7 +155,7 @@ struct Period {
  * events of one tick may be divided anywhere. */
 template <gem_record RECORD>
 __device__ __forceinline__ void take_runs(const Batch &batch, Stretch<RECORD> &rest, Period &period,
-                                          Everyone &everyone, Tile &tile) {
+                                          BlockSums &sums, MergeTile &tile) {
     constexpr uint32_t RUN_BITS = 9, RUN_MASK = (1 << RUN_BITS) - 1;
     Stretch<RECORD> run = rest;
     run.end = run.begin + min(run.end - run.begin, PLACES + 1);
@@ -165,8 +165,7 @@ __device__ __forceinline__ void take_runs(const Batch &batch, Stretch<RECORD> &r
     for (float caution = 0.95f;; caution = 0.5f) {
         run.end = run.after(period.start + min(uint64_t(period.reach), ~period.start),
                             PLACES / batch.streams * 2 / PROBES);
-        before =
-            everyone.sum_before((run.end - run.begin) << RUN_BITS | (run.end > run.begin), total);
+        before = sums.sum_before((run.end - run.begin) << RUN_BITS | (run.end > run.begin), total);
         if (total >> RUN_BITS <= PLACES || !period.reach)
             break;
         period.reach = uint32_t(float(period.reach) * caution * PLACES / float(total >> RUN_BITS));
@@ -184,8 +183,8 @@ __device__ __forceinline__ void take_runs(const Batch &batch, Stretch<RECORD> &r
 
 /* Returns whether time goes backwards. */
 template <gem_record RECORD>
-__device__ __forceinline__ bool load(const Batch &batch, Period period, const Tile &tile,
-                                     Held &held) {
+__device__ __forceinline__ bool load(const Batch &batch, Period period, const MergeTile &tile,
+                                     OwnEvents &held) {
     const uint32_t first_word = threadIdx.x / WARP * EACH, first = first_word * WARP + lane();
     uint32_t runs = 0;
     for (uint32_t word = lane(); word < first_word; word += WARP)
@@ -202,7 +201,7 @@ __device__ __forceinline__ bool load(const Batch &batch, Period period, const Ti
         for (uint32_t i = 0; i < LOADS_AT_ONCE; i++) {
             const uint32_t starts = tile.run_starts[first_word + group + i],
                            slot = first + (group + i) * WARP;
-            const Tile::Run run = tile.runs[runs + __popc(starts << (WARP - 1 - lane())) - 1];
+            const MergeTile::Run run = tile.runs[runs + __popc(starts << (WARP - 1 - lane())) - 1];
             runs += __popc(starts);
             run_starts |= (starts >> lane() & 1) << i;
             // Slots past the end repeat the last event, so that no load has to wait for a branch.
@@ -227,14 +226,14 @@ __device__ __forceinline__ bool load(const Batch &batch, Period period, const Ti
 }
 
 /* Turns the buckets' counts into their starts. */
-__device__ __forceinline__ void sum_buckets(Everyone &everyone, Tile &tile) {
+__device__ __forceinline__ void sum_buckets(BlockSums &sums, MergeTile &tile) {
     constexpr uint32_t QUADS = BUCKETS_A_THREAD / 4;
     uint4 *own = reinterpret_cast<uint4 *>(tile.bucket_starts) + threadIdx.x * QUADS;
     uint32_t sum = 0, total;
 #pragma unroll
     for (uint32_t i = 0; i < QUADS; i++)
         sum += own[i].x + own[i].y + own[i].z + own[i].w;
-    sum = everyone.sum_before(sum, total);
+    sum = sums.sum_before(sum, total);
 #pragma unroll
     for (uint32_t i = 0; i < QUADS; i++) {
         const uint4 n = own[i];
@@ -245,15 +244,15 @@ __device__ __forceinline__ void sum_buckets(Everyone &everyone, Tile &tile) {
 
 /* Finds each event's rank in the tile. Its key tells it apart from the others in its bucket: that
  * is its ticks within the bucket, and then its turn in being counted there. */
-__device__ __forceinline__ void rank(Period period, const Held &held, Everyone &everyone,
-                                     Tile &tile, uint32_t (&ranks)[EACH]) {
+__device__ __forceinline__ void rank(Period period, const OwnEvents &held, BlockSums &sums,
+                                     MergeTile &tile, uint32_t (&ranks)[EACH]) {
     const uint32_t shift = 32 - __clz(period.reach >> BUCKET_BITS);
 #pragma unroll
     for (uint32_t i = 0; i < EACH; i++)
         if (i < held.count)
             ranks[i] = atomicAdd(&tile.bucket_starts[held.ticks[i] >> shift], 1);
     __syncthreads();
-    sum_buckets(everyone, tile);
+    sum_buckets(sums, tile);
     __syncthreads();
 #pragma unroll
     for (uint32_t i = 0; i < EACH; i++)
@@ -277,8 +276,9 @@ __device__ __forceinline__ void rank(Period period, const Held &held, Everyone &
     __syncthreads();
 }
 
-__device__ __forceinline__ void store(Period period, const Held &held,
-                                      const uint32_t (&ranks)[EACH], Tile &tile, uint32_t *merged) {
+__device__ __forceinline__ void store(Period period, const OwnEvents &held,
+                                      const uint32_t (&ranks)[EACH], MergeTile &tile,
+                                      uint32_t *merged) {
 #pragma unroll
     for (uint32_t i = 0; i < EACH; i++)
         if (i < held.count) {
@@ -303,31 +303,31 @@ template <gem_record RECORD>
 __global__ void __launch_bounds__(THREADS, BLOCKS_AT_ONCE)
     merge_segments(const __grid_constant__ Batch batch, const uint32_t *ends, uint32_t *merged,
                    uint32_t *disorder) {
-    __shared__ Everyone everyone;
-    __shared__ Tile tile;
+    __shared__ BlockSums sums;
+    __shared__ MergeTile tile;
     const uint32_t origin = whole_stream<RECORD>(batch).begin;
     ends += blockIdx.x * THREADS + threadIdx.x;
     Stretch<RECORD> rest = {batch.records, blockIdx.x ? *(ends - THREADS) : origin, *ends};
     bool has_disorder = __syncthreads_or(rest.end < rest.begin);
-    merged += size_t(everyone.sum(rest.begin - origin)) * RECORD_WORDS;
-    uint32_t left = everyone.sum(rest.end - rest.begin);
-    Period period = {everyone.least(rest.earliest())};
+    merged += size_t(sums.sum(rest.begin - origin)) * RECORD_WORDS;
+    uint32_t left = sums.sum(rest.end - rest.begin);
+    Period period = {sums.least(rest.earliest())};
     period.reach =
-        reach_for(float(~everyone.least(~rest.latest()) - period.start) + 1, float(left) + 1);
+        reach_for(float(~sums.least(~rest.latest()) - period.start) + 1, float(left) + 1);
     while (left && !has_disorder) {
         for (uint32_t quad = threadIdx.x; quad <= BUCKETS / 4; quad += THREADS)
             reinterpret_cast<uint4 *>(tile.bucket_starts)[quad] = {};
-        take_runs(batch, rest, period, everyone, tile);
+        take_runs(batch, rest, period, sums, tile);
         if (!period.events) {
-            period.start = everyone.least(rest.earliest());
+            period.start = sums.least(rest.earliest());
             continue;
         }
-        Held held;
+        OwnEvents held;
         uint32_t ranks[EACH];
         has_disorder = __syncthreads_or(load<RECORD>(batch, period, tile, held));
         if (has_disorder)
             break;
-        rank(period, held, everyone, tile, ranks);
+        rank(period, held, sums, tile, ranks);
         store(period, held, ranks, tile, merged);
         __syncthreads();
         merged += period.events * RECORD_WORDS;
@@ -351,10 +351,7 @@ void launch(const Batch &batch, uint32_t blocks, uint32_t *ends, uint8_t *merged
 } // namespace
 
 gem_status Merger::acquire(const gem_job &job, cudaStream_t stream) {
-    int device, multiprocessors;
-    CUDA_TRY(cudaGetDevice(&device));
-    CUDA_TRY(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device));
-    most_blocks_ = multiprocessors * BLOCKS_AT_ONCE;
+    most_blocks_ = job.options.sms * BLOCKS_AT_ONCE;
     const size_t bytes = batch_capacity(job) * GEM_WIDE_BYTES + RECORD_SLACK;
     CUDA_TRY(cudaMalloc(edges_.out(), most_blocks_ * THREADS * sizeof(uint32_t)));
     CUDA_TRY(cudaMalloc(merged_.out(), bytes));

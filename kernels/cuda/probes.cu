@@ -33,9 +33,8 @@ gem_status gem_device_flush_cache(void) {
     static uint8_t *ballast;
     static size_t bytes;
     if (!ballast) {
-        int device, cache;
-        CUDA_TRY(cudaGetDevice(&device));
-        CUDA_TRY(cudaDeviceGetAttribute(&cache, cudaDevAttrL2CacheSize, device));
+        int cache;
+        GEM_TRY(gem::read_attribute(cudaDevAttrL2CacheSize, cache));
         bytes = 2 * size_t(cache);
         CUDA_TRY(cudaMalloc(&ballast, bytes));
         CUDA_TRY(cudaMemset(ballast, 0, bytes));

@@ -17,6 +17,9 @@ gem_status check(cudaError_t error, const char *call);
 
 #define CUDA_TRY(call) GEM_TRY(gem::check((call), #call))
 
+/* Of the GPU in use. */
+gem_status read_attribute(cudaDeviceAttr attribute, int &value);
+
 /* Holds a handle or a pointer, and gives it back at the end. Nothing useful can be done about an
  * error from that, so it is the one kind of CUDA call whose status is dropped. */
 template <typename T, typename Released, cudaError_t (*release)(Released)> class Owned {

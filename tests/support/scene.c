@@ -19,6 +19,7 @@ static const variant variants[] = {
     {"cuda", "transfer=pageable", true},
     {"cuda", "transfer=pinned buffers=fresh", true},
     {"cuda", "transfer=resident", true},
+    {"cuda", "sms=16 transfer=pinned", true},
     {"cuda", "launch=stream transfer=resident", true},
     {"cuda", "launch=device transfer=resident", true}};
 
