@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/util.h"
 #include "io/json.h"
 
@@ -57,7 +56,7 @@ static gem_status open_beside(const char *path, const char *extension, gem_outpu
     return gem_output_open(beside, output);
 }
 
-static gem_status open_parts(gem_figure *figure, const char *path, bool keep) {
+static gem_status open_outputs(gem_figure *figure, const char *path, bool keep) {
     for (size_t i = 0; i < GEM_COUNT(formats); i++)
         if (gem_path_has_extension(path, formats[i].extension))
             figure->format = &formats[i];
@@ -68,6 +67,14 @@ static gem_status open_parts(gem_figure *figure, const char *path, bool keep) {
         GEM_TRY(open_beside(path, ".gp", &figure->outputs[KEPT_SCRIPT]));
         GEM_TRY(open_beside(path, ".dat", &figure->outputs[KEPT_DATA]));
     }
+    return GEM_OK;
+}
+
+static gem_status open_parts(gem_figure *figure, const char *path, bool keep) {
+    if (path)
+        GEM_TRY(open_outputs(figure, path, keep));
+    else
+        figure->format = &formats[0];
     GEM_TRY(open_part(&figure->variables));
     GEM_TRY(open_part(&figure->data));
     GEM_TRY(open_part(&figure->script));
@@ -206,7 +213,8 @@ static gem_status run_gnuplot(gem_figure *figure) {
     int status;
     if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 || status != 0)
         return gem_fail(GEM_FAILED, "gnuplot failed to draw %s",
-                        gem_output_path(figure->outputs[PICTURE]));
+                        figure->outputs[PICTURE] ? gem_output_path(figure->outputs[PICTURE])
+                                                 : "a figure");
     return GEM_OK;
 }
 
@@ -220,8 +228,14 @@ gem_status gem_figure_draw(gem_figure *figure, const char *script, unsigned widt
     fputs("END\n", figure->script);
     GEM_TRY(write_script(figure, script, width, height, figure->script));
     GEM_TRY(run_gnuplot(figure));
+    if (!figure->outputs[PICTURE])
+        return GEM_OK;
     GEM_TRY(copy_part(figure->picture, gem_output_file(figure->outputs[PICTURE])));
     if (keep)
         GEM_TRY(write_kept_files(figure, script, width, height));
     return gem_output_commit(figure->outputs, keep ? OUTPUTS : 1);
+}
+
+gem_status gem_figure_map(gem_figure *figure, gem_mapping *picture) {
+    return gem_map_written(figure->picture, "a figure", picture);
 }

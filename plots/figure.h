@@ -5,6 +5,7 @@
 #define GEM_PLOTS_FIGURE_H
 
 #include "base/embedded.h"
+#include "base/file.h"
 #include "io/output.h"
 
 extern const gem_embedded gem_plots[];
@@ -12,7 +13,8 @@ extern const gem_embedded gem_plots[];
 typedef struct gem_figure gem_figure;
 
 /* The format follows the extension: .svg, .png or .pdf. With `keep`, the script and its data are
- * left beside the figure, with .gp and .dat added to its name. */
+ * left beside the figure, with .gp and .dat added to its name. With a NULL `path`, the figure is
+ * SVG and stays in memory, for gem_figure_map. */
 gem_status gem_figure_open(const char *path, bool keep, gem_figure **figure);
 
 void gem_figure_number(gem_figure *figure, const char *name, double value);
@@ -28,6 +30,9 @@ FILE *gem_figure_data(gem_figure *figure);
 
 /* Runs plots/`script`.gp on a canvas of this many pixels, and puts the figure in its place. */
 gem_status gem_figure_draw(gem_figure *figure, const char *script, unsigned width, unsigned height);
+
+/* The bytes of a figure that was drawn. The caller unmaps them. */
+gem_status gem_figure_map(gem_figure *figure, gem_mapping *picture);
 
 void gem_figure_close(gem_figure *figure);
 
