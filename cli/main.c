@@ -20,6 +20,7 @@ static const struct {
                 {"bench", "Time back ends, and check that they agree", cli_bench},
                 {"plot", "Draw a benchmark result, a histogram or lists of clusters", cli_plot},
                 {"compare", "Say what changed between two benchmark results", cli_compare},
+                {"report", "Gather benchmark results in a web page or a database", cli_report},
                 {"diff", "Find the first bin in which two histograms differ", cli_diff},
                 {"plan", "Say what readout and what servers a detector needs", cli_plan},
                 {"info", "Describe data, or this host", cli_info}};
