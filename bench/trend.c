@@ -60,7 +60,7 @@ static const char *caveat_of_builds(const json_t *before, const json_t *after) {
         return "another compiler or build type";
     if (differ_at(before, after, "plugins"))
         return "other plug-ins";
-    const bool is_known = *gem_json_string_at(before, "commit") &&
+    const bool is_known = strcmp(gem_json_string_at(before, "commit"), "unknown") != 0 &&
                           !json_is_true(json_object_get(before, "dirty")) &&
                           !json_is_true(json_object_get(after, "dirty"));
     return is_known && !differ_at(before, after, "commit") ? "the same commit" : "";
