@@ -73,8 +73,9 @@ static void join(gem_trend_point *old, gem_trend_point *point) {
     point->has_other_answer = gem_compare_answers_differ(old->entry, point->entry);
     const double drift = drift_between(old, point);
     point->comparison = gem_compare_entries(old->entry, point->entry, min_effect, drift);
-    point->caveat = fabs(drift) > log1p(2 * min_effect) ? "the speed of the host itself changed"
-                                                        : caveat_of_builds(before, after);
+    point->caveat = caveat_of_builds(before, after);
+    if (!*point->caveat && fabs(drift) > log1p(min_effect))
+        point->caveat = "the speed of the host itself changed";
     if (differ_at(before, after, "system") ||
         differ_at(json_object_get(before, "gpu"), json_object_get(after, "gpu"), "driver")) {
         point->caveat = "another system or driver";
