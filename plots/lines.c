@@ -152,9 +152,12 @@ gem_status gem_result_draw_lines(const gem_summary *summary, const char *axis, b
         most = fmax(most, height_of(summary, along, &summary->entries[i]).median);
     }
     gem_figure_array(figure, "name", series);
+    gem_figure_array(figure, "origin", series);
     for (size_t i = 0, drawn = 0; i < summary->count; i++)
         if (starts_series(summary, along->axis, i)) {
             const gem_entry *entry = &summary->entries[i];
+            gem_figure_element(figure, "origin", drawn,
+                               gem_entry_is_published(entry) ? "published" : "measured");
             gem_figure_element(figure, "name", drawn++,
                                gem_summary_label(summary, entry, along->axis).text);
             write_series(summary, along, entry, gem_figure_data(figure));

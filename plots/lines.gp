@@ -1,6 +1,7 @@
 # Time against one axis: a line of medians for each series, in a band of quartiles. Load style.gp first.
 # data    a block a series: x, median, lower and upper quartile
 # texts   heading, caption, x_label, y_label, name[series], tick[mark]
+#         origin[series]: 'measured', or 'published' for hollow points that no line joins
 # numbers x_base and y_base: of a logarithmic axis, or 0 for a linear one; tick_at[mark]
 set title heading
 set label caption at screen 0.5, character 0.8 center textcolor rgb '#555555'
@@ -25,7 +26,9 @@ do for [i=1:|tick|] {
 }
 unset mxtics
 set key outside right top Left reverse
+is_published(i) = origin[i] eq 'published'
 plot for [i=1:|name|] data index i - 1 using 1:3:4 with filledcurves \
          fillstyle transparent solid 0.2 noborder linecolor rgb colour_of(i) notitle, \
-     for [i=1:|name|] data index i - 1 using 1:2 with linespoints linewidth 2 \
-         pointtype 5 + 2 * ((i - 1) % 5) pointsize 0.7 linecolor rgb colour_of(i) title name[i]
+     for [i=1:|name|] data index i - 1 using 1:2 with linespoints linetype (is_published(i) ? -2 : 1) \
+         linewidth 2 pointtype (is_published(i) ? 12 : 5 + 2 * ((i - 1) % 5)) \
+         pointsize (is_published(i) ? 1.2 : 0.7) linecolor rgb colour_of(is_published(i) ? 7 : i) title name[i]

@@ -15,3 +15,7 @@ void gem_result_figure_describe(const gem_summary *summary, const char *what, ge
     gem_figure_text(figure, "heading", heading.text);
     gem_figure_text(figure, "caption", caption.text);
 }
+
+bool gem_entry_is_published(const gem_entry *entry) {
+    return json_is_true(json_object_get(entry->typical, "published"));
+}

@@ -1,4 +1,4 @@
-/* The heading and the caption that every figure of a result has. */
+/* What every figure of a result says of where its values come from. */
 #ifndef GEM_PLOTS_TITLES_H
 #define GEM_PLOTS_TITLES_H
 
@@ -6,5 +6,8 @@
 #include "plots/figure.h"
 
 void gem_result_figure_describe(const gem_summary *summary, const char *what, gem_figure *figure);
+
+/* A row with "published": true holds a value from elsewhere, to be drawn beside the measured. */
+bool gem_entry_is_published(const gem_entry *entry);
 
 #endif
