@@ -1,9 +1,11 @@
+#include <fnmatch.h>
 #include <math.h>
 
 #include "cli/cli.h"
 #include "plots/clusters.h"
 #include "plots/histogram.h"
 #include "plots/result.h"
+#include "plots/roofline.h"
 
 enum { KEEP = CLI_OWN_KEYS, KIND, LOG, TIME, POSITION, ENERGY, Y };
 
@@ -13,14 +15,16 @@ typedef struct arguments {
     size_t input_count;
     const char *path;
     gem_histogram_view view;
-    bool keep, selects;
+    bool keep, selects, is_roofline;
     unsigned kind;
 } arguments;
 
 static const struct argp_option options[] = {
     {"output", 'o', "FIGURE", 0, "Write the figure: .svg, .png or .pdf", 0},
     {"kind", KIND, "KIND", 0,
-     "Of a result: bars, lines, phases, timeline or latency; by default, what suits it", 0},
+     "Of a result: bars, lines, phases, timeline or latency; by default, what suits it. Of Nsight "
+     "Compute's counters: roofline",
+     0},
     {"time", TIME, "FROM:TO", 0,
      "Of a histogram: only these times, in seconds or as in 10ms:20ms; either end may be left out",
      0},
@@ -68,13 +72,23 @@ static bool is_histogram(const char *path) {
     return gem_path_has_extension(path, ".npy") || gem_path_is_hdf5(path);
 }
 
+static gem_status parse_kind(const char *text, arguments *given) {
+    given->is_roofline = !strcasecmp(text, "roofline");
+    return given->is_roofline || gem_parse_choice(text, gem_figure_kinds, &given->kind) == GEM_OK
+               ? GEM_OK
+               : gem_fail(GEM_INVALID, "%s; or roofline, for counters", gem_error_message());
+}
+
 static void check_inputs(const arguments *given, struct argp_state *state) {
     for (size_t i = 0; i < given->input_count; i++) {
         const char *input = given->inputs[i];
-        if (!gem_path_has_extension(input, ".csv") && given->input_count > 1)
+        const bool is_result = gem_path_has_extension(input, ".json");
+        const bool is_table = given->is_roofline || gem_path_has_extension(input, ".csv");
+        if (given->is_roofline && (is_result || is_histogram(input)))
+            argp_error(state, "a roofline needs Nsight Compute's CSV, and %s is none", input);
+        if (!is_table && given->input_count > 1)
             argp_error(state, "%s: only lists of clusters (.csv) can be drawn together", input);
-        if (!gem_path_has_extension(input, ".csv") && !gem_path_has_extension(input, ".json") &&
-            !is_histogram(input))
+        if (!is_table && !is_result && !is_histogram(input))
             argp_error(state,
                        "%s is neither a result (.json), a histogram (.npy, .h5) nor a list of "
                        "clusters (.csv)",
@@ -98,7 +112,7 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         given->path = argument;
         break;
     case KIND:
-        cli_require(state, "--kind", gem_parse_choice(argument, gem_figure_kinds, &given->kind));
+        cli_require(state, "--kind", parse_kind(argument, given));
         break;
     case KEEP:
         given->keep = true;
@@ -116,6 +130,7 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case ARGP_KEY_ARGS:
         given->inputs = (const char *const *)state->argv + state->next;
         given->input_count = (size_t)(state->argc - state->next);
+        given->is_roofline |= fnmatch("*.ncu.csv", given->inputs[0], FNM_CASEFOLD) == 0;
         break;
     case ARGP_KEY_END:
         check_inputs(given, state);
@@ -167,9 +182,9 @@ gem_status cli_plot(int argc, char **argv) {
     static const struct argp argp = {
         .options = options,
         .parser = parse,
-        .args_doc = "RESULT.json|HIST.h5|HIST.npy|CLUSTERS.csv... -o FIGURE",
-        .doc = "Draw a benchmark result, a histogram, or the sizes and spectra of lists of "
-               "clusters, with gnuplot.\vA .npy file holds no axes. They "
+        .args_doc = "RESULT.json|HIST.h5|HIST.npy|CLUSTERS.csv...|BACKEND.ncu.csv... -o FIGURE",
+        .doc = "Draw a benchmark result, a histogram, the sizes and spectra of lists of "
+               "clusters, or a roofline, with gnuplot.\vA .npy file holds no axes. They "
                "are shown in bins, unless --profile and --set give the settings that it was made "
                "with, as in --profile DATA/dataset.ini.",
         .children = children};
@@ -181,7 +196,8 @@ gem_status cli_plot(int argc, char **argv) {
     gem_figure *figure;
     GEM_TRY(gem_figure_open(given.path, given.keep, &figure));
     const gem_status status =
-        is_histogram(given.inputs[0]) ? plot_histogram(&given, figure)
+        given.is_roofline ? gem_roofline_draw(given.inputs, given.input_count, warn, figure)
+        : is_histogram(given.inputs[0]) ? plot_histogram(&given, figure)
         : gem_path_has_extension(given.inputs[0], ".json")
             ? plot_result(&given, figure)
             : gem_cluster_figure_draw(given.inputs, given.input_count, figure);
