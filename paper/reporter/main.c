@@ -1,5 +1,5 @@
 /* paper-report TEMPLATE PUBLISHED FOLDER: fills each {{field}} of the template from the result
- * files in the folder, and writes README.md there. */
+ * files in the folder, and writes README.md and its figures there. */
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,17 +9,16 @@
 #include "paper/reporter/study.h"
 
 static void write_events(const study *s, FILE *out) {
-    fprintf(out, "%.0f", s->result[TABLE1].entries[0].events);
+    fprintf(out, "%.0f", s->result[TABLES].entries[0].events);
 }
 
 static void write_host(const study *s, FILE *out) {
-    fputs(gem_summary_host(&s->result[TABLE1]).text, out);
+    fputs(gem_summary_host(&s->result[TABLES]).text, out);
 }
 
-static void write_multiprocessors(const study *s, FILE *out) {
-    const double count =
-        gem_json_number_at(json_object_get(s->result[TABLE1].context, "gpu"), "multiprocessors");
-    fputs(count > 0 ? gem_format_decimal((gem_decimal){(uint64_t)count, 0}).text : "no", out);
+static void write_commit(const study *s, FILE *out) {
+    fprintf(out, "`%.12s`%s", gem_json_string_at(s->result[TABLES].context, "commit"),
+            study_is_committed(&s->result[TABLES]) ? "" : ", with changes that are not committed");
 }
 
 /* A field is a section's name, "published KEY" or "tolerance KEY". */
@@ -27,16 +26,11 @@ static gem_status write_field(const study *s, char *field, FILE *out) {
     static const struct {
         const char *name;
         section *write;
-    } sections[] = {{"events", write_events},
-                    {"host", write_host},
-                    {"multiprocessors", write_multiprocessors},
-                    {"claims", write_claims},
-                    {"table1", write_table1},
-                    {"table2", write_table2},
-                    {"figure9", write_figure9},
-                    {"figure10", write_figure10},
-                    {"designs", write_designs},
-                    {"profile", write_launches}};
+    } sections[] = {
+        {"events", write_events},         {"host", write_host},       {"commit", write_commit},
+        {"conditions", write_conditions}, {"claims", write_claims},   {"table1", write_table1},
+        {"table2", write_table2},         {"figure9", write_figure9}, {"figure10", write_figure10},
+        {"designs", write_designs},       {"profile", write_launches}};
     const char *name = strsep(&field, " ");
     for (size_t i = 0; i < GEM_COUNT(sections); i++)
         if (!strcmp(name, sections[i].name)) {
@@ -91,6 +85,8 @@ int main(int argc, char **argv) {
     gem_status status =
         argc == 4 ? study_read(&s, argv[2], argv[3])
                   : gem_fail(GEM_INVALID, "usage: paper-report TEMPLATE PUBLISHED FOLDER");
+    if (status == GEM_OK)
+        status = draw_figures(&s, argv[3]);
     if (status == GEM_OK)
         status = write_report(&s, argv[1], argv[3]);
     if (status != GEM_OK)
