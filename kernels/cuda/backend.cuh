@@ -32,7 +32,7 @@ template <typename T> struct Methods {
         if (!(*state = self))
             return gem_fail_memory();
         self->backend.emplace(*job);
-        return call(state, [](T &backend) { return backend.open(); });
+        return call(self, [](T &backend) { return backend.open(); });
     }
     static gem_status add(void *state, const gem_batch *batch, uint64_t *) {
         return call(state, [&](T &backend) { return backend.add(*batch); });
