@@ -75,7 +75,8 @@ TEST_OBJECTS := $(call objects,$(TEST_SOURCES))
 MPI_OBJECTS := $(call objects,$(MPI_SOURCES))
 LIBRARIES := $(foreach l,gemsxr gemsxr-gen,$(BUILD)/lib$l.a $(addprefix $(BUILD)/lib$l.so,.$(VERSION) .$(SOVERSION)) $(BUILD)/lib$l.so)
 CLIENTS := $(BUILD)/released-client $(BUILD)/rebuilt-client
-TEST_PLUGINS := $(if $(NVTX_HEADER),$(BUILD)/nvtx-recorder.so)
+TEST_PLUGINS := $(BUILD)/plugin-c.so $(BUILD)/plugin-faulty.so $(if $(filter 1,$(CUDA)),$(BUILD)/plugin-cuda.so) \
+    $(if $(NVTX_HEADER),$(BUILD)/nvtx-recorder.so)
 
 ifeq ($(MAKELEVEL)$(filter -j% clean,$(MAKEFLAGS) $(MAKECMDGOALS)),0)
 MAKEFLAGS += -j$(CORES)
@@ -83,7 +84,7 @@ endif
 .DELETE_ON_ERROR:
 .SECONDARY:
 .PHONY: all help deps deps-lint deps-octave deps-browser test test-gpu test-slow tests demo lint format clean FORCE
-.PHONY: paper paper-measure paper-report nsys ncu bundle install uninstall dist test-install mpi mpi-tests
+.PHONY: paper paper-measure paper-report nsys ncu roofline gate-trial bundle install uninstall dist test-install mpi mpi-tests
 
 all: $(BUILD)/gemsxr $(LIBRARIES) $(BUILD)/gemsxr.1 $(BUILD)/paper-report mpi ## build the programs and the libraries (the default)
 
@@ -132,7 +133,7 @@ test-install: all dist ## install this build, the tarball and a clone, and use e
 
 # A measurement waits for all else that was asked for, and for the measurements before it, so that
 # nothing runs beside it.
-MEASUREMENTS := $(filter demo paper paper-measure nsys ncu sweep-%,$(MAKECMDGOALS))
+MEASUREMENTS := $(filter demo paper paper-measure nsys ncu roofline gate-trial sweep-%,$(MAKECMDGOALS))
 $(foreach goal,$(MEASUREMENTS),$(eval $(goal): | $(filter deps% test% lint,$(MAKECMDGOALS)) $(EARLIER))$(eval EARLIER += $(goal)))
 
 demo: all ## generate, benchmark and plot the reference set
@@ -161,6 +162,15 @@ nsys: all ## capture one sample of BACKEND with Nsight Systems; ARGS go to `gems
 ncu: all ## the same with Nsight Compute
 	@bench/nsight.sh ncu $(BUILD)/gemsxr $(BACKEND) $(BUILD)/nsight $(ARGS)
 
+BACKENDS ?= cuda,cuda-cub,cuda-paper
+roofline: all ## draw the roofline of BACKENDS from Nsight Compute's counters
+	@rm -f $(BUILD)/nsight/*.ncu.csv
+	@bench/nsight.sh roofline $(BUILD)/gemsxr $(BACKENDS) $(BUILD)/nsight $(ARGS)
+	$(BUILD)/gemsxr plot --kind roofline $(BUILD)/nsight/*.ncu.csv -o $(BUILD)/nsight/roofline.svg
+
+gate-trial: $(BUILD)/gemsxr $(BUILD)/gemsxr-slowed ## count the false alarms and misses of `bench --against` here; ARGS go to it
+	@bench/gate-trial.sh $^ $(ARGS)
+
 bundle: all ## pack the program with its libraries, for a host with no packages
 	@packaging/bundle.sh $(BUILD) $(BUILD)/bundle
 
@@ -179,8 +189,8 @@ dist: ## pack the last commit as a source tarball
 	@mkdir -p $(BUILD)
 	git archive --prefix=gemsxr-$(VERSION)/ -o $(TARBALL) HEAD
 
-CODE := $(wildcard include/*.h $(foreach d,base core kernels kernels/* api detector gen io live mpi bench plan plots cli cli/mpi paper/reporter tests tests/* tests/mpi/ranks,$(addprefix $d/*.,c h cu cuh))) tests/released/client/main.c
-TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_SOURCES) $(CLI_SOURCES) $(REPORTER_SOURCES) $(TEST_SOURCES) \
+CODE := $(wildcard include/*.h $(foreach d,examples base core kernels kernels/* api detector gen io live mpi bench plan plots cli cli/mpi paper/reporter tests tests/* tests/mpi/ranks,$(addprefix $d/*.,c h cu cuh))) tests/released/client/main.c
+TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_SOURCES) $(CLI_SOURCES) $(REPORTER_SOURCES) $(TEST_SOURCES) examples/plugin.c \
     $(if $(NVTX_HEADER),$(wildcard tests/plugins/*.c)) $(if $(filter lint,$(MAKECMDGOALS)),$(if $(filter 1,$(MPI)),$(MPI_SOURCES))))
 
 lint: $(addprefix tidy/,$(TIDIED)) | deps-lint ## clang-format, clang-tidy, shellcheck, flake8, strict warnings
@@ -241,7 +251,9 @@ $(BUILD)/lib%.so: $(BUILD)/lib%.so.$(VERSION)
 $(BUILD)/%.1: packaging/man.sh $(BUILD)/%
 	@$^ >$@
 
-$(BUILD)/gemsxr: $(CLI_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/made/library.a
+$(BUILD)/gemsxr-slowed: $(call objects,tests/plugins/slowdown.c)
+$(BUILD)/gemsxr-slowed: private LDFLAGS += -Wl,--wrap=gem_driver_run
+$(BUILD)/gemsxr $(BUILD)/gemsxr-slowed: $(CLI_OBJECTS) $(TOOL_OBJECTS) $(BUILD)/made/library.a
 	@echo 'LINK $@'
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(TOOL_LIBS) $(DEVICE_RUNTIME) $(LIBRARY_LIBS)
 
@@ -270,6 +282,15 @@ $(BUILD)/released-client: private HEADERS := tests/released/client
 $(BUILD)/rebuilt-client: private HEADERS := include
 $(CLIENTS): tests/released/client/main.c $(filter %.so.$(VERSION),$(LIBRARIES))
 	@$(CC) -I$(HEADERS) $(ALL_CFLAGS) $(WARNINGS) $(LDFLAGS) -o $@ $^
+
+# Like the manual's examples, plug-ins see only the public headers.
+$(BUILD)/plugin-c.so: private SOURCE := examples/plugin.c
+$(BUILD)/plugin-faulty.so: private SOURCE := tests/plugins/faulty.c
+$(BUILD)/plugin-c.so $(BUILD)/plugin-faulty.so: examples/plugin.c tests/plugins/faulty.c $(wildcard include/*.h) $(BUILD)/flags
+	@$(CC) -Iinclude $(ALL_CFLAGS) $(WARNINGS) -shared -o $@ $(SOURCE)
+
+$(BUILD)/plugin-cuda.so: examples/plugin.cu $(wildcard include/*.h) $(BUILD)/flags
+	@$(NVCC) -Iinclude $(NVCC_FLAGS) -shared -o $@ $<
 
 $(BUILD)/nvtx-recorder.so: tests/plugins/nvtx_recorder.c $(BUILD)/flags
 	@$(CC) $(ALL_CPPFLAGS) -std=c11 $(CFLAGS) -shared -fPIC -o $@ $<

@@ -59,8 +59,9 @@ static gem_status prepare(gem_analyser *self, const gem_options *options, unsign
     GEM_TRY(gem_input_open(&self->data->streams, &self->config, &self->input));
     GEM_TRY(gem_input_check_strays(&self->input, &self->config));
     GEM_TRY(note_fitted_axes(self));
-    const uint64_t window_slices =
-        self->handler ? gem_histogram_slices_in(&self->input.rule, WINDOW_BYTES) : UINT64_MAX;
+    const uint64_t window_slices = self->handler && !options->backend->plugin
+                                       ? gem_histogram_slices_in(&self->input.rule, WINDOW_BYTES)
+                                       : UINT64_MAX;
     GEM_TRY(gem_input_open_driver(&self->input, options, window_slices, &self->driver));
     self->hands_over_in_bulk = flags & GEM_SLICES_IN_BULK;
     self->counts_by_slice = flags & GEM_SLICE_COUNTERS && options->backend->runs_live;

@@ -68,9 +68,13 @@ bool gem_path_is_folder(const char *path) {
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+const char *gem_scratch_folder(void) {
+    const char *folder = getenv("TMPDIR");
+    return folder && *folder ? folder : "/tmp";
+}
+
 gem_status gem_scratch_open(const char *folder, int *descriptor) {
-    folder = folder ? folder : getenv("TMPDIR");
-    folder = folder && *folder ? folder : "/tmp";
+    folder = folder && *folder ? folder : gem_scratch_folder();
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/.gemsxr-unfinished-XXXXXX", folder);
     *descriptor = mkostemp(path, O_CLOEXEC);

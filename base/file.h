@@ -27,8 +27,11 @@ gem_status gem_map_written(FILE *file, const char *name, gem_mapping *mapping);
 
 bool gem_path_is_folder(const char *path);
 
-/* Opens a file with no name in `folder`, or in $TMPDIR or /tmp if that is NULL. The file disappears
- * once it is closed and unmapped. */
+/* $TMPDIR, or else /tmp. */
+const char *gem_scratch_folder(void);
+
+/* Opens a file with no name in `folder`, or in the scratch folder if that is NULL. The file
+ * disappears once it is closed and unmapped. */
 gem_status gem_scratch_open(const char *folder, int *descriptor);
 
 gem_status gem_write_at(int descriptor, const char *name, const void *bytes, size_t size,

@@ -111,5 +111,6 @@ void gem_phase_end(gem_phase phase, gem_phase_times *times) {
 void gem_phase_record(gem_interval interval, const char *lane, gem_phase_times *times) {
     add_interval(interval, times);
     if (listening)
-        listening(gem_phase_names[interval.phase], lane, interval.begin, interval.end);
+        listening(gem_phase_name(interval.phase, times ? times->own_names : NULL), lane,
+                  interval.begin, interval.end);
 }

@@ -15,10 +15,15 @@ typedef enum gem_phase {
     GEM_PHASE_ANALYSE,
     GEM_PHASE_DOWNLOAD,
     GEM_PHASE_FREE,
-    GEM_PHASES
+    GEM_PHASES,
+    GEM_ALL_PHASES = GEM_PHASES + 8 /* the others are those that a back end names itself */
 } gem_phase;
 
 extern const char *const gem_phase_names[GEM_PHASES];
+
+static inline const char *gem_phase_name(gem_phase phase, const char *const *own_names) {
+    return phase < GEM_PHASES ? gem_phase_names[phase] : own_names[phase - GEM_PHASES];
+}
 
 /* Times are those of gem_now_ns. */
 typedef struct gem_interval {
@@ -29,7 +34,8 @@ typedef struct gem_interval {
 enum { GEM_MAX_INTERVALS = 512 };
 
 typedef struct gem_phase_times {
-    uint64_t ns[GEM_PHASES];
+    const char *const *own_names;
+    uint64_t ns[GEM_ALL_PHASES];
     uint64_t helper_cpu_ns; /* of a back end's own process */
     size_t intervals;       /* all of them, though only the first are kept */
     gem_interval interval[GEM_MAX_INTERVALS];

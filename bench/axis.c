@@ -6,12 +6,14 @@
 #include "base/error.h"
 #include "bench/feeding.h"
 #include "core/settings.h"
+#include "kernels/plugin.h"
 
 static gem_status identify(const char *name, gem_axis *axis) {
     unsigned index;
     axis->option = gem_option_find(name);
-    if (axis->option) {
-        axis->name = axis->option->name;
+    const gem_plugin_axis *own = gem_plugin_axis_of(NULL, name);
+    if (axis->option || own) {
+        axis->name = axis->option ? axis->option->name : own->name;
         axis->kind = GEM_AXIS_OPTION;
     } else if (!strcasecmp(name, "fraction")) {
         axis->name = "fraction";
@@ -31,17 +33,21 @@ static gem_status identify(const char *name, gem_axis *axis) {
         gem_error_set("unknown axis; the axes are");
         for (const gem_option *option = gem_known_options; option->name; option++)
             gem_error_set("%s %s,", gem_error_message(), option->name);
-        return gem_fail(
-            GEM_INVALID,
-            "%s link, batch, speed, gbits, outputs, fraction, profile and any section.key",
-            gem_error_message());
+        return gem_fail(GEM_INVALID,
+                        "%s link, batch, speed, gbits, outputs, fraction, profile, any "
+                        "section.key, and those that a plug-in declares",
+                        gem_error_message());
     }
     return GEM_OK;
 }
 
 /* Checks a value, and brings an option or a fraction to the form that result files use. */
 static gem_status normalise(const gem_axis *axis, gem_short_text *value) {
-    if (axis->kind == GEM_AXIS_OPTION) {
+    if (axis->kind == GEM_AXIS_OPTION && !axis->option) {
+        uint64_t whole;
+        GEM_TRY(gem_parse_whole(value->text, 0, UINT32_MAX, &whole));
+        *value = gem_format_decimal((gem_decimal){whole, 0});
+    } else if (axis->kind == GEM_AXIS_OPTION) {
         gem_options options;
         GEM_TRY(axis->option->parse(value->text, &options));
         *value = axis->option->format(&options);

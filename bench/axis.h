@@ -21,7 +21,7 @@ typedef enum gem_axis_kind {
 typedef struct gem_axis {
     const char *name;
     gem_axis_kind kind;
-    const gem_option *option; /* of GEM_AXIS_OPTION */
+    const gem_option *option; /* of GEM_AXIS_OPTION, unless only a plug-in has it */
     size_t count;
     gem_short_text values[GEM_MAX_AXIS_VALUES]; /* each is valid, and occurs once */
 } gem_axis;

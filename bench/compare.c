@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+const char *const gem_verdict_names[GEM_VERDICTS] = {"faster", "slower", "same", "unclear"};
+
 static const double significance = 0.05;
 
 static double log_spread(const gem_entry *entry) {
@@ -32,6 +34,17 @@ gem_comparison gem_compare_entries(const gem_entry *old, const gem_entry *new, d
              gem_mann_whitney(after, 1 / (1 + min_effect), before) < significance)
         result.verdict = GEM_SAME;
     return result;
+}
+
+double gem_compare_drift(const gem_summary *old, const gem_summary *new, const char *ceiling) {
+    const double before = gem_ceilings_rate(json_object_get(old->context, "ceilings"), ceiling);
+    const double after = gem_ceilings_rate(json_object_get(new->context, "ceilings"), ceiling);
+    return before > 0 && after > 0 ? log(before) - log(after) : 0;
+}
+
+bool gem_compare_inputs_differ(const gem_entry *old, const gem_entry *new) {
+    return strcmp(gem_json_string_at(old->typical, "input_digest"),
+                  gem_json_string_at(new->typical, "input_digest")) != 0;
 }
 
 bool gem_compare_answers_differ(const gem_entry *old, const gem_entry *new) {

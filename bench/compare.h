@@ -11,6 +11,9 @@ typedef enum gem_verdict {
     GEM_UNCLEAR,
     GEM_VERDICTS
 } gem_verdict;
+extern const char *const gem_verdict_names[GEM_VERDICTS];
+
+#define GEM_USUAL_MIN_EFFECT 0.05
 
 typedef struct gem_comparison {
     gem_verdict verdict;
@@ -27,6 +30,11 @@ typedef struct gem_comparison {
  * change lies within that factor, in both directions. */
 gem_comparison gem_compare_entries(const gem_entry *old, const gem_entry *new, double min_effect,
                                    double drift);
+
+/* The logarithm of a ceiling's new time for a byte over its old one; 0 unless both measured it. */
+double gem_compare_drift(const gem_summary *old, const gem_summary *new, const char *ceiling);
+
+bool gem_compare_inputs_differ(const gem_entry *old, const gem_entry *new);
 
 /* Whether the histograms differ, or a counter that both have. */
 bool gem_compare_answers_differ(const gem_entry *old, const gem_entry *new);

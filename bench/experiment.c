@@ -1,8 +1,10 @@
 #include "bench/experiment.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "kernels/plugin.h"
 
 enum { MAX_POINTS = 100000, MAX_SAMPLES = 1000000 };
 
@@ -17,20 +19,31 @@ gem_status gem_experiment_set_samples(gem_experiment *experiment, const char *te
     return GEM_OK;
 }
 
+gem_status gem_experiment_add_backend(gem_experiment *experiment, const char *name) {
+    gem_options options = gem_options_default();
+    GEM_TRY(gem_options_set(&options, "backend", name));
+    size_t i = 0;
+    while (i < experiment->backend_count && experiment->backends[i] != options.backend)
+        i++;
+    if (i == GEM_MAX_BACKENDS)
+        return gem_fail(GEM_INVALID, "more than %d back ends", GEM_MAX_BACKENDS);
+    experiment->backends[i] = options.backend;
+    experiment->backend_count += i == experiment->backend_count;
+    experiment->backends[experiment->backend_count] = NULL;
+    return GEM_OK;
+}
+
 gem_status gem_experiment_add_backends(gem_experiment *experiment, const char *names) {
     do {
         names += strspn(names, " ");
-        char name[64];
-        snprintf(name, sizeof name, "%.*s", (int)strcspn(names, ", "), names);
-        gem_options options;
-        GEM_TRY(gem_options_set(&options, "backend", name));
-        size_t i = 0;
-        while (i < experiment->backend_count && experiment->backends[i] != options.backend)
-            i++;
-        experiment->backends[i] = options.backend;
-        experiment->backend_count += i == experiment->backend_count;
-        experiment->backends[experiment->backend_count] = NULL;
-        names += strcspn(names, ", ");
+        char name[PATH_MAX];
+        size_t length = strcspn(names, ", ");
+        if (memchr(names, '/', length)) /* a path may have blanks in it */
+            for (length = strcspn(names, ","); names[length - 1] == ' ';)
+                length--;
+        snprintf(name, sizeof name, "%.*s", (int)length, names);
+        GEM_TRY(gem_experiment_add_backend(experiment, name));
+        names += length;
         names += strspn(names, " ");
         names += *names == ',';
     } while (*names);
@@ -110,9 +123,12 @@ static gem_status find_feeding(const gem_experiment *experiment, const gem_point
 
 /* A live analysis keeps its device buffers, and its input starts in host memory. Only a caller in
  * the same process can choose which kind. */
-static bool applies(const gem_backend *backend, gem_link link, const gem_option *option,
+static bool applies(const gem_backend *backend, gem_link link, const gem_axis *axis,
                     const char *value) {
-    if (!(backend->uses & option->use))
+    const gem_option *option = axis->option;
+    if (gem_plugin_axis_of(backend, axis->name))
+        return true;
+    if (!option || !(backend->uses & option->use))
         return false;
     if (link == GEM_OFFLINE || option->use != GEM_USES_GPU)
         return true;
@@ -124,7 +140,7 @@ static bool applies(const gem_backend *backend, gem_link link, const gem_option 
 static gem_status add_configuration(const gem_experiment *experiment, const gem_backend *backend,
                                     gem_point point, gem_schedule *schedule) {
     gem_options options = gem_options_default();
-    options.backend = backend;
+    gem_options_use(&options, backend);
     gem_feeding feeding;
     GEM_TRY(find_feeding(experiment, &point, &feeding));
     options.transfer = feeding.link ? GEM_PAGEABLE : GEM_PINNED;
@@ -134,8 +150,8 @@ static gem_status add_configuration(const gem_experiment *experiment, const gem_
         const gem_axis *axis = &experiment->axes[a];
         if (axis->kind != GEM_AXIS_OPTION)
             continue;
-        if (applies(backend, feeding.link, axis->option, point.value[a]))
-            GEM_TRY(axis->option->parse(point.value[a], &options));
+        if (applies(backend, feeding.link, axis, point.value[a]))
+            GEM_TRY(gem_options_set(&options, axis->name, point.value[a]));
         else if (point.value[a] == axis->values[0].text)
             point.value[a] = NULL;
         else

@@ -26,18 +26,20 @@ typedef struct gem_experiment {
     gem_settings settings;
     gem_optional input_digest; /* what the input must have */
     size_t backend_count;      /* 0: all */
-    const gem_backend *backends[GEM_MAX_BACKENDS];
+    const gem_backend *backends[GEM_MAX_BACKENDS + 1];
     bool needs_every_backend; /* if not, those that this host cannot run are left out */
     size_t axis_count;
     gem_axis axes[GEM_MAX_AXES]; /* by kind */
     size_t samples;              /* 0: until the median is stable or the time is up */
     bool once;                   /* one sample, between the profiler's start and stop */
     unsigned figure;             /* the gem_figure_kind that shows the result best */
+    const char *witness_folder;  /* for the events behind a wrong result; may be NULL */
     gem_progress *progress;      /* may be NULL */
     bool (*interrupted)(void);   /* may be NULL */
 } gem_experiment;
 
-/* `names` is a comma-separated list. */
+/* `name` may be a plug-in's file, and `names` is a comma-separated list. */
+gem_status gem_experiment_add_backend(gem_experiment *experiment, const char *name);
 gem_status gem_experiment_add_backends(gem_experiment *experiment, const char *names);
 
 gem_status gem_experiment_set_samples(gem_experiment *experiment, const char *text);

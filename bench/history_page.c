@@ -100,8 +100,7 @@ static void put_origin(page *self, const gem_run *run) {
 }
 
 static void put_verdict(page *self, const gem_trend_point *point) {
-    static const char *const verdicts[GEM_VERDICTS] = {"faster", "slower", "same", "unclear"};
-    const char *verdict = verdicts[point->comparison.verdict];
+    const char *verdict = gem_verdict_names[point->comparison.verdict];
     gem_label change;
     snprintf(change.text, sizeof change.text, "%+.1f %%", 100 * expm1(point->comparison.change));
     put(self, "<td class=number>%s<td><span class=%s>%s</span>", change.text, verdict, verdict);

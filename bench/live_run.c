@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/system.h"
 #include "live/sender.h"
 #include "live/server.h"
@@ -231,8 +232,7 @@ static gem_status serve_beside_threads(playback *self) {
 }
 
 static gem_status make_folder(playback *self) {
-    const char *parent = getenv("TMPDIR");
-    parent = parent && *parent ? parent : "/tmp";
+    const char *parent = gem_scratch_folder();
     snprintf(self->folder, sizeof self->folder, "%s/gemsxr-XXXXXX", parent);
     if (!mkdtemp(self->folder))
         return gem_fail(GEM_FAILED, "cannot record in %s, which TMPDIR can change: %m", parent);

@@ -55,6 +55,10 @@ static gem_status sample_wave(measurement *self) {
             sampled = true;
         }
     }
+    for (size_t i = 0; i < self->wave_size; i++) {
+        GEM_TRY(carry_on(self));
+        GEM_TRY(gem_trial_meter(&self->wave[i]));
+    }
     return GEM_OK;
 }
 
@@ -162,15 +166,12 @@ json_t *gem_measure_context(const gem_experiment *experiment, const gem_config *
     char date[32];
     struct tm now;
     strftime(date, sizeof date, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &now));
-    json_t *words = json_array();
-    for (; *command_line; command_line++)
-        gem_json_append(&words, gem_json_text(*command_line));
 
     json_t *context = gem_host_describe();
     gem_json_put(&context, "format",
-                 json_integer(config->dataset.record == GEM_WIDE ? GEM_RESULT_FORMAT : 1));
+                 json_integer(config->dataset.record == GEM_WIDE ? GEM_FORMAT_OF_WIDE : 1));
     gem_json_put(&context, "date", json_string(date));
-    gem_json_put(&context, "command_line", words);
+    gem_json_put(&context, "command_line", gem_json_words(command_line));
     gem_json_put(&context, "incomplete", json_boolean(incomplete));
     gem_sweep_record(experiment, &context);
     gem_json_put(&context, "settings", describe_settings(config));
@@ -181,7 +182,7 @@ static json_t *describe_context(const measurement *self, const gem_config *confi
                                 char *const *command_line, bool incomplete) {
     json_t *context = gem_measure_context(self->experiment, config, command_line, incomplete);
     if (self->has_wide_records)
-        gem_json_put(&context, "format", json_integer(GEM_RESULT_FORMAT));
+        gem_json_put(&context, "format", json_integer(GEM_FORMAT_OF_WIDE));
     gem_json_put(&context, "warnings", json_incref(self->warnings));
     gem_json_put(&context, "left_out", json_incref(self->schedule->left_out));
     gem_json_put(&context, "ceilings", json_incref(self->ceilings));
@@ -194,6 +195,7 @@ gem_status gem_measure(const gem_experiment *experiment, const gem_schedule *sch
     gem_settings settings;
     gem_config config;
     *result = NULL;
+    GEM_TRY(gem_energy_seconds(&(double){0}));
     /* The result records the first point's settings, but without the profile that an axis may give
      * it, because a rerun could not take that profile off again. */
     gem_point first = schedule->configurations[0].point;

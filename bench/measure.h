@@ -5,9 +5,9 @@
 
 #include "bench/workload.h"
 
-/* A result is in format 1 unless it has wide records, whose bytes an older reader would miscount.
- */
-enum { GEM_RESULT_FORMAT = 2 };
+/* A result has the lowest format that holds it. An older reader would miscount the bytes of wide
+ * records, and take aggregate rows for samples. */
+enum { GEM_FORMAT_OF_WIDE = 2, GEM_FORMAT_OF_AGGREGATES = 3, GEM_RESULT_FORMAT = 3 };
 
 /* `command_line` ends with NULL. After a failure or an interruption, `result` holds the rows that
  * were finished and verified, marked as incomplete, or is NULL if there are none. */

@@ -60,3 +60,17 @@ double gem_mann_whitney(gem_values lower, double scale, gem_values higher) {
     const double m = (double)lower.count, n = (double)higher.count;
     return gsl_cdf_gaussian_P(out_of_order + 0.5 - m * n / 2, sqrt(m * n * (m + n + 1) / 12));
 }
+
+gem_centre gem_centre_of(const double *values, size_t count, double chance, double *scratch) {
+    size_t pairs = 0;
+    for (size_t i = 0; i < count; i++)
+        for (size_t j = i; j < count; j++)
+            scratch[pairs++] = (values[i] + values[j]) / 2;
+    const double median = gem_quartiles_of(scratch, pairs).median;
+    const double deviation = sqrt((double)pairs * (double)(2 * count + 1) / 12);
+    const double outside =
+        floor((double)pairs / 2 - gsl_cdf_ugaussian_Qinv(chance / 2) * deviation);
+    if (outside < 1)
+        return (gem_centre){median, -INFINITY, INFINITY};
+    return (gem_centre){median, scratch[(size_t)outside - 1], scratch[pairs - (size_t)outside]};
+}

@@ -33,4 +33,13 @@ typedef struct gem_values {
  * `higher` if both came from one distribution. Ties count against significance. */
 double gem_mann_whitney(gem_values lower, double scale, gem_values higher);
 
+typedef struct gem_centre {
+    double estimate, low, high; /* the limits are infinite if there are too few values */
+} gem_centre;
+
+/* The Hodges-Lehmann estimate of the centre of symmetric values, with the interval of Wilcoxon's
+ * signed-rank test, which misses the true centre with this chance. A few wild values move neither.
+ * `scratch` has room for count (count + 1) / 2 values. */
+gem_centre gem_centre_of(const double *values, size_t count, double chance, double *scratch);
+
 #endif

@@ -8,8 +8,12 @@
 #include "base/file.h"
 #include "bench/measure.h"
 
-static gem_entry *entry_of(const gem_summary *summary, const json_t *row) {
-    for (size_t i = summary->count; i-- > 0;)
+bool gem_row_is_sample(const json_t *row) {
+    return strcmp(gem_json_string_at(row, "run_type"), "aggregate") != 0;
+}
+
+gem_entry *gem_summary_entry_of(const gem_summary *summary, const json_t *row) {
+    for (size_t i = summary->count; i-- > 0 && gem_row_is_sample(row);)
         if (!strcmp(summary->entries[i].backend, gem_json_string_at(row, "backend")) &&
             json_equal(summary->entries[i].axes, json_object_get(row, "axes")))
             return &summary->entries[i];
@@ -40,7 +44,7 @@ static gem_status add_row(gem_summary *summary, json_t *row) {
     if (json_is_false(json_object_get(row, "verified")))
         return gem_fail(GEM_FAILED, "its result was not verified");
 
-    gem_entry *entry = entry_of(summary, row);
+    gem_entry *entry = gem_summary_entry_of(summary, row);
     if (!entry) {
         entry = &summary->entries[summary->count++];
         *entry = (gem_entry){
@@ -74,13 +78,16 @@ gem_status gem_summary_make(json_t *result, const char *name, gem_summary *summa
     if (!summary->entries)
         return gem_fail_memory();
     for (size_t i = 0; i < json_array_size(rows); i++)
-        if (add_row(summary, json_array_get(rows, i)) != GEM_OK)
+        if (gem_row_is_sample(json_array_get(rows, i)) &&
+            add_row(summary, json_array_get(rows, i)) != GEM_OK)
             return gem_fail(GEM_FAILED, "%s: benchmarks[%zu]: %s", name, i, gem_error_message());
+    if (!summary->count)
+        return gem_fail(GEM_FAILED, "%s has no samples, only aggregate rows", name);
     for (gem_entry *entry = summary->entries; entry < summary->entries + summary->count; entry++)
         entry->time = gem_quartiles_of(entry->ns, entry->count);
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        gem_entry *entry = entry_of(summary, row);
+        gem_entry *entry = gem_summary_entry_of(summary, row);
         /* Just one row of a configuration keeps its timeline, and that is one nearest to the
          * median. */
         if (entry && !json_object_get(entry->typical, "timeline") &&
@@ -128,6 +135,12 @@ double gem_entry_gib_a_second(const gem_entry *entry, double ns) {
 
 double gem_entry_phase_ns(const gem_entry *entry, gem_phase phase) {
     return gem_json_number_at(json_object_get(entry->typical, "phases"), gem_phase_names[phase]);
+}
+
+double gem_entry_metered(const gem_entry *entry, const char *key, gem_meter meter) {
+    const double value =
+        gem_json_number_at(json_object_get(entry->typical, key), gem_meter_names[meter]);
+    return value > 0 ? value : NAN;
 }
 
 /* Whether `entry` has every axis of `base`, with the same value. */

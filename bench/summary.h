@@ -5,6 +5,7 @@
 
 #include "base/trace.h"
 #include "bench/ceiling.h"
+#include "bench/sensors.h"
 #include "bench/statistics.h"
 #include "io/json.h"
 
@@ -36,6 +37,10 @@ gem_status gem_summary_make(json_t *result, const char *name, gem_summary *summa
 gem_status gem_summary_read(const char *path, gem_summary *summary);
 void gem_summary_release(gem_summary *summary);
 
+/* The other rows are aggregates (bench/aggregate.h). They belong to no entry, and give NULL. */
+bool gem_row_is_sample(const json_t *row);
+gem_entry *gem_summary_entry_of(const gem_summary *summary, const json_t *row);
+
 bool gem_summary_is_incomplete(const gem_summary *summary);
 
 /* Whether all entries have the same number of events. */
@@ -45,6 +50,9 @@ double gem_entry_gib_a_second(const gem_entry *entry, double ns);
 
 /* In the typical row, so that phases and total belong together. */
 double gem_entry_phase_ns(const gem_entry *entry, gem_phase phase);
+
+/* What a meter gave under the key "power" or "energy"; NaN if it gave nothing. */
+double gem_entry_metered(const gem_entry *entry, const char *key, gem_meter meter);
 
 /* How many times as fast as `seq` on the same workload; 0 if `seq` was not measured on it. */
 double gem_summary_speedup(const gem_summary *summary, const gem_entry *entry);

@@ -1,8 +1,11 @@
 #include "bench/sweep.h"
 
 #include <stdlib.h>
+#include <xxhash.h>
 
 #include "base/error.h"
+#include "base/file.h"
+#include "kernels/plugin.h"
 
 static gem_status apply_entry(void *context, const gem_ini_entry *entry) {
     enum { BACKENDS, PROFILE, SAMPLES, FIGURE };
@@ -34,6 +37,29 @@ gem_status gem_sweep_load(const char *sweep, gem_experiment *experiment) {
     return GEM_OK;
 }
 
+/* The digest tells the builds of a plug-in apart. It is left out if the file has gone. */
+static json_t *describe_plugin(const char *path) {
+    json_t *plugin = json_pack("{so}", "path", gem_json_text(path));
+    gem_mapping file;
+    if (gem_map_path(path, &file) == GEM_OK) {
+        gem_json_put(&plugin, "digest", gem_json_digest(XXH3_64bits(file.bytes, file.size)));
+        gem_unmap(&file);
+    }
+    return plugin;
+}
+
+static void record_plugins(const gem_experiment *experiment, json_t **context) {
+    json_t *plugins = json_object();
+    for (size_t b = 0; b < experiment->backend_count; b++)
+        if (experiment->backends[b]->plugin)
+            gem_json_put(&plugins, experiment->backends[b]->name,
+                         describe_plugin(experiment->backends[b]->summary));
+    if (!plugins || json_object_size(plugins))
+        gem_json_put(context, "plugins", plugins);
+    else
+        json_decref(plugins);
+}
+
 void gem_sweep_record(const gem_experiment *experiment, json_t **context) {
     json_t *backends = json_array(), *axes = json_object();
     for (size_t b = 0; b < experiment->backend_count; b++)
@@ -46,6 +72,7 @@ void gem_sweep_record(const gem_experiment *experiment, json_t **context) {
         gem_json_put(&axes, axis->name, values);
     }
     gem_json_put(context, "backends", backends);
+    record_plugins(experiment, context);
     gem_json_put(context, "axes", axes);
     gem_json_put(context, "samples", json_integer((json_int_t)experiment->samples));
     gem_json_put(context, "figure", json_string(gem_figure_kinds[experiment->figure]));
@@ -63,6 +90,18 @@ static gem_status recall_axis(const char *name, const json_t *values, gem_experi
     return gem_experiment_add_axis(experiment, name, list);
 }
 
+/* A result file is data, and may come from anybody, so it never loads code. */
+static gem_status recall_backend(const json_t *context, const char *name,
+                                 gem_experiment *experiment) {
+    const json_t *plugin = json_object_get(json_object_get(context, "plugins"), name);
+    if (gem_plugin_is_path(name) || (plugin && !gem_plugin_find(name)))
+        return gem_fail(GEM_INVALID,
+                        "the result was measured with the plug-in %s; to load it, list it in "
+                        "--backend, with the other back ends",
+                        plugin ? gem_json_string_at(plugin, "path") : name);
+    return gem_experiment_add_backend(experiment, name);
+}
+
 gem_status gem_sweep_recall(const json_t *context, gem_experiment *experiment) {
     json_t *settings, *backends, *axes, *value;
     const char *digest, *figure, *name;
@@ -77,7 +116,7 @@ gem_status gem_sweep_recall(const json_t *context, gem_experiment *experiment) {
         GEM_TRY(gem_settings_set(&experiment->settings, name, text_of(value)));
     }
     for (size_t b = 0; b < json_array_size(backends); b++)
-        GEM_TRY(gem_experiment_add_backends(experiment, text_of(json_array_get(backends, b))));
+        GEM_TRY(recall_backend(context, text_of(json_array_get(backends, b)), experiment));
     json_object_foreach(axes, name, value) {
         GEM_TRY(recall_axis(name, value, experiment));
     }

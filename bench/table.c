@@ -36,6 +36,12 @@ static void print_entry(const gem_summary *summary, const gem_entry *entry, int 
     else if (entry->floor.ceiling)
         fprintf(file, " %5.1f%% of %s", 100 * entry->floor.ns / entry->time.median,
                 entry->floor.ceiling);
+    for (gem_meter m = 0; m < GEM_METERS; m++) {
+        const double joules = gem_entry_metered(entry, "energy", m);
+        if (joules > 0)
+            fprintf(file, "; %s %s J/G events at %.0f W", gem_meter_names[m],
+                    gem_format_rounded(joules).text, gem_entry_metered(entry, "power", m));
+    }
     print_latency("latency", entry->latency, file);
     print_latency("host's jitter", entry->jitter, file);
     if (gem_json_number_at(entry->typical, "pooled_incidents") > 0)

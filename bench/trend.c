@@ -6,8 +6,6 @@
 
 #include "base/error.h"
 
-static const double min_effect = 0.05; /* as in `gemsxr compare` */
-
 static bool differ_at(const json_t *one, const json_t *other, const char *key) {
     const json_t *a = json_object_get(one, key), *b = json_object_get(other, key);
     return a != b && !json_equal(a, b);
@@ -48,11 +46,7 @@ static double drift_between(const gem_trend_point *old, const gem_trend_point *p
     const char *ceiling = old->entry->floor.ceiling, *now = point->entry->floor.ceiling;
     if (!ceiling || !now || strcmp(ceiling, now) != 0 || point->has_other_answer)
         return 0;
-    const double before =
-        gem_ceilings_rate(json_object_get(old->run->summary.context, "ceilings"), ceiling);
-    const double after =
-        gem_ceilings_rate(json_object_get(point->run->summary.context, "ceilings"), ceiling);
-    return before > 0 && after > 0 ? log(before) - log(after) : 0;
+    return gem_compare_drift(&old->run->summary, &point->run->summary, ceiling);
 }
 
 static const char *caveat_of_builds(const json_t *before, const json_t *after) {
@@ -72,9 +66,9 @@ static void join(gem_trend_point *old, gem_trend_point *point) {
     point->earlier = old;
     point->has_other_answer = gem_compare_answers_differ(old->entry, point->entry);
     const double drift = drift_between(old, point);
-    point->comparison = gem_compare_entries(old->entry, point->entry, min_effect, drift);
+    point->comparison = gem_compare_entries(old->entry, point->entry, GEM_USUAL_MIN_EFFECT, drift);
     point->caveat = caveat_of_builds(before, after);
-    if (!*point->caveat && fabs(drift) > log1p(min_effect))
+    if (!*point->caveat && fabs(drift) > log1p(GEM_USUAL_MIN_EFFECT))
         point->caveat = "the speed of the host itself changed";
     if (differ_at(before, after, "system") ||
         differ_at(json_object_get(before, "gpu"), json_object_get(after, "gpu"), "driver")) {

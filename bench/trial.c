@@ -8,6 +8,7 @@
 #include "bench/ceiling.h"
 #include "bench/jitter.h"
 #include "bench/live_run.h"
+#include "bench/witness.h"
 #include "core/histogram.h"
 #include "kernels/cuda/device.h"
 
@@ -42,6 +43,10 @@ gem_status gem_trial_describe(gem_trial *trial, const gem_options *settled) {
         if (shown && settled->backend->uses & option->use)
             gem_trial_add_axis(trial, option->name, GEM_AXIS_OPTION, option->format(settled).text);
     }
+    const gem_plugin_axis *own = settled->backend->plugin ? settled->backend->plugin->axes : NULL;
+    for (size_t a = 0; own && own[a].name; a++)
+        gem_trial_add_axis(trial, own[a].name, GEM_AXIS_OPTION,
+                           gem_format_decimal((gem_decimal){settled->own[a], 0}).text);
     for (size_t a = 0; a < experiment->axis_count; a++)
         if (experiment->axes[a].kind != GEM_AXIS_OPTION)
             gem_trial_add_axis(trial, experiment->axes[a].name, experiment->axes[a].kind,
@@ -49,6 +54,11 @@ gem_status gem_trial_describe(gem_trial *trial, const gem_options *settled) {
     if (is_live(trial) && !json_object_get(trial->axes, "link"))
         gem_trial_add_axis(trial, "link", GEM_AXIS_FEEDING, "memory");
     return trial->axes ? GEM_OK : gem_fail_memory();
+}
+
+static const char *const *own_phases(const gem_trial *trial) {
+    const gem_plugin *plugin = trial->configuration->options.backend->plugin;
+    return plugin ? plugin->phases : NULL;
 }
 
 static bool on_gpu(const gem_trial *trial) {
@@ -103,7 +113,7 @@ static gem_status keep_timeline(const gem_phase_times *phases, uint64_t began, g
     sample->timeline = json_array();
     for (const gem_interval *at = phases->interval; at < phases->interval + phases->intervals; at++)
         gem_json_append(&sample->timeline,
-                        json_pack("[sII]", gem_phase_names[at->phase],
+                        json_pack("[sII]", gem_phase_name(at->phase, phases->own_names),
                                   (json_int_t)(at->begin - began), (json_int_t)(at->end - began)));
     return sample->timeline ? GEM_OK : gem_fail_memory();
 }
@@ -111,6 +121,7 @@ static gem_status keep_timeline(const gem_phase_times *phases, uint64_t began, g
 static gem_status time_run(gem_trial *trial, const char *range, uint64_t *counters,
                            gem_sample *sample) {
     const gem_phase_times *phases = memset(&trial->phases, 0, sizeof trial->phases);
+    trial->phases.own_names = own_phases(trial);
     gem_range_push(range);
     const uint64_t cpu_began = gem_cpu_now_ns(), began = gem_now_ns();
     const gem_status status = gem_driver_run(trial->driver, NULL, counters);
@@ -172,6 +183,13 @@ gem_status gem_trial_check_counters(const gem_trial *trial, const uint64_t count
     return GEM_OK;
 }
 
+/* Fails, with more to the message if the histogram is at hand. */
+static gem_status explain(const gem_trial *trial, const uint64_t counters[GEM_COUNTERS]) {
+    return is_live(trial)
+               ? GEM_FAILED
+               : gem_witness_explain(trial->experiment, trial->workload, trial->driver, counters);
+}
+
 static gem_status run_once(gem_trial *trial, bool is_sample, gem_sample *sample) {
     const bool profiled = is_sample && trial->experiment->once && on_gpu(trial);
     uint64_t counters[GEM_COUNTERS];
@@ -181,9 +199,10 @@ static gem_status run_once(gem_trial *trial, bool is_sample, gem_sample *sample)
         GEM_TRY(gem_device_set_profiler(true));
     GEM_TRY(is_live(trial) ? time_live_run(trial, NULL, counters, sample)
                            : time_run(trial, is_sample ? "sample" : "warm-up", counters, sample));
+    sample->clocks = gem_clocks_read(on_gpu(trial));
     if (profiled)
         GEM_TRY(gem_device_set_profiler(false));
-    return gem_trial_check_counters(trial, counters);
+    return gem_trial_check_counters(trial, counters) == GEM_OK ? GEM_OK : explain(trial, counters);
 }
 
 static gem_status check_histogram(gem_trial *trial) {
@@ -191,12 +210,12 @@ static gem_status check_histogram(gem_trial *trial) {
     uint64_t digest;
     GEM_TRY(is_live(trial) ? digest_live_run(trial, &digest)
                            : gem_workload_digest(trial->workload, trial->driver, &digest));
-    if (digest != expected)
-        return gem_fail(GEM_FAILED,
-                        "%s disagrees with seq: its histogram's digest is %016" PRIx64
-                        ", not %016" PRIx64,
-                        trial->name, digest, expected);
-    return GEM_OK;
+    if (digest == expected)
+        return GEM_OK;
+    gem_error_set("%s disagrees with seq: its histogram's digest is %016" PRIx64
+                  ", not %016" PRIx64,
+                  trial->name, digest, expected);
+    return explain(trial, trial->workload->expected.counters);
 }
 
 static void keep_sample(gem_trial *trial) {
@@ -258,6 +277,25 @@ gem_status gem_trial_sample(gem_trial *trial, const gem_trial *previous) {
     return status;
 }
 
+static gem_status run_untimed(void *context) {
+    gem_trial *trial = context;
+    gem_counters counters;
+    GEM_TRY(gem_driver_run(trial->driver, NULL, counters));
+    return gem_trial_check_counters(trial, counters) == GEM_OK ? GEM_OK : explain(trial, counters);
+}
+
+/* A live run spends energy on opening, and Octave on passing its arrays, which neither times. */
+gem_status gem_trial_meter(gem_trial *trial) {
+    if (is_live(trial) || trial->experiment->once ||
+        trial->configuration->options.backend->times_itself)
+        return GEM_OK;
+    gem_range_push("energy");
+    const gem_status status = gem_energy_measure(on_gpu(trial), run_untimed, trial, &trial->energy);
+    gem_range_pop();
+    trial->failed = status != GEM_OK;
+    return status;
+}
+
 double gem_trial_completion(const gem_trial *trial) {
     const double count = (double)trial->count;
     if (trial->experiment->samples)
@@ -272,12 +310,23 @@ double gem_trial_completion(const gem_trial *trial) {
     return fmin(fmin(done, least), 1);
 }
 
-static json_t *describe_phases(const uint64_t ns[GEM_PHASES]) {
-    json_t *object = json_object();
-    for (int p = 0; p < GEM_PHASES; p++)
-        if (ns[p])
-            gem_json_put(&object, gem_phase_names[p], json_integer((json_int_t)ns[p]));
-    return object;
+static void add_phases(const gem_trial *trial, const uint64_t *ns, gem_phase first, gem_phase end,
+                       json_t **phases) {
+    for (gem_phase p = first; p < end; p++)
+        if (ns[p]) {
+            const char *name = gem_phase_name(p, own_phases(trial));
+            const json_int_t so_far = json_integer_value(json_object_get(*phases, name));
+            gem_json_put(phases, name, json_integer(so_far + (json_int_t)ns[p]));
+        }
+}
+
+/* In the order in which they run. */
+static json_t *describe_phases(const gem_trial *trial, const uint64_t ns[GEM_ALL_PHASES]) {
+    json_t *phases = json_object();
+    add_phases(trial, ns, 0, GEM_PHASE_DOWNLOAD, &phases);
+    add_phases(trial, ns, GEM_PHASES, GEM_ALL_PHASES, &phases);
+    add_phases(trial, ns, GEM_PHASE_DOWNLOAD, GEM_PHASES, &phases);
+    return phases;
 }
 
 /* From the first event to the last, both included. */
@@ -325,7 +374,7 @@ json_t *gem_trial_row(const gem_trial *trial, size_t family, size_t index) {
                  json_real((double)gem_streams_events(&trial->workload->streams) / seconds));
     gem_json_put(&row, "backend", json_string(trial->configuration->options.backend->name));
     gem_json_put(&row, "axes", json_incref(trial->axes));
-    gem_json_put(&row, "phases", describe_phases(sample->phase_ns));
+    gem_json_put(&row, "phases", describe_phases(trial, sample->phase_ns));
     gem_json_put(&row, "counters",
                  gem_json_counters(workload->expected.counters, workload->rule.readout.layout));
     gem_json_put(
@@ -367,9 +416,15 @@ gem_status gem_trial_report(gem_trial *trial, size_t family, const json_t *ceili
         GEM_TRY(check_histogram(trial));
     gem_quartiles_of(trial->sorted_ns, trial->count);
     double middle_ns = trial->sorted_ns[trial->count / 2];
+    unsigned throttled = 0;
+    for (size_t i = 0; i < trial->count; i++)
+        throttled |= trial->samples[i].clocks.throttled;
     for (size_t i = 0; i < trial->count; i++) {
-        const gem_sample *sample = &trial->samples[i];
+        gem_sample *sample = &trial->samples[i];
         json_t *row = gem_trial_row(trial, family, i);
+        sample->clocks.throttled = throttled;
+        gem_clocks_describe(sample->clocks, &row);
+        gem_energy_describe(&trial->energy, gem_streams_events(&trial->workload->streams), &row);
         gem_ceilings_add_share(ceilings, (double)sample->real_ns, &row);
         if (is_live(trial))
             add_live_keys(sample, &pooled, &row);

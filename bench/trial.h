@@ -2,13 +2,15 @@
 #ifndef GEM_BENCH_TRIAL_H
 #define GEM_BENCH_TRIAL_H
 
+#include "bench/energy.h"
 #include "bench/statistics.h"
 #include "bench/workload.h"
 
 typedef struct gem_sample {
     uint64_t real_ns, cpu_ns;
-    uint64_t phase_ns[GEM_PHASES];
-    json_t *timeline; /* if its phases overlap */
+    uint64_t phase_ns[GEM_ALL_PHASES];
+    json_t *timeline;  /* if its phases overlap */
+    gem_clocks clocks; /* right after it */
     /* Of a live one: */
     unsigned threads;
     gem_latency latency, jitter;
@@ -30,6 +32,7 @@ typedef struct gem_trial {
     double *trip_ns;    /* of each empty round trip beside those (bench/jitter.h) */
     size_t trips;
     uint64_t spent_ns, latest_ns;
+    gem_energy energy;
     bool failed;
 } gem_trial;
 
@@ -46,6 +49,9 @@ gem_status gem_trial_sample(gem_trial *trial, const gem_trial *previous);
 
 /* From 0 to 1, which means that no more samples are needed. */
 double gem_trial_completion(const gem_trial *trial);
+
+/* Measures its power, in runs that are no samples. */
+gem_status gem_trial_meter(gem_trial *trial);
 
 /* Holds the histogram of the last sample against that of `seq`, and adds a row for each sample. */
 gem_status gem_trial_report(gem_trial *trial, size_t family, const json_t *ceilings, json_t **rows);

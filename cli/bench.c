@@ -1,23 +1,26 @@
+#include <libgen.h>
 #include <limits.h>
 
+#include "bench/aggregate.h"
 #include "bench/compare.h"
 #include "bench/csv.h"
 #include "bench/measure.h"
 #include "bench/sweep.h"
 #include "bench/table.h"
-#include "cli/cli.h"
+#include "cli/against.h"
 #include "io/chrome_trace.h"
 
-enum { BACKEND = CLI_OWN_KEYS, AXIS, SAMPLES, SWEEP, RERUN, ONCE, TRACE };
+enum { BACKEND = CLI_OWN_KEYS, AXIS, SAMPLES, SWEEP, RERUN, ONCE, TRACE, AGAINST, ROUNDS };
 enum { JSON, CSV, FORMATS };
 
 typedef struct bench {
     cli_layers layers;
     cli_data named;
-    const char *paths[FORMATS], *backends, *samples, *sweep, *rerun, *trace;
+    const char *paths[FORMATS], *backends, *samples, *sweep, *rerun, *trace, *rounds;
     size_t axis_count;
     const char *axis_names[GEM_MAX_AXES], *axis_values[GEM_MAX_AXES];
 
+    char folder[PATH_MAX]; /* of the results */
     gem_experiment experiment;
     gem_schedule schedule;
     gem_output *outputs[FORMATS];
@@ -25,12 +28,18 @@ typedef struct bench {
     gem_settings *settings;
     json_t *result;
     gem_summary earlier, summary;
+
+    /* With --against: */
+    cli_verdicts verdicts;
+    cli_turn turn;
+    gem_gate gate;
 } bench;
 
 static const struct argp_option options[] = {
     {"output", 'o', "RESULT", 0,
      "Write every sample: as .json, in Google Benchmark's format, or as .csv, or both", 0},
-    {"backend", BACKEND, "A,B", 0, "Default: all that this host can run", 0},
+    {"backend", BACKEND, "A,B", 0,
+     "Names, or the files of plug-ins, such as ./mine.so. Default: all that this host can run", 0},
     {"axis", AXIS, "NAME=VALUES", 0,
      "Vary threads, isa, transfer, buffers, launch, sms, block, events_per_thread, chunk, "
      "fraction, "
@@ -45,6 +54,10 @@ static const struct argp_option options[] = {
      "Start from the experiment of this result, and insist on the same input", 0},
     {"once", ONCE, 0, 0, "Warm up, then run one sample between the profiler's start and stop", 0},
     {"trace", TRACE, "FILE", 0, "Write the NVTX ranges as a Chrome trace, for Perfetto", 0},
+    {0, 0, 0, 0, "To compare two builds:", 1},
+    {"against", AGAINST, "OTHER_GEMSXR", 0,
+     "Take turns with that program, in fresh processes, and give each row's ratio of times", 0},
+    {"rounds", ROUNDS, "N", 0, "Of two turns each. Default: until every verdict is settled", 0},
     {0}};
 
 static void parse_output(bench *self, const char *path, struct argp_state *state) {
@@ -69,16 +82,17 @@ static void parse_axis(bench *self, char *argument, struct argp_state *state) {
 
 static error_t parse(int key, char *argument, struct argp_state *state) {
     bench *self = state->input;
-    const char **const plain[] = {[BACKEND - CLI_OWN_KEYS] = &self->backends,
-                                  [SAMPLES - CLI_OWN_KEYS] = &self->samples,
-                                  [SWEEP - CLI_OWN_KEYS] = &self->sweep,
-                                  [RERUN - CLI_OWN_KEYS] = &self->rerun,
-                                  [TRACE - CLI_OWN_KEYS] = &self->trace};
+    const char **const plain[] = {
+        [BACKEND - CLI_OWN_KEYS] = &self->backends, [SAMPLES - CLI_OWN_KEYS] = &self->samples,
+        [SWEEP - CLI_OWN_KEYS] = &self->sweep,      [RERUN - CLI_OWN_KEYS] = &self->rerun,
+        [TRACE - CLI_OWN_KEYS] = &self->trace,      [AGAINST - CLI_OWN_KEYS] = &self->gate.other,
+        [ROUNDS - CLI_OWN_KEYS] = &self->rounds};
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &self->layers;
         state->child_inputs[1] = &self->named;
         state->child_inputs[2] = &self->layers;
+        state->child_inputs[3] = &self->verdicts;
         break;
     case 'o':
         parse_output(self, argument, state);
@@ -94,6 +108,8 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case SWEEP:
     case RERUN:
     case TRACE:
+    case AGAINST:
+    case ROUNDS:
         if (*plain[key - CLI_OWN_KEYS])
             argp_error(state, "'%s': that option was given already", argument);
         *plain[key - CLI_OWN_KEYS] = argument;
@@ -101,6 +117,11 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case ARGP_KEY_END:
         if ((self->sweep && self->rerun) || (self->samples && self->experiment.once))
             argp_error(state, "--sweep excludes --rerun, and --samples excludes --once");
+        if (self->gate.other && (self->trace || self->experiment.once))
+            argp_error(state, "--against excludes --once and --trace");
+        if (!self->gate.other && (self->rounds || self->verdicts.is_given))
+            argp_error(state,
+                       "--rounds, --min-effect, --strict and --fail-on-regression need --against");
         break;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -130,8 +151,7 @@ static gem_status check_overrides(bench *self) {
 static gem_status check_inputs(const gem_summary *earlier, const gem_summary *now) {
     for (const gem_entry *entry = now->entries; entry < now->entries + now->count; entry++) {
         const gem_entry *before = gem_compare_match(now, entry, earlier);
-        if (before && strcmp(gem_json_string_at(before->typical, "input_digest"),
-                             gem_json_string_at(entry->typical, "input_digest")) != 0)
+        if (before && gem_compare_inputs_differ(before, entry))
             return gem_fail(GEM_FAILED, "%s: the result was measured on another input",
                             gem_entry_label(entry, NULL).text);
     }
@@ -146,6 +166,8 @@ static gem_status design(bench *self) {
     GEM_TRY(cli_base_settings(self->data, &self->settings));
     experiment->data = self->data;
     experiment->settings = *self->settings;
+    if (self->backends) /* This loads the plug-ins, whose axes the lower layers may name. */
+        GEM_TRY(gem_experiment_add_backends(experiment, self->backends));
     if (self->sweep)
         GEM_TRY(gem_sweep_load(self->sweep, experiment));
     if (self->rerun) {
@@ -163,12 +185,17 @@ static gem_status design(bench *self) {
     GEM_TRY(check_overrides(self));
     if (self->samples || experiment->once)
         GEM_TRY(gem_experiment_set_samples(experiment, self->samples ? self->samples : "1"));
+    snprintf(self->folder, sizeof self->folder, "%s",
+             self->paths[JSON]  ? self->paths[JSON]
+             : self->paths[CSV] ? self->paths[CSV]
+                                : "");
+    experiment->witness_folder = dirname(self->folder);
     experiment->progress = cli_progress;
     experiment->interrupted = gem_output_interrupted;
     return gem_schedule_make(experiment, &self->schedule);
 }
 
-static void print_warnings(const gem_summary *summary) {
+static void print_warnings(const gem_summary *summary, bool minds_noise) {
     const double most_noise = 0.1;
     const json_t *warnings = json_object_get(summary->context, "warnings");
     for (size_t i = 0; i < json_array_size(warnings); i++)
@@ -177,10 +204,17 @@ static void print_warnings(const gem_summary *summary) {
         cli_warn("this is a debug build, so its times say little");
     for (const gem_entry *entry = summary->entries; entry < summary->entries + summary->count;
          entry++)
-        if (gem_quartiles_noise(entry->time) > most_noise)
+        if (minds_noise && gem_quartiles_noise(entry->time) > most_noise)
             cli_warn("%s is noisy (%.0f %%); is the host busy?",
                      gem_summary_label(summary, entry, NULL).text,
                      100 * gem_quartiles_noise(entry->time));
+    for (const gem_entry *entry = summary->entries; entry < summary->entries + summary->count;
+         entry++)
+        for (size_t i = 0; i < json_array_size(json_object_get(entry->typical, "throttled")); i++)
+            cli_warn(
+                "%s was throttled (%s), so it may be faster at other times",
+                gem_summary_label(summary, entry, NULL).text,
+                json_string_value(json_array_get(json_object_get(entry->typical, "throttled"), i)));
     for (const gem_entry *entry = summary->entries; entry < summary->entries + summary->count;
          entry++)
         if (entry->jitter.p99 > entry->latency.p99 / 2)
@@ -203,8 +237,48 @@ static gem_status save(bench *self, int format) {
     }
     FILE *file = gem_output_file(*output);
     GEM_TRY(format == CSV ? gem_csv_write(&self->summary, file)
-                          : gem_json_write(file, self->result));
+                          : gem_aggregate_write(&self->summary, file));
     return gem_output_commit(output, 1);
+}
+
+/* A turn is short, so that the host changes little within a round. */
+static gem_status take_turns(bench *self) {
+    enum { SAMPLES_A_TURN = 5 };
+    cli_turn *turn = &self->turn;
+    const char *const passed_on[][2] = {
+        {"backend", self->backends}, {"sweep", self->sweep}, {"rerun", self->rerun}};
+    for (size_t i = 0; i < GEM_COUNT(passed_on); i++)
+        if (passed_on[i][1])
+            cli_turn_add(turn, "--%s=%s", passed_on[i][0], passed_on[i][1]);
+    for (size_t a = 0; a < self->axis_count; a++)
+        cli_turn_add(turn, "--axis=%s=%s", self->axis_names[a], self->axis_values[a]);
+    cli_turn_add(turn, "--samples=%zu",
+                 self->experiment.samples ? self->experiment.samples : SAMPLES_A_TURN);
+    GEM_TRY(cli_turn_finish(turn, &self->layers, &self->named));
+    uint64_t rounds = 0;
+    if (self->rounds && gem_parse_whole(self->rounds, 1, GEM_MOST_ROUNDS, &rounds) != GEM_OK)
+        return gem_fail(GEM_INVALID, "--rounds: %s", gem_error_message());
+    self->gate.arguments = (const char *const *)turn->arguments;
+    self->gate.fixed_rounds = rounds;
+    self->gate.min_effect = self->verdicts.min_effect;
+    self->gate.progress = cli_progress;
+    self->gate.interrupted = gem_output_interrupted;
+    GEM_TRY(gem_gate_run(&self->gate));
+    self->result = gem_gate_result(&self->gate, cli_command_line);
+    return self->result ? GEM_OK : gem_fail_memory();
+}
+
+static void warn_of_idle_axes(const bench *self) {
+    for (size_t a = 0; a < self->experiment.axis_count; a++) {
+        bool is_idle = true, is_given = false;
+        for (size_t i = 0; i < self->schedule.count; i++)
+            is_idle &= !self->schedule.configurations[i].point.value[a];
+        for (size_t i = 0; i < self->axis_count; i++)
+            is_given |= !strcasecmp(self->axis_names[i], self->experiment.axes[a].name);
+        if (is_idle && is_given)
+            cli_warn("the axis %s applies to none of these back ends",
+                     self->experiment.axes[a].name);
+    }
 }
 
 static gem_status measure(bench *self) {
@@ -218,10 +292,12 @@ static gem_status measure(bench *self) {
     json_object_foreach(self->schedule.left_out, backend, reason) {
         fprintf(stderr, "gemsxr: %s is left out: %s\n", backend, json_string_value(reason));
     }
+    warn_of_idle_axes(self);
 
     gem_output_defer_interrupt();
-    gem_status status =
-        gem_measure(&self->experiment, &self->schedule, cli_command_line, &self->result);
+    gem_status status = self->gate.other ? take_turns(self)
+                                         : gem_measure(&self->experiment, &self->schedule,
+                                                       cli_command_line, &self->result);
     cli_progress_end();
     if (!self->result)
         return status;
@@ -233,13 +309,17 @@ static gem_status measure(bench *self) {
             status = GEM_FAILED;
     gem_table_print(&self->summary, stdout);
     fflush(stdout);
-    print_warnings(&self->summary);
-    return status;
+    print_warnings(&self->summary, !self->gate.other);
+    return status == GEM_OK && self->gate.other ? cli_print_gate(&self->gate, &self->verdicts)
+                                                : status;
 }
 
 gem_status cli_bench(int argc, char **argv) {
-    static const struct argp_child children[] = {
-        {.argp = &cli_layers_argp}, {.argp = &cli_data_argp}, {.argp = &cli_calibration_argp}, {0}};
+    static const struct argp_child children[] = {{.argp = &cli_layers_argp},
+                                                 {.argp = &cli_data_argp},
+                                                 {.argp = &cli_calibration_argp},
+                                                 {.argp = &cli_verdicts_argp, .group = 1},
+                                                 {0}};
     static const struct argp argp = {
         .options = options,
         .parser = parse,
@@ -250,6 +330,8 @@ gem_status cli_bench(int argc, char **argv) {
     static bench self;
     const gem_status status =
         argp_parse(&argp, argc, argv, 0, NULL, &self) == 0 ? measure(&self) : gem_fail_memory();
+    gem_gate_release(&self.gate);
+    cli_turn_release(&self.turn);
     gem_summary_release(&self.earlier);
     gem_summary_release(&self.summary);
     json_decref(self.result);

@@ -119,19 +119,8 @@ static gem_status compare_files(differ *self) {
 
 static void print_first(const differ *self) {
     const side *described = &self->of[!has_units(self->of)];
-    puts("The first bin that differs:");
-    for (size_t axis = 0; axis < described->shape.axes; axis++) {
-        const gem_scale *scale = &described->shape.of[axis];
-        uint64_t index = self->first;
-        for (size_t later = axis + 1; later < described->shape.axes; later++)
-            index /= described->shape.of[later].bins;
-        index %= scale->bins;
-        printf("  %-8s %" PRIu64, scale->name, index);
-        if (has_units(described))
-            printf(", from %.12g to %.12g (%s)", scale->origin + (double)index * scale->bin_width,
-                   scale->origin + (double)(index + 1) * scale->bin_width, scale->unit);
-        putchar('\n');
-    }
+    printf("The first bin that differs:\n%s",
+           gem_shape_spell_bin(&described->shape, self->first, has_units(described)).text);
     for (const side *s = self->of; s < self->of + 2; s++)
         printf("%s has %" PRIu64 " there, and %" PRIu64 " in all.\n", s->path, s->in_first,
                s->total);

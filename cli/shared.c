@@ -134,7 +134,8 @@ static error_t parse_analysis(int key, char *argument, struct argp_state *state)
 }
 
 static const struct argp_option analysis_options[] = {
-    {"backend", BACKEND, "NAME", 0, "Default: cpu; `gemsxr info` lists them", 0},
+    {"backend", BACKEND, "NAME", 0,
+     "Default: cpu; `gemsxr info` lists them. A plug-in is given as a file", 0},
     {"threads", THREADS, "N", 0, "For the analysis. Default: every core that it has to itself", 0},
     {"json", JSON, 0, 0, "Print the result as one JSON object", 0},
     {0}};

@@ -6,6 +6,7 @@
 #include "core/edge.h"
 #include "core/events.h"
 #include "core/matcher.h"
+#include "gemsxr_plugin.h"
 
 typedef enum gem_isa { GEM_ISA_SCALAR, GEM_ISA_AVX2, GEM_ISA_AVX512, GEM_ISA_BEST } gem_isa;
 typedef enum gem_transfer { GEM_PAGEABLE, GEM_PINNED, GEM_RESIDENT } gem_transfer;
@@ -35,7 +36,8 @@ struct gem_options {
     gem_launch launch;
     bool fresh_buffers; /* acquired and released in every run */
     unsigned block, events_per_thread;
-    unsigned sms; /* the GPU's multiprocessors to use; 0 for all */
+    unsigned sms;                       /* the GPU's multiprocessors to use; 0 for all */
+    uint64_t own[GEM_PLUGIN_MOST_AXES]; /* the values of a plug-in's axes */
 };
 
 /* The limits of the streams that a back end will get, so that it can allocate for them. */
@@ -135,6 +137,10 @@ struct gem_backend {
     /* NULL, or allocates memory from which `add` takes a live stream's records faster than from any
      * other. It is called at most once for a stream, and the memory lasts until `close`. */
     gem_status (*lend)(void *state, size_t stream, size_t bytes, void **memory);
+
+    /* NULL, or the user's code that it runs, whose file `summary` names. That takes all the events
+     * at once, with the whole histogram, and on the host the driver zeroes the bins for it. */
+    const gem_plugin *plugin;
 };
 
 static inline size_t gem_job_most_events(const gem_job *job) {

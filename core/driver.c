@@ -66,8 +66,8 @@ static gem_status clear_part(void *context, size_t part, unsigned worker) {
     return GEM_OK;
 }
 
-/* In place of a back end that would zero its own copy of the window. */
-static void clear_for_matcher(gem_driver *driver) {
+/* For a plug-in, or in place of a back end that would zero its own copy of the window. */
+static void clear_on_host(gem_driver *driver) {
     const size_t bins = driver->batch.clear_end - driver->batch.clear_begin;
     gem_pool_run(gem_job_threads(&driver->job), (bins + PART_BINS - 1) / PART_BINS, clear_part,
                  driver);
@@ -81,8 +81,8 @@ static gem_status add_batch(gem_driver *driver) {
     driver->batch.clear_begin = bins_of(driver, window->cleared);
     window->cleared = GEM_MAX(window->cleared, reached);
     driver->batch.clear_end = bins_of(driver, window->cleared);
-    if (driver->backend->fetch && driver->batch.matcher)
-        clear_for_matcher(driver);
+    if (driver->backend->fetch ? driver->batch.matcher != NULL : driver->backend->plugin != NULL)
+        clear_on_host(driver);
     return driver->backend->add(driver->state, &driver->batch, driver->counters);
 }
 
@@ -118,7 +118,9 @@ gem_status gem_driver_wait(gem_driver *driver) {
 
 size_t gem_driver_step_events(const gem_driver *driver) {
     const size_t events = gem_job_chunk_events(&driver->job);
-    return driver->sink && driver->sink->passed ? GEM_MIN(events, GEM_STRIDE_EVENTS) : events;
+    return driver->sink && driver->sink->passed && !driver->backend->plugin
+               ? GEM_MIN(events, GEM_STRIDE_EVENTS)
+               : events;
 }
 
 gem_u128 gem_driver_window_end(const gem_driver *driver) {

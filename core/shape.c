@@ -1,5 +1,8 @@
 #include "core/shape.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 gem_shape gem_shape_of(const gem_config *config, const gem_axes *axes) {
     gem_shape shape = {.axes = GEM_AXES};
     gem_histogram_scales(config, shape.of);
@@ -15,4 +18,21 @@ gem_shape gem_shape_of(const gem_config *config, const gem_axes *axes) {
                         {"y", unit, -0.5, width, axes->y_bins},
                         {"x", unit, -0.5, width, axes->x_bins},
                         shape.of[GEM_CHARGE]}};
+}
+
+gem_bin_text gem_shape_spell_bin(const gem_shape *shape, uint64_t bin, bool has_units) {
+    gem_bin_text result = {""};
+    for (size_t axis = 0, used = 0; axis < shape->axes; axis++, used = strlen(result.text)) {
+        const gem_scale *scale = &shape->of[axis];
+        uint64_t index = bin;
+        for (size_t later = axis + 1; later < shape->axes; later++)
+            index /= shape->of[later].bins;
+        index %= scale->bins;
+        snprintf(result.text + used, sizeof result.text - used,
+                 has_units ? "  %-8s %" PRIu64 ", from %.12g to %.12g (%s)\n"
+                           : "  %-8s %" PRIu64 "\n",
+                 scale->name, index, scale->origin + (double)index * scale->bin_width,
+                 scale->origin + (double)(index + 1) * scale->bin_width, scale->unit);
+    }
+    return result;
 }

@@ -16,4 +16,11 @@ typedef struct gem_shape {
 /* The lengths come from the fitted axes, and the units from the settings. */
 gem_shape gem_shape_of(const gem_config *config, const gem_axes *axes);
 
+typedef struct gem_bin_text {
+    char text[512];
+} gem_bin_text;
+
+/* An indented line for each axis, with the bin's index on it, and its limits if they are known. */
+gem_bin_text gem_shape_spell_bin(const gem_shape *shape, uint64_t bin, bool has_units);
+
 #endif

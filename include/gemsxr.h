@@ -92,7 +92,8 @@ typedef struct gem_options gem_options;
 
 gem_status gem_options_new(gem_options **options);
 
-/* "backend"  "cpu" (the default), "cuda", or a baseline of docs/backends.md
+/* "backend"  "cpu" (the default), "cuda", a baseline of docs/backends.md, or the file of a plug-in,
+ *            such as "./mine.so", whose code is then loaded and whose axes become options
  * "threads"  1 to 1024; by default, every core that the process may use
  * "chunk"    input bytes handled at a time, such as "64MiB"; by default, the back end's choice
  * "isa"      "scalar", "avx2" or "avx512"; by default, the best that the host has

@@ -21,6 +21,13 @@ json_t *gem_json_text(const char *text) {
     return string;
 }
 
+json_t *gem_json_words(char *const *words) {
+    json_t *array = json_array();
+    for (; *words; words++)
+        gem_json_append(&array, gem_json_text(*words));
+    return array;
+}
+
 json_t *gem_json_digest(uint64_t digest) {
     return json_sprintf("%016" PRIx64, digest);
 }

@@ -15,6 +15,9 @@
 /* Any bytes as a string: in text that is not UTF-8, bytes above 127 are shown as \xNN. */
 json_t *gem_json_text(const char *text);
 
+/* An array of such strings. NULL ends `words`. */
+json_t *gem_json_words(char *const *words);
+
 json_t *gem_json_digest(uint64_t digest);
 json_t *gem_json_shape(gem_shape shape);
 json_t *gem_json_counters(const uint64_t counters[GEM_COUNTERS], gem_readout_layout layout);

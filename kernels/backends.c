@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/system.h"
+#include "kernels/plugin.h"
 
 const gem_backend *const gem_backends[] = {
     &gem_backend_octave,     &gem_backend_staged,   &gem_backend_seq,  &gem_backend_cpu,
@@ -23,12 +24,28 @@ static gem_short_text as_text(const char *name) {
     return result;
 }
 
+void gem_options_use(gem_options *options, const gem_backend *backend) {
+    const gem_plugin_axis *axes = backend->plugin ? backend->plugin->axes : NULL;
+    options->backend = backend;
+    for (size_t i = 0; axes && axes[i].name; i++)
+        options->own[i] = axes[i].usual;
+}
+
 static gem_status parse_backend(const char *text, gem_options *options) {
+    const gem_backend *plugin = gem_plugin_find(text);
+    if (gem_plugin_is_path(text))
+        GEM_TRY(gem_plugin_load(text, &plugin));
+    if (plugin) {
+        gem_options_use(options, plugin);
+        return GEM_OK;
+    }
     const char *names[GEM_COUNT(gem_backends)] = {NULL};
     for (size_t i = 0; gem_backends[i]; i++)
         names[i] = gem_backends[i]->name;
     unsigned index;
-    GEM_TRY(gem_parse_choice(text, names, &index));
+    if (gem_parse_choice(text, names, &index) != GEM_OK)
+        return gem_fail(GEM_INVALID, "%s; a plug-in is given as a file, such as ./mine.so",
+                        gem_error_message());
     options->backend = gem_backends[index];
     return GEM_OK;
 }
@@ -180,7 +197,19 @@ gem_status gem_options_new(gem_options **options) {
     return GEM_OK;
 }
 
+static gem_status set_own(gem_options *options, const gem_plugin_axis *axis, const char *text) {
+    uint64_t value;
+    if (gem_parse_whole(text, axis->least, axis->most, &value) != GEM_OK)
+        return gem_fail(GEM_INVALID, "%s of %s: %s", axis->name, options->backend->name,
+                        gem_error_message());
+    options->own[axis - options->backend->plugin->axes] = value;
+    return GEM_OK;
+}
+
 gem_status gem_options_set(gem_options *options, const char *key, const char *value) {
+    const gem_plugin_axis *own = gem_plugin_axis_of(options->backend, key);
+    if (own)
+        return set_own(options, own, value);
     const gem_option *option = gem_option_find(key);
     gem_status (*const parse)(const char *, gem_options *) =
         option                        ? option->parse

@@ -21,6 +21,9 @@ extern const char *const gem_transfer_names[];
 
 gem_options gem_options_default(void);
 
+/* Sets the back end, and gives a plug-in's axes their usual values. */
+void gem_options_use(gem_options *options, const gem_backend *backend);
+
 /* One row for each key of gem_options_set but "backend" and "buffer". These are also the
  * benchmark's axes. */
 typedef struct gem_option {

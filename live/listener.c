@@ -11,6 +11,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/file.h"
+
 enum { SCHEME_BYTES = sizeof "tcp://" - 1 }; /* "ipc://" is as long */
 
 typedef struct endpoint {
@@ -29,8 +31,7 @@ static bool resolve_path(gem_address *full, endpoint *found, gem_listener *liste
     char *path = full->text + SCHEME_BYTES;
     if (*path == '*') {
         const size_t room = sizeof full->text - SCHEME_BYTES;
-        const char *parent = getenv("TMPDIR");
-        snprintf(path, room, "%s/gemsxr-XXXXXX", parent ? parent : "/tmp");
+        snprintf(path, room, "%s/gemsxr-XXXXXX", gem_scratch_folder());
         if (!mkdtemp(path))
             return false;
         snprintf(listener->folder, sizeof listener->folder, "%s", path);

@@ -61,6 +61,17 @@ check_examples() {
     [[ $(readelf -d "$prefix/lib/libgemsxr.so" example) != *libgsl* ]]
 }
 
+# The guide's own commands, on the installed examples.
+check_plugins() { # NAME
+    local page=$prefix/share/doc/gemsxr/docs/plugins.md block=$source/packaging/code-block.sh
+    "$block" sh 1 "$page" | sh -e
+    [[ $(gemsxr bench shot --backend ./mine.so --samples 1) == *'mine insertion 16'* ]]
+    if [ "$1" = build ] && command -v nvcc >/dev/null; then
+        "$block" sh 2 "$page" | sh -e
+        gemsxr bench shot --backend ./mine-gpu.so --samples 1 >/dev/null 2>&1 || [ $? = 3 ]
+    fi
+}
+
 completions() { # WORD...
     # shellcheck source=/dev/null
     . "$prefix/share/bash-completion/completions/gemsxr"
@@ -96,6 +107,7 @@ check() ( # NAME
     check_exports libgemsxr gemsxr.h
     check_exports libgemsxr-gen gemsxr_gen.h
     check_examples
+    check_plugins "$1"
     check_help
     echo "The installation from the $1 works."
 )

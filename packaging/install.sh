@@ -39,6 +39,7 @@ put_library() { # NAME DESCRIPTION LIBS
 prefix=$(echo "$PREFIX" | sed 's/ /\\ /g')
 libdir=$libdir
 includedir=\${prefix}/include
+examples=\${prefix}/share/doc/gemsxr/examples
 
 Name: $1
 Description: $2
@@ -62,12 +63,12 @@ put 644 packaging/completion.bash "$PREFIX/share/bash-completion/completions/gem
 for header in include/*.h; do
     put 644 "$header" "$PREFIX/$header"
 done
-for page in README.md LICENSE docs/*.md docs/figures/*; do
+for page in README.md LICENSE docs/*.md docs/figures/* examples/*; do
     put 644 "$page" "$PREFIX/share/doc/gemsxr/$page"
 done
 
 # The other folders are shared with other software.
 own=${DESTDIR:-}$PREFIX/share/doc/gemsxr
 if [ "$action" = uninstall ] && [ -d "$own/docs" ]; then
-    rmdir --ignore-fail-on-non-empty "$own/docs/figures" "$own/docs" "$own"
+    rmdir --ignore-fail-on-non-empty "$own/docs/figures" "$own/docs" "$own/examples" "$own"
 fi

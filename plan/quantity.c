@@ -20,8 +20,8 @@ const char *const gem_beyond_names[] = {"cards",
                                         "serve",
                                         NULL};
 
-const char *const gem_unit_names[] = {"count", "factor", "share",    "s",
-                                      "B",     "B/s",    "events/s", "photons/s"};
+const char *const gem_unit_names[] = {"count", "factor",   "share",     "s", "B",
+                                      "B/s",   "events/s", "photons/s", "W"};
 
 #define ROW(id, section, key, label, unit)                                                         \
     [GEM_Q_##id] = {section, key, label, GEM_UNIT_##unit, false}
@@ -86,6 +86,8 @@ const gem_quantity gem_quantities[GEM_QUANTITIES] = {
     ROW(CORES, "designs", "cores", "cores needed for the analysis", COUNT),
     ROW(GPUS, "designs", "gpus", "GPUs needed", COUNT),
     ROW(SERVERS, "designs", "servers", "servers needed", COUNT),
+    ROW(GPU_POWER, "designs", "gpu_power", "power of those GPUs, flat out", WATTS),
+    ROW(HOST_POWER, "designs", "host_power", "power of their processors, flat out", WATTS),
     ROW(LATENCY, "designs", "latency", "latency after a slice ends", SECONDS),
     ROW(LATENCY_LINKS, "designs", "latency_links", "  on the links", SECONDS),
     ROW(LATENCY_ANALYSIS, "designs", "latency_analysis", "  in the analysis", SECONDS),
@@ -130,6 +132,8 @@ gem_short_text gem_format_in(gem_unit unit, double value) {
         return result;
     case GEM_UNIT_SECONDS:
         return with_prefix(value, -3, 0, "s");
+    case GEM_UNIT_WATTS:
+        return with_prefix(value, 0, 2, "W");
     default:
         return with_prefix(value, 0, 6,
                            unit == GEM_UNIT_BYTES       ? "B"

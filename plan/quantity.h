@@ -38,7 +38,8 @@ typedef enum gem_unit {
     GEM_UNIT_BYTES,
     GEM_UNIT_BYTE_RATE,
     GEM_UNIT_EVENT_RATE,
-    GEM_UNIT_PHOTON_RATE
+    GEM_UNIT_PHOTON_RATE,
+    GEM_UNIT_WATTS
 } gem_unit;
 
 extern const char *const gem_unit_names[];
@@ -105,6 +106,8 @@ typedef enum gem_quantity_id {
     GEM_Q_CORES,
     GEM_Q_GPUS,
     GEM_Q_SERVERS,
+    GEM_Q_GPU_POWER,
+    GEM_Q_HOST_POWER,
     GEM_Q_LATENCY,
     GEM_Q_LATENCY_LINKS,
     GEM_Q_LATENCY_ANALYSIS,

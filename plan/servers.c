@@ -224,6 +224,19 @@ static void count_parts(const sizing *self) {
     of[GEM_Q_CORES].beyond |= beyond;
 }
 
+/* What the measured row that is most like the work drew, for each GPU and each server. */
+static void find_power(const sizing *self) {
+    const gem_timing *nearest =
+        gem_speed_nearest(self->speed, fastest_engine(self, &self->bulk), &self->bulk);
+    gem_estimate *of = self->design->of;
+    if (!nearest)
+        return;
+    of[GEM_Q_GPU_POWER] =
+        scale(of[GEM_Q_GPUS], gem_entry_metered(nearest->entry, "power", GEM_METER_GPU));
+    of[GEM_Q_HOST_POWER] =
+        scale(of[GEM_Q_SERVERS], gem_entry_metered(nearest->entry, "power", GEM_METER_HOST));
+}
+
 /* One step after another, with no overlap: an upper estimate for a server that keeps up. */
 static void find_latency(const sizing *self) {
     const gem_estimate *common = self->common, output = common[GEM_Q_SLICE_BYTES];
@@ -309,6 +322,7 @@ void gem_capacity_of_servers(const gem_speed *speed, gem_capacity *plan) {
         }
         find_headroom(&self);
         count_parts(&self);
+        find_power(&self);
         find_latency(&self);
     }
 }

@@ -8,6 +8,7 @@ shift 2
 [ $# -gt 0 ] || set -- reference local sweeps live tcp plan mpi
 mkdir -p "$folder/held-out"
 scratch=$(mktemp -d)
+export GEMSXR_ENERGY=0
 trap 'rm -rf "$scratch"' EXIT
 
 bench() {
@@ -17,6 +18,12 @@ bench() {
     "$gemsxr" bench "$@" -o "$folder/$name.json"
 }
 
+# Energy takes most of a second for each row, so only the results that show it have it.
+metered() (
+    unset GEMSXR_ENERGY
+    "$@"
+)
+
 sweeps() {
     samples=$1
     shift
@@ -24,7 +31,7 @@ sweeps() {
 }
 
 measure_reference() {
-    bench timings --axis threads=1,cores --axis isa=avx2,avx512 \
+    metered bench timings --axis threads=1,cores --axis isa=avx2,avx512 \
         --axis transfer=pageable,pinned,resident --samples 5
     bench workloads --sweep workloads --samples 5
     bench small --backend cuda --axis transfer=resident --axis fraction=0.01 --samples 101
@@ -71,7 +78,7 @@ held_out() {
 
 # shellcheck disable=SC2086
 measure_plan() {
-    sweeps 5 capacity
+    metered sweeps 5 capacity
     held_out question $next --set source.events=2.1e7 --axis histogram.time_width=10ms,2ms
     held_out slice $next --set histogram.time_width=2ms --set source.events=78000
     held_out faulty --profile faulty --set detector.channels=300 --set source.photon_rate=8e6 \

@@ -2,6 +2,7 @@
 #include "tests/support/scene.h"
 
 int main(int argc, char **argv) {
+    setenv("GEMSXR_ENERGY", "0", 1); /* or a host with meters would add runs to every benchmark */
     bool slow = false;
     for (int i = 1; i < argc; i++)
         if (!strcmp(argv[i], "--gpu"))

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/system.h"
+#include "bench/aggregate.h"
 #include "cli/cli.h"
 #include "cli/result.h"
 #include "core/dataset.h"
@@ -183,7 +184,7 @@ static gem_status write_scaling(job *self) {
     gem_scaling_print(&self->summary, stdout);
     if (!self->output)
         return GEM_OK;
-    GEM_TRY(gem_json_write(gem_output_file(self->output), self->result));
+    GEM_TRY(gem_aggregate_write(&self->summary, gem_output_file(self->output)));
     return gem_output_commit(&self->output, 1);
 }
 

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "kernels/backends.h"
 #include "kernels/cuda/device.h"
+#include "kernels/plugin.h"
 
 static gem_status refuse(void) {
     return gem_fail(GEM_UNAVAILABLE, "this build has no CUDA (" GEM_NO_CUDA_REASON ")");
@@ -44,3 +45,4 @@ const gem_backend gem_backend_cuda_paper = {GEM_CUDA_PAPER, .probe = probe};
 const gem_backend gem_backend_cuda_cub = {GEM_CUDA_CUB, .runs_local = true, .probe = probe};
 const gem_backend gem_backend_cuda = {GEM_CUDA, .runs_live = true, .runs_local = true,
                                       .probe = probe};
+const gem_backend gem_backend_gpu_plugin = {GEM_GPU_PLUGIN, .probe = probe};

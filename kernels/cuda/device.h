@@ -47,5 +47,6 @@ gem_status gem_device_set_profiler(bool on);
 #define GEM_CUDA                                                                                   \
     "cuda", "tuned: one fused pass, transfers overlapped",                                         \
         GEM_USES_CHUNK | GEM_USES_GPU | GEM_USES_SMS | GEM_USES_LAUNCH
+#define GEM_GPU_PLUGIN "", "", GEM_USES_GPU | GEM_USES_SMS
 
 #endif

@@ -32,10 +32,26 @@ class PhaseTimer {
     }
 
     template <typename Enqueue> gem_status run(gem_phase phase, const Lane &stream, Enqueue work) {
-        gem_range_push(gem_phase_names[phase]);
-        const gem_status status = times_ ? run_timed(phase, stream, work) : work();
+        GEM_TRY(begin(phase, gem_phase_names[phase], stream));
+        const gem_status status = work(), ended = end(stream);
+        return status == GEM_OK ? ended : status;
+    }
+
+    /* The same in two steps. Call `end` only if this succeeds. */
+    gem_status begin(gem_phase phase, const char *name, const Lane &stream) {
+        if (times_)
+            GEM_TRY(begin_interval(phase, stream));
+        gem_range_push(name);
+        return GEM_OK;
+    }
+
+    gem_status end(const Lane &stream) {
         gem_range_pop();
-        return status;
+        if (!times_)
+            return GEM_OK;
+        CUDA_TRY(cudaEventRecord((*tail_)->end, stream));
+        tail_ = &(*tail_)->next;
+        return GEM_OK;
     }
 
     /* Adds up the intervals so far. Their streams have finished. */
@@ -62,8 +78,7 @@ class PhaseTimer {
         Interval *next = nullptr;
     };
 
-    template <typename Enqueue>
-    gem_status run_timed(gem_phase phase, const Lane &stream, Enqueue work) {
+    gem_status begin_interval(gem_phase phase, const Lane &stream) {
         if (!*tail_ && !(*tail_ = new (std::nothrow) Interval))
             return gem_fail_memory();
         Interval &interval = **tail_;
@@ -76,9 +91,6 @@ class PhaseTimer {
         if (&interval == first_)
             first_began_ = gem_now_ns();
         CUDA_TRY(cudaEventRecord(interval.begin, stream));
-        GEM_TRY(work());
-        CUDA_TRY(cudaEventRecord(interval.end, stream));
-        tail_ = &interval.next;
         return GEM_OK;
     }
 

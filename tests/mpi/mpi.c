@@ -266,7 +266,7 @@ static void mpi_scaling_gives_result_files(void **state) {
     assert_ranks_run("4", "set", "--scaling=weak", "--split=cards", "--samples=2", "-o", "w.json");
     assert_contains(printed, "efficiency");
     json_t *weak = json_load_file("w.json", 0, NULL);
-    assert_int_equal(json_array_size(json_object_get(weak, "benchmarks")), 2 * 3 * 2);
+    assert_int_equal(json_array_size(json_object_get(weak, "benchmarks")), 2 * 3 * (2 + 4));
     for (size_t step = 0; step < 3; step++)
         assert_int_equal(events_of_row(weak, 2 * step), 2500 << step);
     json_decref(weak);

@@ -215,6 +215,7 @@ def result():
     print("medians:", *gemsxr("compare result.json result.json").splitlines()[1].split()[1:3])
     gemsxr("bench --rerun result.json -o again.json")
     again = json.loads(pathlib.Path("again.json").read_text())["benchmarks"]
+    again = [row for row in again if row["run_type"] == "iteration"]
     print("a rerun has", len(again), "rows of", again[0]["input_digest"], again[0]["digest"])
 
 
