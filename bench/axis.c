@@ -41,6 +41,11 @@ static gem_status identify(const char *name, gem_axis *axis) {
     return GEM_OK;
 }
 
+bool gem_axis_exists(const char *name) {
+    gem_axis axis;
+    return identify(name, &axis) == GEM_OK;
+}
+
 /* Checks a value, and brings an option or a fraction to the form that result files use. */
 static gem_status normalise(const gem_axis *axis, gem_short_text *value) {
     if (axis->kind == GEM_AXIS_OPTION && !axis->option) {

@@ -30,4 +30,6 @@ typedef struct gem_axis {
  * FIRST:LAST:xFACTOR. "cores" stands for the default number of threads. */
 gem_status gem_axis_parse(const char *name, const char *values, gem_axis *axis);
 
+bool gem_axis_exists(const char *name);
+
 #endif

@@ -12,9 +12,10 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/system.h"
 
 /* See "The verdict" in docs/gate.md. */
-enum { LEAST_ROUNDS = 10, USUAL_MOST_ROUNDS = 200 };
+enum { USUAL_MOST_ROUNDS = 200 };
 static const double false_alarms = 0.01, narrow_enough = 0.7, time_limit_ns = 600e9;
 
 /* Where the turns leave their files. */
@@ -109,7 +110,14 @@ static gem_status take_turn(const gem_gate *gate, const desk *place, bool is_own
     return status;
 }
 
-/* A busy host only ever adds time, so a turn's fastest sample is its steadiest figure. */
+/* A busy host only ever adds time, so a turn's fastest sample is its steadiest figure. A paced row
+ * lasts as long as its input, and only its latency tells anything. */
+static double figure_of(const gem_entry *entry) {
+    const bool is_paced = gem_json_number_at(entry->axes, "speed") > 0 ||
+                          gem_json_number_at(entry->axes, "gbits") > 0;
+    return is_paced && entry->latency.p50 > 0 ? entry->latency.p50 : entry->ns[0];
+}
+
 static gem_status note_round(gem_gate *gate, const gem_summary *own, const gem_summary *others) {
     if (!gate->rows && !(gate->rows = calloc(own->count, sizeof *gate->rows)))
         return gem_fail_memory();
@@ -117,7 +125,8 @@ static gem_status note_round(gem_gate *gate, const gem_summary *own, const gem_s
         const gem_entry *mine = gem_compare_match(&gate->own, &gate->own.entries[i], own);
         const gem_entry *theirs = mine ? gem_compare_match(own, mine, others) : NULL;
         if (theirs)
-            gate->rows[i].log_ratios[gate->rows[i].rounds++] = log(mine->ns[0] / theirs->ns[0]);
+            gate->rows[i].log_ratios[gate->rows[i].rounds++] =
+                log(figure_of(mine) / figure_of(theirs));
     }
     const json_t *rows = json_object_get(own->result, "benchmarks");
     for (size_t i = 0; i < json_array_size(rows); i++)
@@ -143,8 +152,8 @@ static gem_status play_round(gem_gate *gate, const desk *place) {
     return status;
 }
 
-/* Returns whether more rounds could hardly change the verdict. */
-static bool judge(gem_gate_row *row, double chance, double effect, double *scratch) {
+bool gem_gate_judge(gem_gate_row *row, double chance, double min_effect, double *scratch) {
+    const double effect = log1p(min_effect);
     const gem_centre change = row->change =
         gem_centre_of(row->log_ratios, row->rounds, chance, scratch);
     const bool is_within = change.low > -effect && change.high < effect;
@@ -156,13 +165,29 @@ static bool judge(gem_gate_row *row, double chance, double effect, double *scrat
     return is_within || is_narrow || change.low > effect || change.high < -effect;
 }
 
+/* The configurations share the chance of a false alarm. */
+static double chance_of(const gem_gate *gate) {
+    return false_alarms / (double)gate->own.count;
+}
+
 static bool judge_all(const gem_gate *gate, const desk *place) {
     bool is_settled = true;
     for (gem_gate_row *row = gate->rows; row < gate->rows + gate->own.count; row++)
         if (row->rounds)
-            is_settled &= judge(row, false_alarms / (double)gate->own.count,
-                                log1p(gate->min_effect), place->scratch);
+            is_settled &= gem_gate_judge(row, chance_of(gate), gate->min_effect, place->scratch);
     return is_settled;
+}
+
+static gem_status find_least_rounds(gem_gate *gate, const desk *place) {
+    static const double zeros[GEM_MOST_ROUNDS];
+    do
+        gate->least_rounds++;
+    while (isinf(gem_centre_of(zeros, gate->least_rounds, chance_of(gate), place->scratch).high));
+    if (gate->needs_verdicts && gate->fixed_rounds && gate->fixed_rounds < gate->least_rounds)
+        return gem_fail(GEM_INVALID,
+                        "--fixed-rounds: a verdict on these configurations takes at least %zu",
+                        gate->least_rounds);
+    return GEM_OK;
 }
 
 static gem_status play(gem_gate *gate, const desk *place) {
@@ -170,9 +195,11 @@ static gem_status play(gem_gate *gate, const desk *place) {
     const uint64_t began = gem_now_ns();
     while (gate->rounds < most) {
         GEM_TRY(play_round(gate, place));
+        if (gate->rounds == 1)
+            GEM_TRY(find_least_rounds(gate, place));
         if (gate->progress)
             gate->progress((double)gate->rounds / (double)most);
-        if (!gate->fixed_rounds && gate->rounds >= LEAST_ROUNDS && gate->rounds % 2 == 0 &&
+        if (!gate->fixed_rounds && gate->rounds >= gate->least_rounds && gate->rounds % 2 == 0 &&
             (judge_all(gate, place) || (double)(gem_now_ns() - began) > time_limit_ns))
             break;
     }
@@ -183,6 +210,7 @@ static gem_status play(gem_gate *gate, const desk *place) {
 gem_status gem_gate_run(gem_gate *gate) {
     desk place = {0};
     gate->samples = json_array();
+    gem_thread_unbind(); /* The turns inherit this thread's cores. */
     gem_status status = open_desk(gate, &place);
     if (status == GEM_OK)
         status = play(gate, &place);

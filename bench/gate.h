@@ -22,16 +22,21 @@ typedef struct gem_gate {
     const char *const *arguments; /* of `bench`, without -o; NULL ends them */
     size_t fixed_rounds;          /* 0: until every verdict is settled, or the time is up */
     double min_effect;
+    bool needs_verdicts; /* so too few fixed rounds are refused */
     gem_progress *progress;
     bool (*interrupted)(void);
 
-    size_t rounds;
-    gem_summary own, others; /* the first round's results */
-    json_t *samples;         /* this build's, of all rounds */
-    gem_gate_row *rows;      /* for each entry of `own` */
+    size_t rounds, least_rounds; /* the fewest that can give an interval */
+    gem_summary own, others;     /* the first round's results */
+    json_t *samples;             /* this build's, of all rounds */
+    gem_gate_row *rows;          /* for each entry of `own` */
 } gem_gate;
 
 gem_status gem_gate_run(gem_gate *gate);
+
+/* Sets the row's change and verdict. Returns whether more rounds could hardly alter the verdict.
+ * `chance` and `scratch` are as for gem_centre_of. */
+bool gem_gate_judge(gem_gate_row *row, double chance, double min_effect, double *scratch);
 
 /* A result with this build's samples of all rounds, and the ratios in context.against. */
 json_t *gem_gate_result(const gem_gate *gate, char *const *command_line);

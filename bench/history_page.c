@@ -243,6 +243,8 @@ static void put_table(page *self, const gem_summary *summary) {
         const double speedup = gem_summary_speedup(summary, entry);
         put(self, "\n<tr><td>%s", gem_entry_label(entry, NULL).text);
         put_warnings(self, "throttled: ", json_object_get(entry->typical, "throttled"));
+        if (gem_quartiles_noise(entry->time) > GEM_MOST_NOISE)
+            put(self, " <small class=warning>noisy</small>");
         if (gem_json_number_at(entry->typical, "pooled_incidents") > 0)
             put(self, "<div class=warning>with losses</div>");
         put_times(self, entry);
@@ -254,6 +256,26 @@ static void put_table(page *self, const gem_summary *summary) {
             if (is_shown[m])
                 put_number(self, measure_of(entry, m) != NULL,
                            json_number_value(measure_of(entry, m)) * measures[m].scale);
+    }
+    put(self, "</table>\n");
+}
+
+/* The verdicts of `bench --against`. */
+static void put_gate(page *self, const json_t *against) {
+    const json_t *rows = json_object_get(against, "rows");
+    if (!json_array_size(rows))
+        return;
+    put(self,
+        "<p>This build's time over that of commit <code>%s</code>, with which it took turns:</p>\n"
+        "<table><tr><th>configuration<th class=number>ratio<th class=number>from"
+        "<th class=number>to<th>verdict",
+        gem_json_string_at(against, "commit"));
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        put(self, "\n<tr><td>%s", gem_json_string_at(row, "name"));
+        for (const char *const *key = (const char *[]){"ratio", "low", "high", NULL}; *key; key++)
+            put_number(self, gem_json_number_at(row, *key) > 0, gem_json_number_at(row, *key));
+        put(self, "<td>%s", gem_json_string_at(row, "verdict"));
     }
     put(self, "</table>\n");
 }
@@ -280,6 +302,7 @@ static gem_status put_result(page *self, const gem_run *run) {
             gem_json_string_at(input, "digest"));
     GEM_TRY(put_figure(self, run, NULL));
     put_table(self, &run->summary);
+    put_gate(self, json_object_get(context, "against"));
     put(self, "</section>\n");
     return GEM_OK;
 }

@@ -20,6 +20,7 @@ gem_latency gem_latency_of(double *values, size_t count);
 
 /* The spread between the quartiles, as a share of the median. */
 double gem_quartiles_noise(gem_quartiles quartiles);
+#define GEM_MOST_NOISE 0.1 /* more gets a warning */
 
 /* Half the width of the median's 95 % interval, as a share of the median. */
 double gem_quartiles_uncertainty(gem_quartiles quartiles, size_t count);

@@ -92,9 +92,13 @@ static gem_status recall_axis(const char *name, const json_t *values, gem_experi
 
 /* A result file is data, and may come from anybody, so it never loads code. */
 static gem_status recall_backend(const json_t *context, const char *name,
-                                 gem_experiment *experiment) {
+                                 gem_experiment *experiment, bool *lacks_plugin) {
     const json_t *plugin = json_object_get(json_object_get(context, "plugins"), name);
-    if (gem_plugin_is_path(name) || (plugin && !gem_plugin_find(name)))
+    const bool is_missing = gem_plugin_is_path(name) || (plugin && !gem_plugin_find(name));
+    *lacks_plugin |= is_missing;
+    if (is_missing && experiment->needs_every_backend) /* the user has chosen others */
+        return GEM_OK;
+    if (is_missing)
         return gem_fail(GEM_INVALID,
                         "the result was measured with the plug-in %s; to load it, list it in "
                         "--backend, with the other back ends",
@@ -111,14 +115,17 @@ gem_status gem_sweep_recall(const json_t *context, gem_experiment *experiment) {
                        &settings, "backends", &backends, "axes", &axes, "samples", &samples,
                        "figure", &figure, "input", "digest", &digest) != 0)
         return gem_fail(GEM_FAILED, "the result does not record its experiment: %s", error.text);
+    bool lacks_plugin = false;
     gem_settings_init(&experiment->settings);
     json_object_foreach(settings, name, value) {
         GEM_TRY(gem_settings_set(&experiment->settings, name, text_of(value)));
     }
     for (size_t b = 0; b < json_array_size(backends); b++)
-        GEM_TRY(recall_backend(context, text_of(json_array_get(backends, b)), experiment));
+        GEM_TRY(recall_backend(context, text_of(json_array_get(backends, b)), experiment,
+                               &lacks_plugin));
     json_object_foreach(axes, name, value) {
-        GEM_TRY(recall_axis(name, value, experiment));
+        if (!lacks_plugin || gem_axis_exists(name))
+            GEM_TRY(recall_axis(name, value, experiment));
     }
     if (samples)
         GEM_TRY(gem_experiment_set_samples(

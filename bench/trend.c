@@ -49,11 +49,13 @@ static double drift_between(const gem_trend_point *old, const gem_trend_point *p
     return gem_compare_drift(&old->run->summary, &point->run->summary, ceiling);
 }
 
-static const char *caveat_of_builds(const json_t *before, const json_t *after) {
+static const char *caveat_of_builds(const json_t *before, const json_t *after,
+                                    const char *backend) {
     if (differ_at(before, after, "compiler") || differ_at(before, after, "library_build_type"))
         return "another compiler or build type";
-    if (differ_at(before, after, "plugins"))
-        return "other plug-ins";
+    if (differ_at(json_object_get(json_object_get(before, "plugins"), backend),
+                  json_object_get(json_object_get(after, "plugins"), backend), "digest"))
+        return "another build of the plug-in";
     const bool is_known = strcmp(gem_json_string_at(before, "commit"), "unknown") != 0 &&
                           !json_is_true(json_object_get(before, "dirty")) &&
                           !json_is_true(json_object_get(after, "dirty"));
@@ -67,7 +69,7 @@ static void join(gem_trend_point *old, gem_trend_point *point) {
     point->has_other_answer = gem_compare_answers_differ(old->entry, point->entry);
     const double drift = drift_between(old, point);
     point->comparison = gem_compare_entries(old->entry, point->entry, GEM_USUAL_MIN_EFFECT, drift);
-    point->caveat = caveat_of_builds(before, after);
+    point->caveat = caveat_of_builds(before, after, point->entry->backend);
     if (!*point->caveat && fabs(drift) > log1p(GEM_USUAL_MIN_EFFECT))
         point->caveat = "the speed of the host itself changed";
     if (differ_at(before, after, "system") ||

@@ -169,8 +169,7 @@ static void save(const witness *w, const gem_config *config, const char *parent,
     if (gem_streams_events(&w->streams) > MOST_WRITTEN)
         fputs("They are too many for a small data set.\n", text);
     else if (write_set(w, *config, folder) == GEM_OK)
-        fprintf(text, "They are in the data set %s; give it to `gemsxr bench` or `gemsxr run`.\n",
-                folder);
+        fprintf(text, "They are in the data set %s; give it to `gemsxr bench --once`.\n", folder);
     else
         fprintf(text, "They could not be saved: %s\n", gem_error_message());
 }
@@ -189,8 +188,8 @@ static gem_status explain(const gem_experiment *experiment, const gem_workload *
         fprintf(text, "The first bin that differs has %" PRIu64 ", not %" PRIu64 ":\n%s", w->found,
                 w->expected, gem_shape_spell_bin(&shape, w->bin, true).text);
     if (!shrink(w, &options, experiment->interrupted)) {
-        fputs("In two more runs that was right, which points to a race, or to memory that nothing "
-              "has written.\n",
+        fputs("In two more runs that was right, which points to a race, to memory that nothing "
+              "has written, or to what an earlier run left behind.\n",
               text);
         return GEM_OK;
     }

@@ -57,7 +57,9 @@ gem_status cli_print_gate(const gem_gate *gate, cli_verdicts *verdicts) {
                 cli_verdicts_add(verdicts, other, mine, row->verdict, row->verdict == GEM_UNCLEAR));
     }
     fflush(stdout);
-    if (verdicts->unjudged)
+    if (gate->rounds < gate->least_rounds)
+        cli_warn("a verdict takes at least %zu rounds", gate->least_rounds);
+    else if (verdicts->unjudged)
         cli_warn("%zu of %zu configurations are unclear; more rounds or a quieter host would tell",
                  verdicts->unjudged, verdicts->matched);
     if (!strcmp(gem_json_string_at(theirs, "library_build_type"), "debug"))

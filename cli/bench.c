@@ -57,7 +57,8 @@ static const struct argp_option options[] = {
     {0, 0, 0, 0, "To compare two builds:", 1},
     {"against", AGAINST, "OTHER_GEMSXR", 0,
      "Take turns with that program, in fresh processes, and give each row's ratio of times", 0},
-    {"rounds", ROUNDS, "N", 0, "Of two turns each. Default: until every verdict is settled", 0},
+    {"fixed-rounds", ROUNDS, "N", 0, "Of two turns each. Default: until every verdict is settled",
+     0},
     {0}};
 
 static void parse_output(bench *self, const char *path, struct argp_state *state) {
@@ -120,8 +121,9 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         if (self->gate.other && (self->trace || self->experiment.once))
             argp_error(state, "--against excludes --once and --trace");
         if (!self->gate.other && (self->rounds || self->verdicts.is_given))
-            argp_error(state,
-                       "--rounds, --min-effect, --strict and --fail-on-regression need --against");
+            argp_error(
+                state,
+                "--fixed-rounds, --min-effect, --strict and --fail-on-regression need --against");
         break;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -166,6 +168,7 @@ static gem_status design(bench *self) {
     GEM_TRY(cli_base_settings(self->data, &self->settings));
     experiment->data = self->data;
     experiment->settings = *self->settings;
+    experiment->needs_every_backend = self->backends;
     if (self->backends) /* This loads the plug-ins, whose axes the lower layers may name. */
         GEM_TRY(gem_experiment_add_backends(experiment, self->backends));
     if (self->sweep)
@@ -177,7 +180,6 @@ static gem_status design(bench *self) {
     GEM_TRY(cli_apply_layers(&self->layers, &experiment->settings));
     if (self->backends) {
         experiment->backend_count = 0;
-        experiment->needs_every_backend = true;
         GEM_TRY(gem_experiment_add_backends(experiment, self->backends));
     }
     for (size_t a = 0; a < self->axis_count; a++)
@@ -196,7 +198,6 @@ static gem_status design(bench *self) {
 }
 
 static void print_warnings(const gem_summary *summary, bool minds_noise) {
-    const double most_noise = 0.1;
     const json_t *warnings = json_object_get(summary->context, "warnings");
     for (size_t i = 0; i < json_array_size(warnings); i++)
         cli_warn("%s", json_string_value(json_array_get(warnings, i)));
@@ -204,7 +205,7 @@ static void print_warnings(const gem_summary *summary, bool minds_noise) {
         cli_warn("this is a debug build, so its times say little");
     for (const gem_entry *entry = summary->entries; entry < summary->entries + summary->count;
          entry++)
-        if (minds_noise && gem_quartiles_noise(entry->time) > most_noise)
+        if (minds_noise && gem_quartiles_noise(entry->time) > GEM_MOST_NOISE)
             cli_warn("%s is noisy (%.0f %%); is the host busy?",
                      gem_summary_label(summary, entry, NULL).text,
                      100 * gem_quartiles_noise(entry->time));
@@ -257,10 +258,11 @@ static gem_status take_turns(bench *self) {
     GEM_TRY(cli_turn_finish(turn, &self->layers, &self->named));
     uint64_t rounds = 0;
     if (self->rounds && gem_parse_whole(self->rounds, 1, GEM_MOST_ROUNDS, &rounds) != GEM_OK)
-        return gem_fail(GEM_INVALID, "--rounds: %s", gem_error_message());
+        return gem_fail(GEM_INVALID, "--fixed-rounds: %s", gem_error_message());
     self->gate.arguments = (const char *const *)turn->arguments;
     self->gate.fixed_rounds = rounds;
     self->gate.min_effect = self->verdicts.min_effect;
+    self->gate.needs_verdicts = self->verdicts.fail_on_regression;
     self->gate.progress = cli_progress;
     self->gate.interrupted = gem_output_interrupted;
     GEM_TRY(gem_gate_run(&self->gate));

@@ -130,7 +130,8 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case ARGP_KEY_ARGS:
         given->inputs = (const char *const *)state->argv + state->next;
         given->input_count = (size_t)(state->argc - state->next);
-        given->is_roofline |= fnmatch("*.ncu.csv", given->inputs[0], FNM_CASEFOLD) == 0;
+        given->is_roofline |=
+            !given->kind && fnmatch("*.ncu.csv", given->inputs[0], FNM_CASEFOLD) == 0;
         break;
     case ARGP_KEY_END:
         check_inputs(given, state);

@@ -229,12 +229,10 @@ static void find_power(const sizing *self) {
     const gem_timing *nearest =
         gem_speed_nearest(self->speed, fastest_engine(self, &self->bulk), &self->bulk);
     gem_estimate *of = self->design->of;
-    if (!nearest)
-        return;
-    of[GEM_Q_GPU_POWER] =
-        scale(of[GEM_Q_GPUS], gem_entry_metered(nearest->entry, "power", GEM_METER_GPU));
-    of[GEM_Q_HOST_POWER] =
-        scale(of[GEM_Q_SERVERS], gem_entry_metered(nearest->entry, "power", GEM_METER_HOST));
+    if (nearest && nearest->watts[GEM_METER_GPU] > 0)
+        of[GEM_Q_GPU_POWER] = scale(of[GEM_Q_GPUS], nearest->watts[GEM_METER_GPU]);
+    if (nearest && nearest->watts[GEM_METER_HOST] > 0)
+        of[GEM_Q_HOST_POWER] = scale(of[GEM_Q_SERVERS], nearest->watts[GEM_METER_HOST]);
 }
 
 /* One step after another, with no overlap: an upper estimate for a server that keeps up. */

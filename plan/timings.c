@@ -135,6 +135,8 @@ static gem_status describe_work(gem_timing *row, double *input_seconds) {
 static gem_status add_offline(gem_timings *timings, gem_timing row) {
     double input_seconds;
     GEM_TRY(describe_work(&row, &input_seconds));
+    for (gem_meter m = 0; m < GEM_METERS; m++)
+        row.watts[m] = gem_entry_metered(row.entry, "power", m);
     timings->rows[timings->count++] = row;
     return GEM_OK;
 }

@@ -26,8 +26,9 @@ typedef struct gem_timing {
     const gem_entry *entry;
     gem_engine engine;
     gem_work work;
-    double seconds;        /* the median */
-    const json_t *context; /* of its result */
+    double seconds;           /* the median */
+    const json_t *context;    /* of its result */
+    double watts[GEM_METERS]; /* 0 or NaN where there was no meter */
 } gem_timing;
 
 /* A stretch of a detector's data that comes to `serve`, and what that does with it. */

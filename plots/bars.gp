@@ -13,7 +13,7 @@ set logscale x
 set xrange [left:STATS_max * (STATS_max / left)**0.4]
 set yrange [|name| + 0.6:0.4]
 set format x '%h'
-set xlabel 'time (ms): median and quartiles; speedups are over seq'
+set xlabel 'time (ms): median and quartiles; any speedups are over seq'
 set ytics scale 0 ()
 set for [i=1:|name|] ytics add (name[i] i)
 unset key

@@ -1,6 +1,6 @@
 #!/bin/sh
 # measure.sh GEMSXR FOLDER [PART...]: measures what results/h100 holds, into FOLDER. The parts are
-# reference, local, sweeps, live, tcp, plan and mpi; all of them take about ten minutes. It needs a
+# reference, local, sweeps, live, tcp, plan and mpi; all of them take about twelve minutes. It needs a
 # GPU and 16 GiB of memory but no gnuplot, and runs from a bundle. The part mpi needs GEMSXR-mpi too.
 set -eu
 gemsxr=${1:?usage: measure.sh GEMSXR FOLDER [PART...]} folder=${2:?}

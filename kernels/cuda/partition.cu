@@ -12,7 +12,10 @@ namespace {
 template <typename Function, typename... Arguments>
 gem_status call_driver(const char *name, Arguments... arguments) {
     void *function = nullptr;
-    CUDA_TRY(cudaGetDriverEntryPointByVersion(name, &function, CUDART_VERSION, cudaEnableDefault));
+    if (check(cudaGetDriverEntryPointByVersion(name, &function, CUDART_VERSION, cudaEnableDefault),
+              name) != GEM_OK)
+        return gem_fail(GEM_UNAVAILABLE, "sms needs a driver as new as this build's CUDA: %s",
+                        gem_error_message());
     const CUresult result =
         function ? reinterpret_cast<Function *>(function)(arguments...) : CUDA_ERROR_NOT_SUPPORTED;
     return result == CUDA_SUCCESS

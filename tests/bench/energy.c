@@ -56,7 +56,9 @@ static void energy_is_power_times_time(void **state) {
     gem_energy energy;
     setenv("GEMSXR_ENERGY", "1", 1);
     assert_ok(gem_energy_measure(false, use_a_millijoule, &runs, &energy));
-    require(runs > 1 && energy.watts[GEM_METER_HOST] > 0 && energy.watts[GEM_METER_GPU] == 0);
+    require(runs > 1 && energy.watts[GEM_METER_GPU] == 0);
+    /* Only the pace of the runs may differ between the whole and the metered part. */
+    require(fabs(log10(energy.watts[GEM_METER_HOST] * energy.seconds / 1e-3)) < 1);
 
     json_t *row = json_object(),
            *expected =

@@ -2,7 +2,8 @@
 #include <math.h>
 #include <sys/stat.h>
 
-#include "bench/summary.h"
+#include "base/system.h"
+#include "bench/gate.h"
 #include "tests/support/support.h"
 
 /* Of the 55 means of two, the estimate is the 28th, and the limits are the 8th from each end. */
@@ -28,6 +29,28 @@ static void the_interval_seldom_misses(void **state) {
     }
     gsl_rng_free(random);
     assert_in_range(misses, 70, 130);
+}
+
+/* The rounds' ratios alternate about a centre, so the interval reaches `spread` to each side. */
+static void verdicts_follow_the_interval(void **state) {
+    static const struct {
+        double centre, spread;
+        gem_verdict verdict;
+        bool is_settled;
+    } cases[] = {{0, 0.04, GEM_SAME, true},         {0, 0.06, GEM_UNCLEAR, false},
+                 {0.04, 0.001, GEM_SAME, true},     {0.04, 0.03, GEM_SAME, true},
+                 {0.04, 0.038, GEM_UNCLEAR, false}, {0.06, 0.03, GEM_SLOWER, true},
+                 {0.06, 0.05, GEM_SLOWER, false},   {0.06, 0.07, GEM_UNCLEAR, false},
+                 {0.3, 0.2, GEM_SLOWER, true},      {-0.06, 0.05, GEM_FASTER, false}};
+    static gem_gate_row row = {.rounds = 12};
+    double scratch[12 * 13 / 2];
+    for (size_t c = 0; c < GEM_COUNT(cases); c++) {
+        for (size_t i = 0; i < row.rounds; i++)
+            row.log_ratios[i] = cases[c].centre + (i % 2 ? cases[c].spread : -cases[c].spread);
+        if (gem_gate_judge(&row, 0.01, 0.05, scratch) != cases[c].is_settled ||
+            row.verdict != cases[c].verdict)
+            stop_test("case %zu is %s", c, gem_verdict_names[row.verdict]);
+    }
 }
 
 /* A stand-in for another build, which answers every turn with one file. Its times are so far from
@@ -66,16 +89,17 @@ static void two_builds_take_turns(void **state) {
     gem_summary_release(&result);
 
     make_other(1e15, "label", "");
-    assert_runs(SMALL, "--against", "./other", "--strict", "--rounds", "10");
+    assert_runs(SMALL, "--against", "./other", "--strict", "--fixed-rounds", "10");
     assert_contains(printed, "\nfaster ");
-    assert_exits(0, "are unclear", SMALL, "--against", "./other", "--fail-on-regression",
-                 "--rounds", "1");
-    assert_exits(1, "too few samples", SMALL, "--against", "./other", "--strict", "--rounds", "1");
+    assert_exits(0, "takes at least 10 rounds", SMALL, "--against", "./other", "--fixed-rounds",
+                 "1");
+    assert_exits(2, "takes at least 10", SMALL, "--against", "./other", "--fail-on-regression",
+                 "--fixed-rounds", "9");
     make_other(1e15, "digest", "0");
-    assert_exits(1, "another histogram", SMALL, "--against", "./other", "--fail-on-regression",
-                 "--rounds", "1");
+    assert_exits(1, "another histogram", SMALL, "--against", "./other", "--fail-on-regression");
     make_other(1, "backend", "cpu");
-    assert_exits(1, "no configuration in common", SMALL, "--against", "./other", "--rounds", "1");
+    assert_exits(1, "no configuration in common", SMALL, "--against", "./other", "--fixed-rounds",
+                 "1");
 }
 
 static void a_failed_turn_says_why(void **state) {
@@ -89,6 +113,21 @@ static void a_failed_turn_says_why(void **state) {
     unsetenv("TMPDIR");
     assert_int_equal(count_entries("."), 1);
     assert_exits(2, "need --against", SMALL, "--fail-on-regression");
+}
+
+static void turns_keep_all_cores_under_openmp_s_binding(void **state) {
+    setenv("OMP_PROC_BIND", "true", 1);
+    const int status =
+        gemsxr("bench", "--backend", "cpu", "--set", "source.events=2000", "--fixed-rounds", "1",
+               "--against", built_file("gemsxr"), "-o", "a.json");
+    unsetenv("OMP_PROC_BIND");
+    assert_int_equal(status, 0);
+    gem_summary result;
+    assert_ok(gem_summary_read("a.json", &result));
+    assert_int_equal(gem_json_number_at(result.entries[0].axes, "threads"), gem_host_threads());
+    gem_summary_release(&result);
+    assert_runs("report", "a.json", "-o", "a.html");
+    run_python("assert 'over that of' in open('a.html').read()");
 }
 
 static void results_have_aggregate_rows(void **state) {
@@ -114,9 +153,12 @@ static void results_have_aggregate_rows(void **state) {
 }
 
 TEST_GROUP(test_gate, ORDINARY) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_centre_is_that_of_hodges_and_lehmann),
-        cmocka_unit_test(the_interval_seldom_misses), scratch_test(two_builds_take_turns),
-        scratch_test(a_failed_turn_says_why), scratch_test(results_have_aggregate_rows)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(the_centre_is_that_of_hodges_and_lehmann),
+                                       cmocka_unit_test(the_interval_seldom_misses),
+                                       cmocka_unit_test(verdicts_follow_the_interval),
+                                       scratch_test(two_builds_take_turns),
+                                       scratch_test(turns_keep_all_cores_under_openmp_s_binding),
+                                       scratch_test(a_failed_turn_says_why),
+                                       scratch_test(results_have_aggregate_rows)};
     return run_tests_of(tests);
 }

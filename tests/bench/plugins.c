@@ -55,6 +55,7 @@ static void a_plugin_is_swept_traced_and_plotted(void **state) {
     assert_exits(2, "with the plug-in ./my file.so; to load it", "bench", "--rerun", "a.json");
     assert_runs("bench", "--rerun", "a.json", "--backend", "./my file.so");
     assert_contains(printed, "mine insertion 16 ");
+    assert_runs("bench", "--rerun", "a.json", "--backend", "seq");
     assert_exits(2, "insertion of mine", "bench", "--backend", "./my file.so", "--axis",
                  "insertion=1025");
     assert_exits(0, "the axis block applies to none", "bench", "--profile", "tiny", "--backend",

@@ -171,11 +171,24 @@ static void change_rows(const char *object, const char *key, const char *value) 
     json_t *result = json_load_file("h100/threads.json", 0, NULL), *row;
     size_t i;
     json_array_foreach(json_object_get(result, "benchmarks"), i, row) {
-        json_object_set_new(json_object_get(row, object), key,
+        json_object_set_new(object ? json_object_get(row, object) : row, key,
                             json_loads(value, JSON_DECODE_ANY, NULL));
     }
     require(json_dump_file(result, "changed.json", 0) == 0);
     json_decref(result);
+}
+
+static const json_t *value_in_design(size_t design, const char *key) {
+    const json_t *designs = json_object_get(printed_json(), "designs");
+    return json_object_get(json_object_get(json_array_get(designs, design), key), "value");
+}
+
+static void plan_shows_the_power_that_was_metered(void **state) {
+    change_rows(NULL, "power", "{\"host\": 150}");
+    assert_runs("plan", "--from", "changed.json", "--set", "detector.channels=2048", "--json");
+    const double servers = json_number_value(value_in_design(0, "servers"));
+    require(servers > 1 && json_number_value(value_in_design(0, "host_power")) == 150 * servers);
+    require(json_is_null(value_in_design(0, "gpu_power")));
 }
 
 static void plan_refuses_what_it_cannot_use(void **state) {
@@ -217,6 +230,7 @@ TEST_GROUP(test_cli_plan, ORDINARY) {
         results_test(plan_predicts_every_held_out_workload),
         results_test(plan_predicts_the_headroom_of_serve),
         results_test(plan_reads_each_row_with_its_own_profile),
+        results_test(plan_shows_the_power_that_was_metered),
         results_test(plan_refuses_what_it_cannot_use)};
     return run_tests_of(tests);
 }
