@@ -22,7 +22,8 @@ typedef enum gem_phase {
 extern const char *const gem_phase_names[GEM_PHASES];
 
 static inline const char *gem_phase_name(gem_phase phase, const char *const *own_names) {
-    return phase < GEM_PHASES ? gem_phase_names[phase] : own_names[phase - GEM_PHASES];
+    return own_names && phase >= GEM_PHASES ? own_names[phase - GEM_PHASES]
+                                            : gem_phase_names[phase];
 }
 
 /* Times are those of gem_now_ns. */

@@ -248,7 +248,7 @@ static json_t *gather_samples(const gem_gate *gate) {
             json_t *row = json_copy(json_array_get(gate->samples, i));
             gem_json_put(&row, "repetition_index", json_integer((json_int_t)count++));
             gem_json_put(&row, "repetitions",
-                         json_integer((json_int_t)(entry->count * gate->rounds)));
+                         json_integer((json_int_t)entry->count * (json_int_t)gate->rounds));
             gem_json_append(&rows, row);
         }
     }
