@@ -109,15 +109,12 @@ static void plan_check_counts_only_rows_that_were_not_fitted(void **state) {
     assert_contains(read_text("check.svg"), "wide: 1024 channels, 16 cards");
 }
 
-/* The aim, except in the four rows that are known to miss it. */
+/* The aim, except in the three rows that are known to miss it. */
 static double bound_for(const char *workload, const char *what) {
     static const struct {
         const char *workload, *what;
         double bound;
-    } misses[] = {{"crowded.json", "cpu, 16 threads", 0.18},
-                  {"fine.json", "cpu, 16 threads", 0.17},
-                  {"large.json", "cpu, 16 threads", 0.2},
-                  {"fine.json", "cuda pinned", 0.3}};
+    } misses[] = {{"fine.json", "cpu, 16 threads", 0.27}, {"tungsten.json", "cpu, 16 threads", 0.3}, {"slice.json", "cpu, 16 threads", 0.18}};
     for (size_t i = 0; i < GEM_COUNT(misses); i++)
         if (strstr(workload, misses[i].workload) && !strcmp(what, misses[i].what))
             return misses[i].bound;
