@@ -58,7 +58,7 @@ DEVICE_RUNTIME := -L$(CUDA_HOME)/lib64 -lcudadevrt
 else
 LIBRARY_SOURCES += kernels/cuda/absent.c
 endif
-TOOL_SOURCES := $(wildcard detector/*.c gen/*.c io/*.c live/*.c bench/*.c plan/*.c plots/*.c)
+TOOL_SOURCES := $(wildcard detector/*.c plasma/*.c gen/*.c io/*.c live/*.c bench/*.c plan/*.c plots/*.c)
 CLI_SOURCES := $(wildcard cli/*.c)
 REPORTER_SOURCES := $(wildcard paper/reporter/*.c)
 TEST_SOURCES := $(filter-out tests/plugins/%,$(wildcard tests/*.c tests/*/*.c))
@@ -189,7 +189,7 @@ dist: ## pack the last commit as a source tarball
 	@mkdir -p $(BUILD)
 	git archive --prefix=gemsxr-$(VERSION)/ -o $(TARBALL) HEAD
 
-CODE := $(wildcard include/*.h $(foreach d,examples base core kernels kernels/* api detector gen io live mpi bench plan plots cli cli/mpi paper/reporter tests tests/* tests/mpi/ranks,$(addprefix $d/*.,c h cu cuh))) tests/released/client/main.c
+CODE := $(wildcard include/*.h $(foreach d,examples base core kernels kernels/* api detector plasma gen io live mpi bench plan plots cli cli/mpi paper/reporter tests tests/* tests/mpi/ranks,$(addprefix $d/*.,c h cu cuh))) tests/released/client/main.c
 TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_SOURCES) $(CLI_SOURCES) $(REPORTER_SOURCES) $(TEST_SOURCES) examples/plugin.c \
     $(if $(NVTX_HEADER),$(wildcard tests/plugins/*.c)) $(if $(filter lint,$(MAKECMDGOALS)),$(if $(filter 1,$(MPI)),$(MPI_SOURCES))))
 

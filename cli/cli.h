@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "core/settings.h"
+#include "plasma/bands.h"
 
 /* A subcommand gets its own arguments, with argv[0] as "gemsxr NAME". A failure leaves its message
  * for main to print. */
@@ -47,6 +48,9 @@ const char *cli_split_pair(struct argp_state *state, const char *form, char *arg
 struct gem_experiment;
 void cli_add_axis(struct argp_state *state, struct gem_experiment *experiment, const char *name,
                   const char *values);
+
+/* Reads the edges of --bands, or ends with a usage error. */
+void cli_parse_bands(struct argp_state *state, char *list, gem_bands *bands);
 
 /* The settings of `data`, or the profile `reference` where that is NULL and will be generated. */
 gem_status cli_base_settings(const gem_data *data, gem_settings **settings);

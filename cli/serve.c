@@ -43,20 +43,6 @@ static const struct argp_option options[] = {
      1},
     {0}};
 
-static void parse_bands(char *list, struct argp_state *state, gem_bands *bands) {
-    bands->edges = 0;
-    for (char *text; (text = strsep(&list, ","));) {
-        gem_decimal edge = {0};
-        cli_require(state, "--bands", gem_parse_decimal(text, &edge));
-        if (bands->edges == GEM_COUNT(bands->edge))
-            argp_error(state, "--bands: there can be %d at most", GEM_MAX_BANDS);
-        else
-            bands->edge[bands->edges++] = gem_decimal_to_double(edge);
-    }
-    if (bands->edges < 2)
-        argp_error(state, "--bands: a band has two edges");
-}
-
 static error_t parse_limit(int key, const char *argument, struct argp_state *state) {
     gem_server_options *given = &((serve *)state->input)->options;
     if (key == TIMEOUT)
@@ -102,7 +88,7 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
         given->recording = argument;
         break;
     case BANDS:
-        parse_bands(argument, state, &given->bands);
+        cli_parse_bands(state, argument, &given->bands);
         break;
     case UNTIL_END:
         given->until_end = true;

@@ -44,6 +44,20 @@ void cli_add_axis(struct argp_state *state, gem_experiment *experiment, const ch
         argp_error(state, "axis %s is given twice; list its values with commas", name);
 }
 
+void cli_parse_bands(struct argp_state *state, char *list, gem_bands *bands) {
+    bands->edges = 0;
+    for (char *text; (text = strsep(&list, ","));) {
+        gem_decimal edge = {0};
+        cli_require(state, "--bands", gem_parse_decimal(text, &edge));
+        if (bands->edges == GEM_COUNT(bands->edge))
+            argp_error(state, "--bands: there can be %d at most", GEM_MAX_BANDS);
+        else
+            bands->edge[bands->edges++] = gem_decimal_to_double(edge);
+    }
+    if (bands->edges < 2)
+        argp_error(state, "--bands: a band has two edges");
+}
+
 static error_t parse_layer(int key, char *argument, struct argp_state *state) {
     cli_layers *layers = state->input;
     if (key != PROFILE && key != SET && key != CALIBRATION)

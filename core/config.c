@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -213,6 +214,8 @@ static gem_status parse_text(const gem_key *key, const char *text, char *field) 
         GEM_TRY(gem_parse_delays(text, numbers));
     if (key->kind == GEM_KEY_RELATION)
         GEM_TRY(gem_parse_relation(text, numbers));
+    if (key->kind == GEM_KEY_SIGNED)
+        GEM_TRY(gem_parse_signed(text, strtod(key->max, NULL), &(double){0}));
     if (key->kind == GEM_KEY_CHANNELS)
         GEM_TRY(gem_parse_channels(text, GEM_MAX_LOCAL_CHANNELS, NULL));
     for (const char *at = text; *at; at++) {

@@ -45,6 +45,8 @@ typedef struct gem_config {
         char dead_channels[GEM_VALUE_BYTES], hot_channels[GEM_VALUE_BYTES];
         gem_decimal share_spread;
         char plane_delays[GEM_VALUE_BYTES];
+        char sight[GEM_PATH_BYTES];
+        bool two_cameras;
     } detector;
     struct {
         uint64_t events, seed;
@@ -60,6 +62,17 @@ typedef struct gem_config {
         gem_decimal influx_rate, influx_width;
         char influx_lines[GEM_VALUE_BYTES];
     } source;
+    struct {
+        gem_decimal major_radius, minor_radius, elongation;
+        char height[GEM_VALUE_BYTES];
+    } plasma;
+    struct {
+        gem_decimal pixel;
+    } tomography;
+    struct {
+        gem_decimal energy_min, energy_max, rise;
+        uint64_t memory;
+    } alarm;
 } gem_config;
 
 typedef enum gem_key_kind {
@@ -71,11 +84,12 @@ typedef enum gem_key_kind {
     GEM_KEY_ENERGY,   /* in keV, and may be written with a unit */
     GEM_KEY_CHOICE,   /* an enum, whose values' names are the words of `min` */
     GEM_KEY_FLAG,     /* bool */
-    GEM_KEY_TEXT,     /* char[GEM_VALUE_BYTES], like the next four */
+    GEM_KEY_TEXT,     /* char[GEM_VALUE_BYTES], like the next five */
     GEM_KEY_CHANNELS, /* for gem_parse_channels */
     GEM_KEY_LINES,    /* for gem_parse_lines */
     GEM_KEY_DELAYS,   /* for gem_parse_delays */
     GEM_KEY_RELATION, /* for gem_parse_relation */
+    GEM_KEY_SIGNED,   /* for gem_parse_signed, with `max` */
     GEM_KEY_FILE      /* char[GEM_PATH_BYTES]; in an INI file, from that file's folder */
 } gem_key_kind;
 

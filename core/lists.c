@@ -93,6 +93,16 @@ int32_t gem_in_u_scale(gem_decimal magnitude, bool is_negative) {
     return is_negative ? -(int32_t)((halves + !is_exact) / 2) : (int32_t)((halves + 1) / 2);
 }
 
+gem_status gem_parse_signed(const char *text, double most, double *value) {
+    const char *number = text;
+    const bool is_negative = take_minus(&number);
+    gem_decimal magnitude;
+    if (gem_parse_decimal(number, &magnitude) != GEM_OK || gem_decimal_to_double(magnitude) > most)
+        return gem_fail(GEM_INVALID, "'%s' is not a number from -%g to %g", text, most, most);
+    *value = (is_negative ? -1 : 1) * gem_decimal_to_double(magnitude);
+    return GEM_OK;
+}
+
 gem_status gem_parse_relation(const char *text, int32_t relation[3]) {
     enum { MOST = 1 << 18 };
     size_t count = 0;

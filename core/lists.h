@@ -24,6 +24,9 @@ gem_status gem_parse_delays(const char *text, int32_t delays[GEM_MOST_PLANES]);
 /* "-1 -1 509.5": three numbers, each from -262144 to 262144, as gem_in_u_scale gives them. */
 gem_status gem_parse_relation(const char *text, int32_t relation[3]);
 
+/* "-0.05": one number from -most to most. */
+gem_status gem_parse_signed(const char *text, double most, double *value);
+
 /* The nearest multiple of 1 / GEM_U_SCALE, counted in those. Halves go towards +infinity. */
 int32_t gem_in_u_scale(gem_decimal magnitude, bool is_negative);
 

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 #include <time.h>
 
@@ -16,34 +15,12 @@ const char *const gem_form_names[GEM_FORMS] = {"dense", "sparse", "bands"};
 
 enum { HEADER_BYTES = 1024, LINGER_MS = 1000 };
 
-/* A bin belongs to the band that holds its centre. */
-static gem_status place_bands(gem_publisher *self, const gem_config *config,
-                              const gem_bands *bands) {
-    gem_scale scales[GEM_AXES];
-    gem_histogram_scales(config, scales);
-    const gem_scale *scale = &scales[GEM_CHARGE];
-    const double bins = (double)config->histogram.charge_bins;
-    self->bands = bands->edges ? bands->edges - 1 : 1;
-    self->band_start[1] = (uint32_t)bins;
-    for (size_t i = 0; i < bands->edges; i++) {
-        const double bin = ceil((bands->edge[i] - scale->origin) / scale->bin_width - 0.5);
-        self->band_start[i] = (uint32_t)fmin(fmax(bin, 0), bins);
-        if (i && self->band_start[i] <= self->band_start[i - 1])
-            return gem_fail(GEM_INVALID,
-                            "the band from %g to %g holds no bin; the axis goes from %g to %g %s "
-                            "in steps of %g",
-                            bands->edge[i - 1], bands->edge[i], scale->origin,
-                            scale->origin + bins * scale->bin_width, scale->unit, scale->bin_width);
-    }
-    return GEM_OK;
-}
-
 gem_status gem_publisher_open(gem_publisher *publisher, void *network, const char *address,
                               const gem_config *config, const gem_rule *rule,
                               const gem_bands *bands, gem_address *bound) {
     if (gem_axes_slice_bins(&rule->axes) > UINT32_MAX)
         return gem_fail(GEM_INVALID, "a slice of 2^32 bins or more cannot be published");
-    GEM_TRY(place_bands(publisher, config, bands));
+    GEM_TRY(gem_bands_place(bands, config, &publisher->bands));
     publisher->layout = rule->readout.layout;
     publisher->y_bins = rule->axes.y_bins;
     publisher->x_bins = rule->axes.x_bins;
@@ -85,16 +62,16 @@ static char *describe(const gem_publisher *self, const gem_slice *slice, uint32_
                   (json_int_t)self->pulse, "number", (json_int_t)slice->number, "start",
                   json_sprintf("%" PRIu64, slice->start), "version", (json_int_t)slice->version,
                   "flags", names, "shape", (json_int_t)slice->positions,
-                  (json_int_t)(form == GEM_BANDS ? self->bands : slice->charge_bins), "counters",
-                  gem_json_counters(slice->counters, self->layout));
+                  (json_int_t)(form == GEM_BANDS ? self->bands.count : slice->charge_bins),
+                  "counters", gem_json_counters(slice->counters, self->layout));
     if (self->x_bins) {
         gem_json_put(&header, "y_bins", json_integer(self->y_bins));
         gem_json_put(&header, "x_bins", json_integer(self->x_bins));
     }
     if (form == GEM_BANDS) {
         json_t *edges = json_array();
-        for (size_t i = 0; i <= self->bands; i++)
-            gem_json_append(&edges, json_integer(self->band_start[i]));
+        for (size_t i = 0; i <= self->bands.count; i++)
+            gem_json_append(&edges, json_integer(self->bands.start[i]));
         gem_json_put(&header, "edges", edges);
     }
     char *text = json_dumps(header, JSON_COMPACT);
@@ -105,11 +82,8 @@ static char *describe(const gem_publisher *self, const gem_slice *slice, uint32_
 static void sum_bands(const gem_publisher *self, const gem_slice *slice, uint8_t *sums) {
     for (size_t position = 0; position < slice->positions; position++) {
         const uint32_t *bins = slice->bins + position * slice->charge_bins;
-        for (size_t band = 0; band < self->bands; band++, sums += sizeof(uint64_t)) {
-            uint64_t sum = 0;
-#pragma omp simd reduction(+ : sum)
-            for (size_t bin = self->band_start[band]; bin < self->band_start[band + 1]; bin++)
-                sum += bins[bin];
+        for (size_t band = 0; band < self->bands.count; band++, sums += sizeof(uint64_t)) {
+            const uint64_t sum = gem_band_sum(&self->bands, band, bins);
             memcpy(sums, &sum, sizeof sum);
         }
     }
@@ -125,7 +99,7 @@ static bool encode(gem_publisher *self, const gem_slice *slice, gem_form form, z
     const size_t bins = (size_t)slice->positions * slice->charge_bins;
     const size_t entries = form == GEM_SPARSE ? gem_sparse_length(slice->bins, bins) : 0;
     const size_t sizes[GEM_FORMS] = {bins * sizeof(uint32_t), entries * sizeof(gem_entry),
-                                     slice->positions * self->bands * sizeof(uint64_t)};
+                                     slice->positions * self->bands.count * sizeof(uint64_t)};
     void *bytes = malloc(GEM_MAX(sizes[form], 1));
     if (!bytes || zmq_msg_init_data(body, bytes, sizes[form], forget_body, self) != 0) {
         free(bytes);

@@ -9,18 +9,10 @@
 #include "core/rule.h"
 #include "live/incidents.h"
 #include "live/socket.h"
-
-enum { GEM_MAX_BANDS = 64 };
+#include "plasma/bands.h"
 
 typedef enum gem_form { GEM_DENSE, GEM_SPARSE, GEM_BANDS, GEM_FORMS } gem_form;
 extern const char *const gem_form_names[GEM_FORMS];
-
-/* Band N reaches from edge N to edge N + 1, in keV, or in ADC counts if the settings know no keV.
- * With no edges, one band holds everything. */
-typedef struct gem_bands {
-    size_t edges;
-    double edge[GEM_MAX_BANDS + 1];
-} gem_bands;
 
 /* It starts zeroed but for its first field, and does nothing unless it is opened. */
 typedef struct gem_publisher {
@@ -28,8 +20,7 @@ typedef struct gem_publisher {
     void *socket;
     gem_readout_layout layout;
     uint32_t y_bins, x_bins; /* 0 on a row */
-    size_t bands;
-    uint32_t band_start[GEM_MAX_BANDS + 1]; /* charge bins */
+    gem_band_bins bands;
     size_t subscriptions[GEM_FORMS];
     uint64_t pulse; /* for the headers; the caller counts it */
     /* Messages that ZeroMQ still holds, so the publisher must outlast the network. */
