@@ -13,6 +13,8 @@ typedef struct gem_optional {
     uint64_t value;
 } gem_optional;
 
+typedef enum gem_emissivity_shape { GEM_PEAKED, GEM_HOLLOW, GEM_CRESCENT } gem_emissivity_shape;
+
 typedef struct gem_config {
     struct {
         gem_decimal clock_hz;
@@ -52,6 +54,8 @@ typedef struct gem_config {
         uint64_t events, seed;
         gem_decimal photon_rate, temperature, energy_min, energy_max, centre, width, background;
         char image[GEM_PATH_BYTES];
+        gem_emissivity_shape emissivity;
+        char emissivity_table[GEM_PATH_BYTES];
         uint64_t start;
         bool bremsstrahlung;
         gem_decimal line_share;

@@ -6,7 +6,9 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "gen/cameras.h"
 #include "gen/image.h"
+#include "plasma/sight.h"
 
 gem_grid gem_grid_of(const gem_config *config) {
     const uint32_t channels = (uint32_t)config->detector.channels.value;
@@ -97,26 +99,42 @@ static gem_status tabulate_image(const char *path, gem_grid grid, gsl_ran_discre
     return status;
 }
 
-static gem_status open_sawtooth(const gem_config *config, gem_photon_source *source) {
-    const size_t strips = source->grid.cells;
+static void shape_sawteeth(const gem_config *config, gem_grid grid, float *shape) {
     const double centre = gem_decimal_to_double(config->source.centre);
     const double radius = gem_decimal_to_double(config->source.sawtooth_radius);
-    source->sawtooth.period = config->source.sawtooth_period;
-    source->sawtooth.depth = gem_decimal_to_double(config->source.sawtooth_depth);
-    source->sawtooth.crash = gem_decimal_to_double(config->source.sawtooth_crash);
-    source->sawtooth.shape = malloc(strips * sizeof *source->sawtooth.shape);
-    if (!source->sawtooth.shape)
-        return gem_fail_memory();
-    const gem_grid grid = source->grid;
-    for (size_t i = 0; i < strips; i++) {
+    for (size_t i = 0; i < grid.cells; i++) {
         const size_t y = i / grid.columns;
         const double u =
             ((left_edge(grid, i - y * grid.columns, y) + 0.5) / grid.columns - centre) / radius;
         const double v = grid.rows == 1 ? 0 : (((double)y + 0.5) / grid.rows - centre) / radius;
         const double square = u * u + v * v;
-        source->sawtooth.shape[i] = (float)((1 - square) * exp(-square / 2));
+        shape[i] = (float)((1 - square) * exp(-square / 2));
     }
-    return GEM_OK;
+}
+
+/* Without lines of sight, the source is drawn on the detector itself. */
+static gem_status lay_on_detector(const gem_config *config, gem_photon_source *source) {
+    if (config->source.emissivity != GEM_PEAKED || *config->source.emissivity_table)
+        return gem_fail(GEM_INVALID, "an emissivity needs lines of sight; set detector.sight, or "
+                                     "use the profile two-cameras");
+    if (source->sawtooth.period)
+        shape_sawteeth(config, source->grid, source->sawtooth.shape);
+    if (config->source.influx_rate.digits)
+        GEM_TRY(
+            tabulate_strips(config, config->source.influx_width, 0, &source->strips[GEM_IMPURITY]));
+    if (*config->source.image)
+        return tabulate_image(config->source.image, source->grid, &source->strips[GEM_PLASMA]);
+    return tabulate_strips(config, config->source.width,
+                           gem_decimal_to_double(config->source.background),
+                           &source->strips[GEM_PLASMA]);
+}
+
+static gem_status open_sawtooth(const gem_config *config, gem_photon_source *source) {
+    source->sawtooth.period = config->source.sawtooth_period;
+    source->sawtooth.depth = gem_decimal_to_double(config->source.sawtooth_depth);
+    source->sawtooth.crash = gem_decimal_to_double(config->source.sawtooth_crash);
+    source->sawtooth.shape = calloc(source->grid.cells, sizeof *source->sawtooth.shape);
+    return source->sawtooth.shape ? GEM_OK : gem_fail_memory();
 }
 
 static gem_status open_influx(const gem_config *config, gem_photon_source *source) {
@@ -129,7 +147,7 @@ static gem_status open_influx(const gem_config *config, gem_photon_source *sourc
     GEM_TRY(gem_spectrum_open_lines(config->source.influx_lines, &source->spectra[GEM_IMPURITY]));
     if (!source->spectra[GEM_IMPURITY].lines.count)
         return gem_fail(GEM_INVALID, "source.influx_rate needs source.influx_lines");
-    return tabulate_strips(config, config->source.influx_width, 0, &source->strips[GEM_IMPURITY]);
+    return GEM_OK;
 }
 
 gem_status gem_photon_source_open(const gem_config *config, gem_photon_source *source) {
@@ -145,11 +163,8 @@ gem_status gem_photon_source_open(const gem_config *config, gem_photon_source *s
     if (config->source.influx_rate.digits)
         GEM_TRY(open_influx(config, source));
     GEM_TRY(gem_spectrum_open(config, &source->spectra[GEM_PLASMA]));
-    if (*config->source.image)
-        return tabulate_image(config->source.image, source->grid, &source->strips[GEM_PLASMA]);
-    return tabulate_strips(config, config->source.width,
-                           gem_decimal_to_double(config->source.background),
-                           &source->strips[GEM_PLASMA]);
+    return gem_config_has_sight(config) ? gem_cameras_view(config, source)
+                                        : lay_on_detector(config, source);
 }
 
 void gem_photon_source_close(gem_photon_source *source) {

@@ -49,7 +49,7 @@ typedef struct gem_photon_source {
     struct {
         uint64_t period;
         double depth, crash;
-        float *shape; /* for each strip: 1 at the centre, and below 0 outside the core */
+        float *shape; /* for each strip: at most 1, and below 0 outside the core */
     } sawtooth;
     struct {
         double start, rise, decay;

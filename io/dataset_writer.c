@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "io/inputs.h"
+#include "plasma/sight.h"
 
 static gem_short_text stream_name(size_t stream) {
     gem_short_text name;
@@ -19,6 +20,8 @@ static gem_short_text photons_name(size_t stream) {
 }
 
 static gem_short_text table_name(const gem_key *key, const char *path) {
+    if (key->offset == offsetof(gem_config, detector.sight))
+        return (gem_short_text){GEM_LINES_FILE};
     gem_short_text name;
     snprintf(name.text, sizeof name.text, "%s.%s", key->name,
              gem_path_has_extension(path, ".npy") ? "npy" : "csv");
@@ -53,6 +56,19 @@ static gem_status copy_table(gem_dataset_writer *writer, const gem_key *key, con
     return status;
 }
 
+static bool has_built_in_lines(const gem_config *config) {
+    return config->detector.two_cameras && !*config->detector.sight;
+}
+
+static gem_status write_built_in_lines(gem_dataset_writer *writer, const gem_config *config) {
+    gem_sight sight;
+    FILE *file;
+    GEM_TRY(gem_sight_read(NULL, config, &sight));
+    GEM_TRY(gem_dataset_writer_add_file(writer, GEM_LINES_FILE, &file));
+    gem_sight_write(file, &sight);
+    return GEM_OK;
+}
+
 gem_status gem_dataset_writer_open(gem_dataset_writer *writer, const char *folder,
                                    const gem_config *config, bool replace) {
     *writer = (gem_dataset_writer){
@@ -62,7 +78,7 @@ gem_status gem_dataset_writer_open(gem_dataset_writer *writer, const char *folde
     for (const gem_key *key = gem_keys; key < gem_keys + GEM_KEYS; key++)
         if (key->kind == GEM_KEY_FILE && *((const char *)config + key->offset))
             GEM_TRY(copy_table(writer, key, (const char *)config + key->offset));
-    return GEM_OK;
+    return has_built_in_lines(config) ? write_built_in_lines(writer, config) : GEM_OK;
 }
 
 gem_status gem_dataset_writer_spare_truth(const gem_dataset_writer *writer) {
@@ -128,6 +144,9 @@ static void remove_rest_of(const gem_data *old, const gem_dataset_writer *writer
         if (gem_keys[k].kind == GEM_KEY_FILE && !strcmp(basename(path), name.text))
             remove_unless_written(writer, name.text);
     }
+    gem_config config;
+    if (gem_settings_resolve(&old->settings, &config) == GEM_OK && has_built_in_lines(&config))
+        remove_unless_written(writer, GEM_LINES_FILE);
     for (size_t s = 0; s < old->streams.count; s++) {
         const gem_source *source = &old->source[s];
         if (!strcmp(basename(source->name), stream_name(s).text))

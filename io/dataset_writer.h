@@ -6,6 +6,7 @@
 #include "core/dataset.h"
 #include "io/output.h"
 
+#define GEM_LINES_FILE "lines.csv"
 #define GEM_TRUTH_FILE "truth.npy"
 #define GEM_TRUE_CALIBRATION_FILE "true-calibration.csv"
 
@@ -22,7 +23,8 @@ typedef struct gem_dataset_writer {
 } gem_dataset_writer;
 
 /* Without `replace`, refuses to write over any file. The tables that the settings name are copied
- * in, so that the set stands alone. Close the writer even after a failure. */
+ * in, and so are built-in lines of sight, so that the set stands alone. Close the writer even after
+ * a failure. */
 gem_status gem_dataset_writer_open(gem_dataset_writer *writer, const char *folder,
                                    const gem_config *config, bool replace);
 
