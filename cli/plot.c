@@ -2,10 +2,12 @@
 #include <math.h>
 
 #include "cli/cli.h"
+#include "plasma/tomogram.h"
 #include "plots/clusters.h"
 #include "plots/histogram.h"
 #include "plots/result.h"
 #include "plots/roofline.h"
+#include "plots/tomogram.h"
 
 enum { KEEP = CLI_OWN_KEYS, KIND, LOG, TIME, POSITION, ENERGY, Y };
 
@@ -184,10 +186,11 @@ gem_status cli_plot(int argc, char **argv) {
         .options = options,
         .parser = parse,
         .args_doc = "RESULT.json|HIST.h5|HIST.npy|CLUSTERS.csv...|BACKEND.ncu.csv... -o FIGURE",
-        .doc = "Draw a benchmark result, a histogram, the sizes and spectra of lists of "
-               "clusters, or a roofline, with gnuplot.\vA .npy file holds no axes. They "
-               "are shown in bins, unless --profile and --set give the settings that it was made "
-               "with, as in --profile DATA/dataset.ini.",
+        .doc =
+            "Draw a benchmark result, a histogram, a tomogram, the sizes and spectra of lists of "
+            "clusters, or a roofline, with gnuplot.\vA .npy file holds no axes. They "
+            "are shown in bins, unless --profile and --set give the settings that it was made "
+            "with, as in --profile DATA/dataset.ini.",
         .children = children};
     arguments given = {.view.warn = warn};
     for (int axis = 0; axis < GEM_MOST_AXES; axis++)
@@ -198,6 +201,8 @@ gem_status cli_plot(int argc, char **argv) {
     GEM_TRY(gem_figure_open(given.path, given.keep, &figure));
     const gem_status status =
         given.is_roofline ? gem_roofline_draw(given.inputs, given.input_count, warn, figure)
+        : gem_path_is_tomogram(given.inputs[0])
+            ? gem_tomogram_figure_draw(given.inputs[0], &given.view, figure)
         : is_histogram(given.inputs[0]) ? plot_histogram(&given, figure)
         : gem_path_has_extension(given.inputs[0], ".json")
             ? plot_result(&given, figure)

@@ -1,6 +1,7 @@
 #include "io/hdf5_file.h"
 
 #include <fcntl.h>
+#include <hdf5_hl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
@@ -194,4 +195,25 @@ gem_status gem_hdf5_transfer(const gem_hdf5 *self, hid_t dataset, hid_t type, in
         result = self->is_written ? H5Dwrite(dataset, type, block, space, H5P_DEFAULT, memory)
                                   : H5Dread(dataset, type, block, space, H5P_DEFAULT, memory);
     return release(self, block, release(self, space, gem_hdf5_check(self, result)));
+}
+
+gem_status gem_hdf5_put_scale(gem_hdf5 *self, hid_t scaled, unsigned axis, const gem_scale *scale) {
+    const hsize_t bins = scale->bins;
+    hid_t space, dataset;
+    GEM_TRY(gem_hdf5_hold(self, H5Screate_simple(1, &bins, NULL), &space));
+    GEM_TRY(gem_hdf5_hold(self,
+                          H5Dcreate2(self->file, scale->name, H5T_IEEE_F64LE, space, H5P_DEFAULT,
+                                     H5P_DEFAULT, H5P_DEFAULT),
+                          &dataset));
+    double centres[4096];
+    for (hsize_t first = 0; first < bins; first += GEM_COUNT(centres)) {
+        const hsize_t count = GEM_MIN(bins - first, GEM_COUNT(centres));
+        for (hsize_t i = 0; i < count; i++)
+            centres[i] = scale->origin + ((double)(first + i) + 0.5) * scale->bin_width;
+        GEM_TRY(gem_hdf5_transfer(self, dataset, H5T_IEEE_F64LE, 1, &first, &count, centres));
+    }
+    GEM_TRY(gem_hdf5_put_text(self, dataset, "units", scale->unit));
+    GEM_HDF5_TRY(self, H5DSset_scale(dataset, scale->name));
+    GEM_HDF5_TRY(self, H5DSattach_scale(scaled, dataset, axis));
+    return gem_hdf5_check(self, H5DSset_label(scaled, axis, scale->name));
 }

@@ -51,6 +51,9 @@ gem_status gem_hdf5_put_text(const gem_hdf5 *self, hid_t object, const char *nam
 gem_status gem_hdf5_put_number(const gem_hdf5 *self, hid_t object, const char *name,
                                uint64_t value);
 
+/* Writes the centres of the scale's bins as a dataset, and makes that the scale of this axis. */
+gem_status gem_hdf5_put_scale(gem_hdf5 *self, hid_t scaled, unsigned axis, const gem_scale *scale);
+
 /* Properties for a compressed dataset with chunks of this shape. */
 gem_status gem_hdf5_compression(gem_hdf5 *self, int axes, const hsize_t *chunk, hid_t *properties);
 

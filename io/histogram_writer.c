@@ -1,6 +1,5 @@
 #include "io/histogram_writer.h"
 
-#include <hdf5_hl.h>
 #include <inttypes.h>
 
 enum { CHUNK_BINS = 1 << 18, BEST_COMPRESSION = 250 };
@@ -172,28 +171,6 @@ gem_status gem_histogram_writer_take(void *context, uint64_t first_slice, uint64
     return store(writer, first_slice, first_slice + slices, bins);
 }
 
-static gem_status write_scale(gem_hdf5 *file, hid_t histogram, unsigned axis,
-                              const gem_scale *scale) {
-    const hsize_t bins = scale->bins;
-    hid_t space, dataset;
-    GEM_TRY(gem_hdf5_hold(file, H5Screate_simple(1, &bins, NULL), &space));
-    GEM_TRY(gem_hdf5_hold(file,
-                          H5Dcreate2(file->file, scale->name, H5T_IEEE_F64LE, space, H5P_DEFAULT,
-                                     H5P_DEFAULT, H5P_DEFAULT),
-                          &dataset));
-    double centres[4096];
-    for (hsize_t first = 0; first < bins; first += GEM_COUNT(centres)) {
-        const hsize_t count = GEM_MIN(bins - first, GEM_COUNT(centres));
-        for (hsize_t i = 0; i < count; i++)
-            centres[i] = scale->origin + ((double)(first + i) + 0.5) * scale->bin_width;
-        GEM_TRY(gem_hdf5_transfer(file, dataset, H5T_IEEE_F64LE, 1, &first, &count, centres));
-    }
-    GEM_TRY(gem_hdf5_put_text(file, dataset, "units", scale->unit));
-    GEM_HDF5_TRY(file, H5DSset_scale(dataset, scale->name));
-    GEM_HDF5_TRY(file, H5DSattach_scale(histogram, dataset, axis));
-    return gem_hdf5_check(file, H5DSset_label(histogram, axis, scale->name));
-}
-
 static gem_status put_digest(const gem_hdf5 *file, const char *name, uint64_t digest) {
     char text[17];
     snprintf(text, sizeof text, "%016" PRIx64, digest);
@@ -222,7 +199,7 @@ static gem_status describe(gem_histogram_writer *writer, const gem_run_facts *fa
     GEM_TRY(gem_hdf5_put_number(file, counters, "masked", facts->masked));
     const gem_shape shape = gem_histogram_writer_shape(writer);
     for (unsigned axis = 0; axis < shape.axes; axis++)
-        GEM_TRY(write_scale(file, writer->dataset, axis, &shape.of[axis]));
+        GEM_TRY(gem_hdf5_put_scale(file, writer->dataset, axis, &shape.of[axis]));
     return GEM_OK;
 }
 

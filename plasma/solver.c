@@ -12,8 +12,8 @@
 enum { LEVELS = 46, LINES = GEM_MOST_SIGHT_LINES };
 static const double decades = 4.5, core_radius = 0.3;
 
-/* The share by which a model of pixels may miss a channel, however many counts that has. */
-static const double model_error = 0.01;
+/* The share by which pixels and some pile-up may miss a channel, however many counts that has. */
+static const double model_error = 0.02;
 
 /* A pixel whose centre is in the plasma. */
 typedef struct pixel {
@@ -282,7 +282,7 @@ static void judge(gem_solver *self, const double *counts, const double *weights)
 }
 
 const gem_frame *gem_solver_solve(gem_solver *self, const double *counts) {
-    double integrals[LINES], of_modes[LINES], weights[LINES];
+    double integrals[LINES] = {0}, of_modes[LINES] = {0}, weights[LINES];
     for (size_t l = 0; l < self->lines; l++)
         integrals[l] = counts[l] / self->etendue[l];
     to_modes(self, integrals, of_modes);
@@ -294,7 +294,7 @@ const gem_frame *gem_solver_solve(gem_solver *self, const double *counts) {
 }
 
 void gem_solver_weigh_core(gem_solver *self, double *weights) {
-    double of_modes[LINES];
+    double of_modes[LINES] = {0};
     to_modes(self, self->core_with_line, of_modes);
     to_lines(self, of_modes, weights);
     for (size_t l = 0; l < self->lines; l++)

@@ -6,7 +6,6 @@
 # flags  is_image, spectrum_is_log
 # axes   time, position, charge and y, each with _label, _from and _to
 # image  fills_hexagons, has_outlines, row_pitch, colour_top, brightest
-set palette defined (0 '#440154', 1 '#414487', 2 '#2a788e', 3 '#22a884', 4 '#7ad151', 5 '#fde725')
 sum_block(side) = is_image > 0 ? side : 2 * side + 1
 
 # The step of 1, 2 or 5 times a power of ten at which a panel's labels do not touch one another.

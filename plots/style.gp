@@ -6,3 +6,4 @@ colour_of(i) = colour[i <= 8 ? int(i) : (int(i) - 1) % 8 + 9]
 set border 3 linecolor rgb '#555555'
 set tics nomirror out scale 0.6,0.3
 set grid linetype 1 linecolor rgb '#e4e4e4'
+set palette defined (0 '#440154', 1 '#414487', 2 '#2a788e', 3 '#22a884', 4 '#7ad151', 5 '#fde725')

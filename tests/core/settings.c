@@ -153,8 +153,10 @@ static void every_limit_survives_writing_back(void **state) {
             char text[GEM_PATH_BYTES];
             assert_ok(gem_key_parse(key, end ? key->max : key->min, NULL, &config));
             gem_key_format(key, &config, text);
-            assert_ok(gem_parse_decimal(text, &written));
-            assert_ok(gem_parse_decimal(end ? key->max : key->min, &limit));
+            const bool is_negative = !end && *key->min == '-';
+            assert_int_equal(*text == '-', is_negative);
+            assert_ok(gem_parse_decimal(text + is_negative, &written));
+            assert_ok(gem_parse_decimal(end ? key->max : key->min + is_negative, &limit));
             assert_string_equal(gem_format_decimal(written).text, gem_format_decimal(limit).text);
         }
 }
