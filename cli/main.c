@@ -13,6 +13,7 @@ static const struct {
                 {"export", "Write the events in another format", cli_export},
                 {"calibrate", "Find each channel's gain, or how strip planes match", cli_calibrate},
                 {"run", "Analyse data: merge, packs, clusters, histogram", cli_run},
+                {"trace", "Give time traces, corrected for pile-up", cli_trace},
                 {"serve", "Analyse live streams, and publish or record the slices", cli_serve},
                 {"replay", "Send data to a server, as its cards would", cli_replay},
                 {"retune", "Send new cuts or a new calibration to a server", cli_retune},
