@@ -13,7 +13,7 @@
  * for main to print. */
 typedef gem_status cli_command(int argc, char **argv);
 cli_command cli_gen, cli_run, cli_bench, cli_plot, cli_compare, cli_diff, cli_info;
-cli_command cli_import, cli_export, cli_score, cli_calibrate, cli_trace;
+cli_command cli_import, cli_export, cli_score, cli_calibrate, cli_trace, cli_tomo;
 cli_command cli_replay, cli_serve, cli_retune, cli_plan, cli_report;
 
 /* The first and the last call of a main. The last prints any failure, and gives the exit status. */

@@ -17,6 +17,7 @@ static const struct {
                 {"serve", "Analyse live streams, and publish or record the slices", cli_serve},
                 {"replay", "Send data to a server, as its cards would", cli_replay},
                 {"retune", "Send new cuts or a new calibration to a server", cli_retune},
+                {"tomo", "Reconstruct the plasma from lines of sight", cli_tomo},
                 {"score", "Hold clusters against the true photons", cli_score},
                 {"bench", "Time back ends, and check that they agree", cli_bench},
                 {"plot", "Draw a benchmark result, a histogram or lists of clusters", cli_plot},
