@@ -68,7 +68,8 @@ $(foreach source,$(MPI_SOURCES),$(eval FLAGS_$(source) = $$(MPI_FLAGS)))
 objects = $(patsubst %,$(BUILD)/obj/%.o,$1)
 LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES)) $(BUILD)/made/profiles.o $(BUILD)/made/octave.o \
     $(if $(filter 1,$(CUDA)),$(BUILD)/made/nested-link.o)
-TOOL_OBJECTS := $(call objects,$(TOOL_SOURCES)) $(BUILD)/made/plots.o $(BUILD)/made/sweeps.o $(BUILD)/made/build.o
+TOOL_OBJECTS := $(call objects,$(TOOL_SOURCES)) $(BUILD)/made/plots.o $(BUILD)/made/sweeps.o $(BUILD)/made/page.o \
+    $(BUILD)/made/build.o
 CLI_OBJECTS := $(call objects,$(CLI_SOURCES))
 REPORTER_OBJECTS := $(call objects,$(REPORTER_SOURCES))
 TEST_OBJECTS := $(call objects,$(TEST_SOURCES))
@@ -83,7 +84,7 @@ MAKEFLAGS += -j$(CORES)
 endif
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all help deps deps-lint deps-octave deps-browser test test-gpu test-slow tests demo lint format clean FORCE
+.PHONY: all help deps deps-lint deps-octave deps-browser test test-gpu test-slow tests demo demo-live lint format clean FORCE
 .PHONY: paper paper-measure paper-report nsys ncu roofline gate-trial bundle install uninstall dist test-install mpi mpi-tests
 
 all: $(BUILD)/gemsxr $(LIBRARIES) $(BUILD)/gemsxr.1 $(BUILD)/paper-report mpi ## build the programs and the libraries (the default)
@@ -133,11 +134,15 @@ test-install: all dist ## install this build, the tarball and a clone, and use e
 
 # A measurement waits for all else that was asked for, and for the measurements before it, so that
 # nothing runs beside it.
-MEASUREMENTS := $(filter demo paper paper-measure nsys ncu roofline gate-trial sweep-%,$(MAKECMDGOALS))
+MEASUREMENTS := $(filter demo demo-live paper paper-measure nsys ncu roofline gate-trial sweep-%,$(MAKECMDGOALS))
 $(foreach goal,$(MEASUREMENTS),$(eval $(goal): | $(filter deps% test% lint,$(MAKECMDGOALS)) $(EARLIER))$(eval EARLIER += $(goal)))
 
 demo: all ## generate, benchmark and plot the reference set
 	@bench/demo.sh $(BUILD)/gemsxr $(BUILD)/demo
+
+WEB ?= *
+demo-live: $(BUILD)/gemsxr ## replay a pulse with an alarm, over and over, to the control room's page; WEB is its address
+	@live/demo.sh $< $(BUILD)/demo-live '$(WEB)'
 
 PAPER ?= $(BUILD)/paper$(if $(QUICK),-quick)
 paper: all ## reproduce the study: measure, then report; QUICK=1 on a small input
@@ -195,7 +200,7 @@ TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_S
 
 lint: $(addprefix tidy/,$(TIDIED)) | deps-lint ## clang-format, clang-tidy, shellcheck, flake8, strict warnings
 	clang-format --dry-run --Werror $(CODE)
-	shellcheck .ci/run bench/*.sh paper/*.sh results/*.sh packaging/*.sh packaging/*.bash tests/*/*.sh
+	shellcheck .ci/run bench/*.sh live/*.sh paper/*.sh results/*.sh packaging/*.sh packaging/*.bash tests/*/*.sh
 	flake8 --max-line-length 100 tests
 	$(MAKE) BUILD=$(BUILD)/lint WERROR=1 CUDA_ARCH=$(firstword $(ARCHITECTURES)) all
 
@@ -325,6 +330,9 @@ $(BUILD)/made/plots.c: FORCE
 
 $(BUILD)/made/sweeps.c: FORCE
 	@$(call update,packaging/embed.sh gem_sweeps $(sort $(wildcard bench/sweeps/*.ini)))
+
+$(BUILD)/made/page.c: FORCE
+	@$(call update,packaging/embed.sh gem_page_files $(sort $(wildcard live/page/*)))
 
 $(BUILD)/made/octave.c: FORCE
 	@$(call update,packaging/embed.sh gem_octave_scripts $(sort $(wildcard paper/*.m kernels/baselines/*.m)))

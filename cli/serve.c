@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <math.h>
 #include <signal.h>
 
 #include "cli/network.h"
@@ -6,11 +7,11 @@
 #include "io/output.h"
 #include "live/server.h"
 
-enum { IO_THREADS = CLI_OWN_KEYS, CARDS, BANDS, UNTIL_END };
+enum { IO_THREADS = CLI_OWN_KEYS, CARDS, BANDS, LINES, UNTIL_END };
 enum { TIMEOUT = UNTIL_END + 1, MAX_HOLD, MAX_LEAP, MAX_MESSAGE, QUEUE, DISK_QUEUE, PUBLISH_QUEUE };
 enum { GRACE = PUBLISH_QUEUE + 1, ADDRESS }; /* and the keys after it, by gem_port */
 
-static const char *const port_names[GEM_PORTS] = {"listen", "publish", "control", "metrics"};
+static const char *const port_names[GEM_PORTS] = {"listen", "publish", "control", "metrics", "web"};
 
 typedef struct serve {
     cli_analysis given;
@@ -23,9 +24,15 @@ typedef struct serve {
 static const struct argp_option options[] = {
     {"cards", CARDS, "N", 0, "The number of cards that send", 0},
     {"listen", ADDRESS + GEM_LISTEN, "ADDRESS", 0, "Take the cards' messages here", 0},
+    /* These stay short for --listen. Since --usage cannot show that, it leaves --lines out. */
+    {"l", 0, 0, OPTION_ALIAS | OPTION_HIDDEN, 0, 0},
+    {"li", 0, 0, OPTION_ALIAS | OPTION_HIDDEN, 0, 0},
     {"publish", ADDRESS + GEM_PUBLISH, "ADDRESS", 0, "Publish each slice here", 0},
     {"control", ADDRESS + GEM_CONTROL, "ADDRESS", 0, "Take `gemsxr retune` here", 0},
     {"metrics", ADDRESS + GEM_METRICS, "ADDRESS", 0, "Answer Prometheus here, over HTTP", 0},
+    {"web", ADDRESS + GEM_WEB, "ADDRESS", 0, "Serve the control room's page here", 0},
+    {"lines", LINES, "LINES.csv", OPTION_NO_USAGE,
+     "Reconstruct along these lines of sight, and raise the alarm", 0},
     {"output", 'o', "HIST.h5", 0, "Record the slices; with %d in the name, a file for each pulse",
      0},
     {"bands", BANDS, "EDGES", 0, "Of the published bands, in keV or else ADC counts: 2,4,8", 0},
@@ -90,6 +97,10 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     case BANDS:
         cli_parse_bands(state, argument, &given->bands);
         break;
+    case LINES:
+        given->watches_plasma = true;
+        given->lines = argument;
+        break;
     case UNTIL_END:
         given->until_end = true;
         break;
@@ -134,7 +145,9 @@ static void announce(const gem_server *server) {
         const char *address = gem_server_address(server, port);
         if (!gem_address_is_local(address))
             cli_warn("%s is open to the network, with no authentication", address);
-        if (*address)
+        if (port == GEM_WEB && !strncmp(address, "tcp", strlen("tcp")))
+            fprintf(stderr, "gemsxr: web at http%s/\n", address + strlen("tcp"));
+        else if (*address)
             fprintf(stderr, "gemsxr: %s at %s\n", port_names[port], address);
     }
 }
@@ -156,6 +169,8 @@ static gem_status print_json(const serve *self, const gem_server_totals *totals)
         "dropped_events", json_by_incident(totals->losses.dropped_events), "missing_messages",
         (json_int_t)GEM_MIN(totals->losses.missing_messages, INT64_MAX));
     gem_json_put(&object, "pulses", json_integer((json_int_t)totals->pulses));
+    if (totals->alarm.is_watched)
+        gem_json_put(&object, "alarm", gem_json_alarm(&totals->alarm));
     json_t *files = gem_server_recordings(self->server), *first = json_array_get(files, 0);
     if (first) {
         gem_json_put(&object, "shape", json_incref(json_object_get(first, "shape")));
@@ -164,6 +179,17 @@ static gem_status print_json(const serve *self, const gem_server_totals *totals)
     if (files)
         gem_json_put(&object, "recordings", json_incref(files));
     return gem_json_print(object);
+}
+
+static void print_alarm(const gem_alarm_totals *alarm) {
+    printf("%-16s %" PRIu64, "alarms", alarm->count);
+    if (alarm->count)
+        printf(", over %" PRIu64 " slices; the last began at %.13g s%s", alarm->slices,
+               alarm->began_seconds, alarm->is_on ? " and is still on" : "");
+    putchar('\n');
+    if (!isnan(alarm->ratio) && !isnan(alarm->usual))
+        printf("%-16s %.3g at the end, and usually %.3g\n", "impurity_ratio", alarm->ratio,
+               alarm->usual);
 }
 
 static void print_text(const serve *self, const gem_server_totals *totals) {
@@ -190,6 +216,8 @@ static void print_text(const serve *self, const gem_server_totals *totals) {
                    gem_incident_names[kind], losses->incidents[kind], losses->dropped_events[kind]);
     if (losses->missing_messages)
         printf("%-16s %" PRIu64 "\n", "missing_messages", losses->missing_messages);
+    if (totals->alarm.is_watched)
+        print_alarm(&totals->alarm);
 }
 
 static void warn_of_totals(const gem_server_totals *totals) {

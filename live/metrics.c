@@ -1,14 +1,10 @@
 #include "live/metrics.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <microhttpd.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "base/trace.h"
-
-/* A client that neither sends nor reads for this long is dropped. */
-enum { IDLE_SECONDS = 60 };
 
 /* The upper bounds in seconds; the last bucket has none. */
 static const double bounds[GEM_LATENCY_BUCKETS - 1] = {
@@ -43,7 +39,7 @@ static void family(page *out, const char *name, const char *help) {
 
 static void single(page *out, const char *name, double value, const char *help) {
     family(out, name, help);
-    fprintf(out->file, "gemsxr_%s %.15g\n", name, value);
+    fprintf(out->file, isnan(value) ? "gemsxr_%s NaN\n" : "gemsxr_%s %.15g\n", name, value);
 }
 
 static void labelled(const page *out, const char *label, const char *text, uint64_t value) {
@@ -95,6 +91,13 @@ static void write_latency(page *out, const gem_server_totals *totals) {
            "The longest latency so far.");
 }
 
+static void write_alarm(page *out, const gem_alarm_totals *alarm) {
+    single(out, "alarm", alarm->is_on, "1 while the alarm is on.");
+    single(out, "alarms_total", (double)alarm->count, "Alarms that have begun.");
+    single(out, "impurity_ratio", alarm->ratio, "The core's impurity band over the rest.");
+    single(out, "usual_impurity_ratio", alarm->usual, "What the alarm compares that with.");
+}
+
 static void write_page(page *out, const gem_metrics *self) {
     const gem_server_totals *totals = self->totals;
     write_cards(out, self->intake);
@@ -112,55 +115,25 @@ static void write_page(page *out, const gem_metrics *self) {
     labelled(out, "queue", "input", gem_queue_bytes(&self->intake->inbox->queue));
     labelled(out, "queue", "disk", gem_queue_bytes(self->disk_queue));
     family(out, "subscribed", "1 while someone takes this form.");
-    for (gem_form form = 0; form < GEM_FORMS; form++)
+    for (gem_form form = 0; form < gem_forms_offered(totals->alarm.is_watched); form++)
         labelled(out, "form", gem_form_names[form], self->publisher->subscriptions[form] > 0);
     write_losses(out, &totals->losses);
     write_latency(out, totals);
+    if (totals->alarm.is_watched)
+        write_alarm(out, &totals->alarm);
 }
 
-/* Returns NULL for want of memory. */
-static struct MHD_Response *make_response(const gem_metrics *self) {
-    char *body = NULL;
-    size_t size = 0;
-    FILE *file = open_memstream(&body, &size);
-    if (!file)
-        return NULL;
-    write_page(&(page){.file = file}, self);
-    struct MHD_Response *response =
-        fclose(file) == 0 ? MHD_create_response_from_buffer(size, body, MHD_RESPMEM_MUST_COPY)
-                          : NULL;
-    free(body);
-    return response;
-}
-
-/* Every request gets the one page, whatever its path, and then the connection is closed. */
-// NOLINTBEGIN(readability-non-const-parameter): libmicrohttpd sets the parameters.
-static enum MHD_Result answer(void *metrics, struct MHD_Connection *connection, const char *path,
-                              const char *method, const char *version, const char *upload,
-                              size_t *upload_bytes, void **request) {
-    // NOLINTEND(readability-non-const-parameter)
-    (void)path, (void)method, (void)version, (void)upload, (void)upload_bytes, (void)request;
-    struct MHD_Response *response = make_response(metrics);
-    if (!response)
-        return MHD_NO;
-    const bool is_queued =
-        MHD_add_response_header(response, "Content-Type", "text/plain; version=0.0.4") &&
-        MHD_add_response_header(response, "Connection", "close") &&
-        MHD_queue_response(connection, MHD_HTTP_OK, response);
-    MHD_destroy_response(response);
-    return is_queued ? MHD_YES : MHD_NO;
+/* Every request gets the one page, whatever its method and path. */
+static gem_http_reply answer(void *metrics, const char *method, const char *path, FILE *body) {
+    (void)method, (void)path;
+    write_page(&(page){.file = body}, metrics);
+    return (gem_http_reply){MHD_HTTP_OK, "text/plain; version=0.0.4"};
 }
 
 gem_status gem_metrics_open(gem_metrics *metrics, const char *address, gem_address *bound) {
     metrics->second_began_ns = gem_now_ns();
-    GEM_TRY(gem_listener_open(address, bound, &metrics->listener));
-    /* libmicrohttpd closes the listener. */
-    metrics->http =
-        MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, answer, metrics, MHD_OPTION_LISTEN_SOCKET,
-                         metrics->listener.descriptor, MHD_OPTION_CONNECTION_TIMEOUT,
-                         (unsigned)IDLE_SECONDS, MHD_OPTION_END);
-    return metrics->http ? GEM_OK
-                         : gem_fail(GEM_FAILED, "cannot answer HTTP at %s: %m", bound->text);
+    metrics->http = (gem_http){.handler = answer, .context = metrics};
+    return gem_http_open(&metrics->http, address, bound);
 }
 
 static void update_rates(gem_metrics *self) {
@@ -178,12 +151,9 @@ static void update_rates(gem_metrics *self) {
 
 void gem_metrics_answer(gem_metrics *metrics) {
     update_rates(metrics);
-    if (metrics->http)
-        MHD_run(metrics->http);
+    gem_http_answer(&metrics->http);
 }
 
 void gem_metrics_close(gem_metrics *metrics) {
-    if (metrics->http)
-        MHD_stop_daemon(metrics->http);
-    gem_listener_remove(&metrics->listener);
+    gem_http_close(&metrics->http);
 }

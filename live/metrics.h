@@ -3,8 +3,9 @@
 #define GEM_LIVE_METRICS_H
 
 #include "core/rule.h"
+#include "live/alarm.h"
+#include "live/http.h"
 #include "live/intake.h"
-#include "live/listener.h"
 #include "live/publisher.h"
 
 enum { GEM_LATENCY_BUCKETS = 16 };
@@ -16,6 +17,7 @@ typedef struct gem_server_totals {
     uint64_t counters[GEM_COUNTERS], masked;
     gem_readout_layout layout; /* which decides what counters there are */
     gem_losses losses;
+    gem_alarm_totals alarm;
     uint64_t latencies[GEM_LATENCY_BUCKETS], latency_sum_ns, latency_max_ns;
 } gem_server_totals;
 
@@ -29,8 +31,7 @@ typedef struct gem_metrics {
     const gem_publisher *publisher;
     gem_queue *disk_queue;
 
-    gem_listener listener;
-    struct MHD_Daemon *http;
+    gem_http http;
     uint64_t second_began_ns, bytes, slices; /* the totals at that time */
     double bytes_per_second, slices_per_second;
 } gem_metrics;

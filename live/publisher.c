@@ -8,10 +8,11 @@
 #include "base/trace.h"
 #include "io/histogram_file.h"
 #include "io/json.h"
+#include "live/alarm.h"
 #include "live/sparse.h"
 #include "live/wire.h"
 
-const char *const gem_form_names[GEM_FORMS] = {"dense", "sparse", "bands"};
+const char *const gem_form_names[GEM_FORMS] = {"dense", "sparse", "bands", "plasma"};
 
 enum { HEADER_BYTES = 1024, LINGER_MS = 1000 };
 
@@ -51,19 +52,22 @@ void gem_publisher_listen(gem_publisher *publisher) {
     }
 }
 
-static char *describe(const gem_publisher *self, const gem_slice *slice, uint32_t flags,
-                      gem_form form) {
+static char *describe(const gem_publisher *self, const gem_slice *slice,
+                      const gem_plasma_view *view, uint32_t flags, gem_form form) {
     json_t *names = json_array();
     for (gem_incident kind = 0; kind < GEM_INCIDENTS; kind++)
         if (flags >> kind & 1)
             gem_json_append(&names, json_string(gem_incident_names[kind]));
-    json_t *header =
-        json_pack("{si sI sI so sI so s[II] so}", "format", GEM_WIRE_FORMAT, "pulse",
-                  (json_int_t)self->pulse, "number", (json_int_t)slice->number, "start",
-                  json_sprintf("%" PRIu64, slice->start), "version", (json_int_t)slice->version,
-                  "flags", names, "shape", (json_int_t)slice->positions,
-                  (json_int_t)(form == GEM_BANDS ? self->bands.count : slice->charge_bins),
-                  "counters", gem_json_counters(slice->counters, self->layout));
+    const uint64_t shapes[GEM_FORMS][2] = {
+        {slice->positions, slice->charge_bins},
+        {slice->positions, slice->charge_bins},
+        {slice->positions, self->bands.count},
+        {view ? view->pixels.rows : 0, view ? view->pixels.columns : 0}};
+    json_t *header = json_pack(
+        "{si sI sI so sI so s[II] so}", "format", GEM_WIRE_FORMAT, "pulse", (json_int_t)self->pulse,
+        "number", (json_int_t)slice->number, "start", json_sprintf("%" PRIu64, slice->start),
+        "version", (json_int_t)slice->version, "flags", names, "shape", (json_int_t)shapes[form][0],
+        (json_int_t)shapes[form][1], "counters", gem_json_counters(slice->counters, self->layout));
     if (self->x_bins) {
         gem_json_put(&header, "y_bins", json_integer(self->y_bins));
         gem_json_put(&header, "x_bins", json_integer(self->x_bins));
@@ -74,6 +78,8 @@ static char *describe(const gem_publisher *self, const gem_slice *slice, uint32_
             gem_json_append(&edges, json_integer(self->bands.start[i]));
         gem_json_put(&header, "edges", edges);
     }
+    if (form == GEM_TOMOGRAM)
+        gem_json_put(&header, "plasma", gem_json_plasma(view));
     char *text = json_dumps(header, JSON_COMPACT);
     json_decref(header);
     return text;
@@ -95,11 +101,14 @@ static void forget_body(void *bytes, void *publisher) {
     ((gem_publisher *)publisher)->unsent--;
 }
 
-static bool encode(gem_publisher *self, const gem_slice *slice, gem_form form, zmq_msg_t *body) {
+static bool encode(gem_publisher *self, const gem_slice *slice, const gem_plasma_view *view,
+                   gem_form form, zmq_msg_t *body) {
     const size_t bins = (size_t)slice->positions * slice->charge_bins;
     const size_t entries = form == GEM_SPARSE ? gem_sparse_length(slice->bins, bins) : 0;
+    const size_t pixels = view ? (size_t)view->pixels.rows * view->pixels.columns : 0;
     const size_t sizes[GEM_FORMS] = {bins * sizeof(uint32_t), entries * sizeof(gem_entry),
-                                     slice->positions * self->bands.count * sizeof(uint64_t)};
+                                     slice->positions * self->bands.count * sizeof(uint64_t),
+                                     pixels * sizeof(float)};
     void *bytes = malloc(GEM_MAX(sizes[form], 1));
     if (!bytes || zmq_msg_init_data(body, bytes, sizes[form], forget_body, self) != 0) {
         free(bytes);
@@ -110,8 +119,10 @@ static bool encode(gem_publisher *self, const gem_slice *slice, gem_form form, z
         memcpy(bytes, slice->bins, sizes[form]);
     else if (form == GEM_SPARSE)
         gem_sparse_pack(slice->bins, entries, bytes);
-    else
+    else if (form == GEM_BANDS)
         sum_bands(self, slice, bytes);
+    else if (view)
+        memcpy(bytes, view->frame.emissivity, sizes[form]);
     return true;
 }
 
@@ -125,11 +136,12 @@ static bool send_frames(void *socket, const char *topic, const char *header, zmq
 
 /* The socket refuses a message that any subscriber has no room for. Sent again with dropping
  * allowed, it reaches the others, and that one is passed over until it has room. */
-static gem_status send_form(gem_publisher *self, const gem_slice *slice, uint32_t flags,
-                            gem_form form, gem_incidents *incidents) {
+static gem_status send_form(gem_publisher *self, const gem_slice *slice,
+                            const gem_plasma_view *view, uint32_t flags, gem_form form,
+                            gem_incidents *incidents) {
     zmq_msg_t body;
-    char *header = describe(self, slice, flags, form);
-    if (!header || !encode(self, slice, form, &body)) {
+    char *header = describe(self, slice, view, flags, form);
+    if (!header || !encode(self, slice, view, form, &body)) {
         free(header);
         return gem_fail_memory();
     }
@@ -146,12 +158,14 @@ static gem_status send_form(gem_publisher *self, const gem_slice *slice, uint32_
     return GEM_OK;
 }
 
-gem_status gem_publisher_send(gem_publisher *publisher, const gem_slice *slice, uint32_t flags,
+gem_status gem_publisher_send(gem_publisher *publisher, const gem_slice *slice,
+                              const gem_plasma_view *view, uint32_t flags,
                               gem_incidents *incidents) {
     gem_publisher_listen(publisher);
-    for (gem_form form = GEM_FORMS; form-- > 0;) /* the smallest first */
+    for (gem_form form = gem_forms_offered(view);
+         form-- > 0;) /* the alarm first, then the smallest */
         if (publisher->subscriptions[form])
-            GEM_TRY(send_form(publisher, slice, flags, form, incidents));
+            GEM_TRY(send_form(publisher, slice, view, flags, form, incidents));
     return GEM_OK;
 }
 

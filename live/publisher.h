@@ -1,5 +1,5 @@
-/* Publishes slices in three forms, each a topic (docs/wire.md). It never waits, and only makes the
- * forms that someone subscribes to. */
+/* Publishes slices in several forms, each a topic (docs/wire.md). It never waits, and only makes
+ * the forms that someone subscribes to. */
 #ifndef GEM_LIVE_PUBLISHER_H
 #define GEM_LIVE_PUBLISHER_H
 
@@ -10,9 +10,15 @@
 #include "live/incidents.h"
 #include "live/socket.h"
 #include "plasma/bands.h"
+#include "plasma/frame.h"
 
-typedef enum gem_form { GEM_DENSE, GEM_SPARSE, GEM_BANDS, GEM_FORMS } gem_form;
+typedef enum gem_form { GEM_DENSE, GEM_SPARSE, GEM_BANDS, GEM_TOMOGRAM, GEM_FORMS } gem_form;
 extern const char *const gem_form_names[GEM_FORMS];
+
+/* The form after the last that a server has. */
+static inline gem_form gem_forms_offered(bool watches_plasma) {
+    return watches_plasma ? GEM_FORMS : GEM_TOMOGRAM;
+}
 
 /* It starts zeroed but for its first field, and does nothing unless it is opened. */
 typedef struct gem_publisher {
@@ -35,7 +41,9 @@ gem_status gem_publisher_open(gem_publisher *publisher, void *network, const cha
 /* Hears of subscribers that came or went. */
 void gem_publisher_listen(gem_publisher *publisher);
 
-gem_status gem_publisher_send(gem_publisher *publisher, const gem_slice *slice, uint32_t flags,
+/* With a NULL `view`, there is no form GEM_TOMOGRAM. */
+gem_status gem_publisher_send(gem_publisher *publisher, const gem_slice *slice,
+                              const gem_plasma_view *view, uint32_t flags,
                               gem_incidents *incidents);
 
 /* Waits until the subscribers have all that was sent, or take none of it for `patience_ns`. */

@@ -10,6 +10,7 @@
 #include "live/clocks.h"
 #include "live/recorder.h"
 #include "live/retune.h"
+#include "live/web.h"
 
 /* Requests and signals are seen to this often. */
 enum { TICK_NS = 10 * GEM_NS_PER_MS };
@@ -31,6 +32,8 @@ struct gem_server {
     gem_recorder recorder;
     gem_tuner tuner;
     gem_metrics metrics;
+    gem_alarm alarm;
+    gem_web *web;
 };
 
 gem_server_options gem_server_options_default(void) {
@@ -52,16 +55,21 @@ static gem_status take_slice(void *server, const gem_slice *slice) {
     const gem_u128 last_tick = (gem_u128)slice->start + self->config.histogram.time_width - 1;
     uint32_t flags =
         gem_incidents_take_flags(&self->incidents, (uint64_t)GEM_MIN(last_tick, UINT64_MAX));
+    const gem_plasma_view *view;
+    /* Every flag so far tells of a fault in the events. */
+    GEM_TRY(gem_alarm_judge(&self->alarm, slice, !flags, &view));
     const char *obstacle = self->options.recording ? gem_recorder_obstacle(&self->recorder) : NULL;
     if (obstacle) {
         flags |= 1u << GEM_UNRECORDED;
         gem_incident_report(&self->incidents, GEM_UNRECORDED, 0, "slice %" PRIu64 ": %s",
                             slice->number, obstacle);
     }
-    GEM_TRY(gem_publisher_send(&self->publisher, slice, flags, &self->incidents));
+    GEM_TRY(gem_publisher_send(&self->publisher, slice, view, flags, &self->incidents));
     const uint64_t latency_ns = gem_now_ns() - self->intake.arrived_ns;
     gem_totals_add_slice(&self->totals, slice, flags, latency_ns);
+    gem_alarm_note(&self->alarm, slice, view);
     gem_pileup_add(&self->pileup, slice->start, slice->counters);
+    gem_web_add(self->web, slice, self->publisher.pulse, flags, view, latency_ns);
     if (self->options.on_slice)
         self->options.on_slice(self->options.context, slice, flags, latency_ns);
     return self->options.recording && !obstacle ? gem_recorder_put(&self->recorder, slice, flags)
@@ -95,6 +103,7 @@ static gem_status prepare_pulse(gem_server *self) {
     self->before_pulse = self->totals;
     self->pileup = gem_pileup_start(&self->config);
     self->has_warned = false;
+    gem_alarm_restart(&self->alarm);
     return options->recording ? gem_recorder_start(&self->recorder, gem_live_rule(self->live))
                               : GEM_OK;
 }
@@ -145,6 +154,13 @@ static gem_status open_ports(gem_server *self) {
     if (wanted[GEM_METRICS])
         GEM_TRY(gem_metrics_open(&self->metrics, wanted[GEM_METRICS], &bound[GEM_METRICS]));
     GEM_TRY(gem_tuner_open(&self->tuner, self->network, wanted[GEM_CONTROL], &bound[GEM_CONTROL]));
+    const gem_axes *axes = &gem_live_rule(self->live)->axes;
+    self->alarm =
+        (gem_alarm){.totals = &self->totals.alarm, .tuner = &self->tuner, .log = self->options.log};
+    if (self->options.watches_plasma)
+        GEM_TRY(gem_alarm_open(&self->alarm, self->options.lines, &self->config, axes));
+    if (wanted[GEM_WEB])
+        GEM_TRY(gem_web_open(wanted[GEM_WEB], &self->config, axes, &bound[GEM_WEB], &self->web));
     return gem_inbox_open(&self->inbox, self->network, wanted[GEM_LISTEN], &bound[GEM_LISTEN]);
 }
 
@@ -195,6 +211,7 @@ static void see_to_requests(gem_server *self) {
     gem_tuner_answer(&self->tuner);
     gather_totals(self);
     gem_metrics_answer(&self->metrics);
+    gem_web_update(self->web, &self->totals, &self->intake);
     warn_of_pileup(self, false);
 }
 
@@ -282,6 +299,8 @@ void gem_server_close(gem_server *server) {
     gem_publisher_close(&server->publisher);
     gem_tuner_close(&server->tuner);
     gem_metrics_close(&server->metrics);
+    gem_web_close(server->web);
+    gem_alarm_close(&server->alarm);
     gem_network_close(server->network);
     gem_live_free(server->live);
     free(server);

@@ -10,7 +10,14 @@
 
 typedef struct gem_server gem_server;
 
-typedef enum gem_port { GEM_LISTEN, GEM_PUBLISH, GEM_CONTROL, GEM_METRICS, GEM_PORTS } gem_port;
+typedef enum gem_port {
+    GEM_LISTEN,
+    GEM_PUBLISH,
+    GEM_CONTROL,
+    GEM_METRICS,
+    GEM_WEB,
+    GEM_PORTS
+} gem_port;
 
 typedef struct gem_server_options {
     size_t cards;
@@ -21,9 +28,11 @@ typedef struct gem_server_options {
     gem_patience patience;
     uint64_t linger_ns; /* at the end, with a subscriber that takes nothing */
     gem_bands bands;
-    bool until_end; /* stop once every card has said that it has ended */
+    bool watches_plasma; /* reconstructs each slice, and raises the alarm */
+    bool until_end;      /* stop once every card has said that it has ended */
 
     /* The rest may be NULL. Functions are called by the thread that runs the server. */
+    const char *lines;     /* for `watches_plasma`, as for gem_sight_read */
     const char *recording; /* an .h5 file's path, with or without %d (live/recorder.h) */
     gem_log *log;
     gem_log *warn; /* of results that are probably wrong */
