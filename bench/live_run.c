@@ -11,6 +11,7 @@
 #include "base/system.h"
 #include "live/sender.h"
 #include "live/server.h"
+#include "plasma/sight.h"
 
 static const uint64_t patience_ns = (uint64_t)60 * GEM_NS_PER_S;
 
@@ -116,17 +117,23 @@ static gem_status run_in_memory(playback *self) {
     return status;
 }
 
-/* Until the server has ended, it takes every dense slice, as a control system would. */
+static bool is_topic(zmq_msg_t *frame, gem_form form) {
+    const char *topic = gem_form_names[form];
+    return zmq_msg_size(frame) == strlen(topic) &&
+           !memcmp(zmq_msg_data(frame), topic, strlen(topic));
+}
+
+/* Until the server has ended, it takes all that it subscribed to, as a control system would. */
 static void *subscribe(void *context) {
     playback *self = context;
     while (!self->is_over) {
         zmq_msg_t frame;
-        if (gem_socket_receive(self->subscriber, &frame, 1)) {
+        if (!gem_socket_receive(self->subscriber, &frame, 1)) {
+            gem_socket_wait(self->subscriber, 10);
+        } else if (is_topic(&frame, GEM_DENSE)) {
             self->received_ns = gem_now_ns();
             /* Any that went out before the subscription arrived will never come. */
             self->received = self->received ? self->received + 1 : self->published + 1;
-        } else {
-            gem_socket_wait(self->subscriber, 10);
         }
         gem_frames_close(&frame, 1);
     }
@@ -166,7 +173,16 @@ static void note_published(void *context, const gem_slice *slice, uint32_t flags
     await_subscriber(self, slice);
 }
 
+static gem_status subscribe_to(playback *self, gem_form form) {
+    const char *topic = gem_form_names[form];
+    return zmq_setsockopt(self->subscriber, ZMQ_SUBSCRIBE, topic, strlen(topic)) == 0
+               ? GEM_OK
+               : gem_fail(GEM_FAILED, "cannot subscribe: %s", zmq_strerror(errno));
+}
+
 static gem_status open_ends(playback *self) {
+    gem_config config;
+    GEM_TRY(gem_settings_resolve(&self->settings, &config));
     const gem_streams *streams = &self->workload->streams;
     const gem_pace *pace = &self->configuration->feeding.pace;
     gem_server_options options = gem_server_options_default();
@@ -181,6 +197,7 @@ static gem_status open_ends(playback *self) {
     options.publish_queue_bytes = options.disk_queue_bytes =
         GEM_MAX(options.disk_queue_bytes, 2 * gem_workload_histogram_bytes(self->workload));
     options.recording = *self->recording ? self->recording : NULL;
+    options.watches_plasma = gem_config_has_sight(&config);
     options.until_end = true;
     options.on_slice = note_published;
     options.context = self;
@@ -190,10 +207,10 @@ static gem_status open_ends(playback *self) {
 
     GEM_TRY(gem_network_open(1, &self->network));
     GEM_TRY(gem_socket_open(self->network, ZMQ_SUB, 0, &self->subscriber));
-    const char *topic = gem_form_names[GEM_DENSE];
-    if (self->outputs & GEM_PUBLISHED &&
-        zmq_setsockopt(self->subscriber, ZMQ_SUBSCRIBE, topic, strlen(topic)) != 0)
-        return gem_fail(GEM_FAILED, "cannot subscribe: %s", zmq_strerror(errno));
+    if (self->outputs & GEM_PUBLISHED && options.watches_plasma)
+        GEM_TRY(subscribe_to(self, GEM_TOMOGRAM));
+    if (self->outputs & GEM_PUBLISHED)
+        GEM_TRY(subscribe_to(self, GEM_DENSE));
     GEM_TRY(gem_socket_connect(self->subscriber, gem_server_address(self->server, GEM_PUBLISH)));
     return gem_sender_open(
         streams,
