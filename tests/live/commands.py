@@ -21,7 +21,7 @@ import zmq
 GEMSXR, CASE = sys.argv[1:]
 PATIENCE = 60
 PROFILE = "--profile shot/dataset.ini"
-LOCAL = r"tcp://(127\.0\.0\.1|\[::1\]):\d+$|ipc://"
+LOCAL = r"(tcp|http)://(127\.0\.0\.1|\[::1\]):\d+/?$|ipc://"
 SKIPPED = 77
 children = []
 network = zmq.Context()
@@ -479,11 +479,16 @@ def mistakes_are_named():
     Server("--cards 1 --publish ipc://slices").stop()
 
 
-try:
-    signal.signal(signal.SIGALRM, lambda *_: sys.exit("it took too long"))
-    signal.alarm(2 * PATIENCE)
-    gemsxr("gen --profile tiny -o shot")
-    globals()[CASE]()
-finally:
-    for child in children:
-        child.kill()
+def main(case):
+    try:
+        signal.signal(signal.SIGALRM, lambda *_: sys.exit("it took too long"))
+        signal.alarm(2 * PATIENCE)
+        gemsxr("gen --profile tiny -o shot")
+        case()
+    finally:
+        for child in children:
+            child.kill()
+
+
+if __name__ == "__main__":
+    main(globals()[CASE])
