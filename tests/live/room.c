@@ -32,6 +32,7 @@ TEST_GROUP(test_room, ORDINARY) {
     const struct CMUnitTest tests[] = {own_test(bad_lines_and_addresses_are_named),
                                        own_test(listen_keeps_its_abbreviations),
                                        python_test(the_alarm_is_published_logged_and_counted),
+                                       python_test(masks_and_incidents_reach_the_alarm),
                                        python_test(without_lines_nothing_is_new),
                                        python_test(the_state_is_the_histogram),
                                        python_test(a_large_image_is_shown_in_groups),

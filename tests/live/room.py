@@ -16,7 +16,8 @@ import urllib.parse
 import numpy as np
 
 sys.dont_write_bytecode = True
-from commands import CASE, PATIENCE, PROFILE, SKIPPED, Server, gemsxr, main, offline  # noqa: E402
+from commands import (CASE, PATIENCE, PROFILE, SKIPPED, Server, gemsxr, main,  # noqa: E402
+                      offline, receive)
 
 PROJECT = pathlib.Path(__file__).parents[2]
 CAMERAS = "--cards 3 --profile cameras/dataset.ini --lines cameras/lines.csv"
@@ -102,6 +103,25 @@ def the_alarm_is_published_logged_and_counted():
     assert np.isclose(totals["alarm"]["ratio"], headers[-1]["plasma"]["ratio"])
     assert not totals["alarm"]["on"]
     assert [i for i, c in enumerate(state["display"]["history"]) if c["alarm"]] == alarms[1]
+
+
+def masks_and_incidents_reach_the_alarm():
+    def figures(options, retuning=None):
+        server = Server(f"{CAMERAS} --publish * --control * {options}")
+        plasma = server.subscribe("plasma")
+        if retuning:
+            gemsxr(f"retune --to {server.at['control']} {retuning}")
+        server.replay("cameras --flat-out")
+        server.await_metric("slices_total", 13)
+        server.stop()
+        return [receive(plasma)[0]["plasma"] for _ in range(13)]
+
+    generate_cameras("28ms")
+    pathlib.Path("mask.csv").write_text("channel,gain,mask\n" + "".join(
+        f"{channel},1,{int(20 <= channel < 50)}\n" for channel in range(192)))
+    masked = figures("--calibration mask.csv")
+    assert masked[-1]["alarm"] and masked == figures("", "--calibration mask.csv")
+    assert all(f["poor"] and not f["alarm"] for f in figures("--cards 4 --timeout 0.2s"))
 
 
 def without_lines_nothing_is_new():
