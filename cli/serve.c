@@ -186,6 +186,8 @@ static void print_alarm(const gem_alarm_totals *alarm) {
     if (alarm->count)
         printf(", over %" PRIu64 " slices; the last began at %.13g s%s", alarm->slices,
                alarm->began_seconds, alarm->is_on ? " and is still on" : "");
+    if (alarm->unjudged)
+        printf("; %" PRIu64 " slices could not be judged", alarm->unjudged);
     putchar('\n');
     if (!isnan(alarm->ratio) && !isnan(alarm->usual))
         printf("%-16s %.3g at the end, and usually %.3g\n", "impurity_ratio", alarm->ratio,

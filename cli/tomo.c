@@ -21,12 +21,13 @@ typedef struct tomographer {
     gem_settings *settings;
     gem_analyser *analyser;
     gem_histogram_file histogram;
-    uint32_t *bins; /* of one of its slices */
+    uint32_t *bins;     /* of one of its slices */
+    bool *lacks_events; /* for each of its slices, if it is a recording */
     gem_cameras cameras;
     gem_band_bins all, placed;
     gem_tomogram tomogram;
 
-    uint64_t poor, solving_ns;
+    uint64_t poor, lacking, solving_ns;
     bool was_dead[GEM_MOST_SIGHT_LINES];
 } tomographer;
 
@@ -72,23 +73,27 @@ static gem_status take_slice(void *context, const gem_slice *slice) {
     gem_cameras *cameras = &self->cameras;
     double counts[GEM_MOST_SIGHT_LINES];
     gem_cameras_count(cameras, slice->bins, &self->all, 0, counts);
-    gem_cameras_find_dead(cameras, counts);
+    const bool lacks_events = self->lacks_events && self->lacks_events[slice->number];
+    self->lacking += lacks_events;
+    if (!lacks_events)
+        gem_cameras_find_dead(cameras, counts);
     for (size_t l = 0; l < cameras->sight.count; l++)
-        self->was_dead[l] |= cameras->is_dead[l] && !cameras->is_masked[l];
+        self->was_dead[l] |= cameras->dead_for[l] && !cameras->is_masked[l];
     for (size_t band = 0; band < self->placed.count; band++) {
         const uint64_t began = gem_now_ns();
         gem_cameras_count(cameras, slice->bins, &self->placed, band, counts);
-        const gem_frame *frame = gem_solver_solve(cameras->solver, counts);
+        gem_frame frame = *gem_solver_solve(cameras->solver, counts);
         self->solving_ns += gem_now_ns() - began;
-        self->poor += frame->is_poor;
-        GEM_TRY(gem_tomogram_put(&self->tomogram, slice->number, band, frame));
+        self->poor += frame.is_poor && !lacks_events;
+        frame.is_poor |= lacks_events;
+        GEM_TRY(gem_tomogram_put(&self->tomogram, slice->number, band, &frame));
     }
     cli_progress((double)(slice->number + 1) / (double)self->tomogram.slices);
     return GEM_OK;
 }
 
 /* The settings have the histogram's axes. */
-static gem_status begin(tomographer *self, const gem_settings *settings) {
+static gem_status begin(tomographer *self, const gem_settings *settings, gem_optional last_time) {
     gem_config config;
     GEM_TRY(gem_settings_resolve(settings, &config));
     const gem_axes axes = gem_config_rule(&config).axes;
@@ -98,6 +103,19 @@ static gem_status begin(tomographer *self, const gem_settings *settings) {
     if (self->cameras.off_axis)
         cli_warn("%zu lines are left out, as the histogram lacks their channels",
                  self->cameras.off_axis);
+    if (self->bands.edges && !config.dataset.counts_per_kev.digits)
+        cli_warn("the bands are in ADC counts, since dataset.counts_per_kev is not set");
+    const double filled =
+        ((double)last_time.value - (double)gem_axes_slice_start(&axes, axes.time_bins - 1)) /
+        (double)axes.time_width;
+    if (last_time.given && filled > 0 && filled < 0.98)
+        cli_warn("the data fill only %.0f %% of the last slice, so its frame is too dim",
+                 100 * filled);
+    if (self->lines) { /* so that the file names the lines that it was made with */
+        config.detector.two_cameras = !strcmp(self->lines, "two-cameras");
+        snprintf(config.detector.sight, sizeof config.detector.sight, "%s",
+                 config.detector.two_cameras ? "" : self->lines);
+    }
     return gem_tomogram_create(&self->tomogram, self->output, &config, &self->placed,
                                gem_solver_pixels(self->cameras.solver));
 }
@@ -109,7 +127,8 @@ static gem_status reconstruct_data(tomographer *self) {
                                 &self->settings, &config));
     GEM_TRY(gem_analyser_open_sliced(self->data, self->settings, self->given.options, 0, take_slice,
                                      self, &self->analyser));
-    GEM_TRY(begin(self, gem_analyser_settings(self->analyser)));
+    GEM_TRY(begin(self, gem_analyser_settings(self->analyser),
+                  (gem_optional){true, gem_analyser_last_time(self->analyser)}));
     GEM_TRY(gem_analyser_run(self->analyser, &result));
     cli_progress_end();
     for (size_t i = 0; gem_result_warning(result, i); i++)
@@ -117,11 +136,37 @@ static gem_status reconstruct_data(tomographer *self) {
     return GEM_OK;
 }
 
+/* An .h5 file knows its axes, and other settings would only mislabel them. */
+static gem_status apply_layers(tomographer *self, const char *path) {
+    static gem_settings own;
+    const cli_layers *layers = &self->given.layers;
+    own = *self->settings;
+    GEM_TRY(cli_apply_layers(layers, self->settings));
+    if (!gem_path_is_hdf5(path))
+        return GEM_OK;
+    for (size_t i = 0; i < layers->set_count; i++)
+        if (!strncasecmp(layers->keys[i], "histogram.", strlen("histogram.")))
+            return gem_fail(GEM_INVALID,
+                            "%s has its own axes, so %s cannot be set; give the data instead", path,
+                            layers->keys[i]);
+    for (size_t k = 0; k < GEM_KEYS; k++)
+        if (!strncmp(gem_keys[k].name, "histogram.", strlen("histogram.")) ||
+            gem_keys[k].kind == GEM_KEY_CLOCK)
+            self->settings->value[k] = own.value[k];
+    return GEM_OK;
+}
+
+static void note_flags(void *context, uint64_t slice, const gem_slice_row *row) {
+    tomographer *self = context;
+    if (slice < self->histogram.shape[GEM_TIME])
+        self->lacks_events[slice] = row->flags;
+}
+
 /* The file's shape overrides the settings, since a .npy file may come with none. */
 static gem_status fit_to_file(tomographer *self, const char *path) {
     const uint64_t *shape = self->histogram.shape;
     gem_config config;
-    GEM_TRY(cli_apply_layers(&self->given.layers, self->settings));
+    GEM_TRY(apply_layers(self, path));
     GEM_TRY(gem_settings_resolve(self->settings, &config));
     if (self->histogram.is_image || shape[GEM_POSITION] % config.histogram.subdivisions)
         return gem_fail(GEM_INVALID,
@@ -138,9 +183,11 @@ static gem_status reconstruct_histogram(tomographer *self, const char *path) {
     GEM_TRY(gem_settings_new(NULL, &self->settings));
     GEM_TRY(gem_histogram_file_open(&self->histogram, path, self->settings));
     GEM_TRY(fit_to_file(self, path));
-    GEM_TRY(begin(self, self->settings));
-    if (!(self->bins = calloc(shape[GEM_POSITION] * shape[GEM_CHARGE], sizeof *self->bins)))
+    GEM_TRY(begin(self, self->settings, self->histogram.last_time));
+    if (!(self->bins = calloc(shape[GEM_POSITION] * shape[GEM_CHARGE], sizeof *self->bins)) ||
+        !(self->lacks_events = calloc(shape[GEM_TIME], sizeof *self->lacks_events)))
         return gem_fail_memory();
+    GEM_TRY(gem_histogram_file_visit_slices(&self->histogram, note_flags, self));
     for (uint64_t slice = 0; slice < shape[GEM_TIME]; slice++) {
         GEM_TRY(gem_histogram_file_read(&self->histogram, slice, 0, 0, shape[GEM_POSITION],
                                         self->bins));
@@ -159,6 +206,8 @@ static void warn_of_doubts(const tomographer *self, uint64_t frames) {
         cli_warn("these channels were dark between bright ones, and were left out with their "
                  "neighbours:%s",
                  dead);
+    if (self->lacking)
+        cli_warn("%" PRIu64 " slices may lack events, and are marked in /poor", self->lacking);
     if (self->poor)
         cli_warn("%" PRIu64 " of %" PRIu64
                  " frames do not explain their counts, and are marked in /poor; "
@@ -213,6 +262,7 @@ gem_status cli_tomo(int argc, char **argv) {
     gem_cameras_close(&self.cameras);
     gem_histogram_file_close(&self.histogram);
     free(self.bins);
+    free(self.lacks_events);
     gem_analyser_free(self.analyser);
     gem_settings_free(self.settings);
     gem_data_free(self.data);

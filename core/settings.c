@@ -187,6 +187,8 @@ gem_status gem_settings_resolve(const gem_settings *settings, gem_config *config
                         ")",
                         origin_of(settings, offsetof(gem_config, clusters.min_size)),
                         config->clusters.min_size, config->clusters.max_size);
+    /* Or a histogram, which keeps no file, would pass for one of the built-in lines. */
+    config->detector.two_cameras &= !*config->detector.sight;
     GEM_TRY(settle_record(settings, config));
     return check_readout(settings, config);
 }

@@ -9,19 +9,35 @@ gem_status gem_alarm_open(gem_alarm *alarm, const char *lines, const gem_config 
         (gem_alarm_totals){.is_watched = true, .began_seconds = NAN, .ratio = NAN, .usual = NAN};
     alarm->clock_hz = gem_decimal_to_double(config->dataset.clock_hz);
     GEM_TRY(gem_watch_open(lines, config, axes, &alarm->watch));
-    return gem_watch_mask(alarm->watch, alarm->tuner->calibration);
+    gem_watch_retune(alarm->watch, alarm->tuner->calibration);
+    return GEM_OK;
 }
 
-gem_status gem_alarm_judge(gem_alarm *alarm, const gem_slice *slice, bool is_whole,
-                           const gem_plasma_view **view) {
-    *view = NULL;
+const gem_plasma_view *gem_alarm_judge(gem_alarm *alarm, const gem_slice *slice, bool is_whole) {
     if (!alarm->watch)
-        return GEM_OK;
+        return NULL;
     if (slice->version != alarm->version)
-        GEM_TRY(gem_watch_mask(alarm->watch, alarm->tuner->calibration));
+        gem_watch_retune(alarm->watch, alarm->tuner->calibration);
     alarm->version = slice->version;
-    *view = gem_watch_take(alarm->watch, slice, is_whole);
-    return GEM_OK;
+    alarm->is_whole = is_whole;
+    return gem_watch_take(alarm->watch, slice, is_whole);
+}
+
+/* Once a pulse each, so that silence is not taken for all clear. */
+static void note_doubts(gem_alarm *alarm, const gem_slice *slice, const gem_plasma_view *view) {
+    if (!alarm->is_whole && !alarm->told_of_gaps)
+        gem_log_line(alarm->log,
+                     "slice %" PRIu64 " lacks events, and no alarm can begin in such a slice",
+                     slice->number);
+    if (alarm->is_whole && view->frame.is_poor && !alarm->told_of_fit)
+        gem_log_line(alarm->log,
+                     "the image of slice %" PRIu64
+                     " does not explain its counts; if that goes on, check that the cards send "
+                     "every channel that has a line",
+                     slice->number);
+    alarm->told_of_gaps |= !alarm->is_whole;
+    alarm->told_of_fit |= alarm->is_whole && view->frame.is_poor;
+    alarm->totals->unjudged += isnan(view->ratio) != 0;
 }
 
 void gem_alarm_note(gem_alarm *alarm, const gem_slice *slice, const gem_plasma_view *view) {
@@ -40,6 +56,7 @@ void gem_alarm_note(gem_alarm *alarm, const gem_slice *slice, const gem_plasma_v
         gem_log_line(alarm->log, "the alarm ended at slice %" PRIu64 " (%.13g s)", slice->number,
                      seconds);
     }
+    note_doubts(alarm, slice, view);
     totals->is_on = view->is_alarm;
     totals->slices += view->is_alarm;
     totals->ratio = view->ratio;
@@ -51,7 +68,7 @@ void gem_alarm_restart(gem_alarm *alarm) {
         return;
     if (alarm->totals->is_on)
         gem_log_line(alarm->log, "the alarm ended with the pulse");
-    alarm->totals->is_on = false;
+    alarm->totals->is_on = alarm->told_of_gaps = alarm->told_of_fit = false;
     gem_watch_restart(alarm->watch);
 }
 
@@ -64,10 +81,11 @@ json_t *gem_json_figure(double value) {
 }
 
 json_t *gem_json_alarm(const gem_alarm_totals *totals) {
-    return json_pack("{sb sI sI so so so}", "on", totals->is_on, "count", (json_int_t)totals->count,
-                     "slices", (json_int_t)totals->slices, "began",
-                     gem_json_figure(totals->began_seconds), "ratio",
-                     gem_json_figure(totals->ratio), "usual", gem_json_figure(totals->usual));
+    return json_pack("{sI sb sI sI so so so}", "unjudged", (json_int_t)totals->unjudged, "on",
+                     totals->is_on, "count", (json_int_t)totals->count, "slices",
+                     (json_int_t)totals->slices, "began", gem_json_figure(totals->began_seconds),
+                     "ratio", gem_json_figure(totals->ratio), "usual",
+                     gem_json_figure(totals->usual));
 }
 
 json_t *gem_json_plasma(const gem_plasma_view *view) {

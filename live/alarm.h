@@ -9,6 +9,7 @@
 typedef struct gem_alarm_totals {
     bool is_watched, is_on;
     uint64_t count, slices; /* alarms that began, and the slices that they lasted */
+    uint64_t unjudged;      /* slices that lacked events, or were too dim */
     double began_seconds;   /* of the latest, by the cards' clock; NaN if there was none */
     double ratio, usual;    /* as in the latest gem_plasma_view */
 } gem_alarm_totals;
@@ -21,16 +22,16 @@ typedef struct gem_alarm {
 
     gem_watch *watch;
     double clock_hz;
-    uint64_t version; /* of the latest slice */
+    uint64_t version; /* of the latest slice, like the next */
+    bool is_whole, told_of_gaps, told_of_fit;
 } gem_alarm;
 
 /* `lines` is as for gem_sight_read. Close it even after a failure. */
 gem_status gem_alarm_open(gem_alarm *alarm, const char *lines, const gem_config *config,
                           const gem_axes *axes);
 
-/* `view` is valid until the next slice, and is NULL if the alarm is not open. */
-gem_status gem_alarm_judge(gem_alarm *alarm, const gem_slice *slice, bool is_whole,
-                           const gem_plasma_view **view);
+/* The view is valid until the next slice, and is NULL if the alarm is not open. */
+const gem_plasma_view *gem_alarm_judge(gem_alarm *alarm, const gem_slice *slice, bool is_whole);
 
 /* Counts and logs what was judged. It is a step of its own, so that a slow log cannot hold up the
  * alarm's publication. */

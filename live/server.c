@@ -55,9 +55,8 @@ static gem_status take_slice(void *server, const gem_slice *slice) {
     const gem_u128 last_tick = (gem_u128)slice->start + self->config.histogram.time_width - 1;
     uint32_t flags =
         gem_incidents_take_flags(&self->incidents, (uint64_t)GEM_MIN(last_tick, UINT64_MAX));
-    const gem_plasma_view *view;
     /* Every flag so far tells of a fault in the events. */
-    GEM_TRY(gem_alarm_judge(&self->alarm, slice, !flags, &view));
+    const gem_plasma_view *view = gem_alarm_judge(&self->alarm, slice, !flags);
     const char *obstacle = self->options.recording ? gem_recorder_obstacle(&self->recorder) : NULL;
     if (obstacle) {
         flags |= 1u << GEM_UNRECORDED;

@@ -4,11 +4,13 @@
 
 #include "base/error.h"
 
-/* So many counts on both sides make none in between implausible. */
-enum { BRIGHT = 50 };
+/* A dark channel between bright ones is implausible; even a dead one may have a stray count. Each
+ * change of the lines costs time, so a channel comes back only after some good slices. */
+enum { BRIGHT = 50, DARK = 4, GOOD_SLICES = 20 };
+static const double grazing_rho = 0.9;
 
 static bool is_blind(const gem_cameras *self, size_t line) {
-    return self->is_masked[line] || self->is_dead[line];
+    return self->is_masked[line] || self->dead_for[line];
 }
 
 /* The photons of a blind strip leave charge on its neighbours, and count there. */
@@ -45,6 +47,12 @@ gem_status gem_cameras_open(gem_cameras *self, const char *lines, const gem_conf
     self->off_axis = self->sight.count - kept;
     self->sight.count = kept;
     self->axes = *axes;
+    gem_outline inner = gem_outline_of(config);
+    inner.half_width *= grazing_rho;
+    inner.half_height *= grazing_rho;
+    for (size_t l = 0; l < kept; l++)
+        self->is_grazing[l] =
+            !gem_sight_line_crosses(&self->sight.of[l], &inner, &(double){0}, &(double){0});
     GEM_TRY(gem_solver_open(&self->sight, config, &self->solver));
     gem_calibration *calibration;
     const gem_status status =
@@ -69,16 +77,19 @@ void gem_cameras_count(const gem_cameras *self, const uint32_t *bins, const gem_
 }
 
 void gem_cameras_find_dead(gem_cameras *self, const double *counts) {
-    for (size_t l = 0, dark = 0; l < self->sight.count; l++) {
-        if (counts[l] == 0) {
+    const size_t lines = self->sight.count;
+    for (size_t l = 0; l < lines; l++)
+        self->dead_for[l] = (uint8_t)(self->dead_for[l] - (self->dead_for[l] && counts[l] > DARK));
+    for (size_t l = 0, dark = 0; l < lines; l++) {
+        if (self->is_masked[l] || (counts[l] <= DARK && !self->is_grazing[l])) {
             dark++;
             continue;
         }
-        if (dark < l && counts[l] >= BRIGHT && counts[l - dark - 1] >= BRIGHT)
-            for (; dark; dark--)
-                self->is_dead[l - dark] = true;
-        self->is_dead[l] = false;
-        dark = 0;
+        const bool is_between_bright =
+            dark < l && counts[l] >= BRIGHT && counts[l - dark - 1] >= BRIGHT;
+        for (; dark; dark--)
+            if (is_between_bright && !self->is_masked[l - dark])
+                self->dead_for[l - dark] = GOOD_SLICES;
     }
     choose_lines(self);
 }

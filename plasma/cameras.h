@@ -11,7 +11,10 @@ typedef struct gem_cameras {
     size_t off_axis; /* how many others there were */
     gem_axes axes;
     gem_solver *solver;
-    bool is_masked[GEM_MOST_SIGHT_LINES], is_dead[GEM_MOST_SIGHT_LINES];
+    bool is_masked[GEM_MOST_SIGHT_LINES];
+    bool
+        is_grazing[GEM_MOST_SIGHT_LINES]; /* it sees only the plasma's edge, and may well be dark */
+    uint8_t dead_for[GEM_MOST_SIGHT_LINES]; /* the slices for which it is still taken for dead */
 } gem_cameras;
 
 /* `lines` is as for gem_sight_read. The settings' calibration gives the masks. The cameras start
@@ -27,7 +30,7 @@ void gem_cameras_count(const gem_cameras *cameras, const uint32_t *bins, const g
                        size_t band, double *counts);
 
 /* Leaves out the channels that are dark between bright ones, in these counts of all energies, until
- * they count again. */
+ * they have counted again for a while. */
 void gem_cameras_find_dead(gem_cameras *cameras, const double *counts);
 
 void gem_cameras_close(gem_cameras *cameras);

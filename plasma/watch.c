@@ -15,6 +15,8 @@ struct gem_watch {
     gem_band_bins all, impurity;
     double rise, memory;
     double slices, usual_impurity, usual_rest; /* sums, in which older slices fade */
+    double last_ratio;
+    bool is_retuned; /* during an alarm, since that ratio */
     gem_plasma_view view;
 };
 
@@ -46,7 +48,7 @@ gem_status gem_watch_open(const char *lines, const gem_config *config, const gem
 void gem_watch_restart(gem_watch *self) {
     self->slices = self->usual_impurity = self->usual_rest = 0;
     self->view.ratio = self->view.usual = NAN;
-    self->view.is_alarm = false;
+    self->view.is_alarm = self->is_retuned = false;
 }
 
 /* The core's emission, and the variance that the noise of the counts gives it. */
@@ -61,6 +63,12 @@ static void add(emission *sum, double weight, double counts) {
 
 static void decide(gem_watch *self, emission impurity, emission rest) {
     gem_plasma_view *view = &self->view;
+    /* What is usual cannot be learnt during an alarm, so it follows the step that the ratio made.
+     */
+    if (self->is_retuned)
+        self->usual_impurity *= view->ratio / self->last_ratio;
+    self->is_retuned = false;
+    self->last_ratio = view->ratio;
     if (self->slices >= least_slices) {
         view->usual = self->usual_impurity / self->usual_rest;
         const double excess = impurity.value - view->usual * rest.value;
@@ -102,9 +110,11 @@ const gem_plasma_view *gem_watch_take(gem_watch *self, const gem_slice *slice, b
     return &self->view;
 }
 
-gem_status gem_watch_mask(gem_watch *self, const gem_calibration *calibration) {
+void gem_watch_retune(gem_watch *self, const gem_calibration *calibration) {
     gem_cameras_mask(&self->cameras, calibration);
-    return GEM_OK;
+    self->is_retuned = self->view.is_alarm;
+    if (!self->view.is_alarm)
+        gem_watch_restart(self);
 }
 
 void gem_watch_close(gem_watch *self) {

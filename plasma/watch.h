@@ -20,8 +20,9 @@ void gem_watch_restart(gem_watch *watch);
  * view lasts until the next call. */
 const gem_plasma_view *gem_watch_take(gem_watch *watch, const gem_slice *slice, bool is_whole);
 
-/* Takes the masks of another calibration, which may be NULL. */
-gem_status gem_watch_mask(gem_watch *watch, const gem_calibration *calibration);
+/* After new cuts or gains, which move the ratio too. It takes the masks of the calibration, which
+ * may be NULL, and learns the usual ratio anew; an alarm that is on goes on. */
+void gem_watch_retune(gem_watch *watch, const gem_calibration *calibration);
 
 void gem_watch_close(gem_watch *watch);
 

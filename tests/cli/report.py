@@ -13,6 +13,10 @@ import sqlite3
 import subprocess
 import sys
 
+sys.dont_write_bytecode = True
+sys.path.append(str(pathlib.Path(__file__).parents[1] / "support"))
+from browser import open_browser  # noqa: E402
+
 GEMSXR, CASE = sys.argv[1:]
 SKIPPED = 77
 PROJECT = pathlib.Path(__file__).parents[2]
@@ -57,24 +61,6 @@ def command_of(path):
 def query(sql, path="h.sqlite"):
     with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as database:
         return database.execute(sql).fetchall()
-
-
-def open_browser():
-    try:
-        from selenium import webdriver
-        from selenium.webdriver.chrome.service import Service
-    except ImportError:
-        sys.exit(SKIPPED)
-    if not shutil.which("chromium") or not shutil.which("chromedriver"):
-        sys.exit(SKIPPED)
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    # Chromium's sandbox does not start as root, or in most containers.
-    for flag in ("--headless", "--no-sandbox", "--disable-dev-shm-usage", "--disable-gpu",
-                 "--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={os.getcwd()}/profile"):
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    return webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
 
 
 def a_browser_shows_the_page():

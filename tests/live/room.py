@@ -2,12 +2,9 @@
 
 import contextlib
 import http.client
-import itertools
 import json
-import os
 import pathlib
 import re
-import shutil
 import socket
 import sys
 import time
@@ -16,7 +13,9 @@ import urllib.parse
 import numpy as np
 
 sys.dont_write_bytecode = True
-from commands import (CASE, PATIENCE, PROFILE, SKIPPED, Server, gemsxr, main,  # noqa: E402
+sys.path.append(str(pathlib.Path(__file__).parents[1] / "support"))
+from browser import open_browser  # noqa: E402
+from commands import (CASE, PATIENCE, PROFILE, Server, gemsxr, main,  # noqa: E402
                       offline, receive)
 
 PROJECT = pathlib.Path(__file__).parents[2]
@@ -195,25 +194,6 @@ def stalled_browsers_hold_up_nothing():
         assert server.stop()["counters"]["accepted"] == offline().sum()
 
 
-def open_browser():
-    try:
-        from selenium import webdriver
-        from selenium.webdriver.chrome.service import Service
-    except ImportError:
-        sys.exit(SKIPPED)
-    if not shutil.which("chromium") or not shutil.which("chromedriver"):
-        sys.exit(SKIPPED)
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    # Chromium's sandbox does not start as root, or in most containers.
-    for flag in ("--headless", "--no-sandbox", "--disable-dev-shm-usage", "--disable-gpu",
-                 "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server",
-                 "--window-size=1280,800", f"--user-data-dir={os.getcwd()}/profile"):
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    return webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
-
-
 def a_browser_follows_the_server():
     def text(name):
         return browser.execute_script(f"return document.getElementById('{name}').innerText")
@@ -233,11 +213,13 @@ def a_browser_follows_the_server():
         assert not browser.find_elements("css selector", "img, b")
 
         # A pulse ends in an alarm. If the browser is too slow to see it live, another follows.
-        for pulse in itertools.count():
+        for pulse in range(20):
             server.replay("cameras --flat-out")
             until(lambda: text("progress").startswith(f"pulse {pulse},"))
             if until(lambda: re.search("ALARM|It was on", text("alarm")))[0] == "ALARM":
                 break
+        else:
+            raise AssertionError("the page never showed the alarm live")
         until(lambda: text("link").startswith("No data for"))
         assert text("verdict") == "Alarm unknown" and "It was on" in text("reason")
         assert text("cards").count("ended") == 3 and text("incidents").strip() == "none"

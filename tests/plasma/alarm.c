@@ -64,8 +64,16 @@ static void alarm_comes_before_a_quarter_of_the_peak(void **state) {
     require(show(self, self->bins[0], false)->is_alarm);
     require(!show(self, self->bins[0], true)->is_alarm);
     require(show(self, self->bins[5], true)->is_alarm);
+
+    /* A step of the ratio that comes with new cuts neither ends an alarm nor begins one. */
+    gem_watch_retune(self->watch, NULL);
+    require(show(self, self->bins[0], true)->is_alarm);
     gem_watch_restart(self->watch);
-    require(!show(self, self->bins[5], true)->is_alarm);
+    for (size_t slice = 0; slice < 10; slice++) {
+        if (slice == 5)
+            gem_watch_retune(self->watch, NULL);
+        require(!show(self, self->bins[slice < 5 ? 0 : 5], true)->is_alarm);
+    }
     finish(self);
 }
 

@@ -18,6 +18,10 @@ static void tomo_reads_data_and_histograms(void **state) {
     run_python_script("tests/plasma/tomo.py", "files");
 }
 
+static void tomo_keeps_what_a_histogram_knows(void **state) {
+    run_python_script("tests/plasma/tomo.py", "histograms_keep_their_facts");
+}
+
 static void tomo_takes_empty_slices_and_refuses_bad_lines(void **state) {
     run_python_script("tests/plasma/tomo.py", "bad_input");
 }
@@ -95,6 +99,7 @@ TEST_GROUP(test_tomo, ORDINARY) {
         scratch_test(tomo_meets_its_accuracy),
         scratch_test(tomo_bears_dead_channels_and_flags_a_mismatch),
         scratch_test(tomo_reads_data_and_histograms),
+        scratch_test(tomo_keeps_what_a_histogram_knows),
         scratch_test(tomo_takes_empty_slices_and_refuses_bad_lines),
         cmocka_unit_test(tomo_traces_a_line_exactly),
         cmocka_unit_test(tomo_has_the_real_geometry_matrix_of_isttok)};

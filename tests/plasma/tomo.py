@@ -79,7 +79,7 @@ def faults():
         for gain in 0.9, 1.1:
             error, _, poor = reconstruct(shape, counts * np.where(np.arange(192) < 85, gain, 1))
             assert error < 0.08 and poor == 1
-        counts[dead] = 0
+        counts[dead] = 0.5
         error, _, poor = reconstruct(shape, counts)
         assert error < 0.08 and poor == 0
         counts[dead] = 1e6
@@ -100,7 +100,7 @@ def files():
     gemsxr("run set -o h.npy")
     images = []
     for source in "set", "h.h5 --lines two-cameras", "h.npy --profile set/dataset.ini":
-        gemsxr(f"tomo {source} --bands 0,4,20 --set histogram.time_bins=2 -o t.h5")
+        gemsxr(f"tomo {source} --bands 0,4,20 -o t.h5")
         with h5py.File("t.h5") as file:
             images.append(file["emissivity"][:2])
             r, z, core = file["r"][:], file["z"][:][:, None], file["core"][0]
@@ -114,6 +114,23 @@ def files():
     gemsxr("plot t.h5 --energy 4:20 --time 0:1 -o t.svg")
     assert "from 4 to 20 keV" in open("t.svg").read()
     assert "selects no slice" in gemsxr("plot t.h5 --time 5:6 -o t.svg", 2)
+
+
+def histograms_keep_their_facts():
+    save_lines(built_in_lines())
+    gemsxr("gen --profile two-cameras --duration 2.5ms --set detector.sight=lines.csv -o own")
+    gemsxr("run own --set histogram.time_width=1ms -o h.h5")
+    assert "give them with --lines" in gemsxr("tomo h.h5 -o t.h5", 2)
+    assert "its own axes" in gemsxr("tomo h.h5 --set histogram.time_width=2ms -o t.h5", 2)
+    with h5py.File("h.h5", "r+") as file:
+        rows = file["slices"][:]
+        rows["flags"][1] = 1
+        file["slices"][:] = rows
+    warnings = gemsxr("tomo h.h5 --profile own/dataset.ini -o t.h5")
+    assert "1 slices may lack events" in warnings and "only 50 % of the last slice" in warnings
+    with h5py.File("t.h5") as file:
+        assert np.allclose(file["time"], [0.5e-3, 1.5e-3, 2.5e-3])
+        assert list(file["poor"][:, 0]) == [0, 1, 0]
 
 
 def bad_input():
