@@ -19,20 +19,20 @@ typedef struct gem_cameras {
 
 /* `lines` is as for gem_sight_read. The settings' calibration gives the masks. The cameras start
  * zeroed, and are closed even after a failure. */
-gem_status gem_cameras_open(gem_cameras *cameras, const char *lines, const gem_config *config,
+gem_status gem_cameras_open(gem_cameras *self, const char *lines, const gem_config *config,
                             const gem_axes *axes);
 
 /* Takes the masks of another calibration, which may be NULL. */
-void gem_cameras_mask(gem_cameras *cameras, const gem_calibration *calibration);
+void gem_cameras_mask(gem_cameras *self, const gem_calibration *calibration);
 
 /* Each line's counts in one band of a slice. */
-void gem_cameras_count(const gem_cameras *cameras, const uint32_t *bins, const gem_band_bins *bands,
+void gem_cameras_count(const gem_cameras *self, const uint32_t *bins, const gem_band_bins *bands,
                        size_t band, double *counts);
 
 /* Leaves out the channels that are dark between bright ones, in these counts of all energies, until
  * they have counted again for a while. */
-void gem_cameras_find_dead(gem_cameras *cameras, const double *counts);
+void gem_cameras_find_dead(gem_cameras *self, const double *counts);
 
-void gem_cameras_close(gem_cameras *cameras);
+void gem_cameras_close(gem_cameras *self);
 
 #endif

@@ -125,7 +125,8 @@ static void find_covariances(gem_solver *self, const chord *chords, size_t count
 
 static gem_status apply_prior(gem_solver *self, const gem_sight *sight) {
     double *image = calloc(gem_pixels_count(&self->grid), sizeof *image);
-    chord *chords = calloc(self->lines * (self->grid.rows + self->grid.columns), sizeof *chords);
+    chord *chords =
+        calloc(self->lines * (self->grid.rows + self->grid.columns) + 1, sizeof *chords);
     const bool has_memory = image && chords;
     if (has_memory)
         find_covariances(self, chords, list_chords(self, sight, image, chords), image);

@@ -16,15 +16,15 @@ gem_status gem_solver_open(const gem_sight *sight, const gem_config *config, gem
 const gem_pixels *gem_solver_pixels(const gem_solver *solver);
 
 /* Leaves out the other lines. That takes some 20 ms, unless they are the same as before. */
-void gem_solver_use(gem_solver *solver, const bool *is_used);
+void gem_solver_use(gem_solver *self, const bool *is_used);
 
 /* The frame lasts until the next call. */
-const gem_frame *gem_solver_solve(gem_solver *solver, const double *counts);
+const gem_frame *gem_solver_solve(gem_solver *self, const double *counts);
 
 /* The last frame's core emission is the sum of its counts times these weights. With other counts,
  * they give what the same smoothing would make of those. */
-void gem_solver_weigh_core(gem_solver *solver, double *weights);
+void gem_solver_weigh_core(gem_solver *self, double *weights);
 
-void gem_solver_close(gem_solver *solver);
+void gem_solver_close(gem_solver *self);
 
 #endif

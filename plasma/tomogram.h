@@ -28,22 +28,22 @@ typedef struct gem_tomogram {
 } gem_tomogram;
 
 /* The settings have no `auto` left, but for a time_start, which then counts as 0. */
-gem_status gem_tomogram_create(gem_tomogram *tomogram, const gem_output *output,
+gem_status gem_tomogram_create(gem_tomogram *self, const gem_output *output,
                                const gem_config *config, const gem_band_bins *bands,
                                const gem_pixels *pixels);
-gem_status gem_tomogram_put(const gem_tomogram *tomogram, uint64_t slice, size_t band,
+gem_status gem_tomogram_put(const gem_tomogram *self, uint64_t slice, size_t band,
                             const gem_frame *frame);
 
 /* Whether this HDF5 file is one. */
 bool gem_path_is_tomogram(const char *path);
 
 /* Gives the settings that it was made with. */
-gem_status gem_tomogram_open(gem_tomogram *tomogram, const char *path, gem_config *config);
+gem_status gem_tomogram_open(gem_tomogram *self, const char *path, gem_config *config);
 
 /* Reads one figure of every band of a slice, or one image. */
-gem_status gem_tomogram_read_figure(const gem_tomogram *tomogram, gem_frame_figure figure,
+gem_status gem_tomogram_read_figure(const gem_tomogram *self, gem_frame_figure figure,
                                     uint64_t slice, double *values);
-gem_status gem_tomogram_read_image(const gem_tomogram *tomogram, uint64_t slice, size_t band,
+gem_status gem_tomogram_read_image(const gem_tomogram *self, uint64_t slice, size_t band,
                                    float *image);
 
 #endif

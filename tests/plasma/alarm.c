@@ -51,7 +51,7 @@ static void finish(pulse *self) {
 /* The influx begins with slice 4 and rises for 10, so a quarter of its peak comes in slice 6. The
  * alarm of a slice is known only at its end. */
 static void alarm_comes_before_a_quarter_of_the_peak(void **state) {
-    pulse *self = simulate((double)(uintptr_t)*state, 6, "source.influx_start=40ms");
+    pulse *self = simulate(strtod(*state, NULL), 6, "source.influx_start=40ms");
     for (size_t slice = 0; slice < 4; slice++)
         require(!show(self, self->bins[slice], true)->is_alarm);
     show(self, self->bins[4], true);
@@ -80,7 +80,7 @@ static void alarm_comes_before_a_quarter_of_the_peak(void **state) {
 /* Generating 100 s would take minutes. So one sawtooth is, and its counts are the means of all
  * later ones, which thus have its noise on top of their own. */
 static void alarm_never_comes_in_100_s_of_sawteeth(void **state) {
-    pulse *self = simulate((double)(uintptr_t)*state, PERIOD, "source.influx_rate=0");
+    pulse *self = simulate(strtod(*state, NULL), PERIOD, "source.influx_rate=0");
     gsl_rng *random = gsl_rng_alloc(gsl_rng_mt19937);
     uint32_t bins[CHANNELS][LEVELS] = {{0}};
     double highest = 0;
@@ -104,7 +104,7 @@ static void alarm_never_comes_in_100_s_of_sawteeth(void **state) {
 }
 
 #define at_rate(test, times)                                                                       \
-    { #test " at " #times " x", test, NULL, NULL, (void *)(times) }
+    { #test " at " #times " x", test, NULL, NULL, #times }
 
 TEST_GROUP(test_alarm, ORDINARY) {
     const struct CMUnitTest tests[] = {at_rate(alarm_comes_before_a_quarter_of_the_peak, 1),
