@@ -123,10 +123,9 @@ static void find_covariances(gem_solver *self, const chord *chords, size_t count
     }
 }
 
-static gem_status apply_prior(gem_solver *self, const gem_sight *sight) {
-    double *image = calloc(gem_pixels_count(&self->grid), sizeof *image);
-    chord *chords =
-        calloc(self->lines * (self->grid.rows + self->grid.columns) + 1, sizeof *chords);
+static gem_status apply_prior(gem_solver *self, const gem_sight *sight, size_t pixels) {
+    double *image = calloc(pixels, sizeof *image);
+    chord *chords = calloc(self->lines * (self->grid.rows + self->grid.columns), sizeof *chords);
     const bool has_memory = image && chords;
     if (has_memory)
         find_covariances(self, chords, list_chords(self, sight, image, chords), image);
@@ -191,7 +190,7 @@ gem_status gem_solver_open(const gem_sight *sight, const gem_config *config, gem
         !(self->eigen = gsl_eigen_symmv_alloc(n)))
         return gem_fail_memory();
     list_pixels(self);
-    GEM_TRY(apply_prior(self, sight));
+    GEM_TRY(apply_prior(self, sight, pixels));
     gem_solver_use(self, self->sees_plasma);
     return GEM_OK;
 }
