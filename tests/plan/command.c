@@ -114,7 +114,9 @@ static double bound_for(const char *workload, const char *what) {
     static const struct {
         const char *workload, *what;
         double bound;
-    } misses[] = {{"fine.json", "cpu, 16 threads", 0.27}, {"tungsten.json", "cpu, 16 threads", 0.3}, {"slice.json", "cpu, 16 threads", 0.18}};
+    } misses[] = {{"fine.json", "cpu, 16 threads", 0.27},
+                  {"tungsten.json", "cpu, 16 threads", 0.3},
+                  {"slice.json", "cpu, 16 threads", 0.18}};
     for (size_t i = 0; i < GEM_COUNT(misses); i++)
         if (strstr(workload, misses[i].workload) && !strcmp(what, misses[i].what))
             return misses[i].bound;
