@@ -22,13 +22,13 @@ GEM_INLINE double gaussian(gem_random *random, gem_effect effect, double sigma) 
     return sigma * gem_random_gaussian(random, effect);
 }
 
-uint32_t gem_detector_max_jitter(const gem_config *config) {
+static uint32_t max_jitter(const gem_config *config) {
     return 2 * (uint32_t)ceil(TAIL_SIGMAS * gem_decimal_to_double(config->detector.jitter));
 }
 
 uint32_t gem_detector_max_delay(const gem_config *config) {
     uint32_t delays[GEM_MOST_PLANES];
-    return gem_detector_max_jitter(config) + gem_planes_delays(config, delays);
+    return max_jitter(config) + gem_planes_delays(config, delays);
 }
 
 static gem_status open_strips(const gem_config *config, gem_detector *detector) {
@@ -55,7 +55,7 @@ gem_status gem_detector_open(const gem_config *config, gem_detector *detector) {
     *detector = (gem_detector){
         .strips = (uint32_t)config->detector.channels.value,
         .grid = gem_grid_of(config),
-        .max_jitter = gem_detector_max_jitter(config),
+        .max_jitter = max_jitter(config),
         .max_delay = gem_detector_max_delay(config),
         .opacity = opacity_a_micrometre * gem_decimal_to_double(config->detector.window),
         .escape = gem_decimal_to_double(config->detector.escape),

@@ -28,9 +28,6 @@ void gem_detector_close(gem_detector *detector);
  * tick. */
 uint32_t gem_detector_max_delay(const gem_config *config);
 
-/* The same without the delay of a plane. */
-uint32_t gem_detector_max_jitter(const gem_config *config);
-
 static inline size_t gem_detector_max_events(const gem_detector *detector) {
     size_t events = detector->planes.count ? 0 : gem_cloud_channels(&detector->cloud);
     for (uint32_t plane = 0; plane < detector->planes.count; plane++)

@@ -11,8 +11,8 @@
 enum { GEM_LATENCY_BUCKETS = 16 };
 
 typedef struct gem_server_totals {
-    uint64_t messages, bytes; /* from cards; the bytes of records */
-    uint64_t pulses;          /* that are finished */
+    uint64_t bytes;  /* of the cards' records */
+    uint64_t pulses; /* that are finished */
     uint64_t slices, flagged_slices, version;
     uint64_t counters[GEM_COUNTERS], masked;
     gem_readout_layout layout; /* which decides what counters there are */

@@ -185,11 +185,9 @@ static void gather_totals(gem_server *self) {
     gem_server_totals *totals = &self->totals;
     totals->losses = self->incidents.losses;
     totals->masked = self->before_pulse.masked + gem_live_masked(self->live);
-    totals->messages = totals->bytes = 0;
-    for (size_t c = 0; c < self->options.cards; c++) {
-        totals->messages += self->intake.cards[c].messages;
+    totals->bytes = 0;
+    for (size_t c = 0; c < self->options.cards; c++)
         totals->bytes += self->intake.cards[c].bytes;
-    }
 }
 
 /* It warns as soon as it can, and again with the whole pulse's figures. */

@@ -16,7 +16,7 @@ static bool slices_stay_empty(const tile *t, const gem_rule *rule) {
 /* Where slices stay nearly empty, zeroing them is most of the work, and stores that bypass the
  * cache do it faster. */
 static void clear_empty_slices(const tile *t, gem_scan *scan) {
-    enum { LINE_BINS = LINE_BYTES / sizeof(uint32_t), FEW_BINS = 4096 };
+    enum { FEW_BINS = 4096 };
     gem_share *share = &scan->share;
     const size_t bins = (size_t)t->axis.slices * gem_axes_slice_bins(&scan->rule.axes);
     const size_t end = GEM_MIN(t->axis.first_bin + bins, share->end);
