@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "bench/measure.h"
@@ -57,10 +58,8 @@ static gem_status add_row(gem_summary *summary, json_t *row) {
             .jitter = latency_at(row, "pooled_jitter"),
             .floor = gem_ceilings_floor(json_object_get(summary->context, "ceilings"), row)};
     }
-    double *grown = reallocarray(entry->ns, entry->count + 1, sizeof *grown);
-    if (!grown)
+    if (!gem_array_resize(&entry->ns, entry->count + 1, sizeof *entry->ns))
         return gem_fail_memory();
-    entry->ns = grown;
     entry->ns[entry->count++] = ns;
     return GEM_OK;
 }

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/error.h"
 #include "bench/ceiling.h"
 #include "bench/jitter.h"
@@ -142,11 +143,9 @@ static gem_status time_run(gem_trial *trial, const char *range, uint64_t *counte
 static gem_status time_live_run(gem_trial *trial, XXH3_state_t *hash, uint64_t *counters,
                                 gem_sample *sample) {
     const size_t slices = trial->workload->rule.axes.time_bins;
-    double *grown = reallocarray(trial->latency_ns, (trial->count + 1) * slices, sizeof *grown);
-    if (!grown)
+    if (!gem_array_resize(&trial->latency_ns, (trial->count + 1) * slices, sizeof(double)))
         return gem_fail_memory();
-    trial->latency_ns = grown;
-    gem_live_run run = {.latency_ns = grown + trial->count * slices, .hash = hash};
+    gem_live_run run = {.latency_ns = trial->latency_ns + trial->count * slices, .hash = hash};
     GEM_TRY(gem_live_run_once(trial->workload, trial->configuration, &run));
     if (run.slices != slices)
         return gem_fail(GEM_FAILED, "%s gave %" PRIu64 " slices, not %zu", trial->name, run.slices,
@@ -256,12 +255,11 @@ static bool is_disturbed(const gem_trial *trial, const gem_trial *previous) {
 
 static gem_status measure_jitter(gem_trial *trial, gem_sample *sample) {
     const size_t trips = gem_jitter_trips(sample->real_ns);
-    double *grown = reallocarray(trial->trip_ns, trial->trips + trips, sizeof *grown);
-    if (!grown)
+    if (!gem_array_resize(&trial->trip_ns, trial->trips + trips, sizeof(double)))
         return gem_fail_memory();
-    trial->trip_ns = grown;
-    GEM_TRY(gem_jitter_measure(sample->threads, on_gpu(trial), trips, grown + trial->trips));
-    sample->jitter = gem_latency_of(grown + trial->trips, trips);
+    double *added = trial->trip_ns + trial->trips;
+    GEM_TRY(gem_jitter_measure(sample->threads, on_gpu(trial), trips, added));
+    sample->jitter = gem_latency_of(added, trips);
     trial->trips += trips;
     return GEM_OK;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/error.h"
 #include "core/members.h"
 #include "core/merge.h"
@@ -355,21 +356,16 @@ static void compact(gem_linker *self) {
     self->folds[1] = used;
 }
 
-static bool grow(void *pointer, size_t count, size_t size) {
-    void **memory = pointer, *grown = reallocarray(*memory, count, size);
-    *memory = grown ? grown : *memory;
-    return grown;
-}
-
 /* The next settling comes when the nodes have doubled, so that time stays linear. */
 static gem_status make_room(gem_linker *self) {
     const size_t limit = 2 * (size_t)self->count + LEAST_BLOCK, room = 2 * limit;
     if (limit > self->room) {
-        if (room > INT32_MAX || !grow(&self->nodes, room, sizeof(node)) ||
-            !grow(&self->roots, room, sizeof(root)) || !grow(&self->folds[0], room, sizeof(fold)) ||
-            !grow(&self->folds[1], room, sizeof(fold)))
+        if (room > INT32_MAX || !gem_array_resize(&self->nodes, room, sizeof(node)) ||
+            !gem_array_resize(&self->roots, room, sizeof(root)) ||
+            !gem_array_resize(&self->folds[0], room, sizeof(fold)) ||
+            !gem_array_resize(&self->folds[1], room, sizeof(fold)))
             return gem_fail_memory();
-        if (self->measures_all && !grow(&self->labels, room, sizeof *self->labels))
+        if (self->measures_all && !gem_array_resize(&self->labels, room, sizeof *self->labels))
             return gem_fail_memory();
         self->room = (uint32_t)room;
     }

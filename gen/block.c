@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/error.h"
 
 /* These numbers are part of the data's definition: other values would give other bytes. Blocks
@@ -74,19 +75,12 @@ bool gem_model_goes_on(const gem_model *model, uint64_t tick) {
     return highest_rate(model, (double)tick) * model->source.clock_hz > least_a_second;
 }
 
-static bool grow(void *array, size_t count, size_t size) {
-    void *grown = reallocarray(*(void **)array, count, size);
-    if (grown)
-        *(void **)array = grown;
-    return grown != NULL;
-}
-
 static bool reserve_events(gem_block *block, size_t more) {
     const size_t wanted = block->count + more, capacity = wanted + wanted / 16;
     if (wanted <= block->capacity)
         return true;
-    if (!grow(&block->events, capacity, sizeof(gem_tagged_event)) ||
-        !grow(&block->spare, capacity, sizeof(gem_tagged_event)))
+    if (!gem_array_resize(&block->events, capacity, sizeof(gem_tagged_event)) ||
+        !gem_array_resize(&block->spare, capacity, sizeof(gem_tagged_event)))
         return false;
     block->capacity = capacity;
     return true;
@@ -96,7 +90,7 @@ static bool reserve_photons(gem_block *block, size_t more) {
     const size_t wanted = block->photon_count + more, capacity = wanted + wanted / 16;
     if (wanted <= block->photon_capacity)
         return true;
-    if (!grow(&block->photons, capacity, sizeof *block->photons))
+    if (!gem_array_resize(&block->photons, capacity, sizeof *block->photons))
         return false;
     block->photon_capacity = capacity;
     return true;

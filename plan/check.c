@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/error.h"
 #include "plan/capacity.h"
 
@@ -128,10 +129,8 @@ static gem_status add_workload(gem_check *check, const gem_speed *speed, const g
 gem_status gem_check_add(gem_check *check, const gem_speed *speed, const gem_timings *other,
                          const char *name, gem_progress *progress) {
     const size_t rows = other->count + other->served_count;
-    gem_finding *grown = reallocarray(check->findings, check->count + 2 * rows, sizeof *grown);
-    if (!grown)
+    if (!gem_array_resize(&check->findings, check->count + 2 * rows, sizeof *check->findings))
         return gem_fail_memory();
-    check->findings = grown;
     for (size_t i = 0; i < rows; i++) {
         size_t first = 0;
         while (first < i && !share_workload(row_at(other, first), row_at(other, i)))

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/error.h"
 #include "gen/generate.h"
 #include "kernels/backends.h"
@@ -178,12 +179,10 @@ static gem_status add_served(gem_timings *timings, gem_timing row) {
 }
 
 static gem_status make_room(gem_timings *timings, size_t more) {
-    gem_timing *rows = reallocarray(timings->rows, timings->count + more, sizeof *rows);
-    timings->rows = rows ? rows : timings->rows;
-    gem_served *served =
-        reallocarray(timings->served, timings->served_count + more, sizeof *served);
-    timings->served = served ? served : timings->served;
-    return rows && served ? GEM_OK : gem_fail_memory();
+    if (!gem_array_resize(&timings->rows, timings->count + more, sizeof(gem_timing)) ||
+        !gem_array_resize(&timings->served, timings->served_count + more, sizeof(gem_served)))
+        return gem_fail_memory();
+    return GEM_OK;
 }
 
 static gem_status pick_rows(gem_timings *timings, const gem_summary *summary, const char *name) {
