@@ -4,10 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *text_of(const json_t *value) {
-    return json_is_string(value) ? json_string_value(value) : "";
-}
-
 /* Bytes that a page cannot show, or a reader cannot copy, are written in octal within $'...'. */
 static void write_quoted(FILE *file, const char *separator, const char *word) {
     bool is_plain = *word != '\0', has_controls = false;
@@ -32,9 +28,10 @@ static void write_quoted(FILE *file, const char *separator, const char *word) {
 /* `bench` cannot rerun a result of gemsxr-mpi, so this is the command that made it. */
 static void write_mpi_command(FILE *file, const json_t *context, const json_t *ranks) {
     const json_t *words = json_object_get(context, "command_line");
-    write_quoted(file, "mpirun -n ", text_of(json_array_get(ranks, json_array_size(ranks) - 1)));
+    write_quoted(file, "mpirun -n ",
+                 gem_json_string_of(json_array_get(ranks, json_array_size(ranks) - 1)));
     for (size_t i = 0; i < json_array_size(words); i++)
-        write_quoted(file, " ", text_of(json_array_get(words, i)));
+        write_quoted(file, " ", gem_json_string_of(json_array_get(words, i)));
 }
 
 /* A result never loads code by itself, so its plug-ins are named on the command line. */
@@ -43,7 +40,7 @@ static void write_bench_command(FILE *file, const json_t *context, const char *p
                  *plugins = json_object_get(context, "plugins");
     write_quoted(file, "gemsxr bench --rerun ", path);
     for (size_t i = 0; json_object_size(plugins) && i < json_array_size(backends); i++) {
-        const char *name = text_of(json_array_get(backends, i)),
+        const char *name = gem_json_string_of(json_array_get(backends, i)),
                    *plugin = gem_json_string_at(json_object_get(plugins, name), "path");
         write_quoted(file, i ? "," : " --backend ", *plugin ? plugin : name);
     }

@@ -5,10 +5,6 @@
 #include "base/error.h"
 #include "gen/in_memory.h"
 
-static json_t *real_or_null(double value) {
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
 static json_t *share_of(uint64_t part, uint64_t whole) {
     return whole ? json_real((double)part / (double)whole) : json_null();
 }
@@ -28,20 +24,20 @@ static json_t *describe(const gem_experiment *experiment, const gem_point *point
     for (int cause = 0; cause < GEM_SILENCES; cause++)
         gem_json_put(&silent, gem_silence_names[cause],
                      json_integer((json_int_t)score->silent[cause]));
-    return json_pack("{so sI sI so sb sI so sI so so so so so so so so so so so so}", "axes", axes,
-                     "photons", (json_int_t)score->photons, "found", (json_int_t)score->found,
-                     "efficiency", share_of(score->found, score->photons), "by_origin",
-                     score->is_by_origin, "found_by_chance", (json_int_t)score->found_by_chance,
-                     "chance_efficiency", share_of(score->found_by_chance, score->photons),
-                     "accepted", (json_int_t)score->accepted, "fakes", count_or_null(score->fakes),
-                     "fake_share", share_of(score->fakes.value, judged), "ghosts",
-                     count_or_null(score->ghosts), "ghost_share",
-                     share_of(score->ghosts.value, judged), "losses", losses, "threshold_causes",
-                     silent, "position_bias", real_or_null(score->position_bias),
-                     "position_resolution", real_or_null(score->position_resolution), "y_bias",
-                     real_or_null(score->y_bias), "y_resolution", real_or_null(score->y_resolution),
-                     "energy_bias", real_or_null(score->energy_bias), "energy_resolution",
-                     real_or_null(score->energy_resolution));
+    return json_pack(
+        "{so sI sI so sb sI so sI so so so so so so so so so so so so}", "axes", axes, "photons",
+        (json_int_t)score->photons, "found", (json_int_t)score->found, "efficiency",
+        share_of(score->found, score->photons), "by_origin", score->is_by_origin, "found_by_chance",
+        (json_int_t)score->found_by_chance, "chance_efficiency",
+        share_of(score->found_by_chance, score->photons), "accepted", (json_int_t)score->accepted,
+        "fakes", count_or_null(score->fakes), "fake_share", share_of(score->fakes.value, judged),
+        "ghosts", count_or_null(score->ghosts), "ghost_share",
+        share_of(score->ghosts.value, judged), "losses", losses, "threshold_causes", silent,
+        "position_bias", gem_json_figure(score->position_bias), "position_resolution",
+        gem_json_figure(score->position_resolution), "y_bias", gem_json_figure(score->y_bias),
+        "y_resolution", gem_json_figure(score->y_resolution), "energy_bias",
+        gem_json_figure(score->energy_bias), "energy_resolution",
+        gem_json_figure(score->energy_resolution));
 }
 
 typedef struct sweep {

@@ -78,15 +78,11 @@ void gem_sweep_record(const gem_experiment *experiment, json_t **context) {
     gem_json_put(context, "figure", json_string(gem_figure_kinds[experiment->figure]));
 }
 
-static const char *text_of(const json_t *value) {
-    return json_is_string(value) ? json_string_value(value) : "";
-}
-
 static gem_status recall_axis(const char *name, const json_t *values, gem_experiment *experiment) {
     char list[GEM_MAX_AXIS_VALUES * sizeof(gem_short_text)] = "";
     for (size_t i = 0, length = 0; i < json_array_size(values) && length < sizeof list; i++)
         length += (size_t)snprintf(list + length, sizeof list - length, "%s%s", i ? "," : "",
-                                   text_of(json_array_get(values, i)));
+                                   gem_json_string_of(json_array_get(values, i)));
     return gem_experiment_add_axis(experiment, name, list);
 }
 
@@ -118,10 +114,10 @@ gem_status gem_sweep_recall(const json_t *context, gem_experiment *experiment) {
     bool lacks_plugin = false;
     gem_settings_init(&experiment->settings);
     json_object_foreach(settings, name, value) {
-        GEM_TRY(gem_settings_set(&experiment->settings, name, text_of(value)));
+        GEM_TRY(gem_settings_set(&experiment->settings, name, gem_json_string_of(value)));
     }
     for (size_t b = 0; b < json_array_size(backends); b++)
-        GEM_TRY(recall_backend(context, text_of(json_array_get(backends, b)), experiment,
+        GEM_TRY(recall_backend(context, gem_json_string_of(json_array_get(backends, b)), experiment,
                                &lacks_plugin));
     json_object_foreach(axes, name, value) {
         if (!lacks_plugin || gem_axis_exists(name))

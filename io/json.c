@@ -1,6 +1,7 @@
 #include "io/json.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,6 +20,10 @@ json_t *gem_json_text(const char *text) {
     string = json_string(shown);
     free(shown);
     return string;
+}
+
+json_t *gem_json_figure(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
 }
 
 json_t *gem_json_words(char *const *words) {
@@ -72,9 +77,12 @@ void gem_json_append(json_t **array, json_t *value) {
     drop_if(json_array_append_new(*array, value) != 0, array);
 }
 
+const char *gem_json_string_of(const json_t *value) {
+    return json_is_string(value) ? json_string_value(value) : "";
+}
+
 const char *gem_json_string_at(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
+    return gem_json_string_of(json_object_get(object, key));
 }
 
 double gem_json_number_at(const json_t *object, const char *key) {

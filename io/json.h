@@ -18,6 +18,9 @@ json_t *gem_json_text(const char *text);
 /* An array of such strings. NULL ends `words`. */
 json_t *gem_json_words(char *const *words);
 
+/* Null unless the value is finite. */
+json_t *gem_json_figure(double value);
+
 json_t *gem_json_digest(uint64_t digest);
 json_t *gem_json_shape(gem_shape shape);
 json_t *gem_json_counters(const uint64_t counters[GEM_COUNTERS], gem_readout_layout layout);
@@ -28,6 +31,9 @@ json_t *gem_json_settings(const gem_config *config);
 /* These take over `value`. On failure they release the container too, and set it to NULL. */
 void gem_json_put(json_t **object, const char *key, json_t *value);
 void gem_json_append(json_t **array, json_t *value);
+
+/* The string, or "" if the value is none. */
+const char *gem_json_string_of(const json_t *value);
 
 /* The string under `key`, or ""; the number under it, or 0. */
 const char *gem_json_string_at(const json_t *object, const char *key);

@@ -76,10 +76,6 @@ void gem_alarm_close(gem_alarm *alarm) {
     gem_watch_close(alarm->watch);
 }
 
-json_t *gem_json_figure(double value) {
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
 json_t *gem_json_alarm(const gem_alarm_totals *totals) {
     return json_pack("{sI sb sI sI so so so}", "unjudged", (json_int_t)totals->unjudged, "on",
                      totals->is_on, "count", (json_int_t)totals->count, "slices",

@@ -43,7 +43,6 @@ void gem_alarm_restart(gem_alarm *alarm);
 void gem_alarm_close(gem_alarm *alarm);
 
 /* In these, a figure that is not known is null. */
-json_t *gem_json_figure(double value);
 json_t *gem_json_alarm(const gem_alarm_totals *totals);
 json_t *gem_json_plasma(const gem_plasma_view *view); /* without the image */
 
