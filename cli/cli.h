@@ -96,9 +96,11 @@ gem_status cli_open_configured(const cli_data *named, const cli_layers *layers, 
                                gem_settings **settings, gem_config *config);
 
 void cli_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void cli_warn_text(const char *text);
 
 /* A progress bar with the time left, if standard error is a terminal. */
 void cli_progress(double done);
+gem_progress_handler cli_analysis_progress;
 void cli_progress_end(void);
 
 #endif

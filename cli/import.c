@@ -288,10 +288,6 @@ static gem_status set_timebases(const arguments *given, gem_decimal clock_hz) {
     return GEM_OK;
 }
 
-static void warn(const char *text) {
-    cli_warn("%s", text);
-}
-
 static gem_status run(arguments *given) {
     gem_config config;
     gem_import_counts counts;
@@ -325,7 +321,7 @@ gem_status cli_import(int argc, char **argv) {
                                          "or else CSV, with or without gzip; - is standard input. "
                                          "A data set in its place is sorted anew.",
                                      .children = children};
-    static arguments given = {.import = {.memory = 256 * GEM_MIB, .warn = warn}};
+    static arguments given = {.import = {.memory = 256 * GEM_MIB, .warn = cli_warn_text}};
     const gem_status status =
         argp_parse(&argp, argc, argv, 0, NULL, &given) == 0 ? run(&given) : gem_fail_memory();
     gem_dataset_writer_close(&given.writer);

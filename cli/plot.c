@@ -176,10 +176,6 @@ static gem_status plot_result(const arguments *given, gem_figure *figure) {
     return status;
 }
 
-static void warn(const char *text) {
-    cli_warn("%s", text);
-}
-
 gem_status cli_plot(int argc, char **argv) {
     static const struct argp_child children[] = {{.argp = &cli_layers_argp}, {0}};
     static const struct argp argp = {
@@ -192,7 +188,7 @@ gem_status cli_plot(int argc, char **argv) {
             "are shown in bins, unless --profile and --set give the settings that it was made "
             "with, as in --profile DATA/dataset.ini.",
         .children = children};
-    arguments given = {.view.warn = warn};
+    arguments given = {.view.warn = cli_warn_text};
     for (int axis = 0; axis < GEM_MOST_AXES; axis++)
         given.view.ranges[axis] = (gem_range){.from = -INFINITY, .to = INFINITY};
     if (argp_parse(&argp, argc, argv, 0, NULL, &given) != 0)
@@ -200,7 +196,8 @@ gem_status cli_plot(int argc, char **argv) {
     gem_figure *figure;
     GEM_TRY(gem_figure_open(given.path, given.keep, &figure));
     const gem_status status =
-        given.is_roofline ? gem_roofline_draw(given.inputs, given.input_count, warn, figure)
+        given.is_roofline
+            ? gem_roofline_draw(given.inputs, given.input_count, cli_warn_text, figure)
         : gem_path_is_tomogram(given.inputs[0])
             ? gem_tomogram_figure_draw(given.inputs[0], &given.view, figure)
         : is_histogram(given.inputs[0]) ? plot_histogram(&given, figure)

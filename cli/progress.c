@@ -22,6 +22,11 @@ void cli_progress(double done) {
             seconds_left / 60, seconds_left % 60);
 }
 
+void cli_analysis_progress(void *context, double done) {
+    (void)context;
+    cli_progress(done);
+}
+
 void cli_progress_end(void) {
     if (drawn)
         fputs("\r\033[K", stderr);

@@ -52,11 +52,6 @@ static error_t parse(int key, char *argument, struct argp_state *state) {
     return 0;
 }
 
-static void show_progress(void *context, double done) {
-    (void)context;
-    cli_progress(done);
-}
-
 static gem_status take_counters(run *self, const gem_slice *slice) {
     gem_slice_row row = {.start = slice->start};
     memcpy(row.counters, slice->counters, sizeof row.counters);
@@ -119,7 +114,7 @@ static gem_status fill_histogram(run *self, const gem_result **result) {
     GEM_TRY(gem_rule_fit_image(&rule));
     GEM_TRY(
         gem_data_explain(self->data, gem_histogram_writer_begin(&self->writer, &fitted, &rule)));
-    gem_analyser_watch(self->analyser, show_progress, NULL);
+    gem_analyser_watch(self->analyser, cli_analysis_progress, NULL);
     return gem_analyser_run(self->analyser, result);
 }
 

@@ -121,10 +121,6 @@ static void log_line(const char *line) {
     fprintf(stderr, "gemsxr: %s\n", line);
 }
 
-static void warn_line(const char *line) {
-    cli_warn("%s", line);
-}
-
 /* There are no data yet to fit the position axis to. */
 static gem_status configure(serve *self) {
     gem_config config;
@@ -260,7 +256,7 @@ gem_status cli_serve(int argc, char **argv) {
     serve self = {.options = gem_server_options_default()};
     self.given.options = &self.options.analysis;
     self.options.log = log_line;
-    self.options.warn = warn_line;
+    self.options.warn = cli_warn_text;
     self.options.is_interrupted = gem_output_interrupted;
     const gem_status status =
         argp_parse(&argp, argc, argv, 0, NULL, &self) == 0 ? run_server(&self) : gem_fail_memory();

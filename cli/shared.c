@@ -211,6 +211,10 @@ void cli_warn(const char *format, ...) {
     va_end(arguments);
 }
 
+void cli_warn_text(const char *text) {
+    cli_warn("%s", text);
+}
+
 gem_status cli_note_record(const cli_layers *layers, cli_data *named) {
     gem_settings *settings;
     GEM_TRY(gem_settings_new(NULL, &settings));

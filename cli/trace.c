@@ -77,11 +77,6 @@ static void show_warning(const char *text) {
     cli_warn("%s", text);
 }
 
-static void show_progress(void *context, double done) {
-    (void)context;
-    cli_progress(done);
-}
-
 static gem_status write_row(void *context, const gem_trace_row *row) {
     const trace *self = context;
     FILE *file = gem_output_file(self->table);
@@ -155,7 +150,7 @@ gem_status cli_trace(int argc, char **argv) {
         .doc =
             "Give the rate against time, by position and energy band, and correct it for pile-up.",
         .children = children};
-    trace self = {.request = {.warn = show_warning, .progress = show_progress}};
+    trace self = {.request = {.warn = show_warning, .progress = cli_analysis_progress}};
     GEM_TRY(gem_options_new(&self.given.options));
     const gem_status status =
         argp_parse(&argp, argc, argv, 0, NULL, &self) == 0 ? make_traces(&self) : gem_fail_memory();
