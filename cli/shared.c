@@ -6,6 +6,7 @@
 #include "core/data.h"
 #include "core/input.h"
 #include "gen/truth.h"
+#include "io/histogram_file.h"
 
 enum {
     PROFILE = CLI_SHARED_KEYS,
@@ -192,10 +193,26 @@ const struct argp cli_file_analysis_argp = {.options = file_analysis_options,
                                             .parser = parse_file_analysis,
                                             .children = file_analysis_children};
 
+/* The library reads no histograms, so it would take one for hits and advise an import. */
+static gem_status refuse_histogram(const char *path) {
+    if (!gem_path_is_hdf5(path) && !gem_path_has_extension(path, ".npy"))
+        return GEM_OK;
+    gem_histogram_file file;
+    const bool is_histogram = gem_histogram_file_open(&file, path, NULL) == GEM_OK;
+    gem_histogram_file_close(&file);
+    return is_histogram ? gem_fail(GEM_FAILED,
+                                   "%s is a histogram, but this command needs events; give the "
+                                   "data that it was made from",
+                                   path)
+                        : GEM_OK;
+}
+
 gem_status cli_open_data(const cli_data *named, gem_data **data) {
     *data = NULL;
     if (!named->count)
         return GEM_OK;
+    for (size_t i = 0; i < named->count; i++)
+        GEM_TRY(refuse_histogram(named->paths[i]));
     GEM_TRY(gem_data_open(named->paths, named->count, named->flags, data));
     for (size_t i = 0; gem_data_warning(*data, i); i++)
         cli_warn("%s", gem_data_warning(*data, i));

@@ -4,6 +4,7 @@
 #include <hdf5_hl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -155,8 +156,11 @@ gem_status gem_hdf5_open(gem_hdf5 *self, const char *path, gem_settings *setting
     hid_t properties;
     GEM_TRY(start(self, path, false, &properties));
     GEM_TRY(gem_note_input(path));
-    if (access(path, R_OK) != 0)
+    struct stat status;
+    if (access(path, R_OK) != 0 || stat(path, &status) != 0)
         return gem_fail(GEM_FAILED, "cannot open %s: %m", path);
+    if (S_ISFIFO(status.st_mode)) /* HDF5 would wait for a writer, and could not seek */
+        return gem_fail(GEM_FAILED, "%s is not a regular file", path);
     GEM_HDF5_TRY(self, self->file = H5Fopen(path, H5F_ACC_RDONLY, properties));
     return settings && H5Aexists(self->file, "gemsxr_format") > 0 ? read_settings(self, settings)
                                                                   : GEM_OK;

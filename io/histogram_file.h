@@ -21,7 +21,8 @@ typedef struct gem_histogram_file {
     bool has_slices;
 } gem_histogram_file;
 
-/* Overlays `settings` with the file's, if it has any. Close it even after a failure. */
+/* Overlays `settings`, which may be NULL, with the file's, if it has any. Close it even after a
+ * failure. */
 gem_status gem_histogram_file_open(gem_histogram_file *file, const char *path,
                                    gem_settings *settings);
 

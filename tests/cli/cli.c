@@ -296,6 +296,20 @@ static void a_stream_file_may_have_any_name(void **state) {
     assert_exits(1, "`gemsxr import s.csv -o DIR`", "info", "s.csv");
 }
 
+static void a_histogram_is_not_taken_for_hits(void **state) {
+    assert_runs("gen", "--events", "1000", "-o", "set");
+    assert_runs("run", "set", "-o", "h.h5");
+    assert_runs("run", "set", "-o", "h.npy");
+    assert_exits(1, "h.h5 is a histogram", "trace", "h.h5", "-o", "t.csv");
+    assert_exits(1, "h.npy is a histogram", "run", "h.npy");
+    assert_runs("export", "set", "-o", "hits.h5");
+    assert_runs("export", "set", "-o", "hits.npy");
+    assert_exits(1, "`gemsxr import hits.h5 -o DIR`", "trace", "hits.h5", "-o", "t.csv");
+    assert_exits(1, "`gemsxr import hits.npy -o DIR`", "run", "hits.npy");
+    require(mkfifo("pipe.h5", 0600) == 0);
+    assert_exits(1, "pipe.h5 is not a regular file", "run", "pipe.h5");
+}
+
 TEST_GROUP(test_cli, ORDINARY) {
     const struct CMUnitTest tests[] = {scratch_test(run_prints_and_writes_one_histogram),
                                        scratch_test(the_manuals_example_agrees_with_run),
@@ -312,6 +326,7 @@ TEST_GROUP(test_cli, ORDINARY) {
                                        scratch_test(what_cannot_run_exits_with_3),
                                        scratch_test(a_failed_write_leaves_earlier_files),
                                        scratch_test(an_interrupt_leaves_nothing),
-                                       scratch_test(a_stream_file_may_have_any_name)};
+                                       scratch_test(a_stream_file_may_have_any_name),
+                                       scratch_test(a_histogram_is_not_taken_for_hits)};
     return run_tests_of(tests);
 }
