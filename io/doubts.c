@@ -1,9 +1,11 @@
 #include "io/doubts.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "base/util.h"
+#include "io/layout.h"
 
 /* Among fewer rows, small numbers add up by chance. */
 enum { FEWEST_SUMMED_ROWS = 3 };
@@ -37,7 +39,10 @@ void gem_doubts_voice(const gem_doubts *doubts, const char *path, const char *as
                  path, doubts->zero_rows);
     if (assumed_layout && doubts->latest - doubts->earliest > LONGEST_LIKELY_SPAN)
         gem_warn(warn,
-                 "%s was read as %s, and its times span %.2g ticks; if it is "
+                 "%s was read as %s, and its times span %.2g ticks; %sif it is "
                  "another maker's file, give its --layout",
-                 path, assumed_layout, (double)(doubts->latest - doubts->earliest));
+                 path, assumed_layout, (double)(doubts->latest - doubts->earliest),
+                 strcmp(assumed_layout, GEM_OWN_LAYOUT)
+                     ? ""
+                     : "if its records have 12 bytes, --set dataset.record=wide; ");
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "core/plane_cells.h"
 #include "io/cabling.h"
@@ -223,6 +224,18 @@ static void watch_unused(importer *self, gem_query *query) {
     query->optional |= query->dispensable;
 }
 
+/* Nothing in a bare stream file says which record it has, but its size may. */
+static gem_status refuse_wide_stream(const char *path) {
+    struct stat file;
+    if (stat(path, &file) != 0 || file.st_size % GEM_NARROW_BYTES == 0 ||
+        file.st_size % GEM_WIDE_BYTES)
+        return GEM_OK;
+    return gem_fail(GEM_FAILED,
+                    "%s does not divide into records of 11 bytes; if its records have 12, --set "
+                    "dataset.record=wide; if it is another maker's file, give its --layout",
+                    path);
+}
+
 static gem_status read_file(importer *self) {
     const gem_import *given = self->given;
     const gem_import_file *file = &given->files[self->file];
@@ -257,6 +270,8 @@ static gem_status read_file(importer *self) {
     GEM_TRY(gem_layout_parse(own_fields, &own));
     const bool is_bare_stream =
         !given->layout && !file->is_stream && gem_path_has_extension(file->path, ".bin");
+    if (is_bare_stream && given->record == GEM_NARROW)
+        GEM_TRY(refuse_wide_stream(file->path));
     self->doubts = (gem_doubts){0};
     gem_rollovers_begin_file(&self->counters, file->path, &file->timebase);
     if (given->layout || file->is_stream || is_bare_stream)

@@ -1,6 +1,7 @@
 /* import, on binary files as NumPy, h5py and digitisers write them. */
 #include <unistd.h>
 
+#include "core/record.h"
 #include "tests/io/importing.h"
 
 #define ROWS "5,100,1000\n9,20,1010\n7,4095,1020\n2,400,1030\n"
@@ -125,6 +126,19 @@ static void import_doubts_the_layout_of_a_bin_file(void **state) {
     assert_string_equal(complained, "");
 }
 
+/* Eleven wide records have the size of twelve narrow ones, so only their times give them away. */
+static void import_names_the_setting_for_a_bare_wide_stream(void **state) {
+    uint8_t records[11][GEM_WIDE_BYTES];
+    for (uint32_t i = 0; i < GEM_COUNT(records); i++)
+        gem_record_write(GEM_WIDE, records[i], (gem_event){1000 + i, 300 + i, 500}, 0);
+    write_file("ten.bin", records, 10 * sizeof *records);
+    write_file("eleven.bin", records, sizeof records);
+    assert_refuses("--set dataset.record=wide", "ten.bin");
+    assert_warns("--set dataset.record=wide", "eleven.bin");
+    assert_runs(IMPORT("ten.bin", "eleven.bin", "--set", "dataset.record=wide"));
+    assert_string_equal(complained, "");
+}
+
 TEST_GROUP(test_import_binary, ORDINARY) {
     const struct CMUnitTest tests[] = {
         scratch_test(import_reads_npy_as_people_save_it),
@@ -132,6 +146,7 @@ TEST_GROUP(test_import_binary, ORDINARY) {
         scratch_test(import_finds_the_table_in_hdf5),
         scratch_test(import_reads_the_types_of_hdf5),
         scratch_test(import_makes_no_hits_of_a_missing_source),
-        scratch_test(import_doubts_the_layout_of_a_bin_file)};
+        scratch_test(import_doubts_the_layout_of_a_bin_file),
+        scratch_test(import_names_the_setting_for_a_bare_wide_stream)};
     return run_tests_of(tests);
 }
