@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "core/pileup.h"
 #include "detector/occupancy.h"
 #include "plasma/intervals.h"
 #include "plasma/meetings.h"
@@ -243,7 +244,7 @@ gem_trace_shape gem_traces_shape(const gem_traces *traces) {
 static void warn_of_results(const gem_traces *self, const gem_result *result) {
     gem_warner *warn = self->request->warn;
     for (size_t i = 0; gem_result_warning(result, i); i++)
-        if (!strstr(gem_result_warning(result, i), "pile-up lost")) /* the rows say that better */
+        if (!strstr(gem_result_warning(result, i), GEM_PILEUP_LEAD)) /* the rows say that better */
             warn(gem_result_warning(result, i));
     const uint64_t bands = self->bands.count;
     if (self->saturated)

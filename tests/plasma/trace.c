@@ -71,6 +71,7 @@ static void trace_is_true_while_half_survive_and_saturated_beyond(void **state) 
             const gem_trace_row row = trace_core(cases[c].rule, cases[c].rates[i], "").row[0];
             const double survival = row.rate / (yield * row.true_rate);
             const double error = row.corrected_rate / (yield * row.true_rate) - 1;
+            require(!strstr(warnings, "of the photons")); /* the rows replace that estimate */
             require((survival > 0.5) == (i < 4) && (i != 3 || survival < 0.56));
             if (row.is_saturated != (survival < 0.5) || (survival > 0.5 && fabs(error) > 0.02))
                 stop_test("%s at %g: %.3f survive, the error is %.3f, and saturated is %d",
