@@ -335,7 +335,7 @@ const gem_rule *gem_live_rule(const gem_live *live) {
 }
 
 uint64_t gem_live_clock(const gem_live *live, size_t stream) {
-    return live->inlets[stream].clock;
+    return stream < live->inflow.streams ? live->inlets[stream].clock : 0;
 }
 
 uint64_t gem_live_masked(const gem_live *live) {

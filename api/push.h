@@ -15,8 +15,6 @@ uint32_t gem_live_highest_first_channel(const gem_live *live);
 /* Gives a stream that holds no bytes another first channel, up to that one. */
 gem_status gem_live_move_stream(gem_live *live, size_t stream, uint32_t first_channel);
 
-uint64_t gem_live_clock(const gem_live *live, size_t stream);
-
 /* Whether a pack is open, and if so its first tick and its latest. */
 bool gem_live_open_pack(const gem_live *live, uint64_t *first, uint64_t *latest);
 

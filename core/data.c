@@ -54,6 +54,20 @@ const char *gem_data_warning(const gem_data *data, size_t index) {
     return index < data->warnings ? data->warning[index] : NULL;
 }
 
+const void *gem_data_stream(const gem_data *data, size_t stream, size_t *events,
+                            uint32_t *first_channel) {
+    if (stream >= data->streams.count)
+        return NULL;
+    const gem_span *span = &data->streams.span[stream];
+    *events = span->events;
+    *first_channel = span->first_channel;
+    return span->records;
+}
+
+const char *gem_data_stream_photons(const gem_data *data, size_t stream) {
+    return stream < data->streams.count ? data->source[stream].photons : NULL;
+}
+
 static gem_status check_channels(const char *name, gem_record record, const uint8_t *records,
                                  size_t events, uint64_t first_channel) {
     if (first_channel >= GEM_MAX_LOCAL_CHANNELS)

@@ -83,6 +83,12 @@ int gem_generator_photon_y(const gem_generator *generator, size_t number, double
     return 1;
 }
 
+const void *gem_generator_truth(const gem_generator *generator, size_t *photons, int *has_y) {
+    *photons = generator->truth.count;
+    *has_y = generator->truth.has_y;
+    return generator->truth.rows;
+}
+
 void gem_generator_free(gem_generator *generator) {
     if (generator)
         forget_run(generator);

@@ -18,7 +18,7 @@
 extern "C" {
 #endif
 
-#define GEM_VERSION "0.1.0"
+#define GEM_VERSION "0.2.0"
 
 /* The version of the library that is loaded, which may be later than that of this header. */
 const char *gem_version(void);
@@ -214,6 +214,16 @@ uint64_t gem_analyser_last_time(const gem_analyser *analyser);
  * all the data. */
 uint64_t gem_data_digest(const gem_data *data);
 
+/* ---- The streams themselves. What these return lasts as long as the data. ---- */
+
+/* A stream's records, from stream 0; NULL after the last. They are wide if "dataset.record" says so
+ * in the data's own settings. */
+const void *gem_data_stream(const gem_data *data, size_t stream, size_t *events,
+                            uint32_t *first_channel);
+
+/* The path of the file that says which photon made each of its events (docs/truth.md), or NULL. */
+const char *gem_data_stream_photons(const gem_data *data, size_t stream);
+
 /* ---- Histograms larger than memory ---- */
 
 /* A slice is all the bins of one time bin. */
@@ -312,6 +322,9 @@ gem_status gem_live_push(gem_live *live, size_t stream, const void *bytes, size_
 
 /* Promises that the stream has no more events before `clock`. A clock never goes back. */
 gem_status gem_live_advance(gem_live *live, size_t stream, uint64_t clock);
+
+/* A stream's clock, or 0 if there is no such stream. The lowest is the one that slices wait for. */
+uint64_t gem_live_clock(const gem_live *live, size_t stream);
 
 typedef struct gem_piece {
     const void *bytes;

@@ -58,6 +58,10 @@ int gem_generator_photon(const gem_generator *generator, size_t number,
 /* The same photon's row of pads, or its strip on the plane Y. It is 0 on a row of strips. */
 int gem_generator_photon_y(const gem_generator *generator, size_t number, double *y);
 
+/* All the photons at once, as the packed rows of truth.npy (docs/truth.md); NULL without truth.
+ * `*has_y` says whether the rows end with that column. */
+const void *gem_generator_truth(const gem_generator *generator, size_t *photons, int *has_y);
+
 /* Accepts NULL. */
 void gem_generator_free(gem_generator *generator);
 
