@@ -8,6 +8,7 @@ CUDA_HOME ?= $(if $(NVCC),$(abspath $(dir $(realpath $(shell command -v $(NVCC))
 CUDA_ARCH ?= $(filter $(shell $(NVCC) --list-gpu-arch | cut -d_ -f2),75 80 86 89 90 100 120)
 CORES := $(shell nproc)
 OBJCOPY ?= objcopy
+PYTHON ?= python3
 PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
 VERSION := $(shell sed -n 's/^.define GEM_VERSION "\(.*\)"/\1/p' include/gemsxr.h)
@@ -28,7 +29,7 @@ LIBRARY_LIBS := -linih -lcsv -lxxhash -ldl -lm
 GSL_LIBS := -lgsl -lgslcblas
 GENERATOR_LIBS := $(GSL_LIBS) $(LIBRARY_LIBS)
 # These ask pkg-config only when a recipe runs.
-HDF5_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags hdf5))
+HDF5_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags hdf5))
 TOOL_LIBS = $(GSL_LIBS) -ljansson -lzmq -lmicrohttpd -lsqlite3 -lz $(shell pkg-config --libs hdf5) -lhdf5_hl
 MPI ?= $(shell pkg-config --exists ompi-c && echo 1)
 MPI_FLAGS = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags ompi-c))
@@ -59,6 +60,8 @@ else
 LIBRARY_SOURCES += kernels/cuda/absent.c
 endif
 TOOL_SOURCES := $(wildcard detector/*.c plasma/*.c gen/*.c io/*.c live/*.c bench/*.c plan/*.c plots/*.c)
+# What the generator's library is made from. None of it needs the libraries that only the program has.
+GENERATOR_SOURCES := $(filter-out gen/score.c,$(wildcard gen/*.c)) io/layout.c io/npy.c io/npy_reader.c plasma/emissivity.c plasma/sight.c
 CLI_SOURCES := $(wildcard cli/*.c)
 REPORTER_SOURCES := $(wildcard paper/reporter/*.c)
 TEST_SOURCES := $(filter-out tests/plugins/%,$(wildcard tests/*.c tests/*/*.c))
@@ -84,8 +87,8 @@ MAKEFLAGS += -j$(CORES)
 endif
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all help deps deps-lint deps-octave deps-browser test test-gpu test-slow tests demo demo-live lint format clean FORCE
-.PHONY: paper paper-measure paper-report nsys ncu roofline gate-trial bundle install uninstall dist test-install mpi mpi-tests
+.PHONY: all help deps deps-lint deps-octave deps-browser deps-python test test-python test-gpu test-slow tests demo demo-live lint format clean FORCE
+.PHONY: paper paper-measure paper-report nsys ncu roofline gate-trial python-overhead bundle install uninstall dist test-install mpi mpi-tests
 
 all: $(BUILD)/gemsxr $(LIBRARIES) $(BUILD)/gemsxr.1 $(BUILD)/paper-report mpi ## build the programs and the libraries (the default)
 
@@ -110,6 +113,9 @@ deps-octave: | $(filter deps deps-lint,$(MAKECMDGOALS)) ## the same, for the bac
 deps-browser: | $(filter deps deps-lint deps-octave,$(MAKECMDGOALS)) ## the same, for the tests that open pages
 	@packaging/deps.sh browser
 
+deps-python: | $(filter deps deps-lint deps-octave deps-browser,$(MAKECMDGOALS)) ## the same, for the Python package
+	@PYTHON='$(PYTHON)' packaging/deps.sh python
+
 tests: all $(BUILD)/gemsxr-tests $(BUILD)/library-example $(BUILD)/streaming-example $(CLIENTS) $(TEST_PLUGINS) mpi-tests ## build the tests
 
 # Whether there is MPI shows only after `deps`, so a second make builds what needs it.
@@ -129,12 +135,26 @@ test-gpu: tests ## run the GPU tests, and fail if there is no GPU
 test-slow: tests ## run the tests with large inputs (minutes; 6 GiB of memory)
 	$(BUILD)/gemsxr-tests --slow
 
-test-install: all dist ## install this build, the tarball and a clone, and use each without its source
-	+@packaging/check.sh $(TARBALL)
+# An environment with the package, as pip installs it, and with what its tests and mypy need.
+VENV := $(BUILD)/venv
+$(VENV)/installed: $(BUILD)/public/link-flags pyproject.toml setup.py $(wildcard python/*.* python/gemsxr/*.*) | deps-python
+	$(PYTHON) -m venv $(VENV)
+	BUILD='$(BUILD)' $(VENV)/bin/pip install --quiet '.[dev]'
+	@touch $@
+
+test-python: $(BUILD)/gemsxr $(VENV)/installed ## install the Python package in build/venv, and run its tests
+	GEMSXR=$(abspath $<) $(VENV)/bin/pytest
+
+python-overhead: $(BUILD)/gemsxr $(VENV)/installed $(BUILD)/direct.so ## time the Python package against C on the reference set
+	$< gen --force -o $(BUILD)/reference
+	$(VENV)/bin/python python/overhead/measure.py $(BUILD)/direct.so $(BUILD)/reference $(ARGS)
+
+test-install: all dist $(VENV)/installed ## install this build, the tarball, a clone and the Python package, and use each without its source
+	+@packaging/check.sh $(TARBALL) $(VENV)
 
 # A measurement waits for all else that was asked for, and for the measurements before it, so that
 # nothing runs beside it.
-MEASUREMENTS := $(filter demo demo-live paper paper-measure nsys ncu roofline gate-trial sweep-%,$(MAKECMDGOALS))
+MEASUREMENTS := $(filter demo demo-live paper paper-measure nsys ncu roofline gate-trial python-overhead sweep-%,$(MAKECMDGOALS))
 $(foreach goal,$(MEASUREMENTS),$(eval $(goal): | $(filter deps% test% lint,$(MAKECMDGOALS)) $(EARLIER))$(eval EARLIER += $(goal)))
 
 demo: all ## generate, benchmark and plot the reference set
@@ -194,15 +214,16 @@ dist: ## pack the last commit as a source tarball
 	@mkdir -p $(BUILD)
 	git archive --prefix=gemsxr-$(VERSION)/ -o $(TARBALL) HEAD
 
-CODE := $(wildcard include/*.h $(foreach d,examples base core kernels kernels/* api detector plasma gen io live mpi bench plan plots cli cli/mpi paper/reporter tests tests/* tests/mpi/ranks,$(addprefix $d/*.,c h cu cuh))) tests/released/client/main.c
-TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_SOURCES) $(CLI_SOURCES) $(REPORTER_SOURCES) $(TEST_SOURCES) examples/plugin.c \
+CODE := $(wildcard include/*.h $(foreach d,examples base core kernels kernels/* api detector plasma gen io live mpi bench plan plots cli cli/mpi paper/reporter python python/overhead tests tests/* tests/mpi/ranks,$(addprefix $d/*.,c h cu cuh))) tests/released/client/main.c
+TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_SOURCES) $(CLI_SOURCES) $(REPORTER_SOURCES) $(TEST_SOURCES) examples/plugin.c $(wildcard python/*.c python/*/*.c) \
     $(if $(NVTX_HEADER),$(wildcard tests/plugins/*.c)) $(if $(filter lint,$(MAKECMDGOALS)),$(if $(filter 1,$(MPI)),$(MPI_SOURCES))))
 
-lint: $(addprefix tidy/,$(TIDIED)) | deps-lint ## clang-format, clang-tidy, shellcheck, flake8, strict warnings
+lint: $(addprefix tidy/,$(TIDIED)) $(VENV)/installed | deps-lint ## clang-format, clang-tidy, shellcheck, flake8, mypy, strict warnings
 	clang-format --dry-run --Werror $(CODE)
 	shellcheck .ci/run bench/*.sh live/*.sh paper/*.sh results/*.sh packaging/*.sh packaging/*.bash tests/*/*.sh
-	flake8 --max-line-length 100 tests
-	$(MAKE) BUILD=$(BUILD)/lint WERROR=1 CUDA_ARCH=$(firstword $(ARCHITECTURES)) all
+	flake8 --max-line-length 100 setup.py python examples tests
+	$(VENV)/bin/mypy --cache-dir $(BUILD)/mypy
+	$(MAKE) BUILD=$(BUILD)/lint WERROR=1 CUDA_ARCH=$(firstword $(ARCHITECTURES)) all $(BUILD)/lint/direct.so $(BUILD)/lint/obj/python/cluster_table.c.o
 
 tidy/%: FORCE | deps-lint
 	@clang-tidy --quiet $* -- -std=c11 -fopenmp -fno-caret-diagnostics $(ALL_CPPFLAGS) $(HDF5_FLAGS) $(FLAGS_$*)
@@ -215,6 +236,7 @@ clean: ## remove the build folder
 
 $(BUILD)/made/library.a: $(LIBRARY_OBJECTS)
 $(BUILD)/made/tools.a: $(TOOL_OBJECTS)
+$(BUILD)/made/generator.a: $(call objects,$(GENERATOR_SOURCES))
 $(BUILD)/libgemsxr.a: $(BUILD)/public/gemsxr.o
 $(BUILD)/libgemsxr-gen.a: $(BUILD)/public/gemsxr-gen.o
 $(BUILD)/%.a:
@@ -230,7 +252,7 @@ $(BUILD)/public/%.symbols:
 # A public library is one object: all that its header's functions reach, with every other name made
 # local, so that it clashes with nothing. CUDA's device runtime calls back into it, so it goes inside.
 $(BUILD)/public/gemsxr.o: private INSIDE := $(DEVICE_RUNTIME)
-$(BUILD)/public/gemsxr-gen.o: $(BUILD)/made/tools.a
+$(BUILD)/public/gemsxr-gen.o: $(BUILD)/made/generator.a
 $(BUILD)/public/%.o: $(BUILD)/public/%.symbols $(BUILD)/made/library.a
 	@$(LD) -r -d --force-group-allocation $$(sed 's/^/--require-defined=/' $<) -o $@ \
 	    --start-group $(filter %.a,$^) $(INSIDE) --end-group
@@ -246,6 +268,10 @@ $(BUILD)/lib%.so.$(VERSION): $(BUILD)/public/%.o $(BUILD)/public/%.map
 	@echo 'LINK $@'
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -shared -o $@ $< $(NEEDED) \
 	    -Wl,-z,defs,-soname,lib$*.so.$(SOVERSION),--version-script,$(word 2,$^)
+
+# What setup.py links the Python package with.
+$(BUILD)/public/link-flags: $(BUILD)/libgemsxr-gen.a $(BUILD)/libgemsxr.a
+	@echo $^ -fopenmp $(GSL_LIBS) $(LIBRARY_LIBS) >$@
 
 # The loader looks for the first name, and the linker for the second.
 $(BUILD)/lib%.so.$(SOVERSION): $(BUILD)/lib%.so.$(VERSION)
@@ -296,6 +322,9 @@ $(BUILD)/plugin-c.so $(BUILD)/plugin-faulty.so: examples/plugin.c tests/plugins/
 
 $(BUILD)/plugin-cuda.so: examples/plugin.cu $(wildcard include/*.h) $(BUILD)/flags
 	@$(NVCC) -Iinclude $(NVCC_FLAGS) -shared -o $@ $<
+
+$(BUILD)/direct.so: python/overhead/direct.c $(BUILD)/libgemsxr.a
+	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(WARNINGS) -shared -o $@ $^ $(LIBRARY_LIBS)
 
 $(BUILD)/nvtx-recorder.so: tests/plugins/nvtx_recorder.c $(BUILD)/flags
 	@$(CC) $(ALL_CPPFLAGS) -std=c11 $(CFLAGS) -shared -fPIC -o $@ $<

@@ -1,16 +1,18 @@
 #!/usr/bin/env bash
-# check.sh TARBALL: installs the current build, the tarball and a clone of the last commit, deletes the
-# two copies of the source, and uses each installation as a newcomer would.
+# check.sh TARBALL VENV: installs the current build, the tarball and a clone of the last commit, and the
+# Python package in each way. It deletes the copies of the source, and uses each installation as a newcomer would.
 set -Eeuo pipefail
 unset DESTDIR LIBDIR
-tarball=$1 source=$PWD commit=$(git rev-parse HEAD)
+tarball=$1 venv=$(realpath "$2") source=$PWD commit=$(git rev-parse HEAD)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 trap 'echo "$0: line $LINENO failed" >&2' ERR
 
+# Unoptimised and without CUDA; the current build covers the rest.
+quickly() { MAKEFLAGS='' BUILD=build CUDA=0 CFLAGS='-O0 -w' "$@"; }
+
 install_copy() { # FOLDER VARIABLE...
-    # Unoptimised and without CUDA, to be quick; the current build covers the rest.
-    MAKEFLAGS='' make -C "$1" -j"$(nproc)" BUILD=build CUDA=0 CFLAGS='-O0 -w' "${@:2}" install >/dev/null
+    quickly make -C "$1" -j"$(nproc)" "${@:2}" install >/dev/null
     rm -rf "$1"
 }
 
@@ -112,6 +114,18 @@ check() ( # NAME
     echo "The installation from the $1 works."
 )
 
+# The dependencies are those of the tests' environment, so that only the package is built and fetched.
+check_python() ( # NAME REQUIREMENT
+    cd "$(mktemp -d -p "$scratch")"
+    quickly "$venv/bin/pip" install --quiet --no-deps --target site "$2"
+    rm -rf "$scratch/source"
+    "$source/packaging/code-block.sh" python 1 "$source/docs/python.md" >example.py
+    echo 'assert gemsxr.__file__.startswith(__import__("os").getcwd())' >>example.py
+    PYTHONPATH=$PWD/site "$venv/bin/python" example.py >/dev/null
+    test -f site/gemsxr/py.typed
+    echo "The Python package from the $1 works."
+)
+
 here=(PREFIX="$scratch/build" LIBDIR="$scratch/build/lib" DESTDIR=)
 make "${here[@]}" install >/dev/null
 check build
@@ -126,3 +140,9 @@ check tarball
 git -c advice.detachedHead=false clone --quiet . "$scratch/source"
 install_copy "$scratch/source" PREFIX="$scratch/clone"
 check clone
+
+git -c advice.detachedHead=false clone --quiet . "$scratch/source"
+quickly "$venv/bin/python" -m build --outdir "$scratch/dist" "$scratch/source" >"$scratch/log" 2>&1 ||
+    { cat "$scratch/log" >&2 && false; }
+check_python 'git URL' "git+file://$scratch/source"
+check_python 'wheel, which was built from the sdist,' "$scratch"/dist/*.whl

@@ -1,5 +1,5 @@
 #!/bin/sh
-# deps.sh build|lint|octave|browser: installs what is missing on Debian and Ubuntu, and lists it elsewhere.
+# deps.sh build|lint|octave|browser|python: installs what is missing on Debian and Ubuntu, and lists it elsewhere.
 # It never installs a GPU driver or the CUDA Toolkit.
 set -eu
 
@@ -54,6 +54,12 @@ browser)
     need chromium-driver "Chromium's WebDriver" program chromedriver
     need python3-selenium 'Selenium' /usr/bin/python3 -c 'import selenium'
     ;;
+python)
+    python=${PYTHON:-python3}
+    need python3-venv "Python's venv and pip" "$python" -c 'import ensurepip'
+    need python3-dev "Python's headers" "$python" -c \
+        'import sysconfig; open(sysconfig.get_path("include") + "/Python.h")'
+    ;;
 lint)
     need clang-format 'clang-format' program clang-format
     need clang-tidy 'clang-tidy' program clang-tidy
@@ -62,7 +68,7 @@ lint)
     need flake8 flake8 program flake8
     ;;
 *)
-    echo "usage: $0 build|lint|octave|browser" >&2
+    echo "usage: $0 build|lint|octave|browser|python" >&2
     exit 2
     ;;
 esac

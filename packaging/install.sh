@@ -63,7 +63,7 @@ put 644 packaging/completion.bash "$PREFIX/share/bash-completion/completions/gem
 for header in include/*.h; do
     put 644 "$header" "$PREFIX/$header"
 done
-for page in README.md LICENSE docs/*.md docs/figures/* examples/*; do
+for page in README.md LICENSE docs/*.md docs/figures/* examples/*.*; do
     put 644 "$page" "$PREFIX/share/doc/gemsxr/$page"
 done
 

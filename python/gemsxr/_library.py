@@ -1,0 +1,82 @@
+"""What every call into C needs: errors, text, and the ownership of handles and memory."""
+
+import itertools
+import os
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ._native import ffi, lib
+
+Pointer: TypeAlias = Any
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+class Error(Exception):
+    """Bad data, or a run that failed. The other errors of this package derive from it."""
+
+
+class InvalidError(Error, ValueError):
+    """Wrong arguments or settings."""
+
+
+class UnavailableError(Error):
+    """This host or this build cannot run the back end."""
+
+
+class ResultWarning(UserWarning):
+    """The data or the result are probably not what was meant."""
+
+
+def encode(text: FilePath) -> bytes:
+    encoded = os.fsencode(text)
+    if b"\0" in encoded:  # C would take the text to end there
+        raise InvalidError(f"{text!r} has a zero byte")
+    return encoded
+
+
+def decode(text: Pointer) -> str:
+    return os.fsdecode(ffi.string(text))
+
+
+def version() -> str:
+    return decode(lib.gem_version())
+
+
+def check(status: int, message: Callable[[], Pointer] = lib.gem_error_message) -> None:
+    """Raises a failure. Each thread has its own message, so call this on the one that failed."""
+    if status != lib.GEM_OK:
+        kinds = {lib.GEM_INVALID: InvalidError, lib.GEM_UNAVAILABLE: UnavailableError}
+        raise kinds.get(status, Error)(decode(message()))
+
+
+def warn(message: str) -> None:
+    """Warns at the line that called the function that calls this."""
+    warnings.warn(message, ResultWarning, stacklevel=3)
+
+
+def listed(item: Callable[..., Pointer], *arguments: Pointer) -> list[Pointer]:
+    """One of the library's lists, which count from 0 and end with NULL."""
+    return list(itertools.takewhile(bool, (item(*arguments, index) for index in itertools.count())))
+
+
+def create(kind: str, opener: Callable[..., int], *arguments: object, needs: object = None,
+           message: Callable[[], Pointer] = lib.gem_error_message) -> Pointer:
+    """Opens a handle that frees itself once nothing refers to it. `needs` lives until then."""
+    place = ffi.new(f"{kind} **")
+    check(opener(*arguments, place), message)
+    free = getattr(lib, f"{kind}_free")
+    return ffi.gc(place[0], lambda handle, needs=needs: free(handle))
+
+
+def view(memory: Pointer, count: int, dtype: DTypeLike, owner: object) -> NDArray[Any]:
+    """A read-only array of the library's memory, which keeps `owner` alive."""
+    held = ffi.gc(ffi.cast("char *", memory), lambda _, owner=owner: None)
+    buffer = ffi.buffer(held, count * np.dtype(dtype).itemsize)
+    return np.frombuffer(memoryview(buffer).toreadonly(), dtype)
+
+
+COUNTERS = tuple(map(decode, listed(lib.gem_counter_name)))
