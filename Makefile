@@ -271,7 +271,7 @@ $(BUILD)/lib%.so.$(VERSION): $(BUILD)/public/%.o $(BUILD)/public/%.map
 
 # What setup.py links the Python package with.
 $(BUILD)/public/link-flags: $(BUILD)/libgemsxr-gen.a $(BUILD)/libgemsxr.a
-	@echo $^ -fopenmp $(GSL_LIBS) $(LIBRARY_LIBS) >$@
+	@echo $^ -fopenmp $(SANITIZERS) $(GSL_LIBS) $(LIBRARY_LIBS) >$@
 
 # The loader looks for the first name, and the linker for the second.
 $(BUILD)/lib%.so.$(SOVERSION): $(BUILD)/lib%.so.$(VERSION)
@@ -346,7 +346,8 @@ $(BUILD)/made/%.o: $(BUILD)/made/%.c $(BUILD)/flags
 	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c -o $@ $<
 
 # Writes what a command prints to the target, whose date changes only if its content does.
-update = mkdir -p $(@D) && { $1; } >$@.new && { cmp -s $@.new $@ && rm $@.new || mv $@.new $@; }
+# The scratch file has the shell's process number, since pip's make may run beside another.
+update = mkdir -p $(@D) && new=$@.$$$$ && { $1; } >$$new && { cmp -s $$new $@ && rm $$new || mv $$new $@; }
 
 $(BUILD)/flags: FORCE | $(filter deps,$(MAKECMDGOALS))
 	@$(call update,echo $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(WERROR) $(LDFLAGS) $(NVCC) $(NVCC_FLAGS))

@@ -34,6 +34,8 @@ def make_libraries() -> list[str]:
     # A make that started pip cannot share its jobs through it, so this one runs by itself.
     environment = {name: value for name, value in os.environ.items()
                    if name not in ("MAKEFLAGS", "MAKELEVEL")}
+    if "-O" not in environment.get("CFLAGS", "-O"):  # pip's users expect it to add to the defaults
+        environment["CFLAGS"] += " -O2"
     subprocess.run(["make", str(flags)], env=environment, check=True)
     return flags.read_text().split()
 

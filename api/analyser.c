@@ -20,7 +20,7 @@ struct gem_result {
     const uint32_t *bins; /* NULL if they went to a handler */
     size_t bin_count;
     uint64_t masked;
-    gem_warning out_of_range, unmatched, piled_up;
+    gem_warnings warnings;
 };
 
 struct gem_analyser {
@@ -179,11 +179,11 @@ static void release_input(void *context, const gem_streams *rest) {
 
 static gem_status find_warnings(gem_analyser *self) {
     gem_result *result = &self->result;
-    GEM_TRY(gem_histogram_warn(&self->input, result->counters, &result->out_of_range));
+    GEM_TRY(gem_histogram_warn(&self->input, result->counters, &result->warnings.out_of_range));
     if (!self->counts_by_slice)
         GEM_TRY(gem_pileup_sample(&self->pileup, &self->input, result->counters));
-    result->unmatched = gem_unmatched_warning(result->counters);
-    result->piled_up = gem_pileup_warning(&self->pileup);
+    result->warnings.unmatched = gem_unmatched_warning(result->counters);
+    result->warnings.piled_up = gem_pileup_warning(&self->pileup);
     self->has_warnings = true;
     return GEM_OK;
 }
@@ -305,10 +305,5 @@ uint64_t gem_result_digest(const gem_result *result) {
 }
 
 const char *gem_result_warning(const gem_result *result, size_t index) {
-    const char *const texts[] = {result->out_of_range.text, result->unmatched.text,
-                                 result->piled_up.text};
-    for (size_t i = 0; i < GEM_COUNT(texts); i++)
-        if (*texts[i] && index-- == 0)
-            return texts[i];
-    return NULL;
+    return gem_warnings_at(&result->warnings, index);
 }

@@ -32,6 +32,8 @@ struct gem_live {
     bool start_is_given, has_begun, is_over;
     uint64_t horizon; /* of the last feed */
     uint64_t next_slice, masked;
+    gem_pileup pileup;
+    gem_warnings warnings; /* from the finish on */
     gem_revisions revisions;
     uint8_t *calibrated;
     gem_inlet inlets[GEM_MAX_STREAMS];
@@ -45,6 +47,7 @@ static gem_status hand_over(void *context, uint64_t first, uint64_t slices, cons
         slice.version = gem_revisions_version_of(&live->revisions, slice.number);
         slice.counters = gem_driver_slice_counters(live->driver, slice.number);
         GEM_TRY(live->handler(live->context, &slice));
+        gem_pileup_add(&live->pileup, slice.start, slice.counters);
     }
     live->next_slice = first + slices;
     return GEM_OK;
@@ -258,6 +261,9 @@ gem_status gem_live_finish(gem_live *live) {
     if (!live->has_begun)
         GEM_TRY(begin(live));
     GEM_TRY(gem_driver_finish(live->driver, NULL, totals));
+    live->warnings =
+        (gem_warnings){gem_out_of_range_warning(live->rule.readout.layout, totals, NULL),
+                       gem_unmatched_warning(totals), gem_pileup_warning(&live->pileup)};
     for (size_t s = 0; s < live->inflow.streams; s++)
         if (live->inlets[s].size)
             return gem_fail(GEM_FAILED, "stream %zu ends with %zu stray byte(s)", s,
@@ -338,6 +344,14 @@ uint64_t gem_live_clock(const gem_live *live, size_t stream) {
     return stream < live->inflow.streams ? live->inlets[stream].clock : 0;
 }
 
+const gem_pileup *gem_live_pileup(const gem_live *live) {
+    return &live->pileup;
+}
+
+const char *gem_live_warning(const gem_live *live, size_t index) {
+    return gem_warnings_at(&live->warnings, index);
+}
+
 uint64_t gem_live_masked(const gem_live *live) {
     return live->masked;
 }
@@ -401,6 +415,7 @@ static gem_status prepare(gem_live *live, const uint32_t *first_channels, size_t
     if (!config.histogram.channels.given && !config.detector.channels.given)
         return gem_fail(GEM_INVALID, "a live analysis cannot fit its position axis to the data; "
                                      "set histogram.channels or detector.channels");
+    live->pileup = gem_pileup_start(&config);
     GEM_TRY(fit_without_events(live, &config));
     GEM_TRY(open_inlets(live, &config, first_channels, streams, options->buffer));
     if (!(live->calibrated = calloc(GEM_CALIBRATED_EVENTS, GEM_MOST_RECORD_BYTES)))

@@ -4,6 +4,7 @@
 
 #include "core/calibration.h"
 #include "core/config.h"
+#include "core/pileup.h"
 
 /* Its time_start holds once a slice has been handed over; a time_bins of 0 is open-ended. */
 const gem_rule *gem_live_rule(const gem_live *live);
@@ -14,6 +15,9 @@ uint32_t gem_live_highest_first_channel(const gem_live *live);
 
 /* Gives a stream that holds no bytes another first channel, up to that one. */
 gem_status gem_live_move_stream(gem_live *live, size_t stream, uint32_t first_channel);
+
+/* Of the slices that have been handed over. */
+const gem_pileup *gem_live_pileup(const gem_live *live);
 
 /* Whether a pack is open, and if so its first tick and its latest. */
 bool gem_live_open_pack(const gem_live *live, uint64_t *first, uint64_t *latest);

@@ -55,12 +55,13 @@ const char *gem_data_warning(const gem_data *data, size_t index) {
 }
 
 const void *gem_data_stream(const gem_data *data, size_t stream, size_t *events,
-                            uint32_t *first_channel) {
+                            uint32_t *first_channel, int *is_wide) {
     if (stream >= data->streams.count)
         return NULL;
     const gem_span *span = &data->streams.span[stream];
     *events = span->events;
     *first_channel = span->first_channel;
+    *is_wide = span->record == GEM_WIDE;
     return span->records;
 }
 

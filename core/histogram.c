@@ -113,7 +113,7 @@ void gem_histogram_release(const gem_rule *rule, uint64_t slices, uint32_t *bins
 static gem_status advise(const gem_input *input, const char **advice) {
     enum { SAMPLES = 256, EVENTS_A_SAMPLE = 512 };
     static const char *const remedies[] = {
-        [GEM_INSIDE] = "widen the axes in [histogram]",
+        [GEM_INSIDE] = NULL,
         [GEM_BEFORE_TIME_AXIS] = "lower histogram.time_start",
         [GEM_BEYOND_TIME_AXIS] = "raise histogram.time_bins or histogram.time_width",
         [GEM_BEFORE_POSITION_AXIS] = "lower histogram.first_channel",
@@ -133,20 +133,35 @@ static gem_status advise(const gem_input *input, const char **advice) {
     return GEM_OK;
 }
 
+gem_warning gem_out_of_range_warning(gem_readout_layout layout,
+                                     const uint64_t counters[GEM_COUNTERS], const char *advice) {
+    const uint64_t missed = gem_clusters_a_photon(layout) * counters[GEM_OUT_OF_RANGE];
+    const uint64_t clusters = counters[GEM_CLUSTERS];
+    gem_warning warning = {""};
+    if (missed > clusters / 100)
+        snprintf(warning.text, sizeof warning.text,
+                 "%" PRIu64 " of %" PRIu64 " clusters (%.1f %%) are out_of_range; %s", missed,
+                 clusters, 100.0 * (double)missed / (double)clusters,
+                 advice ? advice : "widen the axes in [histogram]");
+    return warning;
+}
+
 gem_status gem_histogram_warn(const gem_input *input, const uint64_t counters[GEM_COUNTERS],
                               gem_warning *warning) {
-    const uint64_t missed =
-        gem_clusters_a_photon(input->rule.readout.layout) * counters[GEM_OUT_OF_RANGE];
-    const uint64_t clusters = counters[GEM_CLUSTERS];
-    warning->text[0] = '\0';
-    if (missed <= clusters / 100)
-        return GEM_OK;
-    const char *advice;
-    GEM_TRY(advise(input, &advice));
-    snprintf(warning->text, sizeof warning->text,
-             "%" PRIu64 " of %" PRIu64 " clusters (%.1f %%) are out_of_range; %s", missed, clusters,
-             100.0 * (double)missed / (double)clusters, advice);
+    const char *advice = NULL;
+    if (*gem_out_of_range_warning(input->rule.readout.layout, counters, NULL).text)
+        GEM_TRY(advise(input, &advice));
+    *warning = gem_out_of_range_warning(input->rule.readout.layout, counters, advice);
     return GEM_OK;
+}
+
+const char *gem_warnings_at(const gem_warnings *warnings, size_t index) {
+    const char *const texts[] = {warnings->out_of_range.text, warnings->unmatched.text,
+                                 warnings->piled_up.text};
+    for (size_t i = 0; i < GEM_COUNT(texts); i++)
+        if (*texts[i] && index-- == 0)
+            return texts[i];
+    return NULL;
 }
 
 /* Pile-up leaves clusters unmatched too, but then many fail the cuts or are ambiguous. */

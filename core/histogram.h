@@ -33,8 +33,19 @@ typedef struct gem_warning {
     char text[256];
 } gem_warning;
 
-/* The warning is empty unless over 1 % of the clusters are out of range. It then names the settings
- * of the axis that they miss most often. */
+/* All that a result can be doubted for. */
+typedef struct gem_warnings {
+    gem_warning out_of_range, unmatched, piled_up;
+} gem_warnings;
+
+/* Those that are not empty, from index 0; NULL after the last. */
+const char *gem_warnings_at(const gem_warnings *warnings, size_t index);
+
+/* Empty, unless over 1 % of the clusters are out of range. NULL stands for general advice. */
+gem_warning gem_out_of_range_warning(gem_readout_layout layout,
+                                     const uint64_t counters[GEM_COUNTERS], const char *advice);
+
+/* The same, with the settings of the axis that they miss most often as the advice. */
 gem_status gem_histogram_warn(const gem_input *input, const uint64_t counters[GEM_COUNTERS],
                               gem_warning *warning);
 

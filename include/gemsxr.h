@@ -216,10 +216,9 @@ uint64_t gem_data_digest(const gem_data *data);
 
 /* ---- The streams themselves. What these return lasts as long as the data. ---- */
 
-/* A stream's records, from stream 0; NULL after the last. They are wide if "dataset.record" says so
- * in the data's own settings. */
+/* A stream's records, from stream 0; NULL after the last. */
 const void *gem_data_stream(const gem_data *data, size_t stream, size_t *events,
-                            uint32_t *first_channel);
+                            uint32_t *first_channel, int *is_wide);
 
 /* The path of the file that says which photon made each of its events (docs/truth.md), or NULL. */
 const char *gem_data_stream_photons(const gem_data *data, size_t stream);
@@ -354,6 +353,9 @@ gem_status gem_live_change(gem_live *live, const gem_settings *settings, uint64_
 /* Ends every stream, and hands over the slices up to that of the latest event. It then fails if a
  * stream ended within a record. */
 gem_status gem_live_finish(gem_live *live);
+
+/* After gem_live_finish, the warnings about all its slices, from index 0; NULL after the last. */
+const char *gem_live_warning(const gem_live *live, size_t index);
 
 /* The events that calibrations have masked so far. No counter includes them. */
 uint64_t gem_live_masked(const gem_live *live);

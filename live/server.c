@@ -5,7 +5,6 @@
 
 #include "api/push.h"
 #include "base/system.h"
-#include "core/pileup.h"
 #include "kernels/backends.h"
 #include "live/clocks.h"
 #include "live/recorder.h"
@@ -21,7 +20,6 @@ struct gem_server {
     gem_config config;
     gem_address addresses[GEM_PORTS];
     gem_server_totals totals, before_pulse;
-    gem_pileup pileup; /* of this pulse */
     bool has_warned;
     void *network;
     gem_live *live;
@@ -67,7 +65,6 @@ static gem_status take_slice(void *server, const gem_slice *slice) {
     const uint64_t latency_ns = gem_now_ns() - self->intake.arrived_ns;
     gem_totals_add_slice(&self->totals, slice, flags, latency_ns);
     gem_alarm_note(&self->alarm, slice, view);
-    gem_pileup_add(&self->pileup, slice->start, slice->counters);
     gem_web_add(self->web, slice, self->publisher.pulse, flags, view, latency_ns);
     if (self->options.on_slice)
         self->options.on_slice(self->options.context, slice, flags, latency_ns);
@@ -100,7 +97,6 @@ static gem_status prepare_pulse(gem_server *self) {
     gem_live_free(last);
     self->publisher.pulse = self->intake.pulse;
     self->before_pulse = self->totals;
-    self->pileup = gem_pileup_start(&self->config);
     self->has_warned = false;
     gem_alarm_restart(&self->alarm);
     return options->recording ? gem_recorder_start(&self->recorder, gem_live_rule(self->live))
@@ -194,7 +190,7 @@ static void gather_totals(gem_server *self) {
 static void warn_of_pileup(gem_server *self, bool is_final) {
     if (self->has_warned && !is_final)
         return;
-    const gem_warning warning = gem_pileup_warning(&self->pileup);
+    const gem_warning warning = gem_pileup_warning(gem_live_pileup(self->live));
     self->has_warned = *warning.text;
     if (self->has_warned)
         gem_log_line(self->options.warn, "%s%s", is_final ? "" : "so far, ", warning.text);

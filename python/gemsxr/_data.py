@@ -27,22 +27,26 @@ class Data:
         self._streams = tuple(streams)
         self._truth = truth
         self._changes = changes_of(layered(settings, profiles=[profile]))
+        self._changes.pop("dataset.record", None)  # the streams decide that
         memory = [_memory_of(stream) for stream in self._streams]
-        self._handle = create("gem_data", lib.gem_data_new, needs=memory)
+        self._hold(create("gem_data", lib.gem_data_new, needs=memory))
         for stream, records in zip(self._streams, memory):
             wrap = lib.gem_data_wrap_wide if stream.records.dtype == WIDE else lib.gem_data_wrap
             check(wrap(self._handle, records, len(stream.records),
                        checked_channel(stream.first_channel)))
+
+    def _hold(self, handle: Pointer) -> None:
+        self._handle = handle
+        # The collector cannot see through an array, so it frees the handle only after every
+        # finaliser that can still reach these data has run.
+        self._anchor = view(handle, 0, np.uint8, handle)
 
     @staticmethod
     def from_arrays(channel: ArrayLike, charge: ArrayLike, time: ArrayLike,
                     settings: Settings | None = None, *, profile: FilePath | None = None) -> "Data":
         """Data from three columns of hits in any order: channels, ADC counts and clock ticks."""
         record = RECORDS[value_of(layered(settings, profiles=[profile]), "dataset.record")]
-        streams = streams_of(channel, charge, time, record)
-        if streams and streams[0].records.dtype == WIDE:
-            settings = {**(settings or {}), "dataset.record": "wide"}
-        return Data(streams, settings, profile=profile)
+        return Data(streams_of(channel, charge, time, record), settings, profile=profile)
 
     @property
     def streams(self) -> Sequence[Stream]:
@@ -80,6 +84,8 @@ class Data:
 
 
 def _memory_of(stream: Stream) -> Pointer:
+    if not isinstance(stream, Stream):
+        raise TypeError(f"a stream must be a gemsxr.Stream, not a {type(stream).__name__}")
     records = stream.records
     if not (isinstance(records, np.ndarray) and records.dtype in (NARROW, WIDE)
             and records.ndim == 1 and records.flags.c_contiguous):
@@ -95,12 +101,12 @@ class _MappedData(Data):
         self._source = (paths, flags)
         self._changes = {}
         texts = [ffi.new("char[]", encode(path)) for path in paths]
-        self._handle = create("gem_data", lib.gem_data_open, texts, len(texts), flags)
-        record = RECORDS[value_of(layered(data=self._handle), "dataset.record")]
-        events, first_channel = ffi.new("size_t *"), ffi.new("uint32_t *")
+        self._hold(create("gem_data", lib.gem_data_open, texts, len(texts), flags))
+        events, first, is_wide = ffi.new("size_t *"), ffi.new("uint32_t *"), ffi.new("int *")
         streams: list[Stream] = []
-        while records := lib.gem_data_stream(self._handle, len(streams), events, first_channel):
-            streams.append(Stream(view(records, events[0], record, self._handle), first_channel[0]))
+        while memory := lib.gem_data_stream(self._handle, len(streams), events, first, is_wide):
+            records = view(memory, events[0], WIDE if is_wide[0] else NARROW, self._handle)
+            streams.append(Stream(records, first[0]))
         self._streams = tuple(streams)
         files = (lib.gem_data_stream_photons(self._handle, s) for s in range(len(streams)))
         self._photon_files = [Path(decode(file)) if file else None for file in files]
@@ -108,7 +114,7 @@ class _MappedData(Data):
     @functools.cached_property
     def streams(self) -> Sequence[Stream]:
         return tuple(Stream(stream.records, stream.first_channel,
-                            _map_array(file)[:len(stream.records)] if file else None)
+                            _map_photons(file, len(stream.records)) if file else None)
                      for stream, file in zip(self._streams, self._photon_files))
 
     @functools.cached_property
@@ -125,6 +131,13 @@ def _map_array(path: Path) -> NDArray[Any]:
         return np.asarray(np.load(path, mmap_mode="r"))
     except (OSError, ValueError, EOFError) as error:
         raise Error(f"cannot read the truth in {path}: {error}") from None
+
+
+def _map_photons(path: Path, events: int) -> NDArray[np.int64]:
+    photons = _map_array(path)
+    if photons.dtype != np.int64 or photons.ndim != 1 or len(photons) < events:
+        raise Error(f"{path} is not an int64 for each of its stream's {events} events")
+    return photons[:events]
 
 
 def open(*paths: FilePath, allow_truncated: bool = False, wide: bool = False) -> Data:

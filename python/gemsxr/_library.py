@@ -54,7 +54,7 @@ def check(status: int, message: Callable[[], Pointer] = lib.gem_error_message) -
 
 
 def warn(message: str) -> None:
-    """Warns at the line that called the function that calls this."""
+    """Warns at the user's line: the one that called the function that calls this."""
     warnings.warn(message, ResultWarning, stacklevel=3)
 
 

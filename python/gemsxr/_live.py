@@ -3,7 +3,7 @@
 import heapq
 import math
 import weakref
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._axes import slice_axes
-from ._library import COUNTERS, FilePath, InvalidError, Pointer, check, create, view
+from ._library import (COUNTERS, FilePath, InvalidError, Pointer, check, create, decode, listed,
+                       view, warn)
 from ._native import ffi, lib
 from ._options import options_for
 from ._records import RECORDS, checked_channel
@@ -22,6 +23,7 @@ Bytes: TypeAlias = bytes | bytearray | memoryview | NDArray[Any]
 Card: TypeAlias = Bytes | Iterable[Bytes | int]
 
 END_OF_STREAM = 2**64 - 1
+NO_BYTES = ffi.from_buffer(b"")
 PUSHED_BYTES = 1 << 20  # at a time, so that the cards take turns
 WAITING_BYTES, WAITING_SLICES = 64 << 20, 256  # the most that are ready but not yet taken
 
@@ -59,59 +61,87 @@ def take_slice(context: Pointer, given: Pointer) -> Any:
 ffi.def_extern(error=lib.GEM_FAILED)(take_slice)
 
 
-class _Feeder:
-    """Pushes one card's pieces. It asks for the next only once the library has taken the last."""
+def _is_one_piece(card: Any) -> bool:
+    try:
+        return memoryview(card).ndim > 0  # a NumPy number has bytes too
+    except (TypeError, ValueError):
+        return isinstance(card, np.ndarray)
 
-    def __init__(self, number: int, card: Card, record: np.dtype[np.void]) -> None:
+
+class _Feeder:
+    """One card's pieces. It asks for the next only once the library has taken the last."""
+
+    def __init__(self, number: int, card: Any, record: np.dtype[np.void]) -> None:
         self.number, self._record = number, record
-        is_one_piece = isinstance(card, bytes | bytearray | memoryview | np.ndarray)
-        self._pieces: Iterator[Any] = iter([card] if is_one_piece else card)
-        self._rest: Pointer = ffi.from_buffer(b"")
-        self._taken = self._clock = 0
+        if isinstance(card, str) or not (isinstance(card, Iterable) or _is_one_piece(card)):
+            raise InvalidError(f"stream {number}: a card is a piece or an iterable of pieces, such "
+                               f"as a stream's records, and not a {type(card).__name__}")
+        self._pieces: Iterator[Any] = iter([card] if _is_one_piece(card) else card)
+        self._piece: Pointer = NO_BYTES
+        self._taken = 0
         self.has_ended = False
 
-    def fetch(self) -> None:
-        if self._taken < len(self._rest):
-            return
-        # Letting go of the last piece first allows the card to resize it.
-        self._rest, self._taken = ffi.from_buffer(b""), 0
-        piece = next(self._pieces, END_OF_STREAM)
-        if isinstance(piece, int | np.integer):
-            if not 0 <= int(piece) <= END_OF_STREAM:
-                raise InvalidError(f"stream {self.number}: the clock {piece} is not a tick")
-            self._clock = int(piece)
-            self.has_ended = self._clock == END_OF_STREAM
-            return
+    def _bytes_of(self, piece: Any) -> Pointer:
+        if not _is_one_piece(piece):
+            raise InvalidError(f"stream {self.number}: a piece is bytes, an array of records or a "
+                               f"whole number of ticks, and not a {type(piece).__name__}")
         if isinstance(piece, np.ndarray):
             if piece.dtype not in (self._record, np.uint8):
                 raise InvalidError(f"stream {self.number}: an array must hold bytes, or the "
                                    f"records of dataset.record, {self._record}, not {piece.dtype}")
             piece = np.ascontiguousarray(piece)
-        self._rest = ffi.from_buffer(piece)
+        return ffi.from_buffer(piece)
 
-    def push(self, analysis: Pointer) -> None:
-        size = min(len(self._rest) - self._taken, PUSHED_BYTES)
-        if not size:
-            return check(lib.gem_live_advance(analysis, self.number, self._clock))
-        taken = ffi.new("size_t *")
-        status = lib.gem_live_push(analysis, self.number, self._rest + self._taken, size, taken)
+    def step(self, relay: Relay[Slice], analysis: Pointer) -> Iterator[Slice]:
+        """The relay's calls do not refer to the card, which may itself refer to the iterator."""
+        if self._taken == len(self._piece):
+            self._piece, self._taken = NO_BYTES, 0  # the card may now resize the last piece
+            piece = next(self._pieces, END_OF_STREAM)
+            if isinstance(piece, int | np.integer):
+                if not 0 <= int(piece) <= END_OF_STREAM:
+                    raise InvalidError(f"stream {self.number}: the clock {piece} is not a tick")
+                self.has_ended = int(piece) == END_OF_STREAM
+                yield from relay.run(_call(lib.gem_live_advance, analysis, self.number, int(piece)))
+                return
+            self._piece = self._bytes_of(piece)
+        size, taken = min(len(self._piece) - self._taken, PUSHED_BYTES), ffi.new("size_t *")
+        yield from relay.run(_call(lib.gem_live_push, analysis, self.number,
+                                   self._piece + self._taken, size, taken, needs=self._piece))
         self._taken += taken[0]
-        if status != lib.GEM_WOULD_BLOCK:
+
+
+def _call(function: Callable[..., int], *arguments: object,
+          needs: object = None) -> Callable[[], None]:
+    def call(needs: object = needs) -> None:
+        if (status := function(*arguments)) != lib.GEM_WOULD_BLOCK:
             check(status)
 
+    return call
 
-def _slices(relay: Relay[Slice], analysis: Pointer,
-            feeders: Sequence[_Feeder]) -> Generator[Slice, None, None]:
-    # Every slice waits for the card that is furthest behind, and that card never blocks.
-    clocks = [(0, feeder.number) for feeder in feeders]
+
+def _slices(feeders: Sequence[_Feeder], shape: Sequence[int],
+            *arguments: object) -> Generator[Any, None, None]:
+    """Yields the relay once the analysis is open, and then the slices."""
+    relay = Relay[Slice](min(WAITING_BYTES // (4 * math.prod(shape)) + 1, WAITING_SLICES))
+    context = ffi.new_handle((relay, shape))
+    opened: list[Pointer] = []
     try:
+        relay.start()
+        # Opening starts the workers of the thread that it runs on.
+        yield from relay.run(lambda: opened.append(create(
+            "gem_live", lib.gem_live_open, *arguments, lib.take_slice, context, needs=context)))
+        analysis = opened.pop()
+        yield relay
+        # Every slice waits for the card that is furthest behind, and that card never blocks.
+        clocks = [(0, feeder.number) for feeder in feeders]
         while clocks:
             feeder = feeders[heapq.heappop(clocks)[1]]
-            feeder.fetch()
-            yield from relay.run(lambda: feeder.push(analysis))
+            yield from feeder.step(relay, analysis)
             if not feeder.has_ended:
                 heapq.heappush(clocks, (lib.gem_live_clock(analysis, feeder.number), feeder.number))
-        yield from relay.run(lambda: check(lib.gem_live_finish(analysis)))
+        yield from relay.run(_call(lib.gem_live_finish, analysis))
+        for warning in listed(lib.gem_live_warning, analysis):
+            warn(decode(warning))
     finally:
         relay.close()
 
@@ -136,18 +166,6 @@ def live(cards: Iterable[Card], first_channels: Sequence[int], settings: Setting
     firsts = [checked_channel(channel) for channel in first_channels]
     chosen = options_for(backend, options)
     shape = [axis.bins for axis in slice_axes(values)[1:]]
-
-    relay = Relay[Slice](min(WAITING_BYTES // (4 * math.prod(shape)) + 1, WAITING_SLICES))
-    context = ffi.new_handle((relay, shape))
-    opened: list[Pointer] = []
-    try:
-        # Opening starts the workers of the thread that it runs on.
-        list(relay.run(lambda: opened.append(create(
-            "gem_live", lib.gem_live_open, firsts, len(firsts), in_force, chosen, lib.take_slice,
-            context, needs=context))))
-    except BaseException:
-        relay.close()
-        raise
-    slices = _slices(relay, opened.pop(), feeders)
-    weakref.finalize(slices, relay.close)  # for one that is never started, or is left at exit
+    slices = _slices(feeders, shape, firsts, len(firsts), in_force, chosen)
+    weakref.finalize(slices, next(slices).close)  # at exit, this runs while threads still can
     return slices

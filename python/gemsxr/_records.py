@@ -26,7 +26,7 @@ class Stream:
     """
 
     records: NDArray[np.void]
-    first_channel: int = 0
+    first_channel: int
     photons: NDArray[np.int64] | None = None
 
 

@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
+from ._library import Error
+
 Item = TypeVar("Item")
 
 
@@ -23,6 +25,8 @@ class Relay(Generic[Item]):
         for _ in range(room):
             self._room.put(None)
         self._thread = threading.Thread(target=self._serve, name="gemsxr", daemon=True)
+
+    def start(self) -> None:
         self._thread.start()
 
     def _serve(self) -> None:
@@ -32,6 +36,7 @@ class Relay(Generic[Item]):
                 self._news.put(None)
             except Exception as error:
                 self._news.put(error)
+            del call  # or what it refers to would live for as long as this thread waits
 
     def hand_over(self, make: Callable[[], Item]) -> bool:
         """For the handler. False means that the call should end: nobody listens, or it failed."""
@@ -48,15 +53,20 @@ class Relay(Generic[Item]):
     def run(self, call: Callable[[], object]) -> Iterator[Item]:
         """Yields what the call hands over, and raises what it raises."""
         self._calls.put(call)
-        while (news := self._news.get()) is not None:
+        while (news := self._next_news()) is not None:
             if isinstance(news, Exception):
                 raise news
             self._room.put(None)
             yield news
 
+    def _next_news(self) -> Item | Exception | None:
+        if not self._thread.is_alive():
+            raise Error("a live analysis cannot go on in a forked process, or after Python's exit")
+        return self._news.get()
+
     def close(self) -> None:
         self._is_open = False
         self._room.put(None)
         self._calls.put(None)
-        if threading.current_thread() is not self._thread:
+        if self._thread.is_alive() and threading.current_thread() is not self._thread:
             self._thread.join()

@@ -14,16 +14,16 @@ from ._native import ffi, lib
 Settings: TypeAlias = Mapping[str, object]
 
 
-def spell(key: str, value: object) -> bytes:
-    """A value as it would stand in a profile."""
+def spell(key: str, value: object, separators: tuple[bytes, ...] = (b" ", b":")) -> bytes:
+    """A value as it would stand in a profile. A list of pairs is written as in 5.9:88 6.49:12."""
     if isinstance(value, str | os.PathLike):
         return encode(value)
     if isinstance(value, bool | np.bool_):
         return b"true" if value else b"false"
     if isinstance(value, numbers.Real):
         return encode(str(value))
-    if isinstance(value, list | tuple | range | np.ndarray):
-        return b" ".join(spell(key, item) for item in value)
+    if isinstance(value, list | tuple | range | np.ndarray) and separators:
+        return separators[0].join(spell(key, item, separators[1:]) for item in value)
     raise InvalidError(f"{key}: {value!r} is not a text, a number, a flag or a list of those")
 
 
@@ -68,5 +68,8 @@ def defaults() -> Mapping[str, str]:
 
 
 def changes_of(handle: Pointer) -> dict[str, str]:
-    """The values that are not the defaults."""
-    return {key: value for key, value in values_of(handle).items() if value != defaults()[key]}
+    """The values that are not the defaults, in a form that holds in any working directory."""
+    changes = {key: value for key, value in values_of(handle).items() if value != defaults()[key]}
+    if "dataset.calibration" in changes:  # the only file that an analysis reads
+        changes["dataset.calibration"] = os.path.join(os.getcwd(), changes["dataset.calibration"])
+    return changes

@@ -74,13 +74,15 @@ class Subscriber:
                 raise StopIteration
             raise Error(f"no slice of the topic {self._topic} came from {self._endpoint} "
                         f"within {self._idle} s")
-        last, self._last = self._last, self._receive()
-        if last:
-            expected = last.number + 1 if self._last.pulse == last.pulse else 0
-            if self._last.number > expected:
-                warn(f"slices {expected} to {self._last.number - 1} of pulse {self._last.pulse} "
-                     "did not reach this subscriber, which may be too slow")
-        return self._last
+        last, new = self._last, self._receive()
+        self._last = new
+        if last and (new.pulse, new.number) not in ((last.pulse, last.number + 1),
+                                                    (last.pulse + 1, 0), (0, 0)):
+            warn(f"slice {new.number} of pulse {new.pulse} follows slice {last.number} of pulse "
+                 f"{last.pulse}; those between were dropped, so this subscriber may be too slow")
+        if faults := [flag for flag in new.flags if flag != "unrecorded"]:
+            warn(f"a slice may lack events: its flags are {', '.join(faults)}")
+        return new
 
     def _receive(self) -> Slice:
         frames = self._socket.recv_multipart(copy=False)

@@ -252,11 +252,30 @@ static void a_mask_hides_no_disorder(void **state) {
     }
 }
 
+static void streams_read_back(void **state) {
+    static const uint8_t records[2 * GEM_WIDE_BYTES];
+    gem_data *data;
+    size_t events;
+    uint32_t first_channel;
+    int is_wide;
+    assert_ok(gem_data_new(&data));
+    assert_ok(gem_data_wrap_wide(data, NULL, 0, 0));
+    assert_ok(gem_data_wrap_wide(data, records, 2, 300));
+    require(gem_data_stream(data, 0, &events, &first_channel, &is_wide) && !events);
+    assert_ptr_equal(gem_data_stream(data, 1, &events, &first_channel, &is_wide), records);
+    require(events == 2 && first_channel == 300 && is_wide);
+    require(!gem_data_stream(data, 2, &events, &first_channel, &is_wide));
+    require(!gem_data_stream_photons(data, 1) && !gem_data_stream_photons(data, SIZE_MAX));
+    gem_data_free(data);
+}
+
 TEST_GROUP(test_advanced_api, ORDINARY) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_library_describes_itself), cmocka_unit_test(settings_read_back),
-        scratch_test(axes_fit_the_unmasked_events), scratch_test(clusters_are_listed_calibrated),
-        scratch_test(a_mask_hides_no_disorder)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(the_library_describes_itself),
+                                       cmocka_unit_test(settings_read_back),
+                                       scratch_test(axes_fit_the_unmasked_events),
+                                       scratch_test(clusters_are_listed_calibrated),
+                                       scratch_test(a_mask_hides_no_disorder),
+                                       cmocka_unit_test(streams_read_back)};
     return run_tests_of(tests);
 }
 

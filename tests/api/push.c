@@ -280,6 +280,20 @@ static void opening_refuses_what_cannot_run_live(void **state) {
     gem_live_free(live);
 }
 
+static void clocks_and_warnings_can_be_read(void **state) {
+    tally t = {0};
+    gem_live *live = open_pair(NULL, "histogram.charge_min=1000", &t);
+    assert_ok(push_event(live, 1, 70));
+    require(gem_live_clock(live, 0) == 0 && gem_live_clock(live, 1) == 70);
+    require(!gem_live_clock(live, SIZE_MAX) && !gem_live_warning(live, 0));
+    assert_ok(gem_live_finish(live));
+    assert_string_equal(
+        gem_live_warning(live, 0),
+        "1 of 1 clusters (100.0 %) are out_of_range; widen the axes in [histogram]");
+    require(!gem_live_warning(live, 1));
+    gem_live_free(live);
+}
+
 TEST_GROUP(test_push, ORDINARY | GPU) {
     const variant_test on_variants[] = {
         VARIANT_TEST(a_stalled_card_blocks_the_other_until_it_advances),
@@ -290,7 +304,8 @@ TEST_GROUP(test_push, ORDINARY | GPU) {
         VARIANT_TEST(bad_pushes_are_named),
         VARIANT_TEST(disorder_anywhere_is_found),
         VARIANT_TEST(a_spike_in_time_hands_over_no_slices)};
-    const struct CMUnitTest tests[] = {scratch_test(a_change_waits_for_the_next_slice),
+    const struct CMUnitTest tests[] = {cmocka_unit_test(clocks_and_warnings_can_be_read),
+                                       scratch_test(a_change_waits_for_the_next_slice),
                                        cmocka_unit_test(opening_refuses_what_cannot_run_live)};
     return run_on_live_variants(__func__, on_variants, GEM_COUNT(on_variants)) +
            run_tests_of(tests);

@@ -76,7 +76,7 @@ def test_errors_of_the_generator_and_of_data():
         gemsxr.generate(settings={"source.events": 1e17})
     with pytest.raises(gemsxr.Error, match="missing"):
         gemsxr.open("missing")
-    backwards = gemsxr.Stream(np.array([(1, 1, 9), (1, 1, 3)], gemsxr.NARROW))
+    backwards = gemsxr.Stream(np.array([(1, 1, 9), (1, 1, 3)], gemsxr.NARROW), 0)
     for work in gemsxr.analyse, gemsxr.clusters:
         with pytest.raises(gemsxr.Error, match="backwards at event 1, from 9 to 3"):
             work(gemsxr.Data([backwards]))

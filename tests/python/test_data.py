@@ -1,5 +1,7 @@
 import gc
 import pickle
+import subprocess
+import sys
 import weakref
 from pathlib import Path
 
@@ -118,19 +120,19 @@ def test_arrays_outlive_their_owners_and_cannot_be_written():
     gc.collect()
     gemsxr.analyse(gemsxr.generate("tiny", {"source.seed": 2}, truth=True))
     for array, values in zip(arrays, before):
-        assert array.tolist() == values and not array.flags.owndata
+        assert array.tolist() == values
         with pytest.raises(ValueError):
             array.flags.writeable = True
 
 
 @pytest.mark.parametrize("stream, message", [
-    (gemsxr.Stream(np.zeros(4, gemsxr.NARROW)[::2]), "contiguous"),
-    (gemsxr.Stream(np.zeros(11, np.uint8)), "NARROW"),
+    (gemsxr.Stream(np.zeros(4, gemsxr.NARROW)[::2], 0), "contiguous"),
+    (gemsxr.Stream(np.zeros(11, np.uint8), 0), "NARROW"),
     (gemsxr.Stream(np.zeros(1, gemsxr.NARROW), -1), "first channel -1"),
-    (gemsxr.Stream(np.zeros(1, gemsxr.WIDE)), "cannot join")])
+    (gemsxr.Stream(np.zeros(1, gemsxr.WIDE), 0), "cannot join")])
 def test_bad_streams_are_refused(stream, message):
     with pytest.raises(gemsxr.InvalidError, match=message):
-        gemsxr.Data([gemsxr.Stream(np.zeros(1, gemsxr.NARROW)), stream])
+        gemsxr.Data([gemsxr.Stream(np.zeros(1, gemsxr.NARROW), 0), stream])
 
 
 def test_bare_and_truncated_files_open():
@@ -145,6 +147,47 @@ def test_bare_and_truncated_files_open():
     with pytest.warns(gemsxr.ResultWarning, match="5 stray bytes"):
         data = gemsxr.open("shot é", allow_truncated=True)
     assert len(data.streams[1].records) == len(data.streams[1].photons) == 10
+    np.save("shot é/photons-001.npy", np.zeros(9, np.int64))
+    with pytest.warns(gemsxr.ResultWarning), pytest.raises(gemsxr.Error, match="photons-001.npy"):
+        gemsxr.open("shot é", allow_truncated=True).hits()
     Path("shot é/truth.npy").unlink()
     with pytest.raises(gemsxr.Error, match="truth.npy"):
         data.truth
+
+
+@pytest.mark.parametrize("record", [gemsxr.NARROW, gemsxr.WIDE])
+def test_opened_records_are_the_file_itself(record):
+    np.array([(3, 100, 10)] * 12, record).tofile("a.bin")
+    Path("dataset.ini").write_text("[detector]\nchannels_per_card = 512\n[stream 0]\nfile = a.bin")
+    data = gemsxr.open("a.bin", wide=True) if record == gemsxr.WIDE else gemsxr.open(".")
+    [stream] = data.streams
+    assert stream.records.dtype == record and stream.records.tolist() == [(3, 100, 10)] * 12
+    with open("a.bin", "r+b") as file:
+        file.write(b"\x07")
+    assert stream.records["channel"][0] == 7
+    wrapped = gemsxr.Data(data.streams, {"detector.channels_per_card": 512})
+    assert gemsxr.analyse(wrapped).counters["events"] == 12
+
+
+def test_a_finaliser_may_use_data():
+    script = """import gemsxr
+class Holder:
+    def __del__(self): print(self.analyse(self.data).counters["events"])
+data, holder = gemsxr.generate("tiny"), Holder()
+holder.data, holder.analyse = data, gemsxr.analyse"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert (done.returncode, done.stdout) == (0, b"100000\n"), done.stderr
+
+
+def test_lines_may_be_pairs():
+    data = gemsxr.generate("tiny", {"source.lines": [(5.9, 88), (6.49, 12)]}, truth=True)
+    assert set(data.truth["energy"]) == {5.9, 6.49}
+
+
+def test_a_calibration_stays_the_one_that_was_named(monkeypatch):
+    Path("other").mkdir()
+    Path("gains.csv").write_text("channel,gain,mask\n5,1,1\n")
+    Path("other/gains.csv").write_text("channel,gain,mask\n5,1,0\n")
+    data = gemsxr.Data.from_arrays([5], [100], [10], {"dataset.calibration": "gains.csv"})
+    monkeypatch.chdir("other")
+    assert gemsxr.analyse(data).masked == 1

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import time
@@ -53,7 +54,8 @@ def test_files_of_the_first_release_open():
 
 
 def test_a_recording_that_lost_its_server_reads_and_warns():
-    program("gen", "--profile", "tiny", "--set", "source.start=1s", "-o", "shot")
+    program("gen", "--profile", "tiny", "--set", "source.start=1s", "--set",
+            "histogram.time_start=auto", "-o", "shot")
     expected = gemsxr.analyse(gemsxr.open("shot")).to_xarray()
     with subprocess.Popen([PROGRAM, "serve", "--cards", "2", "--listen", "ipc://cards", "--profile",
                            "shot/dataset.ini", "-o", "live.h5"]) as server:
@@ -78,9 +80,9 @@ def test_a_recording_that_lost_its_server_reads_and_warns():
     assert whole.reset_coords(drop=True).equals(expected)
     assert whole.attrs["incidents.gap"] == 0 and json.loads(whole.attrs["versions"])
 
-    # The names of the flags are the server's, in its order.
+    names = re.findall(r'"(\w+)"', (PROJECT / "live/incidents.c").read_text())
+    assert whole["flags"].flag_meanings.split() == names[names.index("gap"):][:13]
     with h5py.File("live.h5", "r+") as file:
-        assert set(whole["flags"].flag_meanings.split()) <= set(file["incidents"].attrs)
         file["slices"][3, "flags"] = 4
     with pytest.warns(gemsxr.ResultWarning, match="1 slice"):
         gemsxr.read_histogram("live.h5")

@@ -1,5 +1,8 @@
+import array
+import gc
 import itertools
 import json
+import multiprocessing
 import subprocess
 import sys
 import threading
@@ -76,6 +79,47 @@ def test_endless_slices_from_one_push_are_not_collected():
     assert threading.active_count() == before
 
 
+@pytest.mark.parametrize("last", [200, 2**60])
+def test_an_iterator_that_its_card_refers_to_is_collected(last):
+    class Owner:
+        def pieces(self):
+            yield events(0, last)
+
+    before, owner = threading.active_count(), Owner()
+    owner.slices = gemsxr.live([owner.pieces()], [0], SMALL)
+    next(owner.slices)
+    del owner
+    gc.collect()
+    assert threading.active_count() == before
+
+
+def test_any_buffer_is_one_piece():
+    [only] = gemsxr.live([array.array("B", events(5).tobytes())], [0], SMALL)
+    assert only.counters["events"] == 1
+
+
+def test_doubtful_slices_warn_at_the_end():
+    data = gemsxr.generate("pileup", {"source.events": 3e5, "histogram.charge_bins": 30})
+    with pytest.warns(gemsxr.ResultWarning) as caught:
+        list(gemsxr.live([one.records for one in data.streams], firsts(data), data.settings))
+    assert "out_of_range" in str(caught[0].message) and "pile-up" in str(caught[1].message)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_is_refused_the_parent_s_iterator():
+    def child():
+        with pytest.raises(gemsxr.Error, match="forked"):
+            next(slices)
+        assert len(list(gemsxr.live([events(0, 150)], [0], SMALL))) == 2
+
+    slices = gemsxr.live([events(0, 150)], [0], SMALL)
+    process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+    process.start()
+    process.join(60)
+    assert process.exitcode == 0 and len(list(slices)) == 2
+
+
 def test_an_iterator_that_is_left_does_not_hold_up_the_exit():
     script = (f"import gemsxr\nslices = gemsxr.live([[0, 2**60]], [0], {SMALL})\n"
               "print(next(slices).number)")
@@ -87,6 +131,9 @@ def test_an_iterator_that_is_left_does_not_hold_up_the_exit():
     ([events(500), events(5)], "stream 0: time goes backwards"),
     ([events(5).tobytes() + b"?"], "1 stray byte"),
     ([np.zeros(1, gemsxr.WIDE)], "dataset.record"),
+    ([np.float64(1e6)], "not a float64"),
+    ("stream-000.bin", "not a str"),
+    (gemsxr.Stream(events(5), 0), "not a Stream"),
     ([-1], "clock -1")])
 def test_bad_pieces_raise(card, message):
     with pytest.raises(gemsxr.Error, match=message):
@@ -155,19 +202,23 @@ def test_a_subscriber_gets_the_tomogram():
 def test_a_subscriber_tells_of_lost_slices_and_strange_messages():
     def send(number, **more):
         header = {"format": 1, "number": number, "start": str(2**64 - 1), "version": 0,
-                  "flags": ["gap"], "shape": [1, 1], "counters": {}, **more}
+                  "flags": [], "shape": [1, 1], "counters": {}, **more}
         server.send_multipart([b"dense", json.dumps(header).encode(), bytes(4)])
 
     with zmq.Context.instance().socket(zmq.XPUB) as server:
         port = server.bind_to_random_port("tcp://127.0.0.1")
         with gemsxr.subscribe(port, idle=60) as slices:
             assert server.poll(60000)
-            send(3), send(7), send(0, pulse=1), send(1, format=2), send(1, shape=[2, 2])
-            first = next(slices)
+            send(3, flags=["gap"]), send(7), send(0, pulse=1), send(0, pulse=3)
+            send(1, format=2), send(1, shape=[2, 2])
+            with pytest.warns(gemsxr.ResultWarning, match="its flags are gap"):
+                first = next(slices)
             assert (first.start, first.flags) == (2**64 - 1, ("gap",))
-            with pytest.warns(gemsxr.ResultWarning, match="slices 4 to 6 of pulse 0"):
+            with pytest.warns(gemsxr.ResultWarning, match="7 of pulse 0 follows slice 3"):
                 assert next(slices).number == 7
             assert next(slices).pulse == 1
+            with pytest.warns(gemsxr.ResultWarning, match="pulse 3 follows"):
+                next(slices)
             for message in "format 2", "no slice":
                 with pytest.raises(gemsxr.Error, match=message):
                     next(slices)
