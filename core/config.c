@@ -112,13 +112,14 @@ static const char *without_section(const char *name) {
 }
 
 gem_status gem_key_find(const char *name, const gem_key **key) {
-    const gem_key *nearest = gem_keys;
-    size_t least = SIZE_MAX;
-    for (const gem_key *known = gem_keys; known < gem_keys + GEM_KEYS; known++) {
+    for (const gem_key *known = gem_keys; known < gem_keys + GEM_KEYS; known++)
         if (!strcasecmp(name, known->name)) {
             *key = known;
             return GEM_OK;
         }
+    const gem_key *nearest = gem_keys;
+    size_t least = SIZE_MAX;
+    for (const gem_key *known = gem_keys; known < gem_keys + GEM_KEYS; known++) {
         /* The key's own name weighs most, so that a key in the wrong section is found. */
         const size_t distance =
             edit_distance(name, known->name) +
