@@ -19,7 +19,8 @@ void *allocate(size_t count, size_t size) {
 static gem_random numbers;
 
 void seed_random(uint64_t seed) {
-    gem_random_start(&numbers, seed, 0, 0);
+    const char *series = getenv("GEMSXR_TEST_SERIES");
+    gem_random_start(&numbers, seed, 0, series ? strtoull(series, NULL, 10) : 0);
 }
 
 uint64_t random_below(uint64_t limit) {

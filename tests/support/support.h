@@ -61,6 +61,7 @@ int run_suite(unsigned suite);
 /* Zeroed memory, or a failed test. */
 void *allocate(size_t count, size_t size);
 
+/* GEMSXR_TEST_SERIES gives each seed other numbers, so that runs need not repeat cases. */
 void seed_random(uint64_t seed);
 uint64_t random_below(uint64_t limit);
 #define random_of(...)                                                                             \
