@@ -113,13 +113,16 @@ static bool take_type(const char **at, gem_field *field, uint64_t *bytes, const 
     field->kind = (gem_field_kind)(kind ? kind - kind_letters : 0);
     field->is_big_endian = type[0] == '>';
     *name = name_type(type[1]);
-    if (kind && *bytes <= 8 && (field->kind != GEM_FLOAT || *bytes >= 4))
+    if (kind && *bytes <= 8 && (field->kind != GEM_FLOAT || *bytes % 4 == 0))
         field->bits = 8 * (unsigned)*bytes;
     return *bytes > 0 && *bytes <= UINT32_MAX;
 }
 
-/* A field that is not one number, such as a waveform, is only noted. */
+/* A field that is not one number, such as a waveform, is only noted. One with no name is padding,
+ * or its record would pass for a plain type. */
 static bool add_field(gem_npy *npy, gem_field field, uint64_t bytes, gem_npy_unread described) {
+    if (!*described.name)
+        return true;
     if (field.bits && bytes == field.bits / 8)
         return gem_layout_add(&npy->item, described.name, field) == GEM_OK;
     if (field.bits)

@@ -53,6 +53,19 @@ static void import_names_the_type_of_a_field_that_it_cannot_read(void **state) {
     assert_refuses("the field 'Time' is an array", "w.npy");
 }
 
+static void import_misreads_no_odd_field_of_npy(void **state) {
+    run_python(PYTHON
+               "np.save('a.npy', hits(('xyz', '<u4')))\n"
+               "np.save('b.npy', np.zeros(4, [('channel', 'u1'), ('charge', 'u2'),\n"
+               "                              ('time', 'S6')]))\n"
+               "def change(a, b, old, new):\n"
+               "    with open(b, 'wb') as f: f.write(open(a, 'rb').read().replace(old, new))\n"
+               "change('a.npy', 'unnamed.npy', b\"'xyz'\", b\"''   \")\n"
+               "change('b.npy', 'six.npy', b'|S6', b'<f6')\n");
+    assert_imports_quietly(ROWS, "unnamed.npy");
+    assert_refuses("the field 'time' is a float of neither 32 nor 64 bits", "six.npy");
+}
+
 static void import_finds_the_table_in_hdf5(void **state) {
     run_python(PYTHON
                "with h5py.File('other.h5', 'w') as f:\n"
@@ -143,6 +156,7 @@ TEST_GROUP(test_import_binary, ORDINARY) {
     const struct CMUnitTest tests[] = {
         scratch_test(import_reads_npy_as_people_save_it),
         scratch_test(import_names_the_type_of_a_field_that_it_cannot_read),
+        scratch_test(import_misreads_no_odd_field_of_npy),
         scratch_test(import_finds_the_table_in_hdf5),
         scratch_test(import_reads_the_types_of_hdf5),
         scratch_test(import_makes_no_hits_of_a_missing_source),
