@@ -10,8 +10,6 @@
 #include "base/error.h"
 #include "base/util.h"
 
-enum { MAX_EXPONENT = 300 };
-
 static const char *skip_blanks(const char *text) {
     while (*text == ' ' || *text == '\t')
         text++;
@@ -52,7 +50,7 @@ gem_status gem_scan_decimal(const char *text, gem_decimal *value, const char **u
         isdigit((unsigned char)end[1 + (end[1] == '+' || end[1] == '-')])) {
         char *after;
         const long exponent = strtol(end + 1, &after, 10);
-        if (exponent < -MAX_EXPONENT || exponent > MAX_EXPONENT)
+        if (exponent < -GEM_MAX_EXPONENT || exponent > GEM_MAX_EXPONENT)
             return gem_fail(GEM_INVALID, "the exponent of '%s' is out of range", text);
         value->exponent += (int)exponent;
         end = after;
@@ -213,13 +211,18 @@ gem_status gem_parse_clock(const char *text, gem_decimal *hertz) {
     if (gem_parse_seconds(text, hertz) != GEM_OK || !hertz->digits)
         return gem_fail(GEM_INVALID, "'%s' is neither a frequency, as 40MHz, nor a period, as 25ns",
                         text);
+    const double period = gem_decimal_to_double(*hertz);
+    if (period < 1e-300 || period > 1e300)
+        return gem_fail(GEM_INVALID, "the period '%s' is out of range", text);
     char inverse[32];
-    snprintf(inverse, sizeof inverse, "%.14e", 1 / gem_decimal_to_double(*hertz));
+    snprintf(inverse, sizeof inverse, "%.14e", 1 / period);
     return gem_parse_decimal(inverse, hertz);
 }
 
 gem_short_text gem_format_decimal(gem_decimal value) {
     static const char zeros[] = "00000000000000000000";
+    if (!value.digits)
+        value.exponent = 0;
     for (; value.digits % 10 == 0 && value.exponent < 0; value.exponent++)
         value.digits /= 10;
     char digits[21];
@@ -229,7 +232,7 @@ gem_short_text gem_format_decimal(gem_decimal value) {
     if (abs(value.exponent) >= (int)sizeof zeros)
         snprintf(result.text, size, "%se%d", digits, value.exponent);
     else if (value.exponent >= 0)
-        snprintf(result.text, size, "%s%.*s", digits, value.digits ? value.exponent : 0, zeros);
+        snprintf(result.text, size, "%s%.*s", digits, value.exponent, zeros);
     else if (whole > 0)
         snprintf(result.text, size, "%.*s.%s", whole, digits, digits + whole);
     else

@@ -12,6 +12,9 @@ typedef struct gem_decimal {
     int exponent;
 } gem_decimal;
 
+/* Of either sign, as written after the e. */
+enum { GEM_MAX_EXPONENT = 300 };
+
 /* These fail with GEM_INVALID and a message that quotes the text; the caller adds what it was for.
  */
 gem_status gem_parse_decimal(const char *text, gem_decimal *value);

@@ -202,6 +202,9 @@ static gem_status parse_real(const gem_key *key, const char *text, gem_decimal *
     const double value = gem_decimal_to_double(*field);
     if (value < gem_decimal_to_double(min) || value > gem_decimal_to_double(max))
         return gem_fail(GEM_INVALID, "'%s' is out of range (%s to %s)", text, key->min, key->max);
+    /* Its plainest form could not be read back. */
+    if (field->digits && field->exponent < -GEM_MAX_EXPONENT)
+        return gem_fail(GEM_INVALID, "'%s' has more than %d decimals", text, GEM_MAX_EXPONENT);
     return GEM_OK;
 }
 

@@ -51,11 +51,21 @@ static void decimals_survive_formatting(void **state) {
     }
     assert_string_equal(gem_format_decimal((gem_decimal){10, -1}).text, "1");
     assert_string_equal(gem_format_decimal((gem_decimal){25, -3}).text, "0.025");
+    assert_string_equal(gem_format_decimal((gem_decimal){0, 302}).text, "0");
+}
+
+static void periods_beyond_a_double_are_refused(void **state) {
+    gem_decimal hertz;
+    assert_ok(gem_parse_clock("1e300s", &hertz));
+    require(hertz.digits == 1 && hertz.exponent == -300);
+    assert_fails(gem_parse_clock("1000000000e300s", &hertz), GEM_INVALID, "out of range");
+    assert_fails(gem_parse_clock("1e-300ps", &hertz), GEM_INVALID, "'1e-300ps' is out of range");
 }
 
 TEST_GROUP(test_numbers, ORDINARY) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(whole_numbers_are_exact),
                                        cmocka_unit_test(sizes_in_bytes),
-                                       cmocka_unit_test(decimals_survive_formatting)};
+                                       cmocka_unit_test(decimals_survive_formatting),
+                                       cmocka_unit_test(periods_beyond_a_double_are_refused)};
     return run_tests_of(tests);
 }

@@ -39,6 +39,8 @@ static void errors_name_file_line_and_cause(void **state) {
          "p.ini:2: clusters.max_size: '1025' is out of range (1 to 1024)"},
         {"[packs]\nmax_gap =\n", "p.ini:2: packs.max_gap: '' is not a number"},
         {"[detector]\nnoise = 1,5\n", "p.ini:2: detector.noise: '1,5' is not a number"},
+        {"[detector]\nnoise = 0.1e-300\n", "'0.1e-300' has more than 300 decimals"},
+        {"[source]\nenergy_min = 1e-299eV\n", "'1e-299eV' has more than 300 decimals"},
         {"[clusters]\nallow_repeats = maybe\n", "p.ini:2: clusters.allow_repeats"},
         {"[packs]\nmax_gap = 7\nnonsense\n", "p.ini:3: expected [section] or key = value"},
         {"; comment\r[packs]\rmax_gap = 7\r", "p.ini:1: lines must end in LF or CRLF"},
