@@ -213,12 +213,19 @@ static void make_piece(gem_intake *self, gem_message *message, const gem_cleanin
         memcpy(card->latest_record, gem_span_at(&span, span.events - 1),
                gem_record_bytes(span.record));
         card->silence_ns = 0;
-        if (!self->start_is_given)
-            self->earliest = GEM_MIN(self->earliest, gem_span_time(&span, 0));
     }
     const uint64_t reached = GEM_MAX(message->header.clock, clock_of(self, message));
     const uint64_t clock = GEM_MIN(reached, GEM_HIGHEST_CLOCK);
     self->pieces[message->header.card] = (gem_piece){span.records, gem_span_bytes(&span), clock};
+}
+
+/* This cannot wait for the cleaning, as the next card's clock is judged by it. */
+static void note_start(gem_intake *self, gem_message *message, gem_ticks allowed) {
+    if (self->start_is_given)
+        return;
+    const uint64_t start =
+        gem_clean_start(gem_message_span(message), allowed, self->inbox->channel_limit);
+    self->earliest = GEM_MIN(self->earliest, start);
 }
 
 /* The messages that are admitted together, at most one of each card. */
@@ -254,9 +261,11 @@ void gem_admit_messages(gem_intake *intake) {
         if (verdict == GEM_CLOCK_AWAITED)
             continue;
         admit(intake, card, verdict);
-        const gem_message *next = card->current;
-        admitted.allowed[count] =
-            (gem_ticks){GEM_MAX(clock_of(intake, next), card->floor), next->header.clock};
+        gem_message *next = card->current;
+        const gem_ticks allowed = {GEM_MAX(clock_of(intake, next), card->floor),
+                                   next->header.clock};
+        note_start(intake, next, allowed);
+        admitted.allowed[count] = allowed;
         admitted.messages[count++] = card->current;
         events += next->events;
     }

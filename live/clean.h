@@ -19,4 +19,7 @@ typedef struct gem_cleaning {
  * channel below the limit. A clean message is only read. */
 gem_cleaning gem_clean(gem_span span, gem_ticks allowed, uint32_t channel_limit);
 
+/* The time of the first event that gem_clean would keep, or UINT64_MAX. */
+uint64_t gem_clean_start(gem_span span, gem_ticks allowed, uint32_t channel_limit);
+
 #endif

@@ -181,7 +181,8 @@ static gem_status feed_round(gem_intake *self) {
     gem_piece round[GEM_MAX_STREAMS];
     bool is_fed[GEM_MAX_STREAMS];
     const size_t cards = self->inbox->cards;
-    if (!choose_round(self, round))
+    /* Until a clock is believed, the time axis may move again, and a clock would fix it. */
+    if (!self->has_begun || !choose_round(self, round))
         return GEM_OK;
     for (size_t c = 0; c < cards; c++)
         is_fed[c] = round[c].size;

@@ -20,6 +20,41 @@ static void serve_doubts_a_clock_that_jumps(void **state) {
     assert_incident(GEM_LATE, 0, 0, "");
 }
 
+static void serve_measures_a_leap_from_the_first_event_that_it_keeps(void **state) {
+    static const uint64_t far = 5000;
+    rig.options.patience.leap_slices = 10;
+    open_server(1, "histogram.time_start=auto");
+    send_events(0, far, far, 10); /* the first event is unsorted, so the axis would start at 10 */
+    send_events(0, far + 100, far + 10);
+    send_last(0, far + 110);
+    run_server();
+    assert_events(1, 1);
+    assert_incident(GEM_LEAP, 1, 2, "--max-leap");
+}
+
+static void serve_moves_the_axis_again_after_dropping_the_first_message(void **state) {
+    rig.options.patience.leap_slices = 10;
+    open_server(1, "");
+    rig.cards[0].flags = GEM_WIRE_END;
+    send_events(0, 9000, 5010); /* the axis goes to its event, from which its clock is too far */
+    send_events(0, 9100, 9010);
+    send_last(0, 9110);
+    run_server();
+    assert_events(1, 1);
+    assert_incident(GEM_LEAP, 1, 1, "--max-leap");
+}
+
+static void serve_measures_a_leap_from_an_event_of_the_same_round(void **state) {
+    rig.options.patience.leap_slices = 10;
+    open_server(2, "histogram.time_start=auto");
+    send_last(0, 10);
+    rig.cards[1].flags = GEM_WIRE_END;
+    send_bytes(1, 5000, "", 0);
+    run_server();
+    assert_events(1);
+    assert_incident(GEM_LEAP, 1, 0, "--max-leap");
+}
+
 static void serve_counts_nothing_twice_after_a_restart(void **state) {
     open_server(1, "");
     send_events(0, 210, 10, 110, 210);
@@ -234,6 +269,9 @@ static void serve_flags_every_slice_that_a_wrong_clock_robs(void **state) {
 TEST_GROUP(test_live_clocks, ORDINARY) {
     const struct CMUnitTest tests[] = {
         rig_test(serve_doubts_a_clock_that_jumps),
+        rig_test(serve_measures_a_leap_from_the_first_event_that_it_keeps),
+        rig_test(serve_moves_the_axis_again_after_dropping_the_first_message),
+        rig_test(serve_measures_a_leap_from_an_event_of_the_same_round),
         rig_test(serve_counts_nothing_twice_after_a_restart),
         rig_test(serve_flags_other_events_on_the_same_ticks),
         rig_test(serve_recovers_from_wrong_clocks_in_a_row),
