@@ -64,7 +64,8 @@ TOOL_SOURCES := $(wildcard detector/*.c plasma/*.c gen/*.c io/*.c live/*.c bench
 GENERATOR_SOURCES := $(filter-out gen/score.c,$(wildcard gen/*.c)) io/layout.c io/npy.c io/npy_reader.c plasma/emissivity.c plasma/sight.c
 CLI_SOURCES := $(wildcard cli/*.c)
 REPORTER_SOURCES := $(wildcard paper/reporter/*.c)
-TEST_SOURCES := $(filter-out tests/plugins/%,$(wildcard tests/*.c tests/*/*.c))
+FUZZ_SOURCES := $(wildcard tests/fuzz/*.c)
+TEST_SOURCES := $(filter-out tests/plugins/% tests/fuzz/%,$(wildcard tests/*.c tests/*/*.c))
 MPI_SOURCES := $(wildcard mpi/*.c cli/mpi/*.c tests/mpi/ranks/*.c)
 $(foreach source,$(MPI_SOURCES),$(eval FLAGS_$(source) = $$(MPI_FLAGS)))
 
@@ -152,6 +153,15 @@ python-overhead: $(BUILD)/gemsxr $(VENV)/installed $(BUILD)/direct.so ## time th
 test-install: all dist $(VENV)/installed ## install this build, the tarball, a clone and the Python package, and use each without its source
 	+@packaging/check.sh $(TARBALL) $(VENV)
 
+FUZZERS ?= $(basename $(notdir $(FUZZ_SOURCES)))
+FUZZ_SECONDS ?= 240
+.PHONY: fuzz
+fuzz: ## fuzz each parser of FUZZERS for FUZZ_SECONDS, under ASan and UBSan
+	@packaging/deps.sh fuzz
+	$(MAKE) BUILD=$(BUILD)/fuzz CC=clang CUDA=0 SANITIZE=1 CFLAGS='-O1 -g -fsanitize=fuzzer-no-link' \
+	    WARNINGS='-Wall -Wno-pass-failed' $(FUZZERS:%=$(BUILD)/fuzz/fuzz-%)
+	@tests/fuzz/run.sh $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZERS)
+
 # A measurement waits for all else that was asked for, and for the measurements before it, so that
 # nothing runs beside it.
 MEASUREMENTS := $(filter demo demo-live paper paper-measure nsys ncu roofline gate-trial python-overhead sweep-%,$(MAKECMDGOALS))
@@ -215,7 +225,7 @@ dist: ## pack the last commit as a source tarball
 	git archive --prefix=gemsxr-$(VERSION)/ -o $(TARBALL) HEAD
 
 CODE := $(wildcard include/*.h $(foreach d,examples base core kernels kernels/* api detector plasma gen io live mpi bench plan plots cli cli/mpi paper/reporter python python/overhead tests tests/* tests/mpi/ranks,$(addprefix $d/*.,c h cu cuh))) tests/released/client/main.c
-TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_SOURCES) $(CLI_SOURCES) $(REPORTER_SOURCES) $(TEST_SOURCES) examples/plugin.c $(wildcard python/*.c python/*/*.c) \
+TIDIED := $(sort $(filter %.c,$(LIBRARY_SOURCES)) kernels/cuda/absent.c $(TOOL_SOURCES) $(CLI_SOURCES) $(REPORTER_SOURCES) $(TEST_SOURCES) $(FUZZ_SOURCES) examples/plugin.c $(wildcard python/*.c python/*/*.c) \
     $(if $(NVTX_HEADER),$(wildcard tests/plugins/*.c)) $(if $(filter lint,$(MAKECMDGOALS)),$(if $(filter 1,$(MPI)),$(MPI_SOURCES))))
 
 lint: $(addprefix tidy/,$(TIDIED)) $(VENV)/installed | deps-lint ## clang-format, clang-tidy, shellcheck, flake8, mypy, strict warnings
@@ -303,6 +313,10 @@ $(BUILD)/gemsxr-mpi $(BUILD)/gemsxr-mpi-tests: $(BUILD)/made/tools.a $(BUILD)/ma
 	@echo 'LINK $@'
 	@$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(MPI_LIBS) $(TOOL_LIBS) $(DEVICE_RUNTIME) $(LIBRARY_LIBS)
 
+$(BUILD)/fuzz-%: $(BUILD)/obj/tests/fuzz/%.c.o $(BUILD)/made/tools.a $(BUILD)/made/library.a
+	@echo 'LINK $@'
+	@$(CC) $(ALL_CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $$(nm $< | sed -n 's/.* T __wrap_/-Wl,--wrap=/p') $(TOOL_LIBS) $(LIBRARY_LIBS)
+
 # The manual's examples see only the public header, and link none of the tools' libraries.
 $(BUILD)/%-example: docs/%.md $(BUILD)/libgemsxr.a
 	@packaging/code-block.sh c 1 $< | \
@@ -329,7 +343,7 @@ $(BUILD)/direct.so: python/overhead/direct.c $(BUILD)/libgemsxr.a
 $(BUILD)/nvtx-recorder.so: tests/plugins/nvtx_recorder.c $(BUILD)/flags
 	@$(CC) $(ALL_CPPFLAGS) -std=c11 $(CFLAGS) -shared -fPIC -o $@ $<
 
-$(TEST_OBJECTS) $(filter $(BUILD)/obj/tests/%,$(MPI_OBJECTS)): private WARNINGS := -Wall
+$(TEST_OBJECTS) $(call objects,$(FUZZ_SOURCES)) $(filter $(BUILD)/obj/tests/%,$(MPI_OBJECTS)): private WARNINGS := -Wall
 $(BUILD)/obj/%.c.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D) && echo 'CC   $<'
 	@$(CC) $(ALL_CPPFLAGS) $(HDF5_FLAGS) $(ALL_CFLAGS) $(WARNINGS) $(FLAGS_$<) -MMD -MP -c -o $@ $<
@@ -370,4 +384,4 @@ $(BUILD)/made/octave.c: FORCE
 $(BUILD)/made/build.c: FORCE
 	@$(call update,packaging/describe-build.sh)
 
--include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(TOOL_OBJECTS) $(CLI_OBJECTS) $(REPORTER_OBJECTS) $(TEST_OBJECTS) $(MPI_OBJECTS))
+-include $(patsubst %.o,%.d,$(LIBRARY_OBJECTS) $(TOOL_OBJECTS) $(CLI_OBJECTS) $(REPORTER_OBJECTS) $(TEST_OBJECTS) $(MPI_OBJECTS) $(call objects,$(FUZZ_SOURCES)))

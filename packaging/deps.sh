@@ -1,5 +1,5 @@
 #!/bin/sh
-# deps.sh build|lint|octave|browser|python: installs what is missing on Debian and Ubuntu, and lists it elsewhere.
+# deps.sh build|lint|octave|browser|python|fuzz: installs what is missing on Debian and Ubuntu, and lists it elsewhere.
 # It never installs a GPU driver or the CUDA Toolkit.
 set -eu
 
@@ -13,6 +13,7 @@ need() { # PACKAGE PURPOSE CHECK...
 }
 program() { command -v "$1"; }
 header() { echo "#include <$1>" | "${CC:-cc}" -E -x c -; }
+clang_links() { echo "int $2(void) { return 0; }" | clang "$1" -x c -o /dev/null -; }
 tidy_has_openmp() {
     probe=$(mktemp --suffix=.c)
     echo '#include <omp.h>' >"$probe"
@@ -60,6 +61,11 @@ python)
     need python3-dev "Python's headers" "$python" -c \
         'import sysconfig; open(sysconfig.get_path("include") + "/Python.h")'
     ;;
+fuzz)
+    need clang 'clang' program clang
+    need libclang-rt-dev 'libFuzzer' clang_links -fsanitize=fuzzer LLVMFuzzerTestOneInput
+    need libomp-dev "clang's OpenMP library" clang_links -fopenmp main
+    ;;
 lint)
     need clang-format 'clang-format' program clang-format
     need clang-tidy 'clang-tidy' program clang-tidy
@@ -68,7 +74,7 @@ lint)
     need flake8 flake8 program flake8
     ;;
 *)
-    echo "usage: $0 build|lint|octave|browser|python" >&2
+    echo "usage: $0 build|lint|octave|browser|python|fuzz" >&2
     exit 2
     ;;
 esac
