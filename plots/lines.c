@@ -173,5 +173,7 @@ gem_status gem_result_draw_lines(const gem_summary *summary, const char *axis, b
                     of_latency ? "latency (ms): p99, in a band from p50 to max"
                     : times    ? "time (ms): median and quartiles"
                                : "input (GiB/s): median and quartiles");
-    return gem_figure_draw(figure, "lines", 960, 500);
+    return gem_figure_draw(
+        figure, "lines", gem_result_figure_width(summary, axis),
+        GEM_MAX(500, 160 + 21 * (unsigned)series)); /* the key has a line for each */
 }

@@ -125,5 +125,6 @@ gem_status gem_result_draw_phases(const gem_summary *summary, bool as_timeline,
         summary, as_timeline ? "When each phase runs" : "Where the time goes", figure);
     gem_figure_text(figure, "x_label", "time (ms), in the median sample");
     const size_t rows_pixels = (as_timeline ? 18 * self.lanes : 34) * summary->count;
-    return gem_figure_draw(figure, "phases", 960, (unsigned)(170 + 20 * key_rows + rows_pixels));
+    return gem_figure_draw(figure, "phases", gem_result_figure_width(summary, NULL),
+                           (unsigned)(170 + 20 * key_rows + rows_pixels));
 }

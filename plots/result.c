@@ -29,7 +29,8 @@ static gem_status draw_times(const gem_summary *summary, gem_figure *figure) {
                 is_published ? GEM_GREY : gem_palette_number(&palette, entry->backend),
                 is_published);
     }
-    return gem_figure_draw(figure, "bars", 960, 150 + 32 * (unsigned)summary->count);
+    return gem_figure_draw(figure, "bars", gem_result_figure_width(summary, NULL),
+                           150 + 32 * (unsigned)summary->count);
 }
 
 static gem_figure_kind suitable_kind(const gem_summary *summary) {

@@ -1,5 +1,7 @@
 #include "plots/titles.h"
 
+#include <string.h>
+
 void gem_result_figure_describe(const gem_summary *summary, const char *what, gem_figure *figure) {
     const json_t *settings = json_object_get(summary->context, "settings");
     const char *title = gem_json_string_at(settings, "dataset.title");
@@ -14,6 +16,16 @@ void gem_result_figure_describe(const gem_summary *summary, const char *what, ge
              *shared.text ? "; on " : "", gem_summary_host(summary).text);
     gem_figure_text(figure, "heading", heading.text);
     gem_figure_text(figure, "caption", caption.text);
+}
+
+unsigned gem_result_figure_width(const gem_summary *summary, const char *axis) {
+    enum { USUAL = 960, LEAST_PLOT = 520, A_LETTER = 9 };
+    size_t width = USUAL;
+    for (size_t i = 0; i < summary->count; i++) {
+        const size_t letters = strlen(gem_summary_label(summary, &summary->entries[i], axis).text);
+        width = GEM_MAX(width, LEAST_PLOT + A_LETTER * letters);
+    }
+    return (unsigned)width;
 }
 
 bool gem_entry_is_published(const gem_entry *entry) {

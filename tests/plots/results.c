@@ -41,9 +41,21 @@ static void phases_of_any_name_are_drawn(void **state) {
                                                 "1.288 0.06624 1 4 10\n2 0.3312 0 10 10\n");
 }
 
+/* gnuplot complains if the labels leave no room, and then draws nothing. */
+static void long_and_many_labels_leave_room_for_the_plot(void **state) {
+    static const char *const results[] = {
+        "results/epyc/capacity-serve.json", "results/epyc/held-out/same-run.json",
+        "results/epyc/capacity-local.json", "results/h100/capacity.json"};
+    for (size_t i = 0; i < 2 * GEM_COUNT(results); i++) {
+        assert_runs("plot", project_file(results[i / 2]), "-o", i % 2 ? "f.png" : "f.svg");
+        assert_string_equal(complained, "");
+    }
+}
+
 TEST_GROUP(test_result_figures, ORDINARY) {
     const struct CMUnitTest tests[] = {
         scratch_test(unknown_back_ends_are_drawn_in_colours_of_their_own),
+        scratch_test(long_and_many_labels_leave_room_for_the_plot),
         scratch_test(phases_of_any_name_are_drawn)};
     return run_tests_of(tests);
 }
