@@ -1,5 +1,5 @@
 #!/bin/sh
-# demo.sh GEMSXR FOLDER: generates the reference set, benchmarks every back end on it, and plots.
+# demo.sh GEMSXR FOLDER: generates the reference set, benchmarks the back ends on it, and plots.
 set -eu
 gemsxr=$1 folder=$2
 mkdir -p "$folder"
@@ -9,8 +9,7 @@ step() {
     "$@"
 }
 step "$gemsxr" gen --force -o "$folder/reference"
-step "$gemsxr" bench "$folder/reference" --axis "threads=1,$(nproc)" --axis transfer=pinned,resident \
-    -o "$folder/timings.json"
+step "$gemsxr" bench "$folder/reference" --sweep backends -o "$folder/timings.json"
 step "$gemsxr" run "$folder/reference" -o "$folder/histogram.npy"
 step "$gemsxr" plot "$folder/timings.json" -o "$folder/timings.svg"
 step "$gemsxr" plot "$folder/histogram.npy" --profile "$folder/reference/dataset.ini" \

@@ -63,12 +63,13 @@ put 644 packaging/completion.bash "$PREFIX/share/bash-completion/completions/gem
 for header in include/*.h; do
     put 644 "$header" "$PREFIX/$header"
 done
-for page in README.md LICENSE docs/*.md docs/figures/* examples/*.*; do
+for page in README.md LICENSE docs/*.md docs/figures/* examples/*.* include/*.h paper/h100/*.md paper/h100/*.svg \
+    profiles/nsight/*.svg results/*.svg results/h100/*.svg results/h100/*.png; do
     put 644 "$page" "$PREFIX/share/doc/gemsxr/$page"
 done
 
 # The other folders are shared with other software.
 own=${DESTDIR:-}$PREFIX/share/doc/gemsxr
 if [ "$action" = uninstall ] && [ -d "$own/docs" ]; then
-    rmdir --ignore-fail-on-non-empty "$own/docs/figures" "$own/docs" "$own/examples" "$own"
+    find "$own" -type d -empty -delete
 fi

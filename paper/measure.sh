@@ -25,7 +25,7 @@ measure() {
 set -- --axis sms=16,all # the study's card has 16 multiprocessors
 "$gemsxr" bench --profile tiny --backend cuda-paper --once "$@" >/dev/null || {
     [ $? = 3 ]
-    echo 'A GPU, if there is one, is measured only as a whole.' >&2
+    echo 'There is no GPU that can be limited to 16 multiprocessors, so that part is left out.' >&2
     set --
 }
 measure octave --backend octave,seq
