@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "core/units.h"
 
 void gem_settings_init(gem_settings *settings) {
     memset(settings, 0, sizeof *settings);
@@ -58,6 +59,17 @@ gem_status gem_settings_get(const gem_settings *settings, const char *key, char 
                         strlen(text) + 1);
     memcpy(value, text, strlen(text) + 1);
     return GEM_OK;
+}
+
+const char *gem_settings_warning(const gem_settings *settings, size_t index) {
+    gem_config config = {0};
+    for (size_t k = 0; k < GEM_KEYS; k++) {
+        *gem_last_rounding = '\0';
+        if (gem_key_parse(&gem_keys[k], settings->value[k].text, &config, &config) == GEM_OK &&
+            *gem_last_rounding && index-- == 0)
+            return gem_last_rounding;
+    }
+    return NULL;
 }
 
 _Static_assert(GEM_PATH_BYTES <= GEM_SETTING_BYTES,

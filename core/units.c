@@ -12,6 +12,7 @@
 #include "base/util.h"
 
 void (*gem_doubt_listener)(const char *format, ...);
+_Thread_local char gem_last_rounding[GEM_ROUNDING_BYTES];
 
 static const struct {
     const char *steps, *unit, *scale_key;
@@ -33,13 +34,12 @@ static void note_rounding(const char *text, const gem_amount_form *form, gem_dec
     const double negligible = 1e-13;
     const double scale = gem_decimal_to_double(*form->scale),
                  wanted = gem_decimal_to_double(amount) * scale;
-    if (!gem_doubt_listener || fabs((double)used - wanted) <= negligible * wanted)
+    if (fabs((double)used - wanted) <= negligible * wanted)
         return;
-    char note[GEM_MESSAGE_BYTES / 4];
-    snprintf(note, sizeof note, "%s: '%s' is rounded to %" PRIu64 " %s, which is %.9g %s",
-             form->name, text, used, kinds[form->kind].steps, (double)used / scale,
-             kinds[form->kind].unit);
-    gem_tell_doubt(note);
+    snprintf(gem_last_rounding, sizeof gem_last_rounding,
+             "%s: '%s' is rounded to %" PRIu64 " %s, which is %.9g %s", form->name, text, used,
+             kinds[form->kind].steps, (double)used / scale, kinds[form->kind].unit);
+    gem_tell_doubt(gem_last_rounding);
 }
 
 gem_status gem_parse_amount(const char *text, const gem_amount_form *form, uint64_t *value) {

@@ -19,6 +19,10 @@ typedef struct gem_amount_form {
  * to 0, which means "off" or "none" for many keys. */
 gem_status gem_parse_amount(const char *text, const gem_amount_form *form, uint64_t *value);
 
+/* Where gem_parse_amount describes a value that it rounded. It leaves this alone otherwise. */
+enum { GEM_ROUNDING_BYTES = 512 };
+extern _Thread_local char gem_last_rounding[GEM_ROUNDING_BYTES];
+
 /* If a program sets this, it is told once of each doubt about the settings, such as a value that
  * had to be rounded. */
 extern void (*gem_doubt_listener)(const char *format, ...) __attribute__((format(printf, 1, 2)));

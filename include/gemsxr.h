@@ -181,6 +181,10 @@ const char *gem_setting_name(size_t index);
 gem_status gem_settings_get(const gem_settings *settings, const char *key, char *value,
                             size_t size);
 
+/* The durations and energies that are rounded to whole ticks and ADC counts, in words, from index
+ * 0; NULL after the last. Each is valid until the thread's next call. */
+const char *gem_settings_warning(const gem_settings *settings, size_t index);
+
 /* Each back end's name and a line about it, from index 0; NULL after the last. */
 const char *gem_backend_name(size_t index);
 const char *gem_backend_summary(size_t index);

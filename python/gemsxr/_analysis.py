@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from ._axes import Axis, axes_of, labelled
 from ._data import Data
-from ._library import COUNTERS, FilePath, Pointer, check, create, decode, listed, view, warn
+from ._library import COUNTERS, FilePath, Pointer, check, create, decode, texts, view, warn
 from ._native import ffi, lib
 from ._options import options_for
-from ._settings import Settings, value_of, values_of
+from ._settings import Settings, value_of, values_of, warn_of_rounding
 
 if TYPE_CHECKING:
     import xarray
@@ -43,7 +43,7 @@ class Result:
                          for counter, name in enumerate(COUNTERS)}
         self.masked = lib.gem_result_masked(result)
         self.backend = decode(lib.gem_analyser_backend(analyser))
-        self.warnings = tuple(map(decode, listed(lib.gem_result_warning, result)))
+        self.warnings = texts(lib.gem_result_warning, result)
 
     @functools.cached_property
     def digest(self) -> str:
@@ -57,8 +57,8 @@ class Result:
 
     def to_xarray(self) -> "xarray.DataArray":
         """The same bins, with their centres as coordinates, and the counters and settings."""
-        facts = {"backend": self.backend, "masked": self.masked, **self.counters, **self.settings}
-        return labelled(self.histogram, self.axes, facts)
+        facts = {"backend": self.backend, "digest": self.digest, "masked": self.masked}
+        return labelled(self.histogram, self.axes, facts | self.counters | self.settings)
 
     def __getstate__(self) -> dict[str, Any]:
         values = {name: value for name, value in vars(self).items() if not name.startswith("_")}
@@ -73,8 +73,10 @@ class Result:
 def _settings_for(data: Data, settings: Settings | None, profile: FilePath | None) -> Pointer:
     if not isinstance(data, Data):
         raise TypeError(f"data must be a gemsxr.Data, not a {type(data).__name__}; "
-                        "gemsxr.open gives one for a path")
-    return data._settings_with(settings, profile)
+                        "gemsxr.open makes one of a path, and Data.from_arrays of columns")
+    in_force = data._settings_with(settings, profile)
+    warn_of_rounding(in_force)
+    return in_force
 
 
 def analyse(data: Data, settings: Settings | None = None, *, profile: FilePath | None = None,
@@ -90,8 +92,7 @@ def analyse(data: Data, settings: Settings | None = None, *, profile: FilePath |
     place = ffi.new("const gem_result **")
     check(lib.gem_analyser_run(analyser, place))
     result = Result(analyser, place[0])
-    for warning in result.warnings:
-        warn(warning)
+    warn(*result.warnings)
     return result
 
 

@@ -1,18 +1,19 @@
 """Data: streams with the settings that came with them, in memory or in files."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._library import (Error, FilePath, InvalidError, Pointer, check, create, decode, encode,
-                       listed, view, warn)
+                       expanded, texts, view, warn)
 from ._native import ffi, lib
 from ._records import NARROW, RECORDS, WIDE, Stream, checked_channel, hits_of, streams_of
-from ._settings import Settings, changes_of, layered, overlay, value_of, values_of
+from ._settings import Settings, changes_of, layered, overlay, value_of, values_of, warn_of_rounding
 
 
 class Data:
@@ -26,7 +27,9 @@ class Data:
                  profile: FilePath | None = None, truth: NDArray[np.void] | None = None) -> None:
         self._streams = tuple(streams)
         self._truth = truth
-        self._changes = changes_of(layered(settings, profiles=[profile]))
+        given = layered(settings, profiles=[profile])
+        self._changes = changes_of(given)
+        warn_of_rounding(given)
         self._changes.pop("dataset.record", None)  # the streams decide that
         memory = [_memory_of(stream) for stream in self._streams]
         self._hold(create("gem_data", lib.gem_data_new, needs=memory))
@@ -63,9 +66,9 @@ class Data:
         return sum(len(stream.records) for stream in self._streams)
 
     @property
-    def settings(self) -> dict[str, str]:
-        """Every key with its value, in ticks and ADC counts."""
-        return values_of(self._settings_with(None, None))
+    def settings(self) -> Mapping[str, str]:
+        """Every key with its value, in ticks and ADC counts. `analyse` takes other values."""
+        return MappingProxyType(values_of(self._settings_with(None, None)))
 
     def hits(self) -> NDArray[np.void]:
         """A copy of all events in time order: `channel`, `charge`, `time`; with truth, `photon`."""
@@ -85,7 +88,8 @@ class Data:
 
 def _memory_of(stream: Stream) -> Pointer:
     if not isinstance(stream, Stream):
-        raise TypeError(f"a stream must be a gemsxr.Stream, not a {type(stream).__name__}")
+        raise TypeError(f"a stream must be a gemsxr.Stream, not a {type(stream).__name__}; "
+                        "Data.from_arrays takes columns")
     records = stream.records
     if not (isinstance(records, np.ndarray) and records.dtype in (NARROW, WIDE)
             and records.ndim == 1 and records.flags.c_contiguous):
@@ -100,8 +104,8 @@ class _MappedData(Data):
     def __init__(self, paths: Sequence[Path], flags: int) -> None:
         self._source = (paths, flags)
         self._changes = {}
-        texts = [ffi.new("char[]", encode(path)) for path in paths]
-        self._hold(create("gem_data", lib.gem_data_open, texts, len(texts), flags))
+        names = [ffi.new("char[]", encode(path)) for path in paths]
+        self._hold(create("gem_data", lib.gem_data_open, names, len(names), flags))
         events, first, is_wide = ffi.new("size_t *"), ffi.new("uint32_t *"), ffi.new("int *")
         streams: list[Stream] = []
         while memory := lib.gem_data_stream(self._handle, len(streams), events, first, is_wide):
@@ -147,7 +151,6 @@ def open(*paths: FilePath, allow_truncated: bool = False, wide: bool = False) ->
     wide records. `allow_truncated` takes the whole records of a file that was cut short.
     """
     flags = lib.GEM_ALLOW_TRUNCATED * allow_truncated | lib.GEM_WIDE_FILES * wide
-    data = _MappedData([Path(path).absolute() for path in paths], flags)
-    for warning in listed(lib.gem_data_warning, data._handle):
-        warn(decode(warning))
+    data = _MappedData([expanded(path) for path in paths], flags)
+    warn(*texts(lib.gem_data_warning, data._handle))
     return data

@@ -8,7 +8,7 @@ from ._data import Data
 from ._library import FilePath, InvalidError, check, create, encode, view
 from ._native import ffi, lib
 from ._records import RECORDS, Stream
-from ._settings import Settings, changes_of, layered, spelled, value_of
+from ._settings import Settings, changes_of, layered, spelled, value_of, warn_of_rounding
 
 PHOTON = [("time", "<u8"), ("position", "<f8"), ("energy", "<f8"), ("events", "<u4")]
 MOST_THREADS = 1024
@@ -27,6 +27,7 @@ def generate(profile: FilePath | None = None, settings: Settings | None = None, 
         raise InvalidError(f"threads: {threads} is not from 1 to {MOST_THREADS}")
     in_force = layered(settings, profiles=["reference", profile])
     record = RECORDS[value_of(in_force, "dataset.record")]
+    warn_of_rounding(in_force)
 
     message = lib.gem_generator_error
     generator = create("gem_generator", lib.gem_generator_open,

@@ -1,12 +1,14 @@
 """Reads the HDF5 histograms of `gemsxr run` and the recordings of `gemsxr serve`."""
 
 import dataclasses
+import errno
+import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ._axes import labelled, slice_axes
-from ._library import Error, FilePath, InvalidError, warn
+from ._library import Error, FilePath, InvalidError, expanded, warn
 
 if TYPE_CHECKING:
     import xarray
@@ -60,15 +62,21 @@ def read_histogram(path: FilePath, slices: slice = slice(None)) -> "xarray.DataA
     """
     import h5py
 
-    if not isinstance(slices, slice) or slices.step not in (None, 1):
-        raise InvalidError(f"slices must be a range such as slice(10, 20), not {slices!r}")
+    if not isinstance(slices, slice) or slices.step not in (None, 1) or not all(
+            isinstance(end, int | np.integer | None) for end in (slices.start, slices.stop)):
+        raise InvalidError(f"slices are chosen by number, as in slice(10, 20), not by {slices!r}")
     try:
-        with h5py.File(path, "r") as file:
+        with h5py.File(expanded(path), "r") as file:
             histogram, is_finished = _read(file, slices), "counters" in file
     except (OSError, KeyError, ValueError, Error) as error:
-        raise Error(f"cannot read {path} as an HDF5 histogram: {error}") from None
+        code = getattr(error, "errno", None)  # HDF5 words those with all its flags and addresses
+        reason = "a server is still writing it" if code == errno.EAGAIN else (
+            os.strerror(code) if code else error)
+        raise Error(f"cannot read {path} as an HDF5 histogram: {reason}") from None
     if not is_finished:
         warn(f"{path} is an unfinished recording, which lacks its totals and its last slices")
+    if not len(histogram):
+        warn(f"{path} has none of the slices {slices.start} to {slices.stop}")
     if "flags" in histogram.coords and (flagged := np.count_nonzero(histogram["flags"])):
         warn(f"{path}: {flagged} slice(s) may lack events; the coordinate `flags` says why")
     return histogram

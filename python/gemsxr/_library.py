@@ -2,8 +2,11 @@
 
 import itertools
 import os
+import sys
+import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -53,14 +56,30 @@ def check(status: int, message: Callable[[], Pointer] = lib.gem_error_message) -
         raise kinds.get(status, Error)(decode(message()))
 
 
-def warn(message: str) -> None:
-    """Warns at the user's line: the one that called the function that calls this."""
-    warnings.warn(message, ResultWarning, stacklevel=3)
+def warn(*messages: str) -> None:
+    """Warns at the user's line, which is the nearest caller outside this package."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    inside = itertools.takewhile(lambda frame: frame.f_globals.get("__package__") == __package__,
+                                 frames)
+    level = 1 + sum(1 for _ in inside)
+    for message in messages:
+        warnings.warn(message, ResultWarning, stacklevel=level)
 
 
-def listed(item: Callable[..., Pointer], *arguments: Pointer) -> list[Pointer]:
+def expanded(path: FilePath) -> Path:
+    """A path as a shell would have made it, which holds in any working directory."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"a path is needed, not a {type(path).__name__}; give several as *paths")
+    return Path(os.path.expanduser(path)).absolute()
+
+
+def listed(item: Callable[..., Pointer], *arguments: Pointer) -> Iterator[Pointer]:
     """One of the library's lists, which count from 0 and end with NULL."""
-    return list(itertools.takewhile(bool, (item(*arguments, index) for index in itertools.count())))
+    return itertools.takewhile(bool, (item(*arguments, index) for index in itertools.count()))
+
+
+def texts(item: Callable[..., Pointer], *arguments: Pointer) -> tuple[str, ...]:
+    return tuple(map(decode, listed(item, *arguments)))
 
 
 def create(kind: str, opener: Callable[..., int], *arguments: object, needs: object = None,
@@ -79,4 +98,4 @@ def view(memory: Pointer, count: int, dtype: DTypeLike, owner: object) -> NDArra
     return np.frombuffer(memoryview(buffer).toreadonly(), dtype)
 
 
-COUNTERS = tuple(map(decode, listed(lib.gem_counter_name)))
+COUNTERS = texts(lib.gem_counter_name)

@@ -11,13 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._axes import slice_axes
-from ._library import (COUNTERS, FilePath, InvalidError, Pointer, check, create, decode, listed,
-                       view, warn)
+from ._library import COUNTERS, FilePath, InvalidError, Pointer, check, create, texts, view, warn
 from ._native import ffi, lib
 from ._options import options_for
 from ._records import RECORDS, checked_channel
 from ._relay import Relay
-from ._settings import Settings, layered, values_of
+from ._settings import Settings, layered, values_of, warn_of_rounding
 
 Bytes: TypeAlias = bytes | bytearray | memoryview | NDArray[Any]
 Card: TypeAlias = Bytes | Iterable[Bytes | int]
@@ -25,6 +24,7 @@ Card: TypeAlias = Bytes | Iterable[Bytes | int]
 END_OF_STREAM = 2**64 - 1
 NO_BYTES = ffi.from_buffer(b"")
 PUSHED_BYTES = 1 << 20  # at a time, so that the cards take turns
+SUSPECT_LEAP = 10_000  # empty slices in a row, from one piece
 WAITING_BYTES, WAITING_SLICES = 64 << 20, 256  # the most that are ready but not yet taken
 
 
@@ -134,14 +134,19 @@ def _slices(feeders: Sequence[_Feeder], shape: Sequence[int],
         yield relay
         # Every slice waits for the card that is furthest behind, and that card never blocks.
         clocks = [(0, feeder.number) for feeder in feeders]
+        empty = 0
         while clocks:
             feeder = feeders[heapq.heappop(clocks)[1]]
-            yield from feeder.step(relay, analysis)
+            for count, one in enumerate(feeder.step(relay, analysis)):
+                empty = 0 if one.counters["events"] or not count else empty + 1
+                if empty == SUSPECT_LEAP:
+                    warn(f"stream {feeder.number} leaps over more than {empty:,} empty slices; if "
+                         "that is a stray time stamp, they may never end")
+                yield one
             if not feeder.has_ended:
                 heapq.heappush(clocks, (lib.gem_live_clock(analysis, feeder.number), feeder.number))
         yield from relay.run(_call(lib.gem_live_finish, analysis))
-        for warning in listed(lib.gem_live_warning, analysis):
-            warn(decode(warning))
+        warn(*texts(lib.gem_live_warning, analysis))
     finally:
         relay.close()
 
@@ -158,6 +163,7 @@ def live(cards: Iterable[Card], first_channels: Sequence[int], settings: Setting
     """
     in_force = layered(settings, profiles=[profile])
     values = values_of(in_force)
+    warn_of_rounding(in_force)
     feeders = [_Feeder(number, card, RECORDS[values["dataset.record"]])
                for number, card in enumerate(cards)]
     if len(feeders) != len(first_channels):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ._library import FilePath, Pointer, check, create, decode, listed
+from ._library import FilePath, InvalidError, Pointer, check, create, texts
 from ._native import lib
 from ._settings import spelled
 
@@ -12,7 +12,14 @@ def options_for(backend: FilePath, options: Mapping[str, object]) -> Pointer:
     handle = create("gem_options", lib.gem_options_new)
     given = {key: value for key, value in options.items() if value is not None}
     for key, value in spelled({"backend": backend, **given}):
-        check(lib.gem_options_set(handle, key, value))
+        try:
+            check(lib.gem_options_set(handle, key, value))
+        except InvalidError as error:
+            meant = [name for name in texts(lib.gem_setting_name)
+                     if name.endswith(f".{key.decode()}")]
+            if not meant:
+                raise
+            raise InvalidError(f"{error}; for a setting, give {{{meant[0]!r}: ...}}") from None
     return handle
 
 
@@ -21,5 +28,5 @@ def backends() -> list[str]:
 
     Finding out starts CUDA where there is a GPU, and a process forked after that cannot use it.
     """
-    names = map(decode, listed(lib.gem_backend_name))
+    names = texts(lib.gem_backend_name)
     return [name for name in names if lib.gem_options_check(options_for(name, {})) == lib.GEM_OK]

@@ -15,6 +15,7 @@ RECORDS = {"narrow": NARROW, "wide": WIDE}  # by the value of dataset.record
 
 MOST_STREAMS = 256
 MOST_CHANNELS = 1 << 20
+UNITS = {"channel": "", "charge": " of ADC counts", "time": " of clock ticks"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,17 +45,15 @@ def whole_numbers(name: str, values: ArrayLike, most: int) -> NDArray[Any]:
     if column.ndim != 1 or column.dtype.kind not in "iuf":
         raise InvalidError(f"{name} must be a one-dimensional array of numbers, "
                            f"not one of {column.dtype} with the shape {column.shape}")
-    kind = "a whole number"
     if column.dtype.kind == "f":
-        exact = 2 ** (np.finfo(column.dtype).nmant + 1)
-        if exact <= most:
-            most, kind = exact - 1, f"exact: a {column.dtype} holds whole numbers"
+        most = min(most, 2 ** (np.finfo(column.dtype).nmant + 1) - 1)  # above, it may be rounded
         wrong = ~((column >= 0) & (column <= most) & (column == np.floor(column)))
     else:
         wrong = (column < 0) | (column > min(most, np.iinfo(column.dtype).max))
     if wrong.any():
         hit = wrong.argmax()
-        raise InvalidError(f"{name}[{hit}] is {column[hit]}, which is not {kind} from 0 to {most}")
+        raise InvalidError(f"{name}[{hit}] is {column[hit]}, but in a {column.dtype} array it "
+                           f"must be a whole number{UNITS[name]} from 0 to {most}")
     return column
 
 

@@ -3,10 +3,9 @@
 import contextlib
 import json
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ._library import Error, FilePath, InvalidError, warn
+from ._library import Error, FilePath, InvalidError, expanded, warn
 
 if TYPE_CHECKING:
     import pandas
@@ -50,13 +49,15 @@ def read_results(*paths: FilePath) -> "pandas.DataFrame":
         raise InvalidError("no result file given")
     samples = []
     for path in paths:
+        file = expanded(path)
         try:
-            result = json.loads(Path(path).read_bytes())
+            result = json.loads(file.read_bytes())
             samples += _samples(path, result)
         except OSError as error:
             raise Error(f"cannot read {path}: {error.strerror}") from None
-        except (ValueError, LookupError, TypeError) as error:
-            raise Error(f"{path} is not a result of `gemsxr bench`: {error!r:.200}") from None
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise Error(f"{path} is not a result of `gemsxr bench`: {reason}") from None
         if result["context"].get("incomplete"):
             warn(f"{path} is incomplete: its benchmark was interrupted")
     return pandas.json_normalize(samples)

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ._library import FilePath, InvalidError, Pointer, check, create, decode, encode, listed
+from ._library import FilePath, InvalidError, Pointer, check, create, decode, encode, texts, warn
 from ._native import ffi, lib
 
 Settings: TypeAlias = Mapping[str, object]
@@ -52,6 +52,10 @@ def overlay(handle: Pointer, *layers: Settings | None,
             check(lib.gem_settings_set(handle, key, value))
 
 
+def warn_of_rounding(handle: Pointer) -> None:
+    warn(*texts(lib.gem_settings_warning, handle))
+
+
 def value_of(handle: Pointer, key: str) -> str:
     value = ffi.new("char[]", lib.GEM_SETTING_BYTES)
     check(lib.gem_settings_get(handle, encode(key), value, len(value)))
@@ -59,7 +63,7 @@ def value_of(handle: Pointer, key: str) -> str:
 
 
 def values_of(handle: Pointer) -> dict[str, str]:
-    return {key: value_of(handle, key) for key in map(decode, listed(lib.gem_setting_name))}
+    return {key: value_of(handle, key) for key in texts(lib.gem_setting_name)}
 
 
 @functools.cache

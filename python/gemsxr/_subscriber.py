@@ -2,6 +2,7 @@
 
 import json
 import math
+import numbers
 import re
 from typing import Any, Literal
 
@@ -49,8 +50,8 @@ class Subscriber:
 
         if topic not in BODIES:
             raise InvalidError(f"the topic {topic!r} is not one of {', '.join(BODIES)}")
-        if idle is not None and not 0 <= idle <= 1e6:
-            raise InvalidError(f"idle: {idle} is not from 0 to 1e6 seconds")
+        if idle is not None and not (isinstance(idle, numbers.Real) and 0 <= idle <= 1e6):
+            raise InvalidError(f"idle: {idle!r} is not a number of seconds from 0 to 1e6")
         self._endpoint, self._topic, self._idle = _endpoint(address), topic, idle
         self._last: Slice | None = None
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
@@ -70,12 +71,16 @@ class Subscriber:
         if self._socket.closed:
             raise StopIteration
         if not self._socket.poll(None if self._idle is None else round(self._idle * 1000)):
+            self.close()
             if self._last:
                 raise StopIteration
             raise Error(f"no slice of the topic {self._topic} came from {self._endpoint} "
-                        f"within {self._idle} s")
+                        f"within {self._idle} s; is `serve` publishing there, and has it data"
+                        + (" and --lines?" if self._topic == "plasma" else "?"))
         last, new = self._last, self._receive()
         self._last = new
+        if not last and new.number:
+            warn(f"this subscriber joined pulse {new.pulse} late, at slice {new.number}")
         if last and (new.pulse, new.number) not in ((last.pulse, last.number + 1),
                                                     (last.pulse + 1, 0), (0, 0)):
             warn(f"slice {new.number} of pulse {new.pulse} follows slice {last.number} of pulse "

@@ -54,6 +54,8 @@ def test_layers_and_kinds_of_values(tiny):
             "match.delays": "0 -1 2", "histogram.channels": "85"}.items() <= result.settings.items()
     assert result.masked == (tiny.hits()["channel"] == 40).sum() > 0
     assert tiny.settings["clusters.max_size"] == "6"
+    with pytest.raises(TypeError):
+        tiny.settings["clusters.max_size"] = 2
 
 
 @pytest.mark.parametrize("arguments, message", [
@@ -65,6 +67,7 @@ def test_layers_and_kinds_of_values(tiny):
     ({"settings": {"histogram.time_width": 1, "histogram.time_bins": 2**32 - 1}}, "histogram"),
     ({"profile": "tinny"}, "tinny"),
     ({"backend": "gpu"}, "gpu"),
+    ({"max_size": 2}, "give {'clusters.max_size'"),
     ({"thread": 2}, "thread")])
 def test_errors_have_the_library_s_message(tiny, arguments, message):
     with pytest.raises(gemsxr.InvalidError, match=message):
@@ -87,6 +90,18 @@ def test_a_doubtful_result_warns_at_the_caller_s_line(tiny):
         result = gemsxr.analyse(tiny, {"histogram.charge_bins": 10})
     assert result.warnings == (str(caught[0].message),)
     assert caught[0].filename == __file__
+
+
+def test_rounded_settings_warn(tiny):
+    rounded = {"histogram.charge_width": "0.101keV", "histogram.time_width": "1000001ns"}
+    for work in (lambda: gemsxr.analyse(tiny, rounded), lambda: gemsxr.generate("tiny", rounded),
+                 lambda: gemsxr.Data.from_arrays([], [], [], rounded, profile="reference"),
+                 lambda: gemsxr.live([[]], [0], rounded, profile="reference")):
+        with pytest.warns(gemsxr.ResultWarning) as caught:
+            work()
+        charge, time = (str(warning.message) for warning in caught)
+        assert "'0.101keV' is rounded to 40 counts" in charge and "to 80000 ticks" in time
+        assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize("profile", ["tiny", "hexagons", "xy"])

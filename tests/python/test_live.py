@@ -74,6 +74,8 @@ def test_endless_slices_from_one_push_are_not_collected():
     before = threading.active_count()
     slices = gemsxr.live([events(0, 2**60)], [0], SMALL)
     assert [one.start for one in itertools.islice(slices, 1000)] == list(range(0, 100000, 100))
+    with pytest.warns(gemsxr.ResultWarning, match="stream 0 leaps .* stray time"):
+        next(itertools.islice(slices, 10000, None))
     del slices
     gemsxr.live([events(0)], [0], SMALL)  # which is never started
     assert threading.active_count() == before
@@ -211,8 +213,9 @@ def test_a_subscriber_tells_of_lost_slices_and_strange_messages():
             assert server.poll(60000)
             send(3, flags=["gap"]), send(7), send(0, pulse=1), send(0, pulse=3)
             send(1, format=2), send(1, shape=[2, 2])
-            with pytest.warns(gemsxr.ResultWarning, match="its flags are gap"):
+            with pytest.warns(gemsxr.ResultWarning) as caught:
                 first = next(slices)
+            assert "late, at slice 3" in str(caught[0].message) and "gap" in str(caught[1].message)
             assert (first.start, first.flags) == (2**64 - 1, ("gap",))
             with pytest.warns(gemsxr.ResultWarning, match="7 of pulse 0 follows slice 3"):
                 assert next(slices).number == 7
