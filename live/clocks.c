@@ -109,7 +109,8 @@ static bool goes_back(const gem_intake *self, const gem_card *card, gem_message 
 
 /* A sender asks for its last receipt again with such a message. */
 static bool only_repeats_end(const gem_card *card, const gem_message *message) {
-    return ends_data(message) && !message->events && message->header.epoch == card->epoch;
+    return ends_data(message) && !message->events && !*message->refusal &&
+           message->header.epoch == card->epoch;
 }
 
 /* Whether the card's next message belongs to another pulse, as far as the card alone can tell. */

@@ -165,6 +165,24 @@ static void serve_flags_both_halves_of_a_slice_that_a_silence_cuts(void **state)
     assert_flags(0, 0, 0, FLAG(QUIET), FLAG(QUIET), 0);
 }
 
+static void send_a_broken_end(void *context, const gem_slice *slice, uint32_t flags, uint64_t ns) {
+    note_slice(context, slice, flags, ns);
+    if (rig.slices != 1)
+        return;
+    rig.cards[0].flags = GEM_WIRE_END;
+    send_bytes(0, 20, "a record and a half", 16);
+}
+
+static void serve_takes_no_refused_message_for_a_repeated_end(void **state) {
+    rig.options.recording = "pulse-%d.h5";
+    rig.options.on_slice = send_a_broken_end;
+    rig.stop_after = 1;
+    open_server(1, "");
+    send_last(0, 10);
+    run_server();
+    assert_incident(GEM_MALFORMED, 1, 1, "no whole number of records");
+}
+
 static void send_the_rest_later(void *context, const gem_slice *slice, uint32_t flags,
                                 uint64_t ns) {
     note_slice(context, slice, flags, ns);
@@ -278,6 +296,7 @@ TEST_GROUP(test_live_clocks, ORDINARY) {
         rig_test(serve_goes_on_with_the_card_whose_clock_is_right),
         rig_test(serve_flags_what_a_clock_a_little_ahead_makes_late),
         rig_test(serve_flags_both_halves_of_a_slice_that_a_silence_cuts),
+        rig_test(serve_takes_no_refused_message_for_a_repeated_end),
         rig_test(serve_keeps_doubting_a_clock_that_the_others_catch_up_with),
         rig_test(serve_believes_a_jump_that_all_cards_make),
         rig_test(serve_begins_a_pulse_where_all_cards_leave_the_axis),
