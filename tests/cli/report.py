@@ -87,7 +87,7 @@ def a_browser_shows_the_page():
         assert MARKUP in texts("#hosts + table")[0] and not texts("script")
         assert texts("section:first-of-type th")[-1] == "GPU J/10⁹ events"
         assert texts("section:first-of-type td")[-1] == "12.5"
-        assert each("img", "e.naturalWidth >= 960") == [True] * 4
+        assert each("img", "e.naturalWidth") == [960, 1861, 960, 960]  # one has a long label
         drawn = each("img", "new DOMParser().parseFromString(decodeURIComponent(e.src.slice(19)),"
                             "'image/svg+xml').documentElement.textContent")
         assert "0000002" in drawn[0] and MARKUP in drawn[1]

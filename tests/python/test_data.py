@@ -120,7 +120,7 @@ def test_arrays_outlive_their_owners_and_cannot_be_written():
     gc.collect()
     gemsxr.analyse(gemsxr.generate("tiny", {"source.seed": 2}, truth=True))
     for array, values in zip(arrays, before):
-        assert array.tolist() == values
+        assert array.tolist() == values and not array.flags.owndata
         with pytest.raises(ValueError):
             array.flags.writeable = True
 
