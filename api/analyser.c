@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "api/listing.h"
+#include "api/analyser.h"
 #include "api/slices.h"
 #include "base/error.h"
 #include "core/clusters.h"
@@ -302,6 +302,10 @@ const uint32_t *gem_result_bins(const gem_result *result) {
 
 uint64_t gem_result_digest(const gem_result *result) {
     return result->bins ? XXH3_64bits(result->bins, result->bin_count * sizeof *result->bins) : 0;
+}
+
+const gem_warnings *gem_result_warnings(const gem_result *result) {
+    return &result->warnings;
 }
 
 const char *gem_result_warning(const gem_result *result, size_t index) {

@@ -133,12 +133,19 @@ static gem_status advise(const gem_input *input, const char **advice) {
     return GEM_OK;
 }
 
+static uint64_t clusters_missed(gem_readout_layout layout, const uint64_t counters[GEM_COUNTERS]) {
+    return gem_clusters_a_photon(layout) * counters[GEM_OUT_OF_RANGE];
+}
+
+static bool are_many_missed(gem_readout_layout layout, const uint64_t counters[GEM_COUNTERS]) {
+    return clusters_missed(layout, counters) > counters[GEM_CLUSTERS] / 100;
+}
+
 gem_warning gem_out_of_range_warning(gem_readout_layout layout,
                                      const uint64_t counters[GEM_COUNTERS], const char *advice) {
-    const uint64_t missed = gem_clusters_a_photon(layout) * counters[GEM_OUT_OF_RANGE];
-    const uint64_t clusters = counters[GEM_CLUSTERS];
+    const uint64_t missed = clusters_missed(layout, counters), clusters = counters[GEM_CLUSTERS];
     gem_warning warning = {""};
-    if (missed > clusters / 100)
+    if (are_many_missed(layout, counters))
         snprintf(warning.text, sizeof warning.text,
                  "%" PRIu64 " of %" PRIu64 " clusters (%.1f %%) are out_of_range; %s", missed,
                  clusters, 100.0 * (double)missed / (double)clusters,
@@ -149,7 +156,7 @@ gem_warning gem_out_of_range_warning(gem_readout_layout layout,
 gem_status gem_histogram_warn(const gem_input *input, const uint64_t counters[GEM_COUNTERS],
                               gem_warning *warning) {
     const char *advice = NULL;
-    if (*gem_out_of_range_warning(input->rule.readout.layout, counters, NULL).text)
+    if (are_many_missed(input->rule.readout.layout, counters))
         GEM_TRY(advise(input, &advice));
     *warning = gem_out_of_range_warning(input->rule.readout.layout, counters, advice);
     return GEM_OK;

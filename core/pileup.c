@@ -127,8 +127,9 @@ gem_warning gem_pileup_warning(const gem_pileup *pileup) {
                  100 * estimate.worst_loss, estimate.worst_seconds);
     if (estimate.worst_loss > 0)
         snprintf(warning.text, sizeof warning.text,
-                 "%s about %.0f %% of the photons%s; %s; lower the photon rate or %s",
-                 GEM_PILEUP_LEAD, 100 * estimate.loss, worst,
+                 "pile-up lost about %.0f %% of the photons%s; %s; lower the photon rate or "
+                 "%s",
+                 100 * estimate.loss, worst,
                  pileup->accepted
                      ? "the brightest channels lose more, so rates and profiles are distorted"
                      : "no cluster was accepted",

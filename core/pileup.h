@@ -49,7 +49,4 @@ gem_pileup_estimate gem_pileup_estimated(const gem_pileup *pileup);
 /* Empty, unless over 15 % of the photons were lost at some time. */
 gem_warning gem_pileup_warning(const gem_pileup *pileup);
 
-/* The warning's first words, by which it is told from a result's other warnings. */
-#define GEM_PILEUP_LEAD "pile-up lost"
-
 #endif

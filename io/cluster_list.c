@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "api/listing.h"
+#include "api/analyser.h"
 
 /* Whether a channel needs more than 16 bits. Only a card that can reach so far is searched. */
 static bool has_high_channels(const gem_streams *streams) {

@@ -262,8 +262,7 @@ void gem_admit_messages(gem_intake *intake) {
             continue;
         admit(intake, card, verdict);
         gem_message *next = card->current;
-        const gem_ticks allowed = {GEM_MAX(clock_of(intake, next), card->floor),
-                                   next->header.clock};
+        const gem_ticks allowed = gem_clocks_allowed(intake, next);
         note_start(intake, next, allowed);
         admitted.allowed[count] = allowed;
         admitted.messages[count++] = card->current;

@@ -2,7 +2,6 @@
 
 #include "api/push.h"
 #include "base/trace.h"
-#include "live/clean.h"
 
 static const gem_card *end_of_cards(const gem_intake *self) {
     return self->cards + self->inbox->cards;
@@ -82,13 +81,18 @@ static bool is_followed_to_the_end(const gem_message *message) {
     return ends_data(message);
 }
 
+gem_ticks gem_clocks_allowed(const gem_intake *intake, const gem_message *message) {
+    const uint64_t clock = gem_live_clock(intake->live, message->header.card);
+    return (gem_ticks){GEM_MAX(clock, intake->cards[message->header.card].floor),
+                       message->header.clock};
+}
+
 /* An open axis starts with the first event that is kept, which need not be the first that came. */
 static bool completes_too_many_slices(const gem_intake *self, gem_message *message) {
     const uint64_t clock = gem_live_clock(self->live, message->header.card);
     uint64_t from = self->earliest;
     if (!self->start_is_given && message->events && clock < from) {
-        const gem_ticks allowed = {GEM_MAX(clock, self->cards[message->header.card].floor),
-                                   message->header.clock};
+        const gem_ticks allowed = gem_clocks_allowed(self, message);
         const uint64_t kept =
             gem_clean_start(gem_message_span(message), allowed, self->inbox->channel_limit);
         from = GEM_MIN(from, GEM_MIN(kept, gem_message_start(message)));

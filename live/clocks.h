@@ -4,6 +4,7 @@
 #ifndef GEM_LIVE_CLOCKS_H
 #define GEM_LIVE_CLOCKS_H
 
+#include "live/clean.h"
 #include "live/intake.h"
 
 typedef enum gem_verdict {
@@ -17,6 +18,9 @@ typedef enum gem_verdict {
 /* Judges the first message in the card's line. It may give up on the card, or put the message's
  * harmless part before it. */
 gem_verdict gem_clocks_judge(gem_intake *intake, gem_card *card);
+
+/* The ticks that a message's events may have, for gem_clean. */
+gem_ticks gem_clocks_allowed(const gem_intake *intake, const gem_message *message);
 
 /* Before a pulse's first message: moves the start of the time axis up to the cards' clocks, if
  * those are far beyond it. Returns false while it waits to hear more. */

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "api/analyser.h"
 #include "base/error.h"
-#include "core/pileup.h"
 #include "detector/occupancy.h"
 #include "plasma/intervals.h"
 #include "plasma/meetings.h"
@@ -243,9 +243,10 @@ gem_trace_shape gem_traces_shape(const gem_traces *traces) {
 
 static void warn_of_results(const gem_traces *self, const gem_result *result) {
     gem_warner *warn = self->request->warn;
-    for (size_t i = 0; gem_result_warning(result, i); i++)
-        if (!strstr(gem_result_warning(result, i), GEM_PILEUP_LEAD)) /* the rows say that better */
-            warn(gem_result_warning(result, i));
+    gem_warnings warnings = *gem_result_warnings(result);
+    warnings.piled_up = (gem_warning){""}; /* the rows say that better */
+    for (size_t i = 0; gem_warnings_at(&warnings, i); i++)
+        warn(gem_warnings_at(&warnings, i));
     const uint64_t bands = self->bands.count;
     if (self->saturated)
         gem_warn(warn,

@@ -14,14 +14,12 @@ FORMAT = 3
 SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
 
 
-def _axes(row: dict[str, Any]) -> dict[str, Any]:
-    """Takes the axes out of a row. Settings are stored as text, but sort and plot as numbers."""
-    axes = row.pop("axes")
-    for name, value in axes.items():
-        with contextlib.suppress(ValueError):
-            if isinstance(value, str) and abs(number := float(value)) < 2**53:
-                axes[name] = int(number) if number.is_integer() else number
-    return dict(axes)
+def _axis_value(value: object) -> object:
+    """Settings are stored as text, but sort and plot as numbers."""
+    with contextlib.suppress(ValueError):
+        if isinstance(value, str) and abs(number := float(value)) < 2**53:
+            return int(number) if number.is_integer() else number
+    return value
 
 
 def _samples(path: FilePath, result: dict[str, Any]) -> list[dict[str, Any]]:
@@ -31,9 +29,11 @@ def _samples(path: FilePath, result: dict[str, Any]) -> list[dict[str, Any]]:
                     f"which reads {FORMAT}")
     host = {"file": os.fspath(path), "date": context["date"], "commit": context["commit"],
             "cpu": context["cpu"], "gpu": (context.get("gpu") or {}).get("name")}
-    return [{"name": row["name"], "backend": row["backend"], **_axes(row),
+    return [{"name": row["name"], "backend": row["backend"],
+             **{axis: _axis_value(value) for axis, value in row["axes"].items()},
              "seconds": row["real_time"] * SECONDS_IN[row["time_unit"]],
-             **{key: value for key, value in row.items() if key != "timeline"}, **host}
+             **{key: value for key, value in row.items() if key not in ("axes", "timeline")},
+             **host}
             for row in result["benchmarks"] if row["run_type"] == "iteration"]
 
 
